@@ -1,0 +1,1 @@
+"""The internals of hloviz. Any name here may change; programs import `hloviz`."""

@@ -1,0 +1,1 @@
+"""Questions about a module that leave it as it is."""

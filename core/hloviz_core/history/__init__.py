@@ -1,0 +1,1 @@
+"""Steps, the timeline, its sources and lineage."""

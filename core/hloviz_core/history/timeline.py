@@ -1,0 +1,113 @@
+"""A lazy list of steps, and a module that moves along it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from threading import Lock
+from typing import Protocol
+
+from hloviz_core.history.step import PassRun, Step
+from hloviz_core.ir import Module
+from hloviz_core.rewrite.rewrite import Rewrite
+
+
+class Source(Protocol):
+    """Where steps come from: our rules, or the snapshots of an XLA dump."""
+
+    @property
+    def initial(self) -> Module:
+        """The module before the first step. Nobody changes it."""
+
+    @property
+    def passes(self) -> Sequence[PassRun]:
+        """In order, those without steps too. It may grow as steps are made."""
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """It may grow as steps are made."""
+
+    def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
+        """Each delta applies to the module that the earlier ones leave."""
+
+
+class History:
+    """The steps of a source, made when first asked for. Any thread may ask."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.steps: list[Step] = []  # those made so far; it only grows
+        self.complete = False
+        self._rewrites = source.rewrites()
+        self._failure: Exception | None = None
+        self._lock = Lock()
+
+    @property
+    def passes(self) -> Sequence[PassRun]:
+        return self.source.passes
+
+    def step(self, number: int) -> Step | None:
+        """None past the end. An error of the source is raised each time its place is reached."""
+        while len(self.steps) < number and not self.complete:
+            with self._lock:
+                if len(self.steps) < number:
+                    self._make_step()
+        return self.steps[number - 1] if 1 <= number <= len(self.steps) else None
+
+    def __iter__(self) -> Iterator[Step]:
+        number = 1
+        while step := self.step(number):
+            yield step
+            number += 1
+
+    def _make_step(self) -> None:
+        if self._failure:
+            raise self._failure
+        try:
+            self.steps.append(Step(len(self.steps) + 1, *next(self._rewrites)))
+        except StopIteration:
+            self.complete = True
+        except Exception as error:
+            self._failure = error
+            raise
+        except KeyboardInterrupt:
+            # The source cannot resume, and must not pass for one that ended.
+            self._failure = RuntimeError("this timeline was interrupted while making a step")
+            raise
+
+
+class Timeline:
+    """A position in a history, with its own module. Each thread needs its own timeline."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.module = history.source.initial.copy()
+        self.position = 0  # how many steps are applied
+
+    @property
+    def last_step(self) -> Step | None:
+        """The step that led here."""
+        return self.history.step(self.position)
+
+    def forward(self) -> Step | None:
+        if step := self.history.step(self.position + 1):
+            step.rewrite.delta.apply(self.module)
+            self.position += 1
+        return step
+
+    def back(self) -> Step | None:
+        """Undoes the last step and returns it."""
+        if step := self.last_step:
+            step.rewrite.delta.reversed().apply(self.module)
+            self.position -= 1
+        return step
+
+    def seek(self, position: int) -> None:
+        """Stops at the nearer end where there is no such position."""
+        while self.position > position and self.back():
+            pass
+        while self.position < position and self.forward():
+            pass
+
+    def __iter__(self) -> Iterator[Step]:
+        """Moves to the end, giving each step just after it is applied."""
+        return iter(self.forward, None)

@@ -1,0 +1,129 @@
+"""A computation: its instructions, their order and their graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
+from hloviz_core.ir.graph import build_graph, patch_graph
+from hloviz_core.ir.instruction import EXTERNAL, Instruction
+from hloviz_core.ir.order import dependencies_first
+
+if TYPE_CHECKING:
+    from hloviz_core.ir.graph import Graph
+
+
+class ComputationHeader(NamedTuple):
+    root: str
+    attributes: Attributes = NO_ATTRIBUTES  # execution_thread
+    rank: float = 0  # its place in the module
+
+
+class Computation:
+    """Changes only through an `Editor` or a `Delta`.
+
+    Order is kept as a rank for each instruction, so that an edit costs the same in any size of
+    computation. Ranks may tie or contradict the edges: `ordered` puts operands first regardless.
+    """
+
+    __slots__ = ("_graph", "_ordered", "header", "instructions", "name", "ranks")
+
+    def __init__(
+        self, name: str, instructions: dict[str, Instruction], header: ComputationHeader
+    ) -> None:
+        self.name = name
+        self.header = header
+        self.instructions = instructions  # by name; for their order, iterate the computation
+        self.ranks: dict[str, float] = dict(
+            zip(instructions, range(len(instructions)), strict=True)
+        )
+        self._graph: Graph | None = None
+        self._ordered: list[Instruction] | None = None
+
+    @staticmethod
+    def of(name: str, instructions: Iterable[Instruction], root: str | None = None) -> Computation:
+        """From instructions in order. The last is the root unless one is named."""
+        named = {instruction.name: instruction for instruction in instructions}
+        return Computation(name, named, ComputationHeader(root or next(reversed(named))))
+
+    def __getitem__(self, name: str) -> Instruction:
+        return self.instructions[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.instructions
+
+    def __iter__(self) -> Iterator[Instruction]:
+        return iter(self.ordered())
+
+    def __len__(self) -> int:
+        return len(self.instructions)
+
+    def __repr__(self) -> str:
+        return f"<Computation {self.name}: {len(self)} instructions>"
+
+    @property
+    def root(self) -> Instruction:
+        return self.instructions[self.header.root]
+
+    @property
+    def parameters(self) -> list[Instruction]:
+        """By number. This walks the computation."""
+        found = [each for each in self.instructions.values() if each.opcode == "parameter"]
+        return sorted(found, key=lambda parameter: parameter.parameter_number)
+
+    @property
+    def externals(self) -> list[Instruction]:
+        return [each for each in self.instructions.values() if each.opcode == EXTERNAL]
+
+    @property
+    def graph(self) -> Graph:
+        """A node a name, with `opcode` and `shape`; edges run from operand to user.
+
+        An edge's key is the operand's position, or `"control"` for a control dependency.
+        """
+        if self._graph is None:
+            self._graph = build_graph(self.instructions.values())
+        return self._graph
+
+    def users(self, name: str) -> list[Instruction]:
+        """Those that have it as an operand, once each, by rank."""
+        edges = self.graph.succ[name]
+        names = [user for user, keys in edges.items() if len(keys) > 1 or "control" not in keys]
+        return [self.instructions[user] for user in sorted(names, key=self.place)]
+
+    def control_successors(self, name: str) -> list[Instruction]:
+        names = [user for user, keys in self.graph.succ[name].items() if "control" in keys]
+        return [self.instructions[user] for user in sorted(names, key=self.place)]
+
+    def place(self, name: str) -> tuple[float, str]:
+        """A key to sort by."""
+        return self.ranks[name], name
+
+    def ordered(self) -> list[Instruction]:
+        """As printed: by rank, but each after all it depends on. Shared until the next edit."""
+        if self._ordered is None:
+            instructions = self.instructions
+            names = dependencies_first(
+                sorted(instructions, key=self.place), lambda name: instructions[name].predecessors
+            )
+            self._ordered = [instructions[name] for name in names]
+        return self._ordered
+
+    def copy(self) -> Computation:
+        twin = Computation(self.name, {}, self.header)
+        twin.instructions = self.instructions.copy()
+        twin.ranks = self.ranks.copy()
+        twin._ordered = self._ordered
+        return twin
+
+    def _store(self, name: str, instruction: Instruction | None, rank: float) -> None:
+        old = self.instructions.get(name)
+        if instruction is None:
+            del self.instructions[name], self.ranks[name]
+        else:
+            self.instructions[name] = instruction
+            self.ranks[name] = rank
+        self._ordered = None
+        if self._graph is not None and old is not instruction:
+            patch_graph(self._graph, name, old, instruction)

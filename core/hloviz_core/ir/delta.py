@@ -1,0 +1,165 @@
+"""Reversible changes to a module, and the editor that records them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hloviz_core.ir.computation import Computation, ComputationHeader
+from hloviz_core.ir.instruction import Instruction
+from hloviz_core.ir.module import Module, ModuleHeader
+
+
+class Side(NamedTuple):
+    """What an edit touches in a computation, as it is before or after."""
+
+    header: ComputationHeader | None  # None where the computation does not exist
+    instructions: Mapping[str, Instruction]  # only those that the other side lacks or has otherwise
+    ranks: Mapping[str, float]  # of those, and of any that only move
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """The part of a delta in one computation."""
+
+    computation: str
+    before: Side
+    after: Side
+
+    @property
+    def removed(self) -> list[str]:
+        return [name for name in self.before.instructions if name not in self.after.instructions]
+
+    @property
+    def added(self) -> list[str]:
+        return [name for name in self.after.instructions if name not in self.before.instructions]
+
+    @property
+    def changed(self) -> list[str]:
+        return [name for name in self.after.instructions if name in self.before.instructions]
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    edits: tuple[Edit, ...]
+    header_before: ModuleHeader
+    header_after: ModuleHeader
+
+    def edit_in(self, computation: str) -> Edit | None:
+        return next((edit for edit in self.edits if edit.computation == computation), None)
+
+    def reversed(self) -> Delta:
+        edits = tuple(Edit(edit.computation, edit.after, edit.before) for edit in self.edits)
+        return Delta(edits, self.header_after, self.header_before)
+
+    def apply(self, module: Module) -> None:
+        module.header = self.header_after
+        for edit in self.edits:
+            name, (header, instructions, ranks) = edit.computation, edit.after
+            if edit.before.header is None and header is not None:
+                module.computations[name] = Computation(name, {}, header)
+            computation = module.computations[name]
+            for gone in edit.removed:
+                module._store(computation, gone, None, 0)
+            for kept, rank in ranks.items():
+                module._store(computation, kept, instructions.get(kept) or computation[kept], rank)
+            if header is None:
+                del module.computations[name]
+            else:
+                computation.header = header
+
+
+class Editor:
+    """Changes a module at once, and remembers enough to give the net change as a `Delta`."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._header = module.header
+        self._headers: dict[str, ComputationHeader | None] = {}
+        self._originals: dict[str, dict[str, tuple[Instruction, float] | None]] = {}
+
+    def put(self, computation: str, instruction: Instruction, rank: float | None = None) -> None:
+        """Adds an instruction, or overwrites its namesake, whose rank is then the default."""
+        home = self._touch(computation, instruction.name)
+        place = home.ranks[instruction.name] if rank is None else rank
+        self.module._store(home, instruction.name, instruction, place)
+
+    def remove(self, computation: str, name: str) -> None:
+        self.module._store(self._touch(computation, name), name, None, 0)
+
+    def set_root(self, computation: str, root: str) -> None:
+        header = self.module.computations[computation].header
+        self.set_computation_header(computation, header._replace(root=root))
+
+    def set_computation_header(self, computation: str, header: ComputationHeader) -> None:
+        """Makes the computation, empty, where it does not exist."""
+        self._remember(computation)
+        if computation not in self.module.computations:
+            self.module.computations[computation] = Computation(computation, {}, header)
+        self.module.computations[computation].header = header
+
+    def add_computation(self, computation: Computation) -> None:
+        self.set_computation_header(computation.name, computation.header)
+        for name, instruction in computation.instructions.items():
+            self.put(computation.name, instruction, computation.ranks[name])
+
+    def remove_computation(self, computation: str) -> None:
+        self._remember(computation)
+        for name in list(self.module.computations[computation].instructions):
+            self.remove(computation, name)
+        del self.module.computations[computation]
+
+    def set_module_header(self, header: ModuleHeader) -> None:
+        self.module.header = header
+
+    def fresh_name(self, stem: str) -> str:
+        """A name that no instruction or computation of this module has had."""
+        number = self.module.header.next_id or self._highest_suffix() + 1
+        self.module.header = self.module.header._replace(next_id=number + 1)
+        return f"{stem}.{number}"
+
+    def delta(self) -> Delta:
+        edits = (self._edit(name) for name in self._headers)
+        real = tuple(edit for edit in edits if edit.before != edit.after)
+        return Delta(real, self._header, self.module.header)
+
+    def roll_back(self) -> None:
+        self.delta().reversed().apply(self.module)
+
+    def _remember(self, computation: str) -> None:
+        if computation not in self._headers:
+            present = self.module.computations.get(computation)
+            self._headers[computation] = None if present is None else present.header
+            self._originals[computation] = {}
+
+    def _touch(self, computation: str, name: str) -> Computation:
+        self._remember(computation)
+        home = self.module.computations[computation]
+        original = (home[name], home.ranks[name]) if name in home else None
+        self._originals[computation].setdefault(name, original)
+        return home
+
+    def _edit(self, computation: str) -> Edit:
+        home = self.module.computations.get(computation)
+        instructions: tuple[dict[str, Instruction], ...] = ({}, {})
+        ranks: tuple[dict[str, float], ...] = ({}, {})
+        for name, was in self._originals[computation].items():
+            now = (home[name], home.ranks[name]) if home is not None and name in home else None
+            if was == now:
+                continue
+            only_moved = was and now and was[0] == now[0]
+            for side, state in enumerate((was, now)):
+                if state:
+                    ranks[side][name] = state[1]
+                    if not only_moved:
+                        instructions[side][name] = state[0]
+        before = Side(self._headers[computation], instructions[0], ranks[0])
+        after = Side(None if home is None else home.header, instructions[1], ranks[1])
+        return Edit(computation, before, after)
+
+    def _highest_suffix(self) -> int:
+        names = [*self.module.computations, *(each.name for _, each in self.module.walk())]
+        names += [name for originals in self._originals.values() for name in originals]
+        suffixes = (name.rpartition(".")[2] for name in names)
+        return max((int(s) for s in suffixes if s.isdecimal() and len(s) < 19), default=0)

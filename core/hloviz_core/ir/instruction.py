@@ -1,0 +1,56 @@
+"""One instruction: a frozen value that names its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
+from hloviz_core.ir.opcodes import Opcode, facts_of
+from hloviz_core.ir.shape import Shape
+from hloviz_core.ir.typed import TypedAttributes
+
+EXTERNAL = "external"
+"""The opcode that stands for an operand which a fragment uses and does not define."""
+
+
+class _Fields(NamedTuple):
+    name: str
+    opcode: str
+    shape: Shape
+    operands: tuple[str, ...] = ()
+    attributes: Attributes = NO_ATTRIBUTES
+    literal: str = ""  # what a constant or a parameter has between its parentheses
+
+
+class Instruction(_Fields, TypedAttributes):
+    """A tuple underneath, since the reader makes hundreds of thousands. Copy with `_replace`."""
+
+    __slots__ = ()
+
+    @property
+    def facts(self) -> Opcode:
+        return facts_of(self.opcode)
+
+    @property
+    def parameter_number(self) -> int:
+        return int(self.literal)
+
+    @property
+    def predecessors(self) -> tuple[str, ...]:
+        """All that must come first: operands, then control predecessors."""
+        return self.operands + self.attributes.control_predecessors
+
+    def rewired(self, new_names: Mapping[str, str]) -> Instruction:
+        """A copy that uses the new names, as operands and as control predecessors."""
+        attributes = self.attributes
+        if not new_names.keys().isdisjoint(controls := attributes.control_predecessors):
+            attributes = attributes.with_control_predecessors(
+                tuple(new_names.get(name, name) for name in controls)
+            )
+        operands = tuple(map(new_names.get, self.operands, self.operands))
+        return self._replace(operands=operands, attributes=attributes)
+
+    def __str__(self) -> str:
+        inside = self.literal or ", ".join([f"%{name}" for name in self.operands])
+        return f"%{self.name} = {self.shape} {self.opcode}({inside}){self.attributes}"

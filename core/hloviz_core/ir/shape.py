@@ -1,0 +1,156 @@
+"""Shapes and their layouts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+
+from hloviz_core.ir.element_types import BITS
+
+UNBOUNDED = -1
+"""The size of a dynamic dimension that is written `?`."""
+
+_PACKED_BITS = re.compile(r"E\((\d+)\)")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An array, a tuple, a buffer, a token or an opaque value.
+
+    Every array has a layout: as in XLA, text that omits it means the descending one.
+    `==` compares layouts too, and `compatible` does not.
+    """
+
+    element_type: str
+    dims: tuple[int, ...] = ()
+    minor_to_major: tuple[int, ...] = ()
+    layout_details: str = ""  # what follows the colon: tiles, element size, memory space
+    dynamic: frozenset[int] = frozenset()  # the axes whose size is only a bound
+    elements: tuple[Shape, ...] = ()  # of a tuple, or the one array in a buffer
+
+    @staticmethod
+    def array(
+        element_type: str, dims: Iterable[int] = (), minor_to_major: Iterable[int] | None = None
+    ) -> Shape:
+        sizes = tuple(dims)
+        order = descending(len(sizes)) if minor_to_major is None else tuple(minor_to_major)
+        return Shape(element_type, sizes, order)
+
+    @staticmethod
+    def tuple_of(elements: Iterable[Shape]) -> Shape:
+        return Shape("tuple", elements=tuple(elements))
+
+    @property
+    def is_array(self) -> bool:
+        return self.element_type in BITS
+
+    @property
+    def is_tuple(self) -> bool:
+        return self.element_type == "tuple"
+
+    @property
+    def is_static(self) -> bool:
+        return not self.dynamic and all(element.is_static for element in self.elements)
+
+    @property
+    def has_default_layout(self) -> bool:
+        return (
+            self.minor_to_major == descending(self.rank)
+            and not self.layout_details
+            and all(element.has_default_layout for element in self.elements)
+        )
+
+    @property
+    def rank(self) -> int:
+        return len(self.dims)
+
+    @property
+    def size(self) -> int:
+        """The number of elements in an array. An unbounded dimension counts as 1."""
+        return abs(prod(self.dims))
+
+    @cached_property
+    def byte_size(self) -> int:
+        """The bytes of every array within, without the padding of tiles."""
+        if not self.is_array:
+            return sum(element.byte_size for element in self.elements)
+        packed = _PACKED_BITS.search(self.layout_details)
+        bits = int(packed[1]) if packed else max(8, BITS[self.element_type])
+        return -(-self.size * bits // 8)
+
+    def leaves(self) -> Iterator[Shape]:
+        """The shapes within that are no tuples, depth first."""
+        if not self.is_tuple:
+            yield self
+            return
+        for element in self.elements:
+            yield from element.leaves()
+
+    def with_type(self, element_type: str) -> Shape:
+        details = self.layout_details
+        if element_type != self.element_type:
+            details = _PACKED_BITS.sub("", details)
+        return replace(self, element_type=element_type, layout_details=details)
+
+    def with_dims(self, dims: Iterable[int]) -> Shape:
+        """An array of the same type with other dimensions, in the default layout."""
+        return Shape.array(self.element_type, dims)
+
+    def with_layout(self, minor_to_major: Iterable[int]) -> Shape:
+        return replace(self, minor_to_major=tuple(minor_to_major))
+
+    def compatible(self, other: Shape) -> bool:
+        """Whether both hold the same values, whatever their layouts."""
+        return self is other or (
+            self.element_type == other.element_type
+            and self.dims == other.dims
+            and len(self.elements) == len(other.elements)
+            and all(map(Shape.compatible, self.elements, other.elements))
+        )
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"Shape({self})"
+
+    @cached_property
+    def without_layout(self) -> str:
+        """As text: `f32[2,3]`."""
+        if self.is_tuple or self.elements:
+            return self._enclose(element.without_layout for element in self.elements)
+        sizes = (
+            "?" if size == UNBOUNDED else f"<={size}" if axis in self.dynamic else str(size)
+            for axis, size in enumerate(self.dims)
+        )
+        return f"{self.element_type}[{','.join(sizes)}]"
+
+    @property
+    def brief(self) -> str:
+        """As text, with the layout only where it is not the default."""
+        return self.without_layout if self.has_default_layout else str(self)
+
+    @cached_property
+    def _text(self) -> str:
+        if self.is_tuple or self.elements:
+            return self._enclose(map(str, self.elements))
+        if not self.dims and not self.layout_details:
+            return self.without_layout
+        details = f":{self.layout_details}" if self.layout_details else ""
+        return f"{self.without_layout}{{{','.join(map(str, self.minor_to_major))}{details}}}"
+
+    def _enclose(self, elements: Iterable[str]) -> str:
+        return f"{'' if self.is_tuple else 'b'}({', '.join(elements)})"
+
+
+def descending(rank: int) -> tuple[int, ...]:
+    """The default minor-to-major order."""
+    return tuple(range(rank - 1, -1, -1))
+
+
+TOKEN = Shape("token")
+UNKNOWN = Shape("unknown")
+"""In a fragment, the shape of a value that the text does not show."""

@@ -1,0 +1,74 @@
+"""Where in the user's program an instruction came from."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from hloviz_core.ir.syntax import STRING, unquote
+
+TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
+
+_FIELD = re.compile(rf"(\w+)=\s*({STRING}|[^\s{{}},]+)")
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@lru_cache(maxsize=4096)
+def parse_fields(text: str) -> dict[str, str]:
+    """Reads `{op_name="f" source_line=3}`. The result is shared: do not change it."""
+    return {key: unquote(value) for key, value in _FIELD.findall(text)}
+
+
+@dataclass(frozen=True)
+class StackFrames:
+    """The four tables at the top of a module, as text until a stack is asked for."""
+
+    text: str = ""
+
+    def stack(self, metadata: dict[str, str]) -> list[Frame]:
+        """The Python stack that an instruction's metadata leads to, innermost frame first."""
+        frames = self._chain(metadata.get("stack_frame_id", "0"))
+        if not frames and metadata.get("source_file"):
+            # PyTorch/XLA writes function@file.
+            function, file = re.split(r"^(?:([\w<>]+)@)?", metadata["source_file"], maxsplit=1)[1:]
+            return [Frame(file, _number(metadata.get("source_line", "")), function or "")]
+        return frames
+
+    def _chain(self, frame_id: str) -> list[Frame]:
+        files, functions, locations, frames = self._tables
+        found: dict[str, Frame] = {}
+        while frame_id in frames and frame_id not in found:
+            frame = parse_fields(frames[frame_id])
+            location = parse_fields(locations.get(frame.get("file_location_id", ""), ""))
+            found[frame_id] = Frame(
+                unquote(files.get(location.get("file_name_id", ""), "")),
+                _number(location.get("line", "")),
+                unquote(functions.get(location.get("function_name_id", ""), "")),
+            )
+            # XLA prints the parent's id plus one.
+            frame_id = str(_number(frame.get("parent_frame_id", "")) - 1)
+        return list(found.values())
+
+    @cached_property
+    def _tables(self) -> list[dict[str, str]]:
+        tables: dict[str, dict[str, str]] = {title: {} for title in TABLES}
+        rows: dict[str, str] = {}
+        pattern = rf"({'|'.join(TABLES)})|(\d+)\s+({STRING}|\{{[^}}]*\}})"
+        for title, number, row in re.findall(pattern, self.text):
+            if title:
+                rows = tables[title]
+            else:
+                rows[number] = row
+        return list(tables.values())
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) <= 20 else 0

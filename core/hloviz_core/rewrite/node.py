@@ -1,0 +1,95 @@
+"""An instruction as a rule sees it: read-only, and linked to its neighbours."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from hloviz_core.ir import Attributes, Computation, Instruction, Module, Shape
+from hloviz_core.ir.literal import is_elided
+from hloviz_core.ir.typed import TypedAttributes
+
+if TYPE_CHECKING:
+    from hloviz_core.interpret.arrays import Array
+
+
+@dataclass
+class Context:
+    """The module that a pass runs on, and what is worked out once for it."""
+
+    module: Module
+
+    @cached_property
+    def has_layouts(self) -> bool:
+        """Whether layouts look assigned. Text does not say, so any sign of them counts."""
+        return self.module.is_scheduled or any(
+            each.opcode == "bitcast" or not each.shape.has_default_layout
+            for _, each in self.module.walk()
+        )
+
+
+class Node(TypedAttributes):
+    """Nodes are equal when they are the same instruction."""
+
+    __slots__ = ("_computation", "_context", "_instruction", "name", "opcode", "shape")
+
+    def __init__(self, instruction: Instruction, computation: Computation, context: Context):
+        self._instruction = instruction
+        self._computation = computation
+        self._context = context
+        self.name: str = instruction.name
+        self.opcode: str = instruction.opcode
+        self.shape: Shape = instruction.shape
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Node)
+            and self.name == other.name
+            and self._computation is other._computation
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return f"<Node {self._instruction}>"
+
+    @property
+    def attributes(self) -> Attributes:
+        return self._instruction.attributes
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        home, context = self._computation, self._context
+        instructions = home.instructions
+        return tuple([Node(instructions[n], home, context) for n in self._instruction.operands])
+
+    @property
+    def users(self) -> tuple[Node, ...]:
+        home = self._computation
+        return tuple([Node(user, home, self._context) for user in home.users(self.name)])
+
+    @property
+    def is_root(self) -> bool:
+        return self._computation.header.root == self.name
+
+    @property
+    def has_layouts(self) -> bool:
+        """Whether the module has its layouts assigned, so that a rewrite must keep them."""
+        return self._context.has_layouts
+
+    @property
+    def value(self) -> Array | None:
+        """A constant's array. None for any other node, and for a constant printed as `{...}`."""
+        from hloviz_core.interpret.arrays import literal_array  # imports numpy
+
+        literal = self._instruction.literal
+        if self.opcode != "constant" or is_elided(literal) or not self.shape.is_array:
+            return None
+        return literal_array(literal, self.shape)
+
+    def called(self, key: str) -> Node | None:
+        """The root of the computation in `to_apply` or the like; None where it is missing."""
+        callee = self._context.module.computations.get(self.callee(key))
+        return None if callee is None else Node(callee.root, callee, self._context)

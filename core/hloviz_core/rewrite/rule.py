@@ -1,0 +1,70 @@
+"""A rule is a named function that looks at a node and proposes, or says why not."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from inspect import cleandoc
+
+from hloviz_core.rewrite.build import Value
+from hloviz_core.rewrite.node import Node
+
+
+@dataclass(frozen=True)
+class Replace:
+    """Give the node's users this value instead. It may be built on the node itself."""
+
+    value: Value
+    because: str
+
+
+@dataclass(frozen=True)
+class Remove:
+    """Delete the node, which nothing uses."""
+
+    because: str
+
+
+@dataclass(frozen=True)
+class Decline:
+    because: str
+
+
+Outcome = Replace | Remove | Decline
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    summary: str  # the first line of its docstring: the algebra
+    opcodes: frozenset[str] | None  # None for every opcode
+    exact: bool  # False where it holds on real numbers, but not in floating point
+    function: Callable[[Node], Outcome]
+
+    def __call__(self, node: Node) -> Outcome:
+        return self.function(node)
+
+    def is_on(self, opcode: str) -> bool:
+        return self.opcodes is None or opcode in self.opcodes
+
+
+def rule(
+    on: str | Iterable[str] | None = None, *, exact: bool = True
+) -> Callable[[Callable[[Node], Outcome]], Rule]:
+    """Makes a function a rule for one opcode, for several, or for all."""
+    opcodes = None if on is None else frozenset([on] if isinstance(on, str) else on)
+
+    def decorate(function: Callable[[Node], Outcome]) -> Rule:
+        summary = cleandoc(function.__doc__ or "").partition("\n")[0]
+        return Rule(function.__name__, summary, opcodes, exact, function)
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Rules in the order they are tried."""
+
+    name: str
+    summary: str
+    rules: tuple[Rule, ...]
+    single_sweep: bool = False  # each instruction once, operands first, and no fixed point
+    enters_fusions: bool = False
