@@ -1,0 +1,1 @@
+"""Whether a rewrite kept the result."""

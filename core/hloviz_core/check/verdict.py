@@ -1,0 +1,86 @@
+"""What a check found. Showing a verdict needs no numpy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from hloviz_core.interpret.arrays import Array
+
+Status = Literal["same", "inexact", "differs", "unchecked"]
+
+STATUSES: tuple[Status, ...] = ("same", "inexact", "differs", "unchecked")
+
+_MAX_DEVICE_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Witness:
+    """One element that came out otherwise, and the inputs that lead to it. Values are HLO text."""
+
+    value: str  # the instruction that holds the element, with its tuple index: `while.1{2}`
+    element: tuple[int, ...]
+    device: int | None  # None where there is one device
+    before: str
+    after: str
+    inputs: tuple[tuple[str, str], ...] = ()  # (name, value), cut down to what matters
+    by_device: tuple[tuple[str, str], ...] = ()  # this element before and after, on each device
+    arrays: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
+    """The inputs in full, under the names that an .npz for `--inputs` gives them."""
+
+    @property
+    def place(self) -> str:
+        index = f"[{','.join(map(str, self.element))}]" if self.element else ""
+        return self.value + index + ("" if self.device is None else f" on device {self.device}")
+
+    def lines(self) -> list[str]:
+        lines = [f"with {name} = {value}" for name, value in self.inputs]
+        lines.append(f"{self.place} was {self.before}, and is now {self.after}")
+        return lines + self._table()
+
+    def _table(self) -> list[str]:
+        if not self.by_device:
+            return []
+        rows = list(enumerate(self.by_device))
+        if len(rows) > _MAX_DEVICE_ROWS:
+            wrong_first = sorted(rows, key=lambda row: row[1][0] == row[1][1])
+            rows = sorted(wrong_first[:_MAX_DEVICE_ROWS])
+        width = max(len("before"), *(len(text) for _, pair in rows for text in pair))
+        lines = [f"device  {'before':>{width}}  {'after':>{width}}"]
+        for device, (before, after) in rows:
+            mark = "" if before == after else "  ≠"
+            lines.append(f"{device:>6}  {before:>{width}}  {after:>{width}}{mark}")
+        if hidden := len(self.by_device) - len(rows):
+            lines.append(f"and {hidden} more devices")
+        return lines
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "value": self.value,
+            "element": list(self.element),
+            "device": self.device,
+            "before": self.before,
+            "after": self.after,
+            "inputs": dict(self.inputs),
+        }
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    reason: str
+    witness: Witness | None = None
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self) -> list[str]:
+        """Plain text: the status and the reason, then the witness, indented."""
+        shown = self.witness.lines() if self.witness else []
+        return [f"{self.status}: {self.reason}", *(f"  {line}" for line in shown)]
+
+    def as_json(self) -> dict[str, object]:
+        witness = self.witness.as_json() if self.witness else None
+        return {"verdict": self.status, "reason": self.reason, "witness": witness}
