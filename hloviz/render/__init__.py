@@ -1,0 +1,1 @@
+"""Scenes, and the pictures and reports drawn from them."""

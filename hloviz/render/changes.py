@@ -1,0 +1,144 @@
+"""Both sides of a computation that some steps changed, read from their deltas and the result."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from enum import Enum
+from functools import cached_property
+from heapq import nsmallest
+
+from hloviz_core.analysis.neighbourhood import nearest
+from hloviz_core.history.step import Step
+from hloviz_core.ir import Computation, Edit, Instruction, Module
+
+_FEW = 6
+"""An instruction with more operands or users than this does not bring them all into a scene."""
+
+
+class Status(Enum):
+    """What happened to an instruction. The value is its sign."""
+
+    REMOVED = "-"
+    ADDED = "+"
+    REWIRED = "~"  # only its operands or control predecessors differ, or whether it is the root
+    CHANGED = "*"
+    MOVED = "↕"  # only its place in the order differs
+    CONTEXT = " "
+
+
+class Change:
+    """The net change to one computation. Valid only until the module moves on."""
+
+    def __init__(self, first: Edit, home: Computation | None) -> None:
+        self.computation = first.computation
+        self._home = home
+        was = first.before.header
+        self.roots = (was.root if was else None, home.header.root if home else None)
+        self._was: dict[str, Instruction | None] = {}
+        self._ranks: dict[str, float] = {}
+
+    def include(self, edit: Edit) -> None:
+        """Takes in the next edit. The earliest to touch a name knows what it was."""
+        for name in (*edit.before.instructions, *edit.after.instructions):
+            self._was.setdefault(name, edit.before.instructions.get(name))
+        for name, rank in edit.before.ranks.items():
+            self._ranks.setdefault(name, rank)
+
+    def before(self, name: str) -> Instruction | None:
+        return self._was[name] if name in self._was else self.after(name)
+
+    def after(self, name: str) -> Instruction | None:
+        return self._home.instructions.get(name) if self._home else None
+
+    def status(self, name: str) -> Status:
+        was, now = self.before(name), self.after(name)
+        if was is None or now is None:
+            return Status.REMOVED if was else Status.ADDED if now else Status.CONTEXT
+        if was != now:
+            return Status.REWIRED if _unwired(was) == _unwired(now) else Status.CHANGED
+        if (name == self.roots[0]) != (name == self.roots[1]):
+            return Status.REWIRED
+        moved = name in self._ranks and self._ranks[name] != self.place(name)[0]
+        return Status.MOVED if moved else Status.CONTEXT
+
+    def place(self, name: str) -> tuple[float, str]:
+        if self._home and name in self._home:
+            return self._home.place(name)
+        return self._ranks.get(name, 0), name
+
+    def predecessors(self, name: str) -> list[str]:
+        """On either side."""
+        sides = (self.before(name), self.after(name))
+        return [each for side in sides if side for each in side.predecessors]
+
+    @cached_property
+    def touched(self) -> list[str]:
+        """By rank. Those that only moved count where nothing else happened."""
+        names = {*self._was, *self._ranks, *filter(None, self.roots)}
+        statuses = {name: self.status(name) for name in names}
+        edited = [n for n in names if statuses[n] not in (Status.MOVED, Status.CONTEXT)]
+        moved = [name for name in names if statuses[name] is Status.MOVED]
+        return sorted(edited or moved, key=self.place)
+
+    def context(self, names: list[str], room: int, wanted: int) -> list[str]:
+        """Untouched instructions: the direct neighbours, then the nearest up to `wanted`."""
+        if (home := self._home) is None:
+            return []
+        touched = set(self.touched)
+        direct = [each for name in names for each in self._telling_operands(name)]
+        for name in names:
+            if name in home and self.status(name) is not Status.REWIRED:
+                direct += nsmallest(_FEW, home.graph.succ[name], key=home.place)
+        found = dict.fromkeys(name for name in direct if name in home and name not in touched)
+        seeds = [*names, *found]
+        for name in nearest(home, seeds, len(seeds) + wanted):
+            if len(found) < wanted and name not in touched:
+                found[name] = None
+        return list(found)[:room]
+
+    def users_outside(self, name: str, inside: set[str]) -> tuple[int, int]:
+        home = self._home
+        after = home.graph.succ[name].keys() - inside if home and name in home else set()
+        untouched = [user for user in after if user not in self._was]
+        return len(untouched) + len(self._former_users[name] - inside), len(after)
+
+    @cached_property
+    def _former_users(self) -> defaultdict[str, set[str]]:
+        users = defaultdict(set)
+        for name, was in self._was.items():
+            for operand in was.predecessors if was else ():
+                users[operand].add(name)
+        return users
+
+    def _telling_operands(self, name: str) -> list[str]:
+        """Those that it gained or lost; where it is not just rewired, a few of the rest too."""
+        was, now = (x.predecessors if x else () for x in (self.before(name), self.after(name)))
+        either = list(dict.fromkeys(was + now))
+        if not (was and now):
+            return either[: 2 * _FEW]
+        kept = set(was) & set(now)
+        swapped = [each for each in either if each not in kept]
+        return (
+            swapped if swapped and self.status(name) is Status.REWIRED else swapped + either[:_FEW]
+        )
+
+
+def net_changes(module_after: Module, steps: Sequence[Step]) -> list[Change]:
+    """Of consecutive steps, with the main computation of the first step first."""
+    changes: dict[str, Change] = {}
+    for step in steps:
+        for edit in step.rewrite.delta.edits:
+            name = edit.computation
+            if name not in changes:
+                changes[name] = Change(edit, module_after.computations.get(name))
+            changes[name].include(edit)
+    main = steps[0].rewrite.computation
+    return sorted(changes.values(), key=lambda change: change.computation != main)
+
+
+def _unwired(instruction: Instruction) -> Instruction:
+    attributes = instruction.attributes
+    if attributes.control_predecessors:
+        attributes = attributes.with_control_predecessors(())
+    return instruction._replace(operands=(), attributes=attributes)

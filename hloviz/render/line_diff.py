@@ -1,0 +1,50 @@
+"""The parts of a line that changed."""
+
+import re
+from difflib import SequenceMatcher
+from itertools import accumulate
+
+Span = tuple[int, int]
+
+_TOKEN = re.compile(r"%?[\w.\-]+|.", re.DOTALL)
+_MAX_MATCHED_TOKENS = 300  # matching is quadratic at worst
+
+
+def changed_spans(before: str, after: str) -> tuple[list[Span], list[Span]]:
+    """For each line, the (start, end) of what the other lacks. Names and numbers stay whole."""
+    old, new = _TOKEN.findall(before), _TOKEN.findall(after)
+    ranges = _differing_ranges(old, new)
+    return _spans(old, [each[0] for each in ranges]), _spans(new, [each[1] for each in ranges])
+
+
+def _differing_ranges(old: list[str], new: list[str]) -> list[tuple[Span, Span]]:
+    head = _common_length(old, new)
+    tail = _common_length(old[head:][::-1], new[head:][::-1])
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    if max(len(old), len(new)) <= _MAX_MATCHED_TOKENS:
+        edits = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+        found = [edit[1:] for edit in edits if edit[0] != "equal"]
+    elif len(old) == len(new):  # a long list, of which some items were swapped
+        found = [(i, i + 1, i, i + 1) for i in range(len(old)) if old[i] != new[i]]
+    else:
+        found = [(0, len(old), 0, len(new))]
+    return [((head + a, head + b), (head + c, head + d)) for a, b, c, d in found]
+
+
+def _common_length(old: list[str], new: list[str]) -> int:
+    differences = (i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differences, min(len(old), len(new)))
+
+
+def _spans(tokens: list[str], ranges: list[Span]) -> list[Span]:
+    offsets = [0, *accumulate(map(len, tokens))]
+    spans: list[Span] = []
+    for first, last in ranges:
+        start, end = offsets[first], offsets[last]
+        if start == end:
+            continue
+        # One mark over `3,4` reads better than two around a comma that happens to match.
+        if spans and start - spans[-1][1] <= 1:
+            start = spans.pop()[0]
+        spans.append((start, end))
+    return spans

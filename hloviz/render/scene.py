@@ -1,0 +1,242 @@
+"""Scenes: bounded, immutable extracts of a module, for the terminal and for pictures alike.
+
+A scene holds no reference to the module, so another thread may draw it while the timeline moves.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple
+
+from hloviz.render.changes import Change, Status, net_changes
+from hloviz_core.analysis.neighbourhood import in_order
+from hloviz_core.history.step import Step
+from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.ir.order import dependencies_first
+
+__all__ = [
+    "Part",
+    "Scene",
+    "SceneNode",
+    "Side",
+    "Status",
+    "module_scene",
+    "pass_scene",
+    "step_scene",
+    "with_fusions",
+]
+
+STEP_LIMIT = 150
+MODULE_LIMIT = 20_000
+CONTEXT = 6
+
+
+class Side(IntEnum):
+    BEFORE = 0
+    AFTER = 1
+
+
+class SceneNode(NamedTuple):
+    name: str
+    status: Status
+    before: Instruction | None
+    after: Instruction | None
+    outside_users: tuple[int, int] = (0, 0)  # by side, how many users the scene lacks
+
+    def on(self, side: Side) -> Instruction | None:
+        return self.after if side else self.before
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """What a scene shows of one computation."""
+
+    computation: str
+    nodes: tuple[SceneNode, ...]  # of both sides, each after what it depends on
+    roots: tuple[str | None, str | None]  # by side; None where the computation does not exist
+    outside: Mapping[str, SceneNode]  # operands and control predecessors that `nodes` lacks
+
+    def line(self, node: SceneNode, side: Side) -> str | None:
+        """As HLO, or None where the node is not on that side."""
+        instruction = node.on(side)
+        root = "ROOT " if self.roots[side] == node.name else ""
+        return None if instruction is None else f"{root}{instruction}"
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    title: str
+    reason: str
+    parts: tuple[Part, ...]  # the main computation first; none where only a header changed
+    compares: bool  # whether it has a before and an after; if not, the two sides are equal
+    inferred: bool = False
+    left_out: int = 0  # instructions that belong in it, but exceed its limit
+    notes: tuple[str, ...] = ()  # sentences for the reader, one of them on `left_out`
+
+
+def step_scene(
+    module_after: Module, step: Step, limit: int = STEP_LIMIT, context: int = CONTEXT
+) -> Scene:
+    """What the step touched, its direct neighbours, and the nearest up to `context` unchanged."""
+    rewrite = step.rewrite
+    title = f"Step {step.number} · {step.pass_name} · {rewrite.rule}"
+    return _comparison(module_after, [step], title, rewrite.reason, limit, context)
+
+
+def pass_scene(
+    module_after: Module, steps: Sequence[Step], limit: int = STEP_LIMIT, context: int = CONTEXT
+) -> Scene:
+    """The net effect of one or more consecutive steps, given the module after the last."""
+    first, last = steps[0].number, steps[-1].number
+    passes = ", ".join(dict.fromkeys(step.pass_name for step in steps))
+    title = f"Steps {first}–{last} · {passes}" if last > first else f"Step {first} · {passes}"
+    counts = Counter(step.rewrite.rule for step in steps)
+    rules = [f"{number}× {rule}" for rule, number in counts.most_common(6)]
+    if len(counts) > len(rules):
+        rules.append(f"and {len(counts) - len(rules)} other kinds")
+    return _comparison(module_after, steps, title, ", ".join(rules), limit, context)
+
+
+def module_scene(
+    module: Module,
+    computation: str | None = None,
+    names: Collection[str] | None = None,
+    limit: int = MODULE_LIMIT,
+) -> Scene:
+    """Some instructions of a computation, or all; with no computation, the whole module.
+
+    That is every computation but the fused ones and the reducers of one operation.
+    """
+    homes = [module.computations[computation]] if computation else _worth_drawing(module)
+    parts, wanted, room = [], 0, limit
+    for home in homes:
+        chosen = home.instructions if names is None else names
+        wanted += len(chosen)
+        if room > 0:
+            parts.append(_unchanged_part(home, chosen, room))
+            room -= len(parts[-1].nodes)
+    left_out = wanted - (limit - room)
+    title = f"{module.name} · {computation}" if computation else module.name
+    if names is not None:
+        size = f"{len(names):,} of {counted(len(homes[0]), 'instruction')}"
+    else:
+        size = f"{counted(wanted, 'instruction')} in {counted(len(homes), 'computation')}"
+    note = f"Too large to draw whole: {counted(left_out, 'instruction')} left out."
+    return Scene(title, size, tuple(parts), False, False, left_out, (note,) if left_out else ())
+
+
+def with_fusions(scene: Scene, module: Module, limit: int = MODULE_LIMIT) -> Scene:
+    """The scene with the body of each fusion in it, as far as `limit` nodes in all allow."""
+    parts = list(scene.parts)
+    seen = {part.computation for part in parts}
+    room, closed = limit - sum(len(part.nodes) for part in parts), 0
+    for part in parts:  # it grows, since a fusion may hold fusions
+        for name in _fused_computations(part):
+            if name in seen or (body := module.computations.get(name)) is None:
+                continue
+            seen.add(name)
+            if len(body) > room:
+                closed += 1
+            else:
+                parts.append(_unchanged_part(body, body.instructions, room))
+                room -= len(body)
+    note = f"Too large to expand every fusion: {closed:,} left closed."
+    return replace(scene, parts=tuple(parts), notes=scene.notes + ((note,) if closed else ()))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _comparison(
+    module: Module, steps: Sequence[Step], title: str, reason: str, limit: int, context: int
+) -> Scene:
+    changes = net_changes(module, steps)
+    waiting = total = sum(len(change.touched) for change in changes)
+    shown: list[tuple[Change, list[str]]] = []
+    room = limit
+    for change in changes:
+        waiting -= len(change.touched)
+        # One huge change leaves half of the room to those that follow.
+        if names := change.touched[: max(room - waiting, (room + 1) // 2)]:
+            shown.append((change, names))
+            room -= len(names)
+    left_out = total - (limit - room)
+    parts = []
+    for index, (change, names) in enumerate(shown):
+        wanted = context if index == 0 else context // 2
+        around = change.context(names, room // (1 if index == len(shown) - 1 else 2), wanted)
+        room -= len(around)
+        parts.append(_changed_part(change, names + around))
+    notes = _header_notes(steps)
+    if left_out:
+        notes.append(f"Too large to show whole: {left_out:,} of {total:,} changes left out.")
+    if not parts:
+        notes.append("No instruction changed.")
+    inferred = any(step.rewrite.inferred for step in steps)
+    return Scene(title, reason, tuple(parts), True, inferred, left_out, tuple(notes))
+
+
+def _header_notes(steps: Sequence[Step]) -> list[str]:
+    was, now = steps[0].rewrite.delta.header_before, steps[-1].rewrite.delta.header_after
+    old, new = ({"name": h.name, "entry": h.entry, **h.attributes} for h in (was, now))
+    keys = [key for key in old | new if old.get(key) != new.get(key)]
+    return [f"The module's header changed: {', '.join(keys)}."] if keys else []
+
+
+def _changed_part(change: Change, names: list[str]) -> Part:
+    def node(name: str) -> SceneNode:
+        return SceneNode(name, change.status(name), change.before(name), change.after(name))
+
+    ordered = dependencies_first(sorted(names, key=change.place), change.predecessors)
+    inside = set(names)
+    nodes = tuple(
+        node(name)._replace(outside_users=change.users_outside(name, inside)) for name in ordered
+    )
+    needed = (each for name in ordered for each in change.predecessors(name))
+    outside = {name: node(name) for name in needed if name not in inside}
+    return Part(change.computation, nodes, change.roots, outside)
+
+
+def _unchanged_part(home: Computation, names: Collection[str], limit: int) -> Part:
+    def node(name: str, users: int = 0) -> SceneNode:
+        instruction = home.instructions.get(name)
+        return SceneNode(name, Status.CONTEXT, instruction, instruction, (users, users))
+
+    if len(names) == len(home) <= limit:  # needs no graph, so no networkx
+        nodes = tuple(node(each.name) for each in home)
+    else:
+        kept = in_order(home, names)[-limit:]  # the end, where the results are
+        inside = set(kept)
+        nodes = tuple(node(name, len(home.graph.succ[name].keys() - inside)) for name in kept)
+    inside = {each.name for each in nodes}
+    needed = (name for each in nodes for name in home[each.name].predecessors)
+    outside = {name: node(name) for name in needed if name not in inside}
+    return Part(home.name, nodes, (home.header.root, home.header.root), outside)
+
+
+def _worth_drawing(module: Module) -> list[Computation]:
+    """Callers first, so that a limit cuts the innermost."""
+    folded = set()
+    for _, each in module.walk():
+        for name in each.attributes.callees:
+            callee = module.computations.get(name)
+            applied = "to_apply" in each.attributes and each.opcode != "call"
+            if each.opcode == "fusion" or (applied and callee and _is_one_operation(callee)):
+                folded.add(name)
+    others = (each for each in reversed(module.ordered()) if each is not module.entry)
+    return [module.entry, *(each for each in others if each.name not in folded)]
+
+
+def _is_one_operation(computation: Computation) -> bool:
+    return len(computation) == 3 and len(computation.parameters) == 2
+
+
+def _fused_computations(part: Part) -> Iterable[str]:
+    for node in part.nodes:
+        for instruction in (node.before, node.after):
+            if instruction and instruction.opcode == "fusion":
+                yield from instruction.attributes.callees
