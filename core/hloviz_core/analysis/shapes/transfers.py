@@ -1,0 +1,55 @@
+"""Shapes of asynchronous operations, and of transfers to and from the host and other devices."""
+
+from hloviz_core.analysis.shapes.site import U32, Rule, Site, each_of
+from hloviz_core.errors import HloError
+from hloviz_core.ir import Shape
+from hloviz_core.ir.shape import TOKEN
+
+
+def async_state(shape: Shape, subject: str) -> tuple[Shape, ...]:
+    """The elements of what an operation in flight holds, which are at least two."""
+    if not shape.is_tuple or len(shape.elements) < 2:
+        raise HloError(f"{subject} should be a tuple of 2 or more, but is {shape.without_layout}")
+    return shape.elements
+
+
+def _started(site: Site) -> tuple[Shape, ...]:
+    if len(site.operands) != 1:
+        raise HloError(f"{site.op.opcode} takes 1 operand, but has {len(site.operands)}")
+    return async_state(site.operands[0], f"operand {site.op.operands[0]}")
+
+
+def _async_start(site: Site) -> Shape:
+    callee = site.callee("calls")
+    callee.check_call(site.operands)
+    context = async_state(site.declared, "its shape")[2:]
+    return Shape.tuple_of([Shape.tuple_of(site.operands), callee.result, *context])
+
+
+def _infeed(site: Site) -> Shape:
+    site.expect(0, TOKEN)
+    return Shape.tuple_of([async_state(site.declared, "its shape")[0], TOKEN])
+
+
+def _outfeed(site: Site) -> Shape:
+    site.expect(1, TOKEN)
+    return TOKEN
+
+
+def _recv(site: Site) -> Shape:
+    return Shape.tuple_of([async_state(site.declared, "its shape")[0], U32, TOKEN])
+
+
+RULES: dict[str, Rule] = {
+    **each_of("all-gather-done async-done collective-permute-done", lambda site: _started(site)[1]),
+    "async-start": _async_start,
+    "async-update": lambda site: Shape.tuple_of(_started(site)),
+    "copy-done": lambda site: _started(site)[0],
+    "copy-start": lambda site: Shape.tuple_of([site.operands[0], site.operands[0], U32]),
+    "infeed": _infeed,
+    "outfeed": _outfeed,
+    "recv": _recv,
+    "recv-done": lambda site: Shape.tuple_of([_started(site)[0], TOKEN]),
+    "send": lambda site: Shape.tuple_of([site.operands[0], U32, TOKEN]),
+    "send-done": lambda site: TOKEN,
+}
