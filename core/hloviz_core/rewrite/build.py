@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from hloviz_core.ir import NO_ATTRIBUTES, Attributes, Shape
-from hloviz_core.rewrite.node import Node
+from hloviz_core.ir.attributes import CONTROL_KEY
+from hloviz_core.rewrite.node import Node, site_of
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,3 +30,52 @@ Value = Node | New
 def op(opcode: str, shape: Shape, *operands: Value, **attributes: object) -> New:
     """Any instruction: `op("transpose", shape, x, dimensions=(1, 0))`."""
     return New(opcode, shape, operands, NO_ATTRIBUTES.updated(attributes))
+
+
+def iota(shape: Shape, dimension: int) -> New:
+    """Counts from 0 along one dimension."""
+    return op("iota", shape, iota_dimension=dimension)
+
+
+def constant(shape: Shape, value: ArrayLike) -> New:
+    """An array of that shape, or one number for every element, which is then broadcast."""
+    import numpy as np  # slow to import, and most passes never need it
+
+    from hloviz_core.interpret.arrays import dtype_of, literal_text
+
+    with np.errstate(all="ignore"):
+        array = np.asarray(value).astype(dtype_of(shape.element_type))
+    if array.shape == shape.dims:
+        return New("constant", shape, literal=literal_text(array))
+    if array.shape:
+        raise ValueError(f"a constant {shape.without_layout} cannot hold {list(array.shape)}")
+    return op("broadcast", shape, constant(shape.with_dims(()), array), dimensions=())
+
+
+def clone(node: Node, *operands: Value, shape: Shape | None = None, **attributes: object) -> New:
+    """A node's opcode and attributes, with whichever operands, shape and attributes are given."""
+    shape = shape or node.shape
+    # These describe the node's own value or its place, not what it does.
+    dropped: dict[str, object] = {CONTROL_KEY: None, "origin": None}
+    if shape.dims != node.shape.dims or shape.elements != node.shape.elements:
+        dropped["sharding"] = None
+    kept = node.attributes.updated(dropped | attributes)
+    return New(node.opcode, shape, operands or node.operands, kept, site_of(node)[2].literal)
+
+
+def unfold(value: Value) -> tuple[list[New], list[Node]]:
+    """What a value needs made, operands first, and the existing nodes that it is built on."""
+    made: dict[New, None] = {}
+    used: dict[Node, None] = {}
+    stack = [value]
+    while stack:
+        top = stack[-1]
+        if isinstance(top, Node):
+            used[top] = None
+        elif waiting := [each for each in top.operands if each not in made and each not in used]:
+            stack += reversed(waiting)
+            continue
+        else:
+            made[top] = None
+        stack.pop()
+    return list(made), list(used)

@@ -2,31 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
-from hloviz_core.ir import Attributes, Computation, Instruction, Module, Shape
+from hloviz_core.ir import Attributes, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.typed import TypedAttributes
+from hloviz_core.rewrite.context import Context
 
 if TYPE_CHECKING:
     from hloviz_core.interpret.arrays import Array
-
-
-@dataclass
-class Context:
-    """The module that a pass runs on, and what is worked out once for it."""
-
-    module: Module
-
-    @cached_property
-    def has_layouts(self) -> bool:
-        """Whether layouts look assigned. Text does not say, so any sign of them counts."""
-        return self.module.is_scheduled or any(
-            each.opcode == "bitcast" or not each.shape.has_default_layout
-            for _, each in self.module.walk()
-        )
 
 
 class Node(TypedAttributes):
@@ -65,10 +49,23 @@ class Node(TypedAttributes):
         instructions = home.instructions
         return tuple([Node(instructions[n], home, context) for n in self._instruction.operands])
 
+    def operand(self, index: int) -> Node:
+        """`node.operands[index]`, without listing the others."""
+        home = self._computation
+        return Node(home.instructions[self._instruction.operands[index]], home, self._context)
+
     @property
     def users(self) -> tuple[Node, ...]:
         home = self._computation
         return tuple([Node(user, home, self._context) for user in home.users(self.name)])
+
+    @property
+    def user_count(self) -> int:
+        """`len(node.users)`, without listing them."""
+        edges = self._computation.graph.succ[self.name]
+        if not self._context.has_control_edges:
+            return len(edges)
+        return len(self._computation.users(self.name))
 
     @property
     def is_root(self) -> bool:
@@ -93,3 +90,8 @@ class Node(TypedAttributes):
         """The root of the computation in `to_apply` or the like; None where it is missing."""
         callee = self._context.module.computations.get(self.callee(key))
         return None if callee is None else Node(callee.root, callee, self._context)
+
+
+def site_of(node: Node) -> tuple[Context, Computation, Instruction]:
+    """What lies behind a node, for the driver and for passes that look at the whole module."""
+    return node._context, node._computation, node._instruction

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from inspect import cleandoc
 
 from hloviz_core.rewrite.build import Value
@@ -18,7 +19,14 @@ class Replace:
 
 @dataclass(frozen=True)
 class Remove:
-    """Delete the node, which nothing uses."""
+    """Delete the node, which nothing uses. A root takes its uncalled computation with it."""
+
+    because: str
+
+
+@dataclass(frozen=True)
+class Inline:
+    """Put the instructions of the node's callee in its place."""
 
     because: str
 
@@ -28,7 +36,7 @@ class Decline:
     because: str
 
 
-Outcome = Replace | Remove | Decline
+Outcome = Replace | Remove | Inline | Decline
 
 
 @dataclass(frozen=True)
@@ -68,3 +76,10 @@ class Pass:
     rules: tuple[Rule, ...]
     single_sweep: bool = False  # each instruction once, operands first, and no fixed point
     enters_fusions: bool = False
+    takes_dynamic_shapes: bool = False  # else it replaces nothing that has or uses one
+    trusted: bool = True  # else the driver verifies each result before applying it
+
+    @cached_property
+    def rules_on(self) -> Callable[[str], tuple[Rule, ...]]:
+        """The rules for an opcode."""
+        return cache(lambda opcode: tuple(each for each in self.rules if each.is_on(opcode)))

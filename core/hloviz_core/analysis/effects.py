@@ -1,0 +1,46 @@
+"""Which instructions do more than produce a value, so that none may be dropped or merged."""
+
+from collections.abc import Iterable
+
+from hloviz_core.ir import Instruction, Module
+
+
+def has_own_effect(instruction: Instruction) -> bool:
+    """Leaves out what it calls. All devices run one program, so a channel alone is no effect."""
+    if instruction.opcode == "custom-call":
+        return instruction.flag("custom_call_has_side_effect")
+    facts = instruction.facts
+    return facts.side_effect or (facts.collective and instruction.flag("constrain_layout"))
+
+
+class Effects:
+    """Remembers what it found in each computation, so edits must not add or remove an effect."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._known: dict[str, bool] = {}
+
+    def has_effect(self, instruction: Instruction) -> bool:
+        """A callee that a fragment lacks might do anything."""
+        return has_own_effect(instruction) or any(map(self._reaches_effect, instruction.callees))
+
+    def _reaches_effect(self, computation: str) -> bool:
+        if computation not in self._known:
+            self._known[computation] = any(
+                name not in self._module.computations
+                or any(map(has_own_effect, self._module.computations[name].instructions.values()))
+                for name in reachable(self._module, [computation])
+            )
+        return self._known[computation]
+
+
+def reachable(module: Module, computations: Iterable[str]) -> set[str]:
+    """These and all that they call, however indirectly, with the names of missing ones."""
+    seen = set(computations)
+    waiting = list(seen)
+    while waiting:
+        if home := module.computations.get(waiting.pop()):
+            callees = {callee for each in home.instructions.values() for callee in each.callees}
+            waiting += callees - seen
+            seen |= callees
+    return seen

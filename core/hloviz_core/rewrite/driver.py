@@ -1,0 +1,66 @@
+"""Runs a pass over a module, one rewrite at a time."""
+
+from collections.abc import Container, Iterator
+
+from hloviz_core.ir import Computation, Module
+from hloviz_core.rewrite.apply import apply
+from hloviz_core.rewrite.context import Context
+from hloviz_core.rewrite.decide import decide
+from hloviz_core.rewrite.guards import why_closed
+from hloviz_core.rewrite.node import Node
+from hloviz_core.rewrite.rewrite import Rewrite
+from hloviz_core.rewrite.rule import Decline, Pass
+from hloviz_core.rewrite.runaway import Runaway
+
+Match = tuple[str, str, str]
+"""A rule, a computation and an instruction in it, by name."""
+
+
+def run_pass(module: Module, pass_: Pass, skipped: Container[Match] = ()) -> Iterator[Rewrite]:
+    """Changes the module, and gives each rewrite just after it is applied. Callees come first."""
+    context = Context(module)
+    for computation in module.ordered():
+        if computation.name not in module.computations or not _has_candidates(pass_, computation):
+            continue
+        if not why_closed(context, pass_, computation):
+            yield from _settle(context, pass_, computation, skipped)
+
+
+def _has_candidates(pass_: Pass, computation: Computation) -> bool:
+    return any(pass_.rules_on(each.opcode) for each in computation.instructions.values())
+
+
+def _settle(
+    context: Context, pass_: Pass, computation: Computation, skipped: Container[Match]
+) -> Iterator[Rewrite]:
+    """A rule may look any distance, so only a sweep in which none fires shows a fixed point."""
+    runaway = Runaway()
+    again = True
+    while again:
+        again = False
+        for rewrite in _sweep(context, pass_, computation, skipped):
+            again = not pass_.single_sweep
+            yield rewrite
+            runaway.note(rewrite)
+
+
+def _sweep(
+    context: Context, pass_: Pass, computation: Computation, skipped: Container[Match]
+) -> Iterator[Rewrite]:
+    """Operands before their users. What a rewrite makes is looked at next."""
+    worklist = [each.name for each in reversed(computation.ordered())]
+    while worklist:
+        instruction = computation.instructions.get(worklist.pop())
+        if instruction is None or not (rules := pass_.rules_on(instruction.opcode)):
+            continue
+        node = Node(instruction, computation, context)
+        for rule in rules:
+            outcome = decide(pass_, rule, node)
+            if isinstance(outcome, Decline) or (rule.name, computation.name, node.name) in skipped:
+                continue
+            rewrite = apply(rule, node, outcome)
+            yield rewrite
+            if not pass_.single_sweep:
+                edit = rewrite.delta.edit_in(computation.name)
+                worklist += [node.name, *reversed(edit.added if edit else ())]
+            break

@@ -1,0 +1,67 @@
+"""Stops rules that would fire for ever."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from hloviz_core.errors import HloError
+from hloviz_core.rewrite.rewrite import Rewrite
+
+_FREE_STEPS = 30
+_STEPS_PER_ORIGINAL = 10
+
+
+def endless(rules: Iterable[str], growth: int, where: str) -> HloError:
+    """`growth` is how many instructions these rules have added of late."""
+    *others, last = dict.fromkeys(rules)
+    if others:
+        habit = "keep adding instructions" if growth > 0 else "undo each other"
+        cause = f"rules {', '.join(others)} and {last} {habit}"
+        way_out = "Make one decline what another makes"
+    else:
+        habit = "keeps adding instructions" if growth > 0 else "keeps rewriting its own result"
+        cause = f"rule {last} {habit}"
+        way_out = "Make it decline what it makes"
+    return HloError(f"{cause} {where}, so the run was stopped. {way_out}.")
+
+
+@dataclass
+class _Family:
+    """An original instruction, and all that rewrites have made of it."""
+
+    founder: str
+    steps: list[tuple[str, int]] = field(default_factory=list)  # the rule, and the growth
+    originals: set[str] = field(default_factory=set)  # those it has drawn on
+
+
+class Runaway:
+    """Watches one computation during one run of a pass.
+
+    Real progress draws on more and more of the instructions that were there at the start, as when
+    a slice moves up a long chain. A family may take only so many steps for each of those.
+    """
+
+    def __init__(self) -> None:
+        self._families: dict[str, _Family] = {}
+        self._made: set[str] = set()
+
+    def note(self, rewrite: Rewrite) -> None:
+        edit = rewrite.delta.edit_in(rewrite.computation)
+        assert edit is not None
+        added, removed = edit.added, edit.removed
+        family = self._families.setdefault(rewrite.subject, _Family(rewrite.subject))
+        self._families.update(dict.fromkeys(added, family))
+        self._made.update(added)
+        drawn_on = {name for new in added for name in edit.after.instructions[new].operands}
+        family.originals |= drawn_on.union(removed) - self._made
+        family.steps.append((rewrite.rule, len(added) - len(removed)))
+        if len(family.steps) > _FREE_STEPS + _STEPS_PER_ORIGINAL * len(family.originals):
+            raise _stopped(family, rewrite.computation)
+
+
+def _stopped(family: _Family, computation: str) -> HloError:
+    recent = family.steps[len(family.steps) // 2 :]
+    # From one firing of a rule to its last, so that only whole rounds are counted.
+    rules = [rule for rule, _ in recent]
+    rounds = recent[rules.index(rules[-1]) + 1 :]
+    growth = sum(added for _, added in rounds)
+    return endless(sorted(set(rules)), growth, f"at {family.founder} in {computation}")
