@@ -1,0 +1,114 @@
+"""How many devices a module runs on, and which of them a collective joins."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.ir.dimensions import Ints
+from hloviz_core.ir.opcodes import facts_of, split_async
+
+_HAVE_GLOBAL_IDS = ("all-gather", "all-reduce", "reduce-scatter")
+
+
+class Devices(NamedTuple):
+    """A device's number is `replica * partitions + partition`, as XLA flattens them."""
+
+    replicas: int = 1
+    partitions: int = 1
+
+    @property
+    def total(self) -> int:
+        return self.replicas * self.partitions
+
+
+class GroupMode(Enum):
+    """What the ids in replica groups and source-target pairs stand for."""
+
+    CROSS_REPLICA = "replicas, within each partition"
+    CROSS_PARTITION = "partitions, within each replica"
+    CROSS_REPLICA_AND_PARTITION = "replicas, with all their partitions"
+    FLATTENED_ID = "devices"
+
+
+def group_mode(collective: Instruction) -> GroupMode:
+    if collective.channel_id is None:
+        return GroupMode.CROSS_REPLICA
+    if not collective.opcode.startswith(_HAVE_GLOBAL_IDS):
+        return GroupMode.CROSS_PARTITION
+    if collective.flag("use_global_device_ids"):
+        return GroupMode.FLATTENED_ID
+    return GroupMode.CROSS_REPLICA_AND_PARTITION
+
+
+def id_count(mode: GroupMode, devices: Devices) -> int:
+    """How many ids there are to form groups from."""
+    if mode is GroupMode.FLATTENED_ID:
+        return devices.total
+    return devices.partitions if mode is GroupMode.CROSS_PARTITION else devices.replicas
+
+
+def device_groups(mode: GroupMode, ids: Ints, devices: Devices) -> list[Ints]:
+    """The groups of device numbers that one list of ids stands for."""
+    replicas, partitions = range(devices.replicas), range(devices.partitions)
+    width = devices.partitions
+    if mode is GroupMode.CROSS_REPLICA:
+        return [tuple(r * width + p for r in ids) for p in partitions]
+    if mode is GroupMode.CROSS_PARTITION:
+        return [tuple(r * width + p for p in ids) for r in replicas]
+    if mode is GroupMode.CROSS_REPLICA_AND_PARTITION:
+        return [tuple(r * width + p for r in ids for p in partitions)]
+    return [ids]
+
+
+def device_counts(module: Module) -> Devices:
+    """The header's counts, else the least that the collectives need. This walks the module."""
+    needed = dict.fromkeys(GroupMode, 1)
+    spans = 1  # the size of a group of whole replicas, divided by their number
+    for computation, instruction in module.walk():
+        wrapped = split_async(instruction.opcode) if instruction.opcode.endswith("-start") else None
+        if not facts_of(wrapped[0] if wrapped else instruction.opcode).collective:
+            continue
+        mode = group_mode(instruction)
+        listed, size = _ids_listed(instruction), _size_by_shapes(computation, instruction)
+        if mode is GroupMode.CROSS_REPLICA_AND_PARTITION:
+            members = instruction.replica_groups.group_size or module.replica_count
+            spans, size = max(spans, size // max(members, 1)), 1
+        needed[mode] = max(needed[mode], listed or size)
+
+    header = module.header.attributes
+    replicas = max(needed[GroupMode.CROSS_REPLICA], needed[GroupMode.CROSS_REPLICA_AND_PARTITION])
+    replicas = max(module.replica_count, 1) if "replica_count" in header else replicas
+    flattened = needed[GroupMode.FLATTENED_ID]
+    if "num_partitions" not in header:
+        partitions = max(needed[GroupMode.CROSS_PARTITION], spans, -(-flattened // replicas))
+        return Devices(replicas, partitions)
+    partitions = max(module.num_partitions, 1)
+    if "replica_count" not in header:
+        replicas = max(replicas, -(-flattened // partitions))
+    return Devices(replicas, partitions)
+
+
+def _ids_listed(collective: Instruction) -> int:
+    """One more than the highest id; 0 where none is listed."""
+    groups = collective.replica_groups
+    if not collective.attributes.get("replica_groups", "{").startswith("{"):
+        return groups.count * (groups.group_size or 0)
+    lists = (*groups.groups, *collective.source_target_pairs)
+    return max((max(ids) + 1 for ids in lists if ids), default=0)
+
+
+def _size_by_shapes(computation: Computation, collective: Instruction) -> int:
+    """The size of a group, where the operands and the result give it away."""
+    if collective.opcode == "all-to-all" and not collective.dimensions:
+        return len(collective.operands)
+    if not collective.operands or collective.operands[0] not in computation:
+        return 1
+    operand, result = computation[collective.operands[0]].shape, collective.shape
+    if collective.opcode.endswith("-start") and len(result.elements) > 1:
+        result = result.elements[1]
+    result = next(result.leaves(), result)
+    if collective.opcode.startswith("all-gather"):
+        return result.size // max(operand.size, 1)
+    if collective.opcode.startswith("reduce-scatter"):
+        return operand.size // max(result.size, 1)
+    return 1

@@ -1,0 +1,153 @@
+"""HLO values as numpy arrays: their types, and the text of constants."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from hloviz_core.errors import HloError
+from hloviz_core.ir import Shape
+from hloviz_core.ir.element_types import COMPLEX, FLOAT, INTEGER, SIGNED
+from hloviz_core.ir.literal import format_literal, literal_values
+
+Array: TypeAlias = npt.NDArray[Any]
+"""Indexed as its shape's dimensions say, whatever the layout. Never changed in place."""
+
+DType: TypeAlias = np.dtype[Any]
+Value: TypeAlias = "Array | tuple[Value, ...]"
+
+TOKEN: Array = np.zeros(0, bool)
+"""A token holds nothing, but is one leaf of a value as it is of a shape."""
+
+_NUMPY_NAMES = {
+    "pred": "bool",
+    **{name: f"{'' if name in SIGNED else 'u'}int{bits}" for name, bits in INTEGER.items()},
+    **{name: f"float{bits}_{name[2:]}" for name, bits in FLOAT.items() if bits <= 8},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    **{name: f"complex{bits}" for name, bits in COMPLEX.items()},
+}
+DTYPES: dict[str, DType] = {
+    name: np.dtype(found)
+    for name, spelled in _NUMPY_NAMES.items()
+    if (found := getattr(np, spelled, None) or getattr(ml_dtypes, spelled, None))
+}
+_ELEMENT_TYPES = {dtype: name for name, dtype in DTYPES.items()}
+
+_WIDER: dict[str, DType] = {
+    **dict.fromkeys(FLOAT, np.dtype(np.float64)),
+    "f64": np.dtype(np.longdouble),
+    "c64": np.dtype(np.complex128),
+    "c128": np.dtype(np.clongdouble),
+}
+_WORKING: dict[DType, DType] = {
+    dtype: np.dtype(np.float32 if name in FLOAT else np.int8 if name in SIGNED else np.uint8)
+    for name, dtype in DTYPES.items()
+    if FLOAT.get(name, 32) < 32 or INTEGER.get(name, 8) < 8
+}
+
+
+def dtype_of(element_type: str, precise: bool = False) -> DType:
+    """With `precise`, a float is carried as f64, and f64 as the platform's long double."""
+    if element_type not in DTYPES:
+        raise HloError(f"numpy has no type for {element_type}")
+    return _WIDER[element_type] if precise and element_type in _WIDER else DTYPES[element_type]
+
+
+def element_type_of(dtype: DType) -> str:
+    """HLO's name for it, or numpy's where HLO has none."""
+    return _ELEMENT_TYPES.get(dtype, str(dtype))
+
+
+def working(array: Array) -> Array:
+    """In a type that numpy computes in: narrow floats as f32, narrow integers as bytes."""
+    wider = _WORKING.get(array.dtype)
+    return array if wider is None else array.astype(wider)
+
+
+def cast(array: Array, dtype: DType) -> Array:
+    """Floats round to nearest even and integers wrap. HLO's `convert` does more."""
+    if array.dtype == dtype:
+        return array
+    array = working(array)
+    if dtype in _WORKING and array.dtype == np.longdouble:
+        array = array.astype(np.float64)
+    return array.astype(dtype)
+
+
+def carried(value: Value, shape: Shape, precise: bool = False) -> Value:
+    """A value in the types that a machine holds `shape` in: widened, or rounded back."""
+    if isinstance(value, tuple):
+        return tuple(carried(v, s, precise) for v, s in zip(value, shape.elements, strict=True))
+    with np.errstate(all="ignore"):
+        return cast(value, dtype_of(shape.element_type, precise)) if shape.is_array else value
+
+
+def fits_dims(array: Array, shape: Shape) -> bool:
+    """A dynamic dimension is held at its real size, which may be below the bound."""
+    return array.ndim == shape.rank and all(
+        size == bound or (axis in shape.dynamic and size < bound)
+        for axis, (size, bound) in enumerate(zip(array.shape, shape.dims, strict=True))
+    )
+
+
+def leaves(value: Value) -> Iterator[Array]:
+    """The arrays within, in the order of `Shape.leaves`."""
+    if isinstance(value, tuple):
+        for element in value:
+            yield from leaves(element)
+    else:
+        yield value
+
+
+def assemble(shape: Shape, arrays: Iterator[Array]) -> Value:
+    """The inverse of `leaves`."""
+    if shape.is_tuple:
+        return tuple([assemble(element, arrays) for element in shape.elements])
+    return next(arrays)
+
+
+def literal_value(literal: str, shape: Shape) -> Value:
+    """The value of a constant, which may be a tuple."""
+    return assemble(shape, map(_array, literal_values(literal, shape), shape.leaves()))
+
+
+def literal_array(literal: str, shape: Shape) -> Array:
+    return next(leaves(literal_value(literal, shape)))
+
+
+def _array(values: list[Any], shape: Shape) -> Array:
+    if not shape.is_array:
+        return TOKEN
+    if shape.element_type in INTEGER:
+        exact = np.array([value % (1 << 64) for value in values], np.uint64)
+    else:
+        exact = np.array(values)
+    with np.errstate(all="ignore"):
+        return cast(exact, dtype_of(shape.element_type)).reshape(shape.dims)
+
+
+def literal_text(array: Array) -> str:
+    """What a constant has between its parentheses. Reading it back gives the same array."""
+    return format_literal(python_values(array), array.shape)
+
+
+def python_values(array: Array) -> list[Any]:
+    """Row-major. A float has the fewest digits that still round to it."""
+    flat = working(array).ravel()
+    if flat.dtype.kind == "c":
+        return list(map(complex, python_values(flat.real), python_values(flat.imag)))
+    if flat.dtype != np.float32:
+        return list(flat.astype(np.float64).tolist() if flat.dtype.kind == "f" else flat.tolist())
+    with np.errstate(all="ignore"):
+        values = flat.astype(np.float64)
+        pending = np.flatnonzero(np.isfinite(values) & (values != np.round(values, 3)))
+        pending = np.union1d(pending, np.flatnonzero(np.isfinite(values) & (abs(values) > 1e16)))
+        for digits in range(1, 10):
+            short = np.array([float(f"{value:.{digits}g}") for value in values[pending].tolist()])
+            fits = working(cast(short, array.dtype)) == flat[pending]
+            values[pending[fits]] = short[fits]
+            pending = pending[~fits]
+    return list(values.tolist())

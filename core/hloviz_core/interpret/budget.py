@@ -1,0 +1,70 @@
+"""What one machine may spend, and the error for all that it cannot run."""
+
+from dataclasses import dataclass
+from math import prod
+
+from hloviz_core.errors import HloError
+from hloviz_core.ir import Instruction, Shape
+
+INSTRUCTION_WORK = 5_000
+"""Of any instruction, however small. A unit of work is one element read or written."""
+
+_PRODUCTS_PER_UNIT = 16  # BLAS is that much faster than an elementwise op
+_BLAS_TYPES = ("f32", "bf16", "f16", "c64", "f8")
+
+
+class CannotRun(HloError):
+    """The interpreter has no value to give, and will not guess one."""
+
+
+class OverBudget(CannotRun):
+    """It could run with a larger budget."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    memory: int = 2 << 30  # bytes of the values that are alive at once, over all devices
+    work: int = 10**11  # in all that the machine runs
+    iterations: int = 100_000  # of one loop
+    devices: int = 1024
+
+    def scaled(self, factor: float) -> "Budget":
+        limits = (self.memory, self.work, self.iterations, self.devices)
+        return Budget(*(int(limit * factor) for limit in limits))
+
+    def check_memory(self, needed: int, what: str) -> None:
+        if needed > self.memory:
+            raise OverBudget(f"{what} needs {needed:,} bytes, past the budget of {self.memory:,}")
+
+    def check_work(self, needed: int, what: str) -> None:
+        if needed > self.work:
+            raise OverBudget(
+                f"{what} needs at least {needed:,} units of work, past the budget of {self.work:,}"
+            )
+
+
+def own_work(instruction: Instruction, operands: tuple[Shape, ...]) -> int:
+    """On one device, without the computations that it calls."""
+    opcode, result = instruction.opcode, instruction.shape
+    if opcode in ("tuple", "get-tuple-element", "while", "call", "conditional", "fusion"):
+        return INSTRUCTION_WORK
+    work = INSTRUCTION_WORK + sum(leaf.size for leaf in result.leaves())
+    if opcode in ("slice", "dynamic-slice", "gather") or not operands:
+        return work
+    work += sum(leaf.size for operand in operands for leaf in operand.leaves())
+    first = operands[0]
+    speed = _PRODUCTS_PER_UNIT if first.element_type.startswith(_BLAS_TYPES) else 1
+    if opcode in ("dot", "ragged-dot"):
+        axes = instruction.ints("lhs_contracting_dims")
+        return work + result.size * prod(first.dims[axis] for axis in axes) // speed
+    if opcode == "convolution":
+        features = operands[1].dims[instruction.convolution_dimensions.kernel_output]
+        return work + result.size * operands[1].size // max(features, 1) // speed
+    if opcode in ("reduce-window", "select-and-scatter"):
+        windows = operands[1] if opcode == "select-and-scatter" else next(result.leaves())
+        return work + windows.size * prod(each.size for each in instruction.window)
+    if opcode in ("cholesky", "triangular-solve"):
+        return work + result.size * first.dims[-1]
+    if opcode in ("sort", "topk", "fft"):
+        return work * max(first.dims, default=1).bit_length()
+    return work

@@ -1,0 +1,174 @@
+"""Arguments from outside: checked against their parameters, or made from a seed.
+
+An array of its parameter's shape goes to every device. One with an extra leading axis gives each
+device its own. In a file, the arrays within a tuple parameter `p` are named `p{0}`, `p{1,2}`.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from hloviz_core.errors import HloError, did_you_mean
+from hloviz_core.interpret.arrays import (
+    DTYPES,
+    TOKEN,
+    Array,
+    Value,
+    assemble,
+    cast,
+    dtype_of,
+    element_type_of,
+    fits_dims,
+    leaves,
+    working,
+)
+from hloviz_core.ir import Instruction, Shape
+from hloviz_core.ir.element_types import BITS, COMPLEX, FLOAT, INTEGER, integer_range
+
+_KINDS = {
+    "pred": "b",
+    **dict.fromkeys(INTEGER, "iu"),
+    **dict.fromkeys(FLOAT, "f"),
+    **dict.fromkeys(COMPLEX, "c"),
+}
+_PYTHON_KINDS = {"b": "b", "iu": "iu", "f": "iuf", "c": "iufc"}
+
+
+def named_leaves(
+    name: str, shape: Shape, index: tuple[int, ...] = ()
+) -> Iterator[tuple[str, Shape]]:
+    """Each leaf, under the name that it has in a file."""
+    if not shape.is_tuple:
+        yield f"{name}{{{','.join(map(str, index))}}}" if index else name, shape
+        return
+    for position, element in enumerate(shape.elements):
+        yield from named_leaves(name, element, (*index, position))
+
+
+def bind(
+    parameters: Sequence[Instruction], given: Sequence[object], count: int
+) -> list[list[Value]]:
+    """For each parameter, its value on each of `count` devices."""
+    if len(given) != len(parameters):
+        raise HloError(
+            f"the module takes {len(parameters)} arguments, but {len(given)} are given: "
+            + _listed([f"{p.name} is {p.shape.without_layout}" for p in parameters])
+        )
+    return [_bound(p.name, p.shape, each, count) for p, each in zip(parameters, given, strict=True)]
+
+
+def arguments_from(arrays: Mapping[str, Array], parameters: Sequence[Instruction]) -> list[Value]:
+    """From arrays that are named as the parameters are, or `arr_0`, `arr_1`, ... in their order."""
+    named = [pair for each in parameters for pair in named_leaves(each.name, each.shape)]
+    wanted = [name for name, shape in named if shape.is_array]
+    arrays = {name.removeprefix("%"): array for name, array in arrays.items()}
+    numbered = [f"arr_{number}" for number in range(len(arrays))]
+    if arrays.keys() == set(numbered) != set(wanted):
+        if len(arrays) != len(wanted):
+            raise HloError(
+                f"the module takes {len(wanted)} arrays, but {len(arrays)} are given: "
+                + _listed(wanted)
+            )
+        arrays = {name: arrays[key] for name, key in zip(wanted, numbered, strict=True)}
+    if unknown := sorted(arrays.keys() - set(wanted)):
+        raise HloError(
+            f"the module has no parameter {unknown[0]}.{did_you_mean(unknown[0], wanted)} "
+            f"Name the arrays {_listed(wanted)}, or arr_0, arr_1 and so on"
+        )
+    if missing := [name for name in wanted if name not in arrays]:
+        raise HloError(f"no array is given for {_listed(missing)}")
+    flat = (arrays[name] if shape.is_array else TOKEN for name, shape in named)
+    return [assemble(parameter.shape, flat) for parameter in parameters]
+
+
+def stacked(values: Sequence[Value]) -> Value:
+    """The devices' values as one, with a leading device axis on each array."""
+    if isinstance(values[0], tuple):
+        return tuple(stacked(column) for column in zip(*values, strict=True))
+    arrays = list(leaves(tuple(values)))
+    if any(array.shape != arrays[0].shape for array in arrays):
+        raise HloError("a dynamic dimension of the result differs by device")
+    return np.stack(arrays)
+
+
+def seeded_arguments(parameters: Sequence[Instruction], count: int = 1) -> list[Value]:
+    """The same in every run: floats within ±1 and integers from 0 to 7, differing by device."""
+    random = np.random.default_rng(0)
+    axis = (count,) if count > 1 else ()
+    return [
+        assemble(each.shape, (_seeded(random, leaf, axis) for leaf in each.shape.leaves()))
+        for each in parameters
+    ]
+
+
+def _seeded(random: np.random.Generator, shape: Shape, axis: tuple[int, ...]) -> Array:
+    if not shape.is_array:
+        return TOKEN
+    element_type, dims = shape.element_type, (*axis, *shape.dims)
+    if element_type in FLOAT or element_type in COMPLEX:
+        values = np.asarray(random.random(dims, np.float32) * 2 - 1)
+        if element_type in COMPLEX:
+            values = np.asarray(values + 1j * (random.random(dims, np.float32) * 2 - 1))
+        values = np.abs(values) if element_type == "f8e8m0fnu" else values  # it has no sign
+    else:
+        high = 1 if element_type == "pred" else min(7, integer_range(element_type)[1])
+        values = random.integers(0, high + 1, dims, np.uint8)
+    return cast(np.asarray(values), dtype_of(element_type))
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join([*names[:6], *["..."] * (len(names) > 6)]) or "(none)"
+
+
+def _bound(name: str, shape: Shape, given: object, count: int) -> list[Value]:
+    if shape.is_tuple:
+        if not isinstance(given, tuple | list) or len(given) != len(shape.elements):
+            raise HloError(f"{name} is {shape.without_layout}: give a tuple of that many values")
+        parts = [
+            _bound(f"element {position} of {name}", element, given[position], count)
+            for position, element in enumerate(shape.elements)
+        ]
+        return [tuple(part[device] for part in parts) for device in range(count)]
+    if not shape.is_array:
+        return [TOKEN] * count
+    array = _typed(name, shape, given)
+    if fits_dims(array, shape):
+        return [array] * count
+    if array.shape[:1] == (count,) and fits_dims(array[0, ...], shape):
+        return [array[device, ...] for device in range(count)]
+    by_device = f" or, to differ by device, {[count, *shape.dims]}" if count > 1 else ""
+    raise HloError(
+        f"{name} is {shape.without_layout}, but the array given has dimensions "
+        f"{list(array.shape)}: give {list(shape.dims)}{by_device}"
+    )
+
+
+def _typed(name: str, shape: Shape, given: object) -> Array:
+    """Only f64, which numpy and Python use unless told otherwise, may lose digits."""
+    dtype, kinds = dtype_of(shape.element_type), _KINDS[shape.element_type]
+    try:
+        array = np.asarray(given)
+    except (ValueError, TypeError) as error:
+        raise HloError(f"{name} is {shape.without_layout}, but is given no array") from error
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if array.dtype == dtype or (array.size == 0 and array.dtype in DTYPES.values()):
+        return np.empty(array.shape, dtype) if array.size == 0 else array
+    if array.dtype == np.dtype(f"V{dtype.itemsize}") and BITS[shape.element_type] <= 16:
+        if dtype.type.__module__ != "numpy":  # all that np.savez keeps of such a type is its bits
+            return array.view(dtype)
+    if not hasattr(given, "dtype"):
+        kinds = _PYTHON_KINDS[kinds]
+    problem = f"{name} is {shape.without_layout}, but the array given is "
+    problem += element_type_of(array.dtype)
+    if working(array).dtype.kind not in kinds:
+        raise HloError(f"{problem}: convert it to {dtype}")
+    with np.errstate(all="ignore"):
+        result = cast(array, dtype)
+        before, after = working(array), working(result)
+        if array.dtype in (np.float64, np.complex128):
+            kept = np.isfinite(after) | ~np.isfinite(before)
+        else:
+            kept = (before == after) | (np.isnan(before) & np.isnan(after))
+    if not kept.all():
+        raise HloError(f"{problem} and holds {before[~kept][0]}, which {shape.element_type} cannot")
+    return result

@@ -1,0 +1,177 @@
+"""Runs instructions and computations on all devices."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from hloviz_core.analysis.devices import Devices, device_counts
+from hloviz_core.interpret.arrays import Value, assemble, carried, leaves
+from hloviz_core.interpret.budget import Budget, CannotRun, OverBudget
+from hloviz_core.interpret.inputs import bind, seeded_arguments, stacked
+from hloviz_core.interpret.plan import blaming
+from hloviz_core.interpret.registry import Routine, Site
+from hloviz_core.interpret.rendezvous import run_alone, run_together
+from hloviz_core.interpret.runner import Runner
+from hloviz_core.ir import Computation, Instruction, Module, Shape
+
+__all__ = ["Budget", "CannotRun", "Machine", "OverBudget", "PerDevice", "evaluate"]
+
+PerDevice: TypeAlias = Sequence[Value]
+"""A value for each device. Where devices hold the very same arrays, work is done only once."""
+
+_ONE_DEVICE = Devices()
+_DEFAULT_BUDGET = Budget()
+
+
+class Machine:
+    """Cheap to make. It remembers the computations it has seen, so make another after an edit.
+
+    With `precise`, floats are carried wider than declared (see `dtype_of`), and neither `convert`
+    between floats nor `reduce-precision` rounds. Operands are widened on their way in, and
+    results come out wide. Every method raises `CannotRun`, or its kind `OverBudget`.
+    """
+
+    def __init__(
+        self,
+        computations: Mapping[str, Computation],
+        devices: Devices = _ONE_DEVICE,
+        budget: Budget = _DEFAULT_BUDGET,
+        precise: bool = False,
+    ) -> None:
+        self.devices = devices
+        self.budget = budget
+        self._runner = Runner(computations, devices, budget, precise)
+        self._sites: dict[tuple[Instruction, tuple[Shape, ...]], Site] = {}
+
+    @property
+    def spent(self) -> int:
+        """The work done so far, which `budget.work` limits."""
+        return self._runner.spent
+
+    def cost(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> int:
+        """The work on one device, with a loop's body counted once. Touches no array."""
+        return self._site(instruction, operand_shapes).work
+
+    def obstacle(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> str | None:
+        """Why it cannot run, if that shows beforehand. A loop may still run out of budget."""
+        try:
+            self._site(instruction, operand_shapes)
+        except CannotRun as error:
+            return error.cause
+        return None
+
+    def depends_on_device(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> bool:
+        """Whether it is, or calls, a collective, `partition-id` or `replica-id`."""
+        return self._site(instruction, operand_shapes).per_device
+
+    def execute(
+        self,
+        instruction: Instruction,
+        operand_shapes: Sequence[Shape],
+        operands: Sequence[PerDevice],
+    ) -> list[Value]:
+        """One instruction, other than a parameter. The shapes give a bitcast its layouts."""
+        site = self._site(instruction, operand_shapes)
+        with blaming(instruction):
+            return self._execute(site, list(map(self._carried, operands, operand_shapes)))
+
+    def admit(self, computation: str) -> bool:
+        """Refuses it before any argument is made, or says whether it depends on the device."""
+        self._check_devices()
+        planner = self._runner.planner
+        plan = planner.plan(computation)
+        copies = self.devices.total if plan.per_device else 1
+        inputs = sum(planner.bytes_of(parameter.shape) for parameter in plan.parameters)
+        self.budget.check_memory((inputs + plan.memory) * copies, computation)
+        self.budget.check_work(self.spent + plan.work * copies, computation)
+        return plan.per_device
+
+    def run(self, computation: str, arguments: Sequence[PerDevice]) -> list[Value]:
+        """What the root depends on; nothing else can change the result."""
+        self.admit(computation)
+        runner = self._runner
+        plan = runner.planner.plan(computation)
+        with blaming(plan.root):
+            shapes = [parameter.shape for parameter in plan.parameters]
+            given = [self._carried(*pair) for pair in zip(arguments, shapes, strict=True)]
+            return self._on_all_devices(
+                lambda device, values: runner.call(computation, device, values),
+                given,
+                plan.per_device,
+                lambda copies: self.budget.check_memory(plan.memory * copies, computation),
+            )
+
+    def _site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> Site:
+        key = instruction, tuple(operand_shapes)
+        if (site := self._sites.get(key)) is None:
+            self._check_devices()
+            site = self._runner.planner.site(*key)
+            self.budget.check_work(site.work, instruction.name)
+            self._sites[key] = site
+        return site
+
+    def _check_devices(self) -> None:
+        if self.devices.total > self.budget.devices:
+            raise OverBudget(
+                f"{self.devices.total:,} devices are past the budget of {self.budget.devices:,}"
+            )
+
+    def _carried(self, values: PerDevice, shape: Shape) -> PerDevice:
+        if not self._runner.precise:
+            return values
+        distinct = {id(value): value for value in values}
+        wide = {key: carried(value, shape, precise=True) for key, value in distinct.items()}
+        return [wide[id(value)] for value in values]
+
+    def _execute(self, site: Site, operands: Sequence[PerDevice]) -> list[Value]:
+        return self._on_all_devices(
+            lambda device, values: self._runner.perform(site, device, values),
+            operands,
+            site.per_device,
+            lambda copies: self.budget.check_memory(site.memory * copies, site.instruction.name),
+        )
+
+    def _on_all_devices(
+        self,
+        start: Callable[[int, list[Value]], Routine],
+        operands: Sequence[PerDevice],
+        per_device: bool,
+        reserve: Callable[[int], None],
+    ) -> list[Value]:
+        rows = [[operand[d] for operand in operands] for d in range(self.devices.total)]
+        with np.errstate(all="ignore"):
+            if per_device or len(rows) == 1:
+                reserve(len(rows))
+                return run_together([start(device, row) for device, row in enumerate(rows)])
+            keys = [tuple(map(id, leaves(tuple(row)))) for row in rows]
+            distinct = dict(zip(keys, rows, strict=True))
+            reserve(len(distinct))
+            results = {key: run_alone(start(0, row)) for key, row in distinct.items()}
+            return [results[key] for key in keys]
+
+
+def evaluate(
+    module: Module, arguments: Sequence[object] | None = None, budget: Budget = _DEFAULT_BUDGET
+) -> Value:
+    """The entry's result, on seeded arguments where none are given.
+
+    An argument with an extra leading axis differs by device. The result has that axis too when
+    the devices can disagree: an argument has it, or the module uses a collective or a device's id.
+    So a module before partitioning, whose shapes are global, gives its one global result.
+    """
+    machine = Machine(module.computations, device_counts(module), budget)
+    entry, count = module.entry, machine.devices.total
+    apart = machine.admit(entry.name) and count > 1
+    if arguments is None:
+        arguments = seeded_arguments(entry.parameters, count if apart else 1)
+    bound = bind(entry.parameters, arguments, count)
+    apart |= any(
+        first is not last
+        for values in bound
+        for first, last in zip(leaves(values[0]), leaves(values[-1]), strict=True)
+    )
+    results = machine.run(entry.name, bound)
+    if apart:
+        return stacked(results)
+    return assemble(entry.root.shape, (array.copy() for array in leaves(results[0])))

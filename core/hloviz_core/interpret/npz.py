@@ -1,0 +1,66 @@
+"""Arrays to and from .npz files, with no pickle."""
+
+import io
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Mapping
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from hloviz_core.errors import HloError
+from hloviz_core.files import write_whole
+from hloviz_core.interpret.arrays import Array, working
+from hloviz_core.interpret.budget import Budget
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+    EOFError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+
+def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
+    """The format has no bf16, fp8 or int4, so those widen to f32 or bytes, which lose nothing."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, array in arrays.items():
+            plain = array if array.dtype == np.float16 else working(array)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, plain, allow_pickle=False)
+    write_whole(path, content.getvalue())
+
+
+def read_npz(path: Path, memory: int = Budget.memory) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+            if (size := sum(member.file_size for member in members)) > memory:
+                raise HloError(f"{path} holds {size:,} bytes, past the budget of {memory:,}")
+            return {m.filename.removesuffix(".npy"): _array(archive.read(m)) for m in members}
+    except OSError as error:
+        raise HloError(f"cannot read {path}: {error.strerror or error}") from error
+    except _DAMAGE as error:
+        raise HloError(f"cannot read {path} as .npz ({error}). Write it with np.savez") from error
+
+
+def _array(content: bytes) -> Array:
+    # numpy describes f8e5m2 as a one-byte float when it writes, and then cannot read that.
+    stream = io.BytesIO(content[:64].replace(b"'<f1'", b"'|V1'") + content[64:])
+    if np.lib.format.read_magic(stream) == (1, 0):
+        dims, column_major, dtype = np.lib.format.read_array_header_1_0(stream)
+    else:
+        dims, column_major, dtype = np.lib.format.read_array_header_2_0(stream)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled objects, which are never loaded")
+    if prod(dims) * dtype.itemsize != len(content) - stream.tell():
+        raise ValueError("an array does not have the size that its header gives")
+    flat = np.frombuffer(content, dtype, offset=stream.tell())
+    return flat.reshape(dims, order="F" if column_major else "C")

@@ -1,0 +1,58 @@
+"""Start and done pairs. All the work happens at the start, and its result waits in the tuple."""
+
+import numpy as np
+
+from hloviz_core.interpret.arrays import Value, assemble
+from hloviz_core.interpret.registry import Routine, Site, kernel, routine
+from hloviz_core.ir import Instruction, Shape
+from hloviz_core.ir.opcodes import split_async
+
+_WRAPPED = {
+    "async-start": "call",
+    "all-gather-start": "all-gather",
+    "collective-permute-start": "collective-permute",
+}
+
+
+def operation_key(instruction: Instruction) -> str:
+    """Its key in the registry, where `dot-start` is `async-start`."""
+    if instruction.opcode == "custom-call":
+        return f"custom-call:{instruction.string('custom_call_target')}"
+    short = split_async(instruction.opcode)
+    return f"async-{short[1]}" if short else instruction.opcode
+
+
+def wrapped_instruction(start: Instruction) -> Instruction | None:
+    """What a start runs, as an ordinary instruction; None for any other opcode."""
+    short = split_async(start.opcode)
+    opcode = short[0] if short and short[1] == "start" else _WRAPPED.get(start.opcode)
+    return start._replace(opcode=opcode, shape=start.shape.elements[1]) if opcode else None
+
+
+def _contexts(shapes: tuple[Shape, ...]) -> list[Value]:
+    """The scratch space that follows the operands and the result. No program reads it."""
+    return [assemble(s, (np.zeros(leaf.dims, bool) for leaf in s.leaves())) for s in shapes]
+
+
+@routine(*_WRAPPED)
+def start(site: Site, device: int, *operands: Value) -> Routine:
+    assert site.wrapped is not None
+    result = yield from site.context.perform(site.wrapped, device, operands)
+    held, _, *rest = site.instruction.shape.elements
+    alone = len(operands) == 1 and held.compatible(site.operand_shapes[0])
+    return (operands[0] if alone else operands, result, *_contexts(tuple(rest)))
+
+
+@kernel("copy-start")
+def copy_start(site: Site, operand: Value) -> Value:
+    return (operand, operand, *_contexts(site.instruction.shape.elements[2:]))
+
+
+@kernel("async-update", "all-reduce-done")
+def pass_on(site: Site, started: Value) -> Value:
+    return started
+
+
+@kernel("async-done", "all-gather-done", "collective-permute-done", "copy-done")
+def done(site: Site, started: tuple[Value, ...]) -> Value:
+    return started[1]

@@ -1,0 +1,72 @@
+"""Calls, branches and loops."""
+
+import re
+
+import numpy as np
+
+from hloviz_core.interpret.arrays import Array, Value, dtype_of, leaves
+from hloviz_core.interpret.budget import OverBudget
+from hloviz_core.interpret.registry import Routine, Site, kernel, routine
+
+_TRIP_COUNT = re.compile(r"known_trip_count\W+n\W+(\d{1,20})")
+
+
+@routine("call", "fusion")
+def call(site: Site, device: int, *operands: Value) -> Routine:
+    return site.context.call(site.instruction.callees[0], device, operands)
+
+
+@routine("conditional")
+def conditional(site: Site, device: int, selector: Array, *operands: Value) -> Routine:
+    """True takes the first branch, and an index out of range takes the last."""
+    index = int(not selector) if selector.dtype == bool else int(selector)
+    branch = index if 0 <= index < len(operands) else -1
+    return site.context.call(site.instruction.callees[branch], device, [operands[branch]])
+
+
+@routine("while")
+def loop(site: Site, device: int, state: Value) -> Routine:
+    context, instruction = site.context, site.instruction
+    condition, body = instruction.callees
+    limit = context.budget.iterations
+    known = _TRIP_COUNT.search(instruction.attributes.get("backend_config", ""))
+    if not known or int(known[1]) <= limit:
+        for _ in range(limit + 1):
+            if not (yield from context.call(condition, device, [state])):
+                return state
+            state = yield from context.call(body, device, [state])
+    raise OverBudget(f"the loop {instruction.name} runs past the budget of {limit:,} iterations")
+
+
+@routine("scan")
+def scan(site: Site, device: int, *operands: Array) -> Routine:
+    """The body takes a slice of each input and then the carries, and returns the like."""
+    context, instruction = site.context, site.instruction
+    (axis,) = instruction.dimensions
+    split = len(operands) - instruction.integer("num_carries")
+    inputs, carries = operands[:split], list(operands[split:])
+    shapes = list(instruction.shape.leaves())
+    outputs = [
+        np.empty(shape.dims, dtype_of(shape.element_type, context.precise))
+        for shape in shapes[: len(shapes) - len(carries)]
+    ]
+    trips = range((*inputs, *outputs)[0].shape[axis])
+    for trip in reversed(trips) if instruction.flag("is_reverse") else trips:
+        at = (*[slice(None)] * axis, trip, ...)
+        arguments = [*(each[at] for each in inputs), *carries]
+        results = list(leaves((yield from context.call(instruction.callees[0], device, arguments))))
+        for output, result in zip(outputs, results, strict=False):
+            output[at] = result
+        carries = results[len(outputs) :]
+    return packed(site, [*outputs, *carries])
+
+
+@kernel("map")
+def map_elements(site: Site, *operands: Array) -> Array:
+    (result,) = site.context.apply(site.instruction.callee("to_apply"), *operands)
+    return result
+
+
+def packed(site: Site, arrays: list[Array]) -> Value:
+    """The result of a variadic instruction: a tuple, or the one array."""
+    return tuple(arrays) if site.instruction.shape.is_tuple else arrays[0]

@@ -1,0 +1,204 @@
+"""Arithmetic, logic and comparison. Each works on any arrays that broadcast together."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from hloviz_core.interpret.arrays import Array, cast, working
+from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.ir.element_types import INTEGER
+
+_erf = np.vectorize(math.erf, otypes=[np.float64])
+
+
+def _round_half_away(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def _sign(x: Array) -> Array:
+    return np.where(x == 0, x, np.sign(x))
+
+
+def maximum(x: Array, y: Array) -> Array:
+    """NaN wins, and −0 is below +0."""
+    if x.dtype.kind != "f":
+        return np.asarray(np.maximum(x, y))
+    return np.where((x == y) & np.signbit(y), x, np.where(x == y, y, np.maximum(x, y)))
+
+
+def minimum(x: Array, y: Array) -> Array:
+    return -maximum(-x, -y) if x.dtype.kind == "f" else np.asarray(np.minimum(x, y))
+
+
+def _divide(x: Array, y: Array) -> Array:
+    """Integers round toward zero, x / 0 has all bits set, and lowest / −1 wraps."""
+    if x.dtype.kind not in "iu":
+        return np.asarray(x / y)
+    return np.where(y == 0, ~np.zeros_like(x), (x - _remainder(x, y)) // np.where(y == 0, 1, y))
+
+
+def _remainder(x: Array, y: Array) -> Array:
+    """With the sign of x. For integers, x % 0 is x."""
+    if x.dtype.kind not in "iu":
+        return np.asarray(np.fmod(x, y))
+    trivial = (y == 0) | (y == -1) if x.dtype.kind == "i" else y == 0
+    return np.where(y == 0, x, np.fmod(x, np.where(trivial, 1, y)))
+
+
+def _power(x: Array, y: Array) -> Array:
+    if x.dtype.kind != "i":
+        return np.asarray(np.power(x, y))
+    whole = np.power(x, np.where(y < 0, y & 1, y))
+    return np.where((y < 0) & (x != 1) & (x != -1), 0, whole)
+
+
+def _atan2(y: Array, x: Array) -> Array:
+    if y.dtype.kind != "c":
+        return np.asarray(np.arctan2(y, x))
+    return np.asarray(-1j * np.log((x + 1j * y) / np.sqrt(x * x + y * y)))
+
+
+def _complex(real: Array, imaginary: Array) -> Array:
+    """By parts, since `1j * inf` has a NaN in it."""
+    dims = np.broadcast_shapes(real.shape, imaginary.shape)
+    result = np.empty(dims, np.result_type(real, np.complex64))
+    result.real, result.imag = real, imaginary
+    return result
+
+
+def _log1p(x: Array) -> Array:
+    if x.dtype.kind != "c":
+        return np.asarray(np.log1p(x))
+    near_zero = np.log1p(x.real * (2 + x.real) + x.imag * x.imag) / 2  # numpy's loses these digits
+    plain = np.log1p(x)
+    return _complex(np.where(np.abs(x) < 0.5, near_zero, plain.real), plain.imag)
+
+
+def _logistic(x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-x)))
+
+
+FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "abs": np.abs,
+    "acos": np.arccos,
+    "acosh": np.arccosh,
+    "add": np.add,
+    "and": np.bitwise_and,
+    "asin": np.arcsin,
+    "asinh": np.arcsinh,
+    "atan2": _atan2,
+    "atanh": np.arctanh,
+    "cbrt": np.cbrt,
+    "ceil": np.ceil,
+    "clamp": lambda low, x, high: minimum(maximum(x, low), high),
+    "complex": _complex,
+    "cosh": np.cosh,
+    "cosine": np.cos,
+    "divide": _divide,
+    "erf": lambda x: _erf(x.astype(np.float64)),
+    "exponential": np.exp,
+    "exponential-minus-one": np.expm1,
+    "floor": np.floor,
+    "imag": np.imag,
+    "is-finite": np.isfinite,
+    "log": np.log,
+    "log-plus-one": _log1p,
+    "logistic": _logistic,
+    "maximum": maximum,
+    "minimum": minimum,
+    "multiply": np.multiply,
+    "negate": np.negative,
+    "not": np.invert,
+    "or": np.bitwise_or,
+    "power": _power,
+    "real": np.real,
+    "remainder": _remainder,
+    "round-nearest-afz": _round_half_away,
+    "round-nearest-even": np.rint,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sign": _sign,
+    "sine": np.sin,
+    "sinh": np.sinh,
+    "sqrt": np.sqrt,
+    "subtract": np.subtract,
+    "tan": np.tan,
+    "tanh": np.tanh,
+    "xor": np.bitwise_xor,
+}
+
+
+@kernel(*FUNCTIONS)
+def arithmetic(site: Site, *operands: Array) -> Array:
+    return FUNCTIONS[site.instruction.opcode](*map(working, operands))
+
+
+@kernel("select")
+def select(site: Site, predicate: Array, on_true: Array, on_false: Array) -> Array:
+    return np.where(predicate, cast(on_true, site.dtype), cast(on_false, site.dtype))
+
+
+_DIRECTIONS = {
+    "EQ": np.equal,
+    "NE": np.not_equal,
+    "LT": np.less,
+    "LE": np.less_equal,
+    "GT": np.greater,
+    "GE": np.greater_equal,
+}
+
+
+def total_order_key(x: Array) -> Array:
+    """Integers in the order −NaN < −inf < ... < −0 < +0 < ... < +inf < +NaN."""
+    x = working(x)
+    if x.dtype.kind != "f":
+        return x
+    bits = x.view(np.int32) if x.dtype == np.float32 else x.astype(np.float64).view(np.int64)
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+@kernel("compare")
+def compare(site: Site, x: Array, y: Array) -> Array:
+    key = total_order_key if site.instruction.string("type") == "TOTALORDER" else working
+    return np.asarray(_DIRECTIONS[site.instruction.string("direction")](key(x), key(y)))
+
+
+def _unsigned(x: Array, bits: int) -> Array:
+    return np.asarray(working(x).astype(np.uint64) & np.uint64((1 << bits) - 1))
+
+
+@kernel("shift-left", "shift-right-logical", "shift-right-arithmetic")
+def shift(site: Site, x: Array, amount: Array) -> Array:
+    """The amount is unsigned, and one of the type's width or more shifts every bit out."""
+    bits = INTEGER[site.instruction.shape.element_type]
+    x, amount = _unsigned(x, bits), _unsigned(amount, bits)
+    limited = np.minimum(amount, bits - 1)
+    if site.instruction.opcode == "shift-right-arithmetic":
+        at_top = (x << (64 - bits)).astype(np.int64)
+        return np.asarray(at_top >> (limited.astype(np.int64) + (64 - bits)))
+    moved = x << limited if site.instruction.opcode == "shift-left" else x >> limited
+    return np.where(amount < bits, moved, 0)
+
+
+@kernel("popcnt")
+def population_count(site: Site, x: Array) -> Array:
+    return np.asarray(np.bitwise_count(_unsigned(x, INTEGER[site.instruction.shape.element_type])))
+
+
+@kernel("count-leading-zeros")
+def count_leading_zeros(site: Site, x: Array) -> Array:
+    bits = INTEGER[site.instruction.shape.element_type]
+    smeared = _unsigned(x, bits)
+    for distance in (1, 2, 4, 8, 16, 32):
+        smeared = smeared | (smeared >> distance)
+    return np.asarray(bits - np.bitwise_count(smeared))
+
+
+@kernel("mulhi")
+def multiply_high(site: Site, x: Array, y: Array) -> Array:
+    """The upper half of the exact product."""
+    bits = INTEGER[site.instruction.shape.element_type]
+    x, y = working(x), working(y)
+    wide = object if bits == 64 else np.int64 if x.dtype.kind == "i" else np.uint64
+    return np.asarray((x.astype(wide) * y.astype(wide)) >> bits).astype(x.dtype)

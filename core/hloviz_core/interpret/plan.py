@@ -1,0 +1,207 @@
+"""Decides, before any memory is spent, whether and how an instruction or a computation can run."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from hloviz_core.errors import HloError
+from hloviz_core.interpret.arrays import dtype_of
+from hloviz_core.interpret.budget import CannotRun, own_work
+from hloviz_core.interpret.ops import OPERATIONS
+from hloviz_core.interpret.ops.asynchronous import operation_key, wrapped_instruction
+from hloviz_core.interpret.registry import Context, Site
+from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
+from hloviz_core.ir.literal import is_elided
+from hloviz_core.ir.shape import UNBOUNDED
+
+MAX_CALL_DEPTH = 100
+
+SCALAR_IDENTITIES = frozenset(("bitcast", "broadcast", "reshape", "reverse", "slice", "transpose"))
+_LANEWISE = frozenset(("constant", "tuple", "get-tuple-element", "bitcast-convert", "opt-barrier"))
+_CALLS = frozenset(("call", "fusion", "map"))
+
+# An array with a dynamic dimension is held at its real size, which only these are ready for.
+_DYNAMIC = frozenset(
+    """call concatenate conditional dot dynamic-reshape fusion get-dimension-size get-tuple-element
+    map opt-barrier reduce reverse set-dimension-size sort transpose tuple while""".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The instructions that a computation's root depends on, in order."""
+
+    parameters: list[Instruction]
+    steps: list[tuple[Site, list[str]]]  # each with the values that it is the last to use
+    root: Instruction
+    work: int
+    memory: int
+    per_device: bool
+    lanewise: bool  # all on scalars, so it can run on whole arrays at once
+
+
+@contextmanager
+def blaming(instruction: Instruction) -> Iterator[None]:
+    """Turns what an ill-formed instruction makes numpy or a getter raise into `CannotRun`."""
+    try:
+        yield
+    except (HloError, *ILL_FORMED) as error:
+        raise refusal(instruction, error) from error
+
+
+ILL_FORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, MemoryError)
+
+
+def refusal(instruction: Instruction, error: Exception) -> CannotRun:
+    if isinstance(error, CannotRun):
+        return error
+    if isinstance(error, MemoryError):
+        return CannotRun(f"cannot run {instruction.name}: this machine is out of memory")
+    if isinstance(error, HloError):
+        return CannotRun(f"cannot run {instruction.name}: {error.cause}")
+    return CannotRun(
+        f"cannot run {instruction.name}: its operands, attributes and shape do not make a valid "
+        f"{instruction.opcode} ({error})"
+    )
+
+
+class Planner:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._plans: dict[str, Plan] = {}
+        self._refusals: dict[str, CannotRun] = {}
+        self._open: list[str] = []
+
+    def site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> Site:
+        with blaming(instruction):
+            return self._site(instruction, tuple(operand_shapes))
+
+    def plan(self, name: str) -> Plan:
+        if name in self._plans:
+            return self._plans[name]
+        if name in self._refusals:
+            raise self._refusals[name]
+        if name not in self._context.computations:
+            raise CannotRun(f"the text does not show the computation {name}")
+        if name in self._open:
+            raise CannotRun(f"the computation {name} calls itself")
+        if len(self._open) >= MAX_CALL_DEPTH:
+            raise CannotRun(f"calls nest more than {MAX_CALL_DEPTH} deep at {name}")
+        self._open.append(name)
+        try:
+            self._plans[name] = self._plan(self._context.computations[name])
+        except CannotRun as error:
+            self._refusals[name] = error
+            raise
+        finally:
+            self._open.pop()
+        return self._plans[name]
+
+    def bytes_of(self, shape: Shape) -> int:
+        precise = self._context.precise
+        arrays = (leaf for leaf in shape.leaves() if leaf.is_array)
+        return sum(leaf.size * dtype_of(leaf.element_type, precise).itemsize for leaf in arrays)
+
+    def _site(self, instruction: Instruction, shapes: tuple[Shape, ...]) -> Site:
+        if (operation := OPERATIONS.get(operation_key(instruction))) is None:
+            raise HloError(_why_unknown(instruction))
+        if instruction.opcode == "constant" and is_elided(instruction.literal):
+            raise HloError("its value is printed as {...}; dump with --xla_dump_large_constants")
+        _check_shapes(instruction, shapes)
+        site = Site(instruction, shapes, self._context, operation)
+        parts: Sequence[Site | Plan]
+        if (wrapped := wrapped_instruction(instruction)) is not None:
+            site.wrapped = self._site(wrapped, shapes)
+            parts = [site.wrapped]
+        else:
+            parts = [self.plan(callee) for callee in instruction.callees]
+        site.own_work = own_work(instruction, shapes)
+        site.work = site.own_work + sum(part.work for part in parts)
+        site.per_device = operation.per_device or any(part.per_device for part in parts)
+        site.memory = max([self.bytes_of(instruction.shape), *(part.memory for part in parts)])
+        self._context.budget.check_memory(site.memory, instruction.name)
+        return site
+
+    def _plan(self, computation: Computation) -> Plan:
+        parameters = computation.parameters
+        if [each.parameter_number for each in parameters] != list(range(len(parameters))):
+            raise CannotRun(f"the parameters of {computation.name} are not numbered 0, 1, 2, ...")
+        steps: list[tuple[Site, list[str]]] = []
+        shapes: dict[str, Shape] = {}
+        held: dict[str, int] = {}
+        alive = peak = 0
+        for instruction, finished in _needed(computation):
+            if instruction.opcode != "parameter":
+                if not all(name in shapes for name in instruction.operands):
+                    raise CannotRun(f"cannot run {instruction.name}: it depends on itself")
+                site = self.site(instruction, [shapes[name] for name in instruction.operands])
+                steps.append((site, finished))
+                if instruction.opcode not in ("tuple", "get-tuple-element"):
+                    peak = max(peak, alive + site.memory)
+                    held[instruction.name] = self.bytes_of(instruction.shape)
+                else:  # it makes no array, but keeps those of its operands alive
+                    held[instruction.name] = sum(held.pop(name, 0) for name in finished)
+                    alive -= held[instruction.name]
+                alive += held[instruction.name] - sum(held.pop(name, 0) for name in finished)
+            shapes[instruction.name] = instruction.shape
+        sites = [site for site, _ in steps]
+        return Plan(
+            parameters,
+            steps,
+            computation.root,
+            work=sum(site.work for site in sites),
+            memory=peak,
+            per_device=any(site.per_device for site in sites),
+            lanewise=all(self._is_lanewise(site) for site in sites),
+        )
+
+    def _is_lanewise(self, site: Site) -> bool:
+        instruction = site.instruction
+        shapes = (instruction.shape, *site.operand_shapes)
+        if any(leaf.rank for shape in shapes for leaf in shape.leaves()):
+            return False
+        if instruction.opcode in _CALLS:
+            return self.plan(instruction.callees[0]).lanewise
+        if instruction.opcode in SCALAR_IDENTITIES:
+            return shapes[0].element_type == shapes[1].element_type
+        return instruction.facts.elementwise or instruction.opcode in _LANEWISE
+
+
+def _needed(computation: Computation) -> list[tuple[Instruction, list[str]]]:
+    """What the root depends on, each with the operands that nothing later uses."""
+    wanted = {computation.header.root}
+    needed = []
+    for instruction in reversed(computation.ordered()):
+        if instruction.name in wanted:
+            finished = [name for name in dict.fromkeys(instruction.operands) if name not in wanted]
+            wanted.update(finished)
+            needed.append((instruction, finished))
+    return needed[::-1]
+
+
+def _why_unknown(instruction: Instruction) -> str:
+    if instruction.opcode == EXTERNAL:
+        return "the text uses it, but does not define it"
+    if instruction.opcode == "custom-call":
+        target = instruction.string("custom_call_target")
+        return f"what the custom-call {target} computes is not part of the module"
+    if instruction.opcode.startswith("rng"):
+        return f"the values of {instruction.opcode} are the backend's own choice"
+    if instruction.opcode.startswith(("infeed", "outfeed", "send", "recv")):
+        return f"{instruction.opcode} talks to something outside the module"
+    return f"the interpreter has no {instruction.opcode}"
+
+
+def _check_shapes(instruction: Instruction, operands: tuple[Shape, ...]) -> None:
+    for shape in (instruction.shape, *operands):
+        for leaf in shape.leaves():
+            if not leaf.is_array and leaf.element_type != "token":
+                raise HloError(f"the interpreter has no value of the shape {leaf}")
+            if leaf.dynamic and (
+                UNBOUNDED in leaf.dims
+                or not (instruction.facts.elementwise or instruction.opcode in _DYNAMIC)
+            ):
+                raise HloError(
+                    f"the interpreter has no {instruction.opcode} of the dynamic shape "
+                    f"{leaf.without_layout}"
+                )

@@ -1,0 +1,111 @@
+"""What it takes to implement an opcode, and the table of those that are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
+
+from hloviz_core.analysis.devices import Devices
+from hloviz_core.interpret.arrays import Array, DType, Value, dtype_of
+from hloviz_core.interpret.budget import Budget
+from hloviz_core.ir import Computation, Instruction, Shape
+from hloviz_core.ir.dimensions import Ints
+
+
+class Meeting(NamedTuple):
+    """A device waits here until all of its group have come with the same key."""
+
+    name: str
+    key: Hashable
+    group: Ints
+    operands: Sequence[Array]
+    exchange: Callable[[list[Sequence[Array]]], Sequence[Value]]  # both in the group's order
+
+
+Routine: TypeAlias = Generator[Meeting, Value, Value]
+"""One device's run of something that may have to wait for other devices."""
+
+
+class Context(Protocol):
+    """What the machine does for an opcode."""
+
+    computations: Mapping[str, Computation]
+    devices: Devices
+    budget: Budget
+    precise: bool
+
+    def perform(self, site: Site, device: int, operands: Sequence[Value]) -> Routine: ...
+
+    def call(self, callee: str, device: int, arguments: Sequence[Value]) -> Routine: ...
+
+    def apply(self, callee: str, *arguments: Array) -> list[Array]:
+        """A computation on scalars, at each place of arrays that broadcast together."""
+
+    def sole_operation(self, callee: str) -> str | None:
+        """`add` for `add(x, y)` of the two parameters in order; None for anything longer."""
+
+    def spend(self, work: int) -> None: ...
+
+
+@dataclass(slots=True)
+class Site:
+    """An instruction that is ready to run."""
+
+    instruction: Instruction
+    operand_shapes: tuple[Shape, ...]
+    context: Context
+    operation: Operation
+    wrapped: Site | None = None  # what an asynchronous start runs
+    own_work: int = 0
+    work: int = 0  # with that of its callees; a loop counts once
+    memory: int = 0  # of its result, and the peak of its callees
+    per_device: bool = False  # equal operands may still give each device another result
+    constant: Value | None = None
+
+    @property
+    def dims(self) -> Ints:
+        return self.instruction.shape.dims
+
+    @property
+    def dtype(self) -> DType:
+        return dtype_of(self.instruction.shape.element_type, self.context.precise)
+
+    def reserve(self, elements: int, itemsize: int = 8) -> None:
+        """Before making a temporary that can be much larger than operands and result."""
+        self.context.budget.check_memory(elements * itemsize, self.instruction.name)
+
+
+class Operation(NamedTuple):
+    """Either `kernel(site, *operands)`, or `routine(site, device, *operands)`."""
+
+    kernel: Callable[..., Value] | None = None
+    routine: Callable[..., Routine] | None = None
+    per_device: bool = False
+
+
+OPERATIONS: dict[str, Operation] = {}
+"""By opcode, and by `custom-call:TARGET`. Importing `ops` fills it."""
+
+_Kernel = TypeVar("_Kernel", bound=Callable[..., Value])
+_Routine = TypeVar("_Routine", bound=Callable[..., Routine])
+
+
+def kernel(*opcodes: str) -> Callable[[_Kernel], _Kernel]:
+    """For a function of its operands alone. The machine casts its result to the declared type."""
+
+    def register(function: _Kernel) -> _Kernel:
+        OPERATIONS.update(dict.fromkeys(opcodes, Operation(kernel=function)))
+        return function
+
+    return register
+
+
+def routine(*opcodes: str, per_device: bool = False) -> Callable[[_Routine], _Routine]:
+    """For control flow, and with `per_device` for what depends on the device that runs it."""
+
+    def register(function: _Routine) -> _Routine:
+        OPERATIONS.update(dict.fromkeys(opcodes, Operation(None, function, per_device)))
+        return function
+
+    return register

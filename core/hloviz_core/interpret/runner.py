@@ -1,0 +1,127 @@
+"""Runs plans on one device."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hloviz_core.analysis.devices import Devices
+from hloviz_core.errors import HloError
+from hloviz_core.interpret.arrays import Array, Value, cast, dtype_of, fits_dims, leaves
+from hloviz_core.interpret.budget import INSTRUCTION_WORK, Budget, CannotRun
+from hloviz_core.interpret.plan import ILL_FORMED, SCALAR_IDENTITIES, Plan, Planner, refusal
+from hloviz_core.interpret.registry import Routine, Site
+from hloviz_core.interpret.rendezvous import run_alone
+from hloviz_core.ir import Computation, Shape
+
+
+class Runner:
+    """The `Context` that opcodes see."""
+
+    def __init__(
+        self,
+        computations: Mapping[str, Computation],
+        devices: Devices,
+        budget: Budget,
+        precise: bool,
+    ) -> None:
+        self.computations = computations
+        self.devices = devices
+        self.budget = budget
+        self.precise = precise
+        self.planner = Planner(self)
+        self.spent = 0
+
+    def spend(self, work: int) -> None:
+        self.spent += work
+        self.budget.check_work(self.spent, "the run")
+
+    def perform(self, site: Site, device: int, operands: Sequence[Value]) -> Routine:
+        self.spend(site.own_work)
+        kernel, routine, _ = site.operation
+        try:
+            if routine is not None:
+                result = yield from routine(site, device, *operands)
+            elif kernel is not None:
+                result = kernel(site, *operands)
+            return self._fit(result, site.instruction.shape)
+        except (HloError, *ILL_FORMED) as error:
+            raise refusal(site.instruction, error) from error
+
+    def call(self, callee: str, device: int, arguments: Sequence[Value]) -> Routine:
+        plan = self.planner.plan(callee)
+        values = {
+            parameter.name: self._fit(argument, parameter.shape)
+            for parameter, argument in zip(plan.parameters, arguments, strict=True)
+        }
+        for site, finished in plan.steps:
+            operands = [values[name] for name in site.instruction.operands]
+            values[site.instruction.name] = yield from self.perform(site, device, operands)
+            for name in finished:
+                del values[name]
+        return values[plan.root.name]
+
+    def apply(self, callee: str, *arguments: Array) -> list[Array]:
+        plan = self.planner.plan(callee)
+        if plan.per_device:
+            raise CannotRun(f"{callee} is applied to elements, but depends on the device")
+        dims = np.broadcast_shapes(*(argument.shape for argument in arguments))
+        if not plan.lanewise:
+            return self._apply_to_each(callee, np.broadcast_arrays(*arguments))
+        self.spend(len(plan.steps) * (INSTRUCTION_WORK + int(np.prod(dims))))
+        results = leaves(self._apply_to_all(plan, arguments))
+        return [each if each.shape == dims else np.broadcast_to(each, dims) for each in results]
+
+    def sole_operation(self, callee: str) -> str | None:
+        plan = self.planner.plan(callee)
+        root, names = plan.root, tuple(parameter.name for parameter in plan.parameters)
+        if len(names) != 2 or any(p.shape != root.shape for p in plan.parameters):
+            return None
+        swapped = root.facts.commutative and root.operands == names[::-1]
+        return root.opcode if swapped or root.operands == names else None
+
+    def _apply_to_all(self, plan: Plan, arguments: Sequence[Value]) -> Value:
+        values = {
+            parameter.name: self._fit(argument, parameter.shape, any_dims=True)
+            for parameter, argument in zip(plan.parameters, arguments, strict=True)
+        }
+        for site, finished in plan.steps:
+            instruction, kernel = site.instruction, site.operation.kernel
+            operands = [values[name] for name in instruction.operands]
+            if instruction.opcode in SCALAR_IDENTITIES:
+                result = operands[0]
+            elif kernel is None or instruction.callees:
+                result = self._apply_to_all(self.planner.plan(instruction.callees[0]), operands)
+            else:
+                result = kernel(site, *operands)
+            values[instruction.name] = self._fit(result, instruction.shape, any_dims=True)
+            for name in finished:
+                del values[name]
+        return values[plan.root.name]
+
+    def _apply_to_each(self, callee: str, arguments: Sequence[Array]) -> list[Array]:
+        """The slow way, for a computation with control flow or arrays of its own."""
+        plan, first = self.planner.plan(callee), arguments[0]
+        self.budget.check_work(self.spent + first.size * plan.work, f"applying {callee}")
+        results = [
+            np.empty(first.shape, dtype_of(leaf.element_type, self.precise))
+            for leaf in plan.root.shape.leaves()
+        ]
+        for index in np.ndindex(first.shape):
+            value = run_alone(self.call(callee, 0, [each[(*index, ...)] for each in arguments]))
+            for result, scalar in zip(results, leaves(value), strict=True):
+                result[index] = scalar
+        return results
+
+    def _fit(self, value: Value, shape: Shape, any_dims: bool = False) -> Value:
+        """In the declared types. Other dimensions than the declared ones are an error."""
+        if isinstance(value, tuple) != shape.is_tuple:
+            raise ValueError(f"a value does not have the shape {shape.without_layout}")
+        if isinstance(value, tuple):
+            pairs = zip(value, shape.elements, strict=True)
+            return tuple([self._fit(each, element, any_dims) for each, element in pairs])
+        if not shape.is_array:
+            return value
+        array = np.asarray(value)
+        if array.shape != shape.dims and not any_dims and not fits_dims(array, shape):
+            raise ValueError(f"found {list(array.shape)} for {shape.without_layout}")
+        return cast(array, dtype_of(shape.element_type, self.precise))
