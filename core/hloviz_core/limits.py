@@ -1,10 +1,19 @@
 """Limits on input, each well above real use. docs/limits.md lists them for users."""
 
-MAX_TEXT_BYTES = 1 << 30
+from hloviz_core.errors import HloError
+
+MAX_TEXT_BYTES = 512 << 20
 """Of one file, after decompression."""
 
-MAX_NESTING = 100
+MAX_NESTING = 64
 """Of brackets, tuples, nested instructions and inline computations."""
 
 MAX_DEVICES = 1 << 22
 """That replica groups or a sharding may be expanded to. Reading them has no limit."""
+
+MAX_RANK = 1000
+"""Dimensions of one array."""
+
+
+def too_large(file: str) -> HloError:
+    return HloError(f"{file} holds more than the limit of {MAX_TEXT_BYTES >> 20} MiB")

@@ -43,9 +43,17 @@ def _scalars(words: list[str], element_type: str) -> list[Scalar]:
     if element_type == "pred":
         return [_real(word) != 0 for word in words]
     if element_type in INTEGER:
-        return [int(word) if word.lstrip("-").isdigit() else int(_real(word)) for word in words]
+        return list(map(_integer, words))
     reals = [_real(word) for word in words]
     return list(map(complex, reals[::2], reals[1::2])) if element_type in COMPLEX else list(reals)
+
+
+def _integer(word: str) -> int:
+    if word in ("true", "false"):
+        return int(word == "true")
+    if not word.lstrip("-").isdigit() or len(word) > 40:
+        raise HloError(f"expected an integer, but found {word[:40]}")
+    return int(word)
 
 
 def _real(word: str) -> float:

@@ -1,0 +1,95 @@
+"""What every benchmark shares: a row of the table, and ways to measure."""
+
+import gzip
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+HLOVIZ = (sys.executable, "-m", "hloviz")
+
+_scratch = TemporaryDirectory(prefix="hloviz-benchmarks-")
+SCRATCH = Path(_scratch.name)
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    ours: float
+    peer: str
+    theirs: float
+    unit: str = "s"
+    target: float | None = None  # the most that ours / theirs may be
+    peer_was_stopped: bool = False  # so the ratio is an upper bound
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_megabytes: float
+
+
+def seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The median wall time. Freeing the result is not part of it."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+        del result
+    return median(times)
+
+
+# A child inherits its parent's peak memory, so a small process starts the one that is measured.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - start, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+"""
+
+
+def process(command: Sequence[str | Path], repeats: int = 3) -> Usage:
+    """The median wall time and peak memory of a command, which must succeed."""
+    runs = []
+    for _ in range(repeats):
+        measured = [sys.executable, "-c", _MEASURE, *map(str, command)]
+        done = subprocess.run(measured, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        runs.append(tuple(map(float, done.stdout.split())))
+    return Usage(*map(median, zip(*runs, strict=True)))
+
+
+def model_names() -> list[str]:
+    return sorted(path.name.removesuffix(".hlo.gz") for path in SHARED.glob("corpus/models/*.gz"))
+
+
+@cache
+def model(part: str) -> Path:
+    """The model whose name contains `part`, as a plain file."""
+    (name,) = [name for name in model_names() if part in name]
+    path = SCRATCH / f"{name}.hlo"
+    path.write_bytes(gzip.decompress((SHARED / f"corpus/models/{name}.hlo.gz").read_bytes()))
+    return path
+
+
+@cache
+def transformer_dump(layers: int = 2) -> Path:
+    directory = SCRATCH / f"transformer-{layers}"
+    flags = f"--xla_dump_to={directory} --xla_dump_hlo_pass_re=.* --xla_dump_large_constants"
+    program = [sys.executable, str(SHARED / "programs/transformer_step.py"), str(layers)]
+    subprocess.run(program, env=os.environ | {"XLA_FLAGS": flags}, check=True, capture_output=True)
+    return directory

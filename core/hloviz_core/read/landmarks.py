@@ -1,0 +1,24 @@
+"""How each part of a module begins: enough to tell HLO from the text around it."""
+
+from hloviz_core.ir.element_types import BITS
+from hloviz_core.ir.source import TABLES
+from hloviz_core.ir.syntax import STRING
+from hloviz_core.read.cursor import NAME
+
+TABLE_TITLE = f"(?:{'|'.join(TABLES)})"
+TABLE_ROW = rf"\d++\s++(?:{STRING}|\{{[^{{}}]*+\}})"
+
+SHAPE = rf"(?:(?:b?\(\s*)*+(?:{'|'.join(BITS)}|token|opaque)\[|\(+\))"
+DEFINITION = rf"(?:ROOT\s++)?%?{NAME}\s*=\s*"
+
+_LAYOUT = r"\{(?=[\d:])[^{}]*+\}"
+# The body says all that a signature does, and wins where they disagree, so it is only skipped.
+_SIGNATURE = (
+    rf"\(\s*(?:\)\s*->|(?:/\*.*?\*/)?%?{NAME}\s*:)"
+    rf"(?:[\w\s.\-%:,()\[\]<>?/*…]++|=(?=\d)|{_LAYOUT})*+"
+)
+COMPUTATION = (
+    rf"(?P<entry>ENTRY\b\s*)?(?P<mark>%)?(?P<name>{NAME})\s*"
+    rf"(?P<signature>{_SIGNATURE}|\(\s*\.\.\.[^{{}}\n]*+)?(?:(?://[^\n]*+|/\*.*?\*/)\s*)*+\{{"
+)
+MODULE = rf"HloModule\s++%?(?P<module>{NAME}):?"

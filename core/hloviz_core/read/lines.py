@@ -1,0 +1,173 @@
+"""The fast path: a computation written one instruction to a line, as XLA prints it.
+
+It never reports a fault. At anything unusual it gives up, and the general grammar takes over.
+"""
+
+import re
+from itertools import chain
+from sys import intern
+
+from hloviz_core.errors import HloError
+from hloviz_core.ir import EXTERNAL, NO_ATTRIBUTES, Attributes, Instruction, Shape
+from hloviz_core.ir.attributes import CONTROL_KEY
+from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.ir.syntax import STRING
+from hloviz_core.read.cursor import NAME, Cursor
+from hloviz_core.read.draft import ModuleDraft
+from hloviz_core.read.instructions import BodyReader
+from hloviz_core.read.old_spellings import OLD_KEYS, OLD_OPCODES
+from hloviz_core.read.shapes import parse_shape
+from hloviz_core.read.values import (
+    CHECKED_KEYS,
+    attribute_value,
+    constant_literal,
+    parameter_number,
+)
+
+PlainBody = tuple[dict[str, Instruction], str]
+"""Instructions by name, and the root's name."""
+
+_INDEX = r"/\*index=\d++\*/"
+_LINE = re.compile(
+    rf"""\ *+(ROOT\ )?%?({NAME})\ =\ (\(.*?\)|[a-z]\S*+)\ ([a-z][a-z0-9\-]*+)
+    \((?: (%?{NAME}(?:,\ %?{NAME})*+) | ((?:[^()]++|\([^()]*+\))*+) )\)(.*)""",
+    re.VERBOSE,
+)
+_OPERAND = re.compile(rf"(?:^|, )(?:{_INDEX})?(?:([a-z]\S*+) )?%?({NAME})|(.)")
+_TEXT = rf"""[^{{}}()\[\]"'/]++|{STRING}"""
+_FLAT = rf"\((?:{_TEXT})*+\)|\[(?:{_TEXT})*+\]"
+_BRACES = rf"\{{(?:{_TEXT}|{_FLAT}|\{{(?:{_TEXT}|{_FLAT})*+\}})*+\}}"
+_ATTRIBUTE = re.compile(
+    rf", ({NAME})=(?!\{{?\s*[.…])({_BRACES}|{STRING}|[\w%\-][\w.\->?]*+(?<!\.))|(.)"
+)
+_SPECIAL_OPCODES = frozenset(("constant", "parameter", EXTERNAL, *OLD_OPCODES))
+_SPECIAL_KEYS = frozenset(("", *OLD_KEYS))
+
+
+class Memo:
+    """What has been read already. Snapshots that share one also share their instructions."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, tuple[Instruction, bool]] = {}
+        self._shapes: dict[str, Shape] = {}
+        self._attributes: dict[str, Attributes] = {"": NO_ATTRIBUTES}
+        self._literals: dict[tuple[str, str, str], str] = {}
+        self._bodies: dict[str, PlainBody] = {}
+        self._earlier_bodies: dict[str, PlainBody] = {}
+
+    def start_module(self) -> None:
+        """Whole bodies are kept for one module only, or memory would grow with each snapshot."""
+        self._earlier_bodies, self._bodies = self._bodies, {}
+
+    def body(self, text: str) -> PlainBody | None:
+        """The result is shared: copy it before changing it."""
+        try:
+            body = self._earlier_bodies.get(text) or self._read_body(text)
+        except HloError:
+            return None
+        if body:
+            self._bodies[text] = body
+        return body
+
+    def _read_body(self, text: str) -> PlainBody | None:
+        instructions: dict[str, Instruction] = {}
+        root = None
+        known, read_line = self._lines, self._read_line
+        for line in text.split("\n"):
+            read = known.get(line)
+            if read is None:
+                read = read_line(line)
+                if read is None:
+                    if line.strip() and not line.lstrip().startswith("//"):
+                        return None
+                    continue
+                known[line] = read
+            instruction, is_root = read
+            name = instruction[0]
+            if name in instructions or (is_root and root):
+                return None
+            instructions[name] = instruction
+            if is_root:
+                root = name
+        used = set(chain.from_iterable([each[3] for each in instructions.values()]))
+        if CONTROL_KEY in text:
+            used.update(*(each.control_predecessors for each in instructions.values()))
+        if not instructions or not used <= instructions.keys():
+            return None
+        return instructions, root or next(reversed(instructions))
+
+    def _read_line(self, line: str) -> tuple[Instruction, bool] | None:
+        found = _LINE.match(line)
+        if found is None:
+            return _read_unusual_line(line)
+        root, name, shape_text, opcode, names, other, tail = found.groups()
+        shape = self._shapes.get(shape_text) or self._shape(shape_text)
+        attributes = self._attributes.get(tail)
+        if attributes is None and (attributes := self._read_attributes(tail)) is None:
+            return _read_unusual_line(line)
+        operands: tuple[str, ...] | None = ()
+        literal = ""
+        if opcode in _SPECIAL_OPCODES:
+            if opcode not in ("constant", "parameter"):
+                return _read_unusual_line(line)
+            literal = self._literal(opcode, shape_text, names or other)
+        elif names:
+            operands = tuple(names.replace("%", "").split(", "))
+        elif (operands := self._decorated_operands(other)) is None:
+            return _read_unusual_line(line)
+        fields = (name, intern(opcode), shape, operands, attributes, literal)
+        return tuple.__new__(Instruction, fields), root is not None
+
+    def _shape(self, text: str) -> Shape:
+        if text not in self._shapes:
+            self._shapes[text] = parse_shape(text)
+        return self._shapes[text]
+
+    def _literal(self, opcode: str, shape_text: str, text: str) -> str:
+        key = (opcode, shape_text if opcode == "constant" else "", text)
+        if key not in self._literals:
+            is_constant = opcode == "constant"
+            shape = self._shapes[shape_text]
+            self._literals[key] = (
+                constant_literal(text, shape) if is_constant else parameter_number(text)
+            )
+        return self._literals[key]
+
+    def _decorated_operands(self, text: str) -> tuple[str, ...] | None:
+        """Operands with shapes or index comments before them."""
+        if text.startswith(","):
+            return None
+        operands = []
+        for shape_text, name, stray in _OPERAND.findall(text):
+            if stray:
+                return None
+            if shape_text:
+                self._shape(shape_text)
+            operands.append(name)
+        return tuple(operands)
+
+    def _read_attributes(self, tail: str) -> Attributes | None:
+        found = _ATTRIBUTE.findall(tail)
+        values = {
+            key: attribute_value(key, text) if key in CHECKED_KEYS else text
+            for key, text, _ in found
+        }
+        if len(values) < len(found) or not _SPECIAL_KEYS.isdisjoint(values):
+            return None
+        attributes = self._attributes[tail] = Attributes(values)
+        return attributes
+
+
+def _read_unusual_line(line: str) -> tuple[Instruction, bool] | None:
+    """By the general grammar, provided that the line is one whole instruction and no more."""
+    cursor = Cursor(line)
+    if cursor.at_end():
+        return None
+    module = ModuleDraft(cursor, "")
+    reader = BodyReader(module)
+    instruction = reader.read_instruction()
+    stands_alone = len(reader.body.instructions) == 1 and not module.computations
+    is_whole = cursor.at_end() and not module.warnings and instruction.shape is not UNKNOWN
+    if stands_alone and is_whole and instruction.opcode != EXTERNAL:
+        return instruction, reader.body.root is not None
+    return None

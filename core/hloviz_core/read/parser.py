@@ -1,0 +1,208 @@
+"""Finds the modules in a text, and reads their headers, tables and computations."""
+
+import re
+
+from hloviz_core.collector import collector_paused
+from hloviz_core.errors import HloError
+from hloviz_core.ir import Computation, Module
+from hloviz_core.ir.computation import ComputationHeader
+from hloviz_core.ir.opcodes import OPCODES
+from hloviz_core.ir.source import StackFrames
+from hloviz_core.limits import MAX_TEXT_BYTES, too_large
+from hloviz_core.read import landmarks
+from hloviz_core.read.cursor import NAME, SPACE, Cursor
+from hloviz_core.read.draft import ModuleDraft
+from hloviz_core.read.formats import refuse_other_text
+from hloviz_core.read.instructions import CUT_LINE, BodyReader
+from hloviz_core.read.lines import Memo
+from hloviz_core.read.pasted import blank_clutter, with_plain_newlines
+
+__all__ = ["Memo", "parse_module", "parse_modules"]
+
+_MODULE = re.compile(landmarks.MODULE)
+_PROSE_GOES_ON = re.compile(rf" +(?!ENTRY|{landmarks.COMPUTATION})[A-Za-z]")
+_COMPUTATION = re.compile(landmarks.COMPUTATION)
+_TABLES = re.compile(rf"(?:{landmarks.TABLE_TITLE}\b\s*+(?:{landmarks.TABLE_ROW}\s*+)*+)++")
+_INSTRUCTION = re.compile(rf"{SPACE}{landmarks.DEFINITION}{landmarks.SHAPE}")
+_SHAPELESS_INSTRUCTION = re.compile(rf"{landmarks.DEFINITION}({NAME})\(")
+_CLOSING_BRACE = re.compile(r"\n *+\}")
+_KEYWORD = re.compile(r"(?:HloModule|ENTRY)\b")
+
+
+def parse_modules(text: str, file: str = "<text>", memo: Memo | None = None) -> list[Module]:
+    """At least one module, or an `HloError`."""
+    if len(text) > MAX_TEXT_BYTES:
+        raise too_large(file)
+    original = with_plain_newlines(text)
+    refuse_other_text(original, file)
+    with collector_paused():
+        return _Document(Cursor(blank_clutter(original), file, original), memo or Memo()).read()
+
+
+def parse_module(text: str, file: str = "<text>", memo: Memo | None = None) -> Module:
+    """The first module."""
+    return parse_modules(text, file, memo)[0]
+
+
+class _Document:
+    """Between and around computations, whatever is not HLO is prose."""
+
+    def __init__(self, cursor: Cursor, memo: Memo) -> None:
+        self._cursor = cursor
+        self._memo = memo
+        self._drafts: list[ModuleDraft] = []
+        self._module = ModuleDraft(cursor, None)
+        self._lone = BodyReader(self._module)  # instructions outside any computation
+        self._prose: list[int] = []  # offsets of the lines skipped since the last piece of HLO
+        self._plain_from = 0  # the fast path has failed on the text before this offset
+        memo.start_module()
+
+    def read(self) -> list[Module]:
+        cursor = self._cursor
+        while not cursor.at_end():
+            start = cursor.position
+            if not self._read_hlo():
+                self._skip_prose(start)
+            elif self._prose and self._prose[-1] < start:
+                self._prose = []
+        self._start_module(None)
+        return self._finished_modules()
+
+    def _read_hlo(self) -> bool:
+        cursor = self._cursor
+        if (found := cursor.peek(_COMPUTATION)) and self._is_computation(found):
+            self._read_computation(found)
+        elif (found := cursor.peek(_MODULE)) and not _PROSE_GOES_ON.match(cursor.text, found.end()):
+            self._start_module(found["module"])
+            cursor.position = found.end()
+            self._module.attributes = BodyReader(self._module).read_attributes()
+        elif found := cursor.take(_TABLES):
+            lines = map(str.strip, found[0].strip().split("\n"))
+            earlier = self._module.stack_frames.text
+            self._module.stack_frames = StackFrames(f"{earlier}\n\n".lstrip() + "\n".join(lines))
+        elif self._sees_lone_instruction():
+            return self._read_lone_instruction()
+        elif (self._module.name or self._lone.body.instructions) and not self._module.entry:
+            if not (found := cursor.take(CUT_LINE)):
+                return False
+            self._lone.note_cut("part of the module is left out", found.start())
+        else:
+            return False
+        return True
+
+    def _skip_prose(self, start: int) -> None:
+        cursor, module = self._cursor, self._module
+        line = cursor.text[start : cursor.line_end()].rstrip()
+        is_unfinished = module.name is not None and module.entry is None
+        opens_body = line.endswith("{") and _INSTRUCTION.match(cursor.text, start + len(line))
+        if opens_body or (is_unfinished and _KEYWORD.match(line)):
+            raise cursor.expected("a computation, such as ENTRY main { ... }")
+        if line == "HloModule" or line.startswith("HloModule,"):
+            raise cursor.error("expected the module's name after HloModule")
+        cursor.position = cursor.line_end()
+        self._prose.append(start)
+
+    def _start_module(self, name: str | None) -> None:
+        module, lone = self._module, self._lone.body
+        if lone.instructions:
+            lone.is_cut = True
+            fragment, offset = module.unused_name("fragment"), min(lone.offsets.values())
+            module.warn("these instructions are in no computation: read as a fragment", offset)
+            module.add(module.link(fragment, lone, offset), offset)
+        if module.name or module.computations:
+            self._drafts.append(module)
+        self._module = ModuleDraft(self._cursor, name)
+        self._lone = BodyReader(self._module)
+        self._prose = []
+
+    def _finished_modules(self) -> list[Module]:
+        drafts = [draft for draft in self._drafts if draft.computations]
+        if not drafts:
+            raise self._nothing_found()
+        whole = [
+            draft for draft in drafts if draft.name or list(draft.computations) != ["fragment"]
+        ]
+        kept = whole or drafts
+        for draft in self._drafts:
+            if not draft.computations:
+                kept[0].warn(f"HloModule {draft.name} has no computations: skipped", draft.start)
+            elif whole and draft not in whole:
+                kept[0].warn("instructions quoted outside the module are skipped", draft.start)
+        return [draft.finish() for draft in kept]
+
+    def _nothing_found(self) -> HloError:
+        cursor = self._cursor
+        if self._drafts:
+            cause = f"module {self._drafts[0].name} has no computations. Is the text cut off?"
+            return cursor.error(cause, self._drafts[0].start)
+        cursor.position = 0
+        if cursor.at_end():
+            return cursor.error("there is no HLO here: the text is empty", 0)
+        return cursor.error("there is no HLO here: no HloModule, computation or instruction")
+
+    def _is_computation(self, header: re.Match[str]) -> bool:
+        if header["entry"] or header["mark"] or (self._module.name and not self._module.entry):
+            return True
+        return bool(_INSTRUCTION.match(self._cursor.text, header.end()))
+
+    def _read_computation(self, header: re.Match[str]) -> None:
+        cursor, name, start = self._cursor, header["name"], header.start()
+        repeats = header["entry"] or name in self._module.computations
+        if self._module.entry and repeats and (self._prose or self._module.name is None):
+            self._start_module(None)
+        module = self._module
+        if module.name and self._prose:
+            count = f"{len(self._prose)} lines from here are" if self._prose[1:] else "this line is"
+            module.warn(f"{count} not HLO: skipped", self._prose[0])
+        if header["entry"]:
+            if module.entry:
+                raise cursor.error(f"a second ENTRY: {module.entry} is the entry already")
+            module.entry = name
+        cursor.position = header.end()
+        computation = self._read_plain_body(name)
+        if computation is None:
+            computation = module.link(name, BodyReader(module).read_to_closing_brace(name), start)
+        if cursor.sees(","):
+            attributes = BodyReader(module).read_attributes()
+            computation.header = computation.header._replace(attributes=attributes)
+        module.add(computation, start)
+
+    def _read_plain_body(self, name: str) -> Computation | None:
+        cursor = self._cursor
+        if cursor.position < self._plain_from:
+            return None
+        closing = _CLOSING_BRACE.search(cursor.text, cursor.position)
+        self._plain_from = closing.end() if closing else cursor.end
+        if not closing:
+            return None
+        text = cursor.text[cursor.position : closing.start()].removeprefix("\n")
+        if not (body := self._memo.body(text)):
+            return None
+        cursor.position = closing.end()
+        instructions, root = body
+        rank = len(self._module.computations)
+        return Computation(name, instructions.copy(), ComputationHeader(root, rank=rank))
+
+    def _sees_lone_instruction(self) -> bool:
+        if self._cursor.peek(_INSTRUCTION):
+            return True
+        # Without a shape it could be Python, unless it follows an instruction.
+        shapeless = self._cursor.peek(_SHAPELESS_INSTRUCTION)
+        follows_one = self._lone.body.instructions and not self._prose
+        return bool(shapeless and shapeless[1] in OPCODES and follows_one)
+
+    def _read_lone_instruction(self) -> bool:
+        cursor, module, body = self._cursor, self._module, self._lone.body
+        start = cursor.position
+        if module.entry and module.name:
+            if not self._prose:
+                raise cursor.error("this instruction is in no computation. Is a '}' misplaced?")
+            module.warn("an instruction quoted outside the module is skipped", start)
+            return False
+        name = cursor.text[start : cursor.text.index("=", start)].split()[-1].lstrip("%")
+        if name in body.instructions:
+            module.warn(f"{name} appears again: only the first is read", start)
+            return False
+        body.root = None  # an excerpt may cross the end of a computation
+        self._lone.read_instruction()
+        return True

@@ -1,0 +1,22 @@
+"""A module as the content of a file, in the format that the file's name asks for."""
+
+import gzip
+
+from hloviz_core.errors import HloError
+from hloviz_core.ir import Module
+from hloviz_core.ir.literal import is_elided
+from hloviz_core.read.jaxlib_bridge import text_to_proto
+
+
+def content_for(module: Module, file: str) -> bytes:
+    if file.endswith(".gz"):
+        return gzip.compress(content_for(module, file.removesuffix(".gz")), mtime=0)
+    if not file.endswith(".pb"):
+        return str(module).encode()
+    for _, instruction in module.walk():
+        if instruction.opcode == "constant" and is_elided(instruction.literal):
+            raise HloError(
+                f"{instruction.name} is printed as {{...}}, and a proto would hold invented "
+                "values for it. Write text, or dump again with --xla_dump_large_constants"
+            )
+    return text_to_proto(str(module), file)

@@ -1,0 +1,92 @@
+"""What a command's PATH and common options stand for: a module, or a history."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hloviz.cli.output import warn
+from hloviz_core.errors import HloError
+from hloviz_core.ir import Module
+from hloviz_core.read.loading import load_modules, select
+
+if TYPE_CHECKING:
+    from hloviz_core.history.dump import Dump
+    from hloviz_core.history.timeline import History
+    from hloviz_core.passes.pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class Input:
+    path: str
+    module_name: str | None = None
+    num_partitions: int | None = None
+    replica_count: int | None = None
+    passes: str | None = None
+    rules: Sequence[Path] | None = None
+    quiet: bool = False  # for a caller that shows the warnings itself
+
+    @cached_property
+    def dump(self) -> Dump | None:
+        """None where the path is a file of HLO."""
+        if self.path == "-" or self.path.endswith((".hlo", ".txt", ".hlo.gz", ".txt.gz")):
+            if not Path(self.path).is_dir():
+                return None
+        from hloviz_core.history.dump import Dump, is_dump
+
+        return Dump(Path(self.path)) if is_dump(Path(self.path)) else None
+
+    @cached_property
+    def modules(self) -> list[Module]:
+        """All that a file holds."""
+        return [self._with_devices(module) for module in load_modules(self.path)]
+
+    def module(self) -> Module:
+        """The one chosen. Of a dump, as XLA left it in the end."""
+        if self.dump is None:
+            module = select(self.modules, self.module_name)
+        else:
+            module = self._with_devices(self.dump.final(self.module_name))
+            self._warn(self.dump.warnings)
+        self._warn(module.warnings)
+        return module
+
+    def history(self) -> History:
+        """A dump's own steps, or for a file those of the passes."""
+        from hloviz_core.history.timeline import History
+
+        if self.dump is None:
+            from hloviz_core.history.rules import RuleSource
+
+            pipeline = self.pipeline()  # a misspelt pass is told before a large file is read
+            return History(RuleSource(self.module(), pipeline))
+        if self.passes is not None or self.rules:
+            raise HloError(
+                f"{self.path} is a dump, whose steps are XLA's own. "
+                "For --passes or --rules, name one of the files in it"
+            )
+        source = self.dump.source(self.module_name)
+        self._warn(list(dict.fromkeys([*self.dump.warnings, *source.warnings])))
+        return History(source)
+
+    def pipeline(self) -> Pipeline:
+        from hloviz_core.passes.user_rules import load_rules
+
+        from hloviz_core.passes.pipeline import parse_pipeline
+
+        return parse_pipeline(self.passes, load_rules(self.rules) if self.rules else None)
+
+    def _with_devices(self, module: Module) -> Module:
+        counts = {"replica_count": self.replica_count, "num_partitions": self.num_partitions}
+        if given := {key: count for key, count in counts.items() if count is not None}:
+            module = module.copy()
+            attributes = module.header.attributes.updated(given)
+            module.header = module.header._replace(attributes=attributes)
+        return module
+
+    def _warn(self, messages: Sequence[str]) -> None:
+        if not self.quiet:
+            warn(messages)

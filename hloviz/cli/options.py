@@ -1,0 +1,48 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+PathArgument = Annotated[
+    str,
+    Argument(
+        metavar="PATH",
+        help="An HLO file (also .gz, or - for standard input), or an XLA dump.",
+        show_default=False,
+    ),
+]
+ModuleOption = Annotated[
+    str | None,
+    Option(
+        "--module",
+        metavar="NAME",
+        help="Where PATH holds several modules: a part of one's name, or its number.",
+    ),
+]
+PassesOption = Annotated[
+    str | None,
+    Option("--passes", metavar="A,B", help="The passes to run on a file. See hloviz passes."),
+]
+RulesOption = Annotated[
+    list[Path] | None,
+    Option("--rules", metavar="FILE.py", help="Your own rules. The file is run as Python."),
+]
+NumPartitionsOption = Annotated[
+    int | None,
+    Option("--num-partitions", metavar="N", min=1, help="Overrides the module's own count."),
+]
+ReplicaCountOption = Annotated[
+    int | None,
+    Option("--replica-count", metavar="N", min=1, help="Overrides the module's own count."),
+]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
+StrictOption = Annotated[bool, Option("--strict", help="Count inexact as a finding.")]
+InputsOption = Annotated[
+    Path | None, Option("--inputs", metavar="IN.npz", help="The arguments of the module.")
+]
+OutputOption = Annotated[
+    Path | None,
+    Option("-o", "--output", metavar="OUT", help="Write here, not to standard output."),
+]

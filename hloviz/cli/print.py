@@ -1,0 +1,20 @@
+"""hloviz print"""
+
+from hloviz.cli import options
+from hloviz.cli.inputs import Input
+from hloviz.cli.output import refuse_overwriting, write_module
+
+
+def print_(
+    path: options.PathArgument,
+    output: options.OutputOption = None,
+    module: options.ModuleOption = None,
+    num_partitions: options.NumPartitionsOption = None,
+    replica_count: options.ReplicaCountOption = None,
+) -> None:
+    """Print HLO that XLA reads. Of a dump, the module as XLA left it in the end.
+
+    With -o, a name that ends in .pb gives an HloModuleProto, and .gz compresses.
+    """
+    refuse_overwriting(output, path)
+    write_module(Input(path, module, num_partitions, replica_count).module(), output)
