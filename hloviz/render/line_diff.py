@@ -21,14 +21,18 @@ def _differing_ranges(old: list[str], new: list[str]) -> list[tuple[Span, Span]]
     head = _common_length(old, new)
     tail = _common_length(old[head:][::-1], new[head:][::-1])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    if max(len(old), len(new)) <= _MAX_MATCHED_TOKENS:
+    if _punctuation(old) == _punctuation(new):  # only names and numbers differ
+        found = [(i, i + 1, i, i + 1) for i in range(len(old)) if old[i] != new[i]]
+    elif max(len(old), len(new)) <= _MAX_MATCHED_TOKENS:
         edits = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
         found = [edit[1:] for edit in edits if edit[0] != "equal"]
-    elif len(old) == len(new):  # a long list, of which some items were swapped
-        found = [(i, i + 1, i, i + 1) for i in range(len(old)) if old[i] != new[i]]
     else:
         found = [(0, len(old), 0, len(new))]
     return [((head + a, head + b), (head + c, head + d)) for a, b, c, d in found]
+
+
+def _punctuation(tokens: list[str]) -> list[str]:
+    return ["" if len(token) > 1 or token.isalnum() else token for token in tokens]
 
 
 def _common_length(old: list[str], new: list[str]) -> int:

@@ -12,6 +12,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from hloviz.render.changes import Change, Status, net_changes
+from hloviz.render.text import counted
 from hloviz_core.analysis.neighbourhood import in_order
 from hloviz_core.history.step import Step
 from hloviz_core.ir import Computation, Instruction, Module
@@ -30,7 +31,7 @@ __all__ = [
 ]
 
 STEP_LIMIT = 150
-MODULE_LIMIT = 20_000
+MODULE_LIMIT = 5_000
 CONTEXT = 6
 
 
@@ -145,10 +146,6 @@ def with_fusions(scene: Scene, module: Module, limit: int = MODULE_LIMIT) -> Sce
                 room -= len(body)
     note = f"Too large to expand every fusion: {closed:,} left closed."
     return replace(scene, parts=tuple(parts), notes=scene.notes + ((note,) if closed else ()))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _comparison(

@@ -1,0 +1,122 @@
+"""Writes a picture as DOT: real nodes, edges and clusters, pinned where the SVG has them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from textwrap import wrap
+from typing import TYPE_CHECKING
+
+from graphviz import Digraph, nohtml
+
+from hloviz.render import palette
+from hloviz.render.drawing import ARROW, before_end, card_fill, outline, wire_stroke
+from hloviz.render.figure import Card
+from hloviz.render.layout import Box, Layout, Point
+from hloviz.render.palette import MARKS
+from hloviz.render.scene import Scene, Side
+from hloviz.render.shapes import Stroke
+from hloviz.render.sheet import remarks
+from hloviz.render.text import clipped
+
+if TYPE_CHECKING:
+    from hloviz_core.check.verdict import Verdict
+
+_LONGEST = 2_000  # escaped, it stays under the 16,384 characters that Graphviz reads
+_INSET = 30
+
+
+def write_dot(scene: Scene, layout: Layout, verdict: Verdict | None) -> str:
+    graph = Digraph(comment="Delete the line layout=nop2 to let dot place the nodes afresh.")
+    graph.attr(layout="nop2")
+    graph.attr(fontname="monospace", fontsize="12", labeljust="l", labelloc="t")
+    graph.attr("node", shape="box", fixedsize="true", fontname="monospace", fontsize="11")
+    graph.attr("edge", fontname="monospace", fontsize="10", arrowsize="0.7")
+    for index, side in enumerate(layout.figure.sides):
+        with graph.subgraph(name=f"cluster_{side.name.lower()}") as panel:
+            _Panel(layout, side, index * (layout.width + 3 * _INSET)).write(panel)
+    graph.attr(label=literal(_heading(scene, layout, verdict)))
+    return str(graph.source)
+
+
+def literal(text: str) -> str:
+    """For a label or a tooltip that shows just this text. A line that ends is aligned left."""
+    return str(nohtml(text.replace("\\", "\\\\").replace("&", "&amp;").replace("\n", "\\l")))
+
+
+def _heading(scene: Scene, layout: Layout, verdict: Verdict | None) -> str:
+    statuses = {card.status for card in layout.figure.cards}
+    legend = "   ".join(f"{m.sign} {s.name.lower()}" for s, m in MARKS.items() if s in statuses)
+    paragraphs = [scene.title, scene.reason, *remarks(scene, layout)]
+    paragraphs += [*(verdict.lines()[:30] if verdict else ()), legend]
+    return "".join(f"{line}\n" for each in paragraphs for line in wrap(clipped(each, 300), 100))
+
+
+class _Panel:
+    def __init__(self, layout: Layout, side: Side, left: float) -> None:
+        self._layout, self._side, self._left = layout, side, left
+        cards = enumerate(layout.figure.cards)
+        self._ids = {card.key: f"{side.name.lower()}{number}" for number, card in cards}
+
+    def write(self, panel: Digraph) -> None:
+        layout, figure = self._layout, self._layout.figure
+        bounds = Box(-_INSET, -_INSET, layout.width + 2 * _INSET, layout.height + 2 * _INSET)
+        title = self._side.name.title() if len(figure.sides) > 1 else ""
+        self._frame(panel, title, bounds, palette.PANEL)
+        members = defaultdict(list)
+        for card in figure.cards:
+            if self._side in card.faces:
+                members[card.key[0]].append(card)
+        for number, (home, cards) in enumerate(members.items()):
+            if home not in layout.frames:
+                self._nodes(panel, cards)
+                continue
+            with panel.subgraph(name=f"{panel.name}_{number}") as cluster:
+                self._frame(cluster, home, layout.frames[home], palette.FRAME)
+                self._nodes(cluster, cards)
+        self._edges(panel)
+
+    def _frame(self, cluster: Digraph, title: str, box: Box, fill: str) -> None:
+        corners = ((box.x, box.y + box.height), (box.x + box.width, box.y))
+        title = clipped(title, 100)
+        cluster.attr(label=literal(title), bb=",".join(map(self._place, corners)))
+        cluster.attr(lp=self._place((box.x + 8 + 3.7 * len(title), box.y + 11)))
+        cluster.attr(style="filled,rounded", fillcolor=fill, color=palette.RULE)
+
+    def _nodes(self, graph: Digraph, cards: list[Card]) -> None:
+        for card in cards:
+            face, box = card.faces[self._side], self._layout.boxes[card.key]
+            mark = MARKS.get(card.status)
+            stroke = outline(mark) if mark else Stroke(palette.OUTLINE)
+            lines = "".join(f"{line.text}\n" for line in face.lines)
+            graph.node(
+                self._ids[card.key],
+                label=literal(f"{mark.sign} {lines}" if mark else lines),
+                tooltip=literal(clipped(face.tooltip, _LONGEST)),
+                pos=self._place((box.x + box.width / 2, box.y + box.height / 2)),
+                width=f"{box.width / 72:.2f}",
+                height=f"{box.height / 72:.2f}",
+                style=f"filled,rounded,{stroke.style}",
+                color=stroke.colour,
+                penwidth=f"{stroke.width:g}",
+                fillcolor=card_fill(self._layout.figure, card, face),
+            )
+
+    def _edges(self, graph: Digraph) -> None:
+        figure = self._layout.figure
+        for ends, wires in figure.links.items():
+            if (wire := wires.get(self._side)) is None or ends not in self._layout.routes:
+                continue
+            stroke = wire_stroke(wire, figure.link_status(wires))
+            *route, tip = self._layout.routes[ends]
+            route.append(before_end([*route, tip], ARROW))
+            graph.edge(
+                *(self._ids[end] for end in ends),
+                headlabel=wire.label or None,
+                pos=f"e,{' '.join(map(self._place, [tip, *route]))}",
+                style=stroke.style,
+                color=stroke.colour,
+                penwidth=f"{stroke.width:g}",
+            )
+
+    def _place(self, point: Point) -> str:
+        return f"{self._left + _INSET + point[0]:.1f},{self._layout.height + _INSET - point[1]:.1f}"

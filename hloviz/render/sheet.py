@@ -1,0 +1,155 @@
+"""Composes a picture: heading, verdict, the sides next to each other, and the legend."""
+
+from __future__ import annotations
+
+from textwrap import wrap
+from typing import TYPE_CHECKING
+
+from hloviz.render import palette
+from hloviz.render.drawing import arrow, badge, draw_side, operand_number, outline, wire_stroke
+from hloviz.render.figure import COLUMN_WIDTH, Figure, Wire
+from hloviz.render.layout import Box, Layout, Point
+from hloviz.render.palette import MARKS, VERDICT_MARKS
+from hloviz.render.scene import Scene, Status
+from hloviz.render.shapes import Group, Rectangle, Shape, Sheet, Stroke, Text
+from hloviz.render.simplify import Detail
+from hloviz.render.text import clipped, columns
+
+if TYPE_CHECKING:
+    from hloviz_core.check.verdict import Verdict
+
+GUTTER = 16
+_MARGIN = 20
+_INSET = 20
+_PANEL_TITLE = 24
+_MIN_WIDTH = 680
+_MAX_TEXT_WIDTH = 2400
+_MAX_CHARACTERS = 600
+_MAX_VERDICT_LINES = 30
+_WIRE_NAMES = {"control": "control dependency", "call": "result of a callee"}
+
+
+def compose(scene: Scene, layout: Layout, verdict: Verdict | None) -> Sheet:
+    sides = layout.figure.sides
+    gutters = GUTTER * (len(sides) - 1)
+    panel_width = round(max(layout.width + 2 * _INSET, (_MIN_WIDTH - gutters) / len(sides)))
+    page = _Page(panel_width * len(sides) + gutters)
+    page.paragraph(scene.title, palette.INK, 17, bold=True)
+    page.paragraph(scene.reason, palette.INK, 13)
+    for remark in remarks(scene, layout):
+        page.paragraph(remark, palette.MUTED, 12)
+    if verdict:
+        page.verdict(verdict)
+    if scene.parts:
+        page.panels(scene, layout, panel_width)
+        page.legend(layout.figure)
+    width, height = page.width + 2 * _MARGIN, round(page.y + _MARGIN - 6)
+    # Its own paper keeps it readable on a dark page.
+    paper = Rectangle(Box(0, 0, width, height), palette.PAPER)
+    return Sheet(clipped(scene.title, _MAX_CHARACTERS), width, height, [paper, *page.shapes])
+
+
+def remarks(scene: Scene, layout: Layout) -> list[str]:
+    """What the reader must know to trust the picture."""
+    found = list(scene.notes)
+    if scene.inferred:
+        found.insert(0, "Inferred from two snapshots, not recorded as it happened.")
+    if scene.parts and layout.detail is not Detail.FULL:
+        found.append(layout.detail.value)
+    return found
+
+
+class _Page:
+    """Grows downwards."""
+
+    def __init__(self, width: float) -> None:
+        self.width = width
+        self.y: float = _MARGIN - 4
+        self.shapes: list[Shape] = []
+        self._text_width = min(width, _MAX_TEXT_WIDTH)
+
+    def paragraph(self, text: str, colour: str, size: int, bold: bool = False) -> None:
+        character = size * (0.66 if bold else 0.58)  # a generous average for sans-serif fonts
+        for line in _wrapped(text, self._text_width / character):
+            at = (_MARGIN, self.y + size * 0.75)
+            self.shapes.append(Text(at, line, colour, size, bold, monospaced=False))
+            self.y += size * 1.5
+
+    def verdict(self, verdict: Verdict) -> None:
+        mark = VERDICT_MARKS[verdict.status]
+        room = (self._text_width - 44) / COLUMN_WIDTH
+        head, *witness = (_wrapped(line, room) for line in verdict.lines())
+        lines = head + [line for wrapped in witness for line in wrapped]
+        if len(lines) > _MAX_VERDICT_LINES:  # the inputs come first, and the wrong value last
+            lines[_MAX_VERDICT_LINES // 3 : -2 * _MAX_VERDICT_LINES // 3] = ["  …"]
+        top = self.y + 6
+        box = Box(_MARGIN, top, self._text_width, 16 * len(lines) + 12)
+        shapes: list[Shape] = [Rectangle(box, mark.tint, Stroke(mark.colour), radius=6)]
+        shapes += badge(mark, (_MARGIN + 17, top + 14))
+        for row, line in enumerate(lines):
+            shapes.append(Text((_MARGIN + 33, top + 14 + 16 * row), line, bold=row < len(head)))
+        self.shapes.append(Group(shapes, "verdict", verdict.status))
+        self.y = top + box.height
+
+    def panels(self, scene: Scene, layout: Layout, width: float) -> None:
+        top, height = self.y + 10, layout.height + _PANEL_TITLE + 2 * _INSET
+        for index, side in enumerate(layout.figure.sides):
+            left = _MARGIN + index * (width + GUTTER)
+            title = scene.parts[0].computation
+            title = f"{side.name.title()} · {title}" if scene.compares else title
+            title = clipped(title, int((width - 24) / COLUMN_WIDTH))
+            origin = (left + (width - layout.width) / 2, top + _PANEL_TITLE + _INSET)
+            shapes = [
+                Rectangle(Box(left, top, width, height), palette.PANEL, Stroke(palette.RULE), 8),
+                Text((left + 12, top + 17), title, palette.MUTED, bold=True),
+                *draw_side(layout, side, origin),
+            ]
+            self.shapes.append(Group(shapes, "side", side.name.lower() if scene.compares else ""))
+        self.y = top + height
+
+    def legend(self, figure: Figure) -> None:
+        """Only what the picture uses."""
+        statuses = {card.status for card in figure.cards}
+        statuses |= {figure.link_status(wires) for wires in figure.links.values()}
+        wires = [wire for each in figure.links.values() for wire in each.values()]
+        families = {face.family for card in figure.cards for face in card.faces.values()}
+        entries: list[tuple[str, _Sample]] = [(s.name.lower(), s) for s in MARKS if s in statuses]
+        if any(wire.label for wire in wires):
+            entries.append(("operand number", "0"))
+        if dotted := sorted({_WIRE_NAMES[w.kind] for w in wires if w.kind != "operand"}):
+            entries.append((" or ".join(dotted), Wire("control")))
+        entries += [(family.name, family) for family in sorted(families)]
+        shapes: list[Shape] = []
+        x, y = 0.0, self.y + 20
+        for name, sample in entries:
+            indent = 12 if isinstance(sample, palette.Family) else 20 if sample == "0" else 40
+            width = indent + len(name) * 6.4 + 16
+            if x and x + width > self._text_width:
+                x, y = 0, y + 22
+            shapes += _sample(sample, (_MARGIN + x, y))
+            shapes.append(Text((_MARGIN + x + indent, y), name, palette.MUTED, 11, False, False))
+            x += width
+        self.shapes.append(Group(shapes, "legend"))
+        self.y = y + 8
+
+
+_Sample = Status | Wire | palette.Family | str
+
+
+def _sample(sample: _Sample, at: Point) -> list[Shape]:
+    x, y = at
+    if isinstance(sample, Status):
+        mark = MARKS[sample]
+        card = Rectangle(Box(x, y - 7, 26, 14), mark.tint, outline(mark), radius=3)
+        return [card, *badge(mark, (x + 26, y))]
+    if isinstance(sample, Wire):
+        return arrow([(x + 11 * i, y) for i in range(4)], wire_stroke(sample, Status.CONTEXT))
+    if isinstance(sample, palette.Family):
+        return [Rectangle(Box(x, y - 7, 6, 14), sample.stripe, radius=2)]
+    return operand_number((x + 7, y), sample, palette.WIRE).shapes
+
+
+def _wrapped(text: str, room: float) -> list[str]:
+    shown = clipped(text, _MAX_CHARACTERS)
+    narrowing = len(shown) / max(1, columns(shown))  # below 1 where characters are wide
+    return wrap(shown, max(10, int(room * narrowing)), break_on_hyphens=False)

@@ -1,0 +1,27 @@
+"""Users' text, made fit to show."""
+
+from unicodedata import east_asian_width
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out. XML forbids most, and some reorder what follows."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def clipped(text: str, length: int) -> str:
+    """Printable, and at most `length` characters long."""
+    shown = printable(text[: length + 1])
+    return shown if len(shown) <= length else f"{shown[: length - 1]}…"
+
+
+def columns(text: str) -> int:
+    """Its width in a monospaced font."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
