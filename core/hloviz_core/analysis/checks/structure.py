@@ -1,0 +1,122 @@
+"""Checks of how instructions and computations refer to one another."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from hloviz_core.analysis.checks.results import entry_faults
+from hloviz_core.errors import HloError
+from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module
+from hloviz_core.ir.opcodes import OPCODES, split_async
+
+Fault = tuple[str, str]  # an instruction's name, and a message
+
+
+def check_references(module: Module, computation: Computation, op: Instruction) -> None:
+    for name in op.predecessors:
+        if name not in computation.instructions:
+            raise HloError(f"it uses {name}, which {computation.name} does not define")
+    for name in op.callees:
+        if name not in module.computations and not module.warnings:  # a fragment has warnings
+            raise HloError(f"it calls {name}, which the module does not define")
+
+
+def _stage(opcode: str) -> tuple[str, str]:
+    """`("copy", "done")` for `copy-done`. XLA reads `dot-done` as `async-done`."""
+    if short := split_async(opcode):
+        return "async", short[1]
+    family, _, stage = opcode.rpartition("-")
+    is_staged = stage in ("start", "update", "done") and opcode in OPCODES
+    return (family, stage) if is_staged else (opcode, "")
+
+
+def check_async_operand(module: Module, computation: Computation, op: Instruction) -> None:
+    if not op.opcode.endswith(("-done", "-update")) or len(op.operands) != 1:
+        return
+    family, stage = _stage(op.opcode)
+    source = computation.instructions.get(op.operands[0])
+    if not stage or source is None or source.opcode == EXTERNAL:
+        return
+    if family in ("send", "recv"):  # which a loop may carry from one iteration to the next
+        if source.opcode not in (family, "get-tuple-element"):
+            raise HloError(f"operand {source.name} should be {family}, but is {source.opcode}")
+        if source.opcode == family and source.channel_id != op.channel_id:
+            raise HloError(f"its channel_id differs from that of {source.name}")
+    elif _stage(source.opcode) not in ((family, "start"), (family, "update")):
+        start = f"{op.opcode.rpartition('-')[0]}-start"
+        raise HloError(f"operand {source.name} should be {start}, but is {source.opcode}")
+
+
+def computation_faults(computation: Computation) -> Iterator[Fault]:
+    if computation.header.root not in computation:
+        yield computation.header.root, f"it is the root, but {computation.name} does not define it"
+    yield from _parameter_faults(computation)
+    yield from _cycles(computation)
+
+
+def _parameter_faults(computation: Computation) -> Iterator[Fault]:
+    parameters = computation.parameters
+    holders: dict[int, str] = {}
+    for each in parameters:
+        number = each.parameter_number
+        if number in holders:
+            yield each.name, f"it is parameter {number}, but so is {holders[number]}"
+        elif not 0 <= number < len(parameters) and not computation.externals:
+            last = len(parameters) - 1
+            yield each.name, f"it is parameter {number}, but the numbers must run from 0 to {last}"
+        holders.setdefault(number, each.name)
+
+
+def _cycles(computation: Computation) -> Iterator[Fault]:
+    """The order puts operands first wherever no cycle prevents it."""
+    later = set(computation.instructions)
+    for each in computation:
+        if not later.isdisjoint(each.predecessors):
+            link = next(name for name in each.predecessors if name in later)
+            yield each.name, f"it depends on itself, through {link}"
+        later.remove(each.name)
+
+
+def module_faults(module: Module) -> Iterator[tuple[str, str, str]]:
+    """Each with its computation's name in front."""
+    entry = module.computations.get(module.header.entry)
+    if entry is None:
+        yield module.header.entry, "", "it is the entry, but the module does not define it"
+        return
+    for message in entry_faults(module):
+        yield entry.name, entry.header.root, message
+    later = set(module.computations)
+    fused: set[str] = set()
+    for computation in module.ordered():
+        for each in computation.instructions.values():
+            for callee in each.attributes.callees:
+                if callee in later:
+                    yield computation.name, each.name, f"it calls itself, through {callee}"
+                if each.opcode == "fusion" and callee in module.computations:
+                    fused.add(callee)
+        later.remove(computation.name)
+    if module.warnings:  # in a fragment, the users may be among what is left out
+        return
+    for computation in module.computations.values():
+        for name, message in _unused(computation, computation.name in fused):
+            yield computation.name, name, message
+
+
+def _unused(computation: Computation, is_fused: bool) -> Iterator[Fault]:
+    """What must have a user: all that is fused, and an operation in flight."""
+    instructions = computation.instructions.values()
+    in_flight = [each for each in instructions if each.opcode.endswith(("-start", "-update"))]
+    if not (is_fused or in_flight):
+        return
+    users = Counter(
+        name
+        for each in instructions
+        if each.attributes.get("custom_call_target") != '"control_dep"'
+        for name in set(each.operands)
+    )
+    for each in in_flight:
+        if _stage(each.opcode)[1] and users[each.name] != 1:
+            yield each.name, f"it must have one user that ends it, but has {users[each.name]}"
+    for each in instructions if is_fused else ():
+        has_effect = each.facts.side_effect or each.flag("custom_call_has_side_effect")
+        if not (users[each.name] or each.name == computation.header.root or has_effect):
+            yield each.name, "nothing uses it, which XLA refuses in a fusion"

@@ -1,0 +1,183 @@
+"""Instructions, bytes and FLOPs: of a module, and what a step adds to them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from hloviz_core.analysis.work import Measure, ShapeOf, bytes_written, flops
+from hloviz_core.ir import EXTERNAL, Computation, Delta, Edit, Instruction, Module, Shape
+from hloviz_core.ir.order import dependencies_first
+from hloviz_core.ir.shape import UNKNOWN
+
+Body = Mapping[str, Instruction]
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    """Instructions are counted as written; bytes and FLOPs over one run of the entry."""
+
+    instructions: int = 0
+    bytes: int = 0
+    flops: int = 0
+
+    def __add__(self, other: Cost) -> Cost:
+        return Cost(
+            self.instructions + other.instructions,
+            self.bytes + other.bytes,
+            self.flops + other.flops,
+        )
+
+    def __neg__(self) -> Cost:
+        return Cost(-self.instructions, -self.bytes, -self.flops)
+
+    def __sub__(self, other: Cost) -> Cost:
+        return self + -other
+
+
+class Totals:
+    """What one run of a computation costs by some measure, with all that it calls."""
+
+    def __init__(self, measure: Measure, body_of: Callable[[str], Body]) -> None:
+        self._measure = measure
+        self._body_of = body_of
+        self._totals: dict[str, int] = {}
+
+    @staticmethod
+    def over(module: Module, measure: Measure) -> Totals:
+        return Totals(measure, lambda name: _body(module, name))
+
+    def of(self, computation: str) -> int:
+        own: dict[str, int] = {}
+        calls: dict[str, Counter[str]] = {}
+        waiting = [computation]
+        while waiting:
+            if (name := waiting.pop()) not in own and name not in self._totals:
+                body = self._body_of(name)
+                own[name], calls[name] = _summed(self._measure, body.values(), shapes_in(body))
+                waiting += calls[name]
+        for name in dependencies_first(list(own), calls.__getitem__):
+            called = (times * self._totals.get(callee, 0) for callee, times in calls[name].items())
+            self._totals[name] = own[name] + sum(called)
+        return self._totals[computation]
+
+    def of_instruction(self, instruction: Instruction, shape_of: ShapeOf) -> int:
+        own, calls = self._measure(instruction, shape_of)
+        return own + sum(times * self.of(callee) for callee, times in calls)
+
+
+def instruction_flops(module: Module, computation: Computation, instruction: Instruction) -> int:
+    """For one run of it, with the computations that it calls."""
+    shape_of = shapes_in(computation.instructions)
+    return Totals.over(module, flops).of_instruction(instruction, shape_of)
+
+
+def module_cost(module: Module) -> Cost:
+    """This walks the module."""
+    entry = module.header.entry
+    return Cost(
+        module.instruction_count,
+        Totals.over(module, bytes_written).of(entry),
+        Totals.over(module, flops).of(entry),
+    )
+
+
+def step_cost(module_after: Module, delta: Delta) -> Cost:
+    """The cost after the step less the cost before, from the touched instructions alone."""
+    instructions = sum(
+        _count(edit.after.instructions) - _count(edit.before.instructions) for edit in delta.edits
+    )
+    return Cost(
+        instructions,
+        _change(bytes_written, module_after, delta),
+        _change(flops, module_after, delta),
+    )
+
+
+def shapes_in(body: Body) -> ShapeOf:
+    return lambda name: body[name].shape if name in body else UNKNOWN
+
+
+def _body(module: Module, computation: str) -> Body:
+    found = module.computations.get(computation)
+    return {} if found is None else found.instructions
+
+
+def _count(body: Body) -> int:
+    return sum(each.opcode != EXTERNAL for each in body.values())
+
+
+def _summed(
+    measure: Measure, instructions: Iterable[Instruction], shape_of: ShapeOf
+) -> tuple[int, Counter[str]]:
+    total, runs = 0, Counter[str]()
+    for instruction in instructions:
+        own, calls = measure(instruction, shape_of)
+        total += own
+        for callee, times in calls:
+            runs[callee] += times
+    return total, runs
+
+
+def _change(measure: Measure, module: Module, delta: Delta) -> int:
+    """Totals are linear in each computation's work. So an edit's effect is the change in its
+    own work, with calls priced as before the step, times the runs that it has after the step."""
+    edits = {edit.computation: edit for edit in delta.edits}
+
+    def body_before(name: str) -> Body:
+        body = dict(_body(module, name))
+        if edit := edits.get(name):
+            for added in edit.added:
+                del body[added]
+            body.update(edit.before.instructions)
+        return body
+
+    before = Totals(measure, body_before)
+    changes = {name: _edit_change(measure, module, edit, before) for name, edit in edits.items()}
+    runs = _runs(measure, module, [name for name, change in changes.items() if change])
+    total = sum(change * runs[name] for name, change in changes.items() if change)
+    if delta.header_before.entry != delta.header_after.entry:
+        total += before.of(delta.header_after.entry) - before.of(delta.header_before.entry)
+    return total
+
+
+def _edit_change(measure: Measure, module: Module, edit: Edit, before: Totals) -> int:
+    old, new = edit.before.instructions, edit.after.instructions
+    shape_after = shapes_in(_body(module, edit.computation))
+
+    def shape_before(name: str) -> Shape:
+        return old[name].shape if name in old else shape_after(name)
+
+    # An untouched reduce costs more once its operand has grown.
+    resized = [name for name in edit.changed if old[name].shape.dims != new[name].shape.dims]
+    users = {
+        user.name: user
+        for name in resized
+        for user in module.computations[edit.computation].users(name)
+        if user.name not in new
+    }
+    own_before, calls_before = _summed(measure, [*old.values(), *users.values()], shape_before)
+    own, calls = _summed(measure, [*new.values(), *users.values()], shape_after)
+    calls.subtract(calls_before)
+    called = sum(times * before.of(callee) for callee, times in calls.items() if times)
+    return own - own_before + called
+
+
+def _runs(measure: Measure, module: Module, computations: list[str]) -> dict[str, int]:
+    """How often these computations, and all above them, run in one run of the entry."""
+    callers: dict[str, Counter[str]] = {}
+    waiting = list(computations)
+    while waiting:
+        if (name := waiting.pop()) in callers:
+            continue
+        callers[name] = Counter()
+        for home, site in module.callers(name):
+            calls = measure(site, shapes_in(home.instructions)).calls
+            callers[name][home.name] += sum(times for callee, times in calls if callee == name)
+        waiting += callers[name]
+    runs: dict[str, int] = {}
+    for name in dependencies_first(list(callers), callers.__getitem__):
+        called = (times * runs.get(home, 0) for home, times in callers[name].items())
+        runs[name] = (name == module.header.entry) + sum(called)
+    return runs

@@ -1,0 +1,172 @@
+"""The work of one instruction: its own, and how often it runs each computation that it calls.
+
+FLOPs follow XLA's cost analysis; docs/verify.md lists the differences. Ill-typed instructions
+get some count, never an error.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from math import gcd, prod
+from typing import NamedTuple
+
+from hloviz_core.ir import EXTERNAL, Instruction, Shape
+from hloviz_core.ir.dimensions import WindowDimension
+from hloviz_core.ir.opcodes import split_async
+
+ShapeOf = Callable[[str], Shape]
+
+
+class Work(NamedTuple):
+    own: int = 0
+    calls: tuple[tuple[str, int], ...] = ()  # each callee, and the times that it runs
+
+
+Measure = Callable[[Instruction, ShapeOf], Work]
+
+CONTROL_FLOW = frozenset(("async-start", "call", "conditional", "while"))
+
+_NOTHING = Work()
+_ALIASES = frozenset(
+    (
+        *("add-dependency", "bitcast", "domain", "get-tuple-element", "opt-barrier", "parameter"),
+        *("tuple", "async-update", "async-done", "all-gather-done", "all-reduce-done"),
+        *("collective-permute-done", "copy-done", "recv-done", "send", EXTERNAL),
+    )
+)
+_HOLDS_ITS_OPERANDS = ("all-gather-start", "collective-permute-start", "copy-start")
+_MOST_WINDOW_STEPS = 1 << 16
+
+
+def bytes_written(op: Instruction, shape_of: ShapeOf) -> Work:
+    op = _unwrapped(op)
+    if op.opcode in CONTROL_FLOW:
+        return _each_callee(op, 1)
+    if op.opcode in _ALIASES:
+        return _NOTHING
+    return Work((_result_of_start(op) if op.opcode in _HOLDS_ITS_OPERANDS else op.shape).byte_size)
+
+
+def flops(op: Instruction, shape_of: ShapeOf) -> Work:
+    op = _unwrapped(op)
+    if rule := _FLOPS.get(op.opcode):
+        return rule(op, [shape_of(name) for name in op.operands] or [op.shape])
+    if op.facts.elementwise and op.opcode != "copy":
+        return Work(op.shape.size)
+    return _each_callee(op, 1) if op.opcode in CONTROL_FLOW or op.opcode == "fusion" else _NOTHING
+
+
+def _unwrapped(op: Instruction) -> Instruction:
+    """`dot-start` does the work of `dot`, and `dot-done` does none."""
+    if (parts := split_async(op.opcode)) is None:
+        return op
+    opcode = parts[0] if parts[1] == "start" else "async-done"
+    return op._replace(opcode=opcode, shape=_result_of_start(op))
+
+
+def _result_of_start(op: Instruction) -> Shape:
+    return op.shape.elements[1] if len(op.shape.elements) > 1 else op.shape
+
+
+def _each_callee(op: Instruction, times: int) -> Work:
+    return Work(0, tuple([(callee, max(times, 0)) for callee in op.callees]))
+
+
+def _extent(shape: Shape, axis: int) -> int:
+    return abs(shape.dims[axis]) if -shape.rank <= axis < shape.rank else 1
+
+
+def _first_size(shape: Shape) -> int:
+    return next(shape.leaves(), shape).size
+
+
+def _every_element(op: Instruction, operands: list[Shape]) -> Work:
+    return Work(sum(leaf.size for leaf in op.shape.leaves()))
+
+
+def _dot(op: Instruction, operands: list[Shape]) -> Work:
+    width = prod(_extent(operands[0], axis) for axis in op.ints("lhs_contracting_dims"))
+    return Work(2 * op.shape.size * width)
+
+
+def _ragged_dot(op: Instruction, operands: list[Shape]) -> Work:
+    """Where groups split the contraction, each element of the result sums only its own group."""
+    splits = set(op.ints("lhs_ragged_dims")) & set(op.ints("lhs_contracting_dims"))
+    return Work(_dot(op, operands).own // (max(_extent(op.shape, 0), 1) if splits else 1))
+
+
+def _convolution(op: Instruction, operands: list[Shape]) -> Work:
+    if "dim_labels" not in op.attributes:
+        return _NOTHING
+    lhs, labels = operands[0], op.convolution_dimensions
+    features = _extent(lhs, labels.input_feature) // max(op.integer("feature_group_count", 1), 1)
+    rows = _extent(op.shape, labels.output_batch) * _extent(op.shape, labels.output_feature)
+    axes = zip(op.window, labels.input_spatial, labels.output_spatial, strict=False)
+    taps = prod(_taps(w, _extent(lhs, i), _extent(op.shape, o)) for w, i, o in axes)
+    return Work(2 * features * rows * taps)
+
+
+@lru_cache(maxsize=1024)
+def _taps(window: WindowDimension, inputs: int, outputs: int) -> int:
+    """How often, along one dimension, the kernel meets an element and not padding or a hole."""
+    spacing = window.base_dilation
+    if min(window.size, window.stride, window.window_dilation, spacing) < 1:
+        return 0
+    # Position = output * stride + tap * dilation - low. Walk the shorter; count the other.
+    (few, few_step), (many, step) = sorted(
+        [(outputs, window.stride), (window.size, window.window_dilation)]
+    )
+    if few > _MOST_WINDOW_STEPS:
+        return few * many // spacing
+    shared = gcd(step, spacing)
+    period, last = spacing // shared, (inputs - 1) * spacing
+    inverse = pow(step // shared, -1, period)
+    total = 0
+    for offset in range(-window.low, few * few_step - window.low, few_step):
+        lowest, highest = max(-(offset // step), 0), min((last - offset) // step, many - 1)
+        if offset % shared == 0 and lowest <= highest:
+            phase = -offset // shared * inverse
+            total += (highest - phase) // period - (lowest - 1 - phase) // period
+    return total
+
+
+def _window_size(op: Instruction) -> int:
+    return prod(each.size for each in op.window)
+
+
+def _select_and_scatter(op: Instruction, operands: list[Shape]) -> Work:
+    sources = operands[1].size if len(operands) > 1 else 0
+    times = (sources * max(_window_size(op) - 1, 0), sources)
+    return Work(0, tuple(zip(op.callees, times, strict=False)))
+
+
+def _scan(op: Instruction, operands: list[Shape]) -> Work:
+    has_input = len(op.operands) > op.integer("num_carries")
+    scanned = operands[0] if has_input else next(op.shape.leaves(), op.shape)
+    return _each_callee(op, _extent(scanned, next(iter(op.dimensions), 0)))
+
+
+def _fft(op: Instruction, operands: list[Shape]) -> Work:
+    stages = prod(max(length.bit_length() - 1, 0) for length in op.ints("fft_length"))
+    return Work(8 * stages * operands[0].size)
+
+
+_FLOPS: dict[str, Callable[[Instruction, list[Shape]], Work]] = {
+    "all-reduce": _every_element,
+    "all-reduce-start": _every_element,
+    "cholesky": lambda op, x: Work(_extent(x[0], -1) * x[0].size // 3),
+    "convolution": _convolution,
+    "dot": _dot,
+    "fft": _fft,
+    "map": lambda op, x: _each_callee(op, op.shape.size),
+    "ragged-dot": _ragged_dot,
+    "reduce": lambda op, x: _each_callee(op, x[0].size - _first_size(op.shape)),
+    "reduce-window": lambda op, x: _each_callee(op, (_window_size(op) - 1) * _first_size(op.shape)),
+    "rng": _every_element,
+    "rng-bit-generator": _every_element,
+    "scaled-dot": _dot,
+    "scan": _scan,
+    "scatter": lambda op, x: _each_callee(op, x[-1].size),
+    "select-and-scatter": _select_and_scatter,
+    "sort": lambda op, x: Work(x[0].size * max(x[0].size - 1, 0).bit_length()),
+    "triangular-solve": lambda op, x: Work(2 * _extent(x[0], -1) * x[-1].size),
+}
