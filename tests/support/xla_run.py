@@ -88,6 +88,9 @@ def _execute(text, arguments, replicas, partitions, disabled_passes):
     options.device_assignment = _jax.DeviceAssignment.create(
         np.arange(count, dtype=np.int32).reshape(replicas, partitions)
     )
+    if partitions > 1:  # the backend insists on SPMD, but the module is past that
+        options.executable_build_options.use_spmd_partitioning = True
+        disabled_passes += ",spmd-partitioner"
     options.executable_build_options.debug_options.xla_disable_hlo_passes = disabled_passes
     proto = _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
     program = _jax.mlir.hlo_to_stablehlo(proto)

@@ -23,7 +23,7 @@ from hloviz_core.interpret.arrays import (
     working,
 )
 from hloviz_core.ir import Instruction, Shape
-from hloviz_core.ir.element_types import BITS, COMPLEX, FLOAT, INTEGER, integer_range
+from hloviz_core.ir.element_types import COMPLEX, FLOAT, INTEGER, integer_range
 
 _KINDS = {
     "pred": "b",
@@ -153,9 +153,8 @@ def _typed(name: str, shape: Shape, given: object) -> Array:
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if array.dtype == dtype or (array.size == 0 and array.dtype in DTYPES.values()):
         return np.empty(array.shape, dtype) if array.size == 0 else array
-    if array.dtype == np.dtype(f"V{dtype.itemsize}") and BITS[shape.element_type] <= 16:
-        if dtype.type.__module__ != "numpy":  # all that np.savez keeps of such a type is its bits
-            return array.view(dtype)
+    if array.dtype == np.dtype(f"V{dtype.itemsize}") and dtype.type.__module__ == "ml_dtypes":
+        return array.view(dtype)  # all that np.savez keeps of such a type is its bits
     if not hasattr(given, "dtype"):
         kinds = _PYTHON_KINDS[kinds]
     problem = f"{name} is {shape.without_layout}, but the array given is "

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from hloviz_core.analysis.shapes import infer_shape
+from hloviz_core.analysis.shapes.agreement import agree
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import dtype_of
 from hloviz_core.interpret.budget import CannotRun, own_work
@@ -108,6 +110,7 @@ class Planner:
         if instruction.opcode == "constant" and is_elided(instruction.literal):
             raise HloError("its value is printed as {...}; dump with --xla_dump_large_constants")
         _check_shapes(instruction, shapes)
+        self._check_types(instruction, shapes)
         site = Site(instruction, shapes, self._context, operation)
         parts: Sequence[Site | Plan]
         if (wrapped := wrapped_instruction(instruction)) is not None:
@@ -121,6 +124,16 @@ class Planner:
         site.memory = max([self.bytes_of(instruction.shape), *(part.memory for part in parts)])
         self._context.budget.check_memory(site.memory, instruction.name)
         return site
+
+    def _check_types(self, instruction: Instruction, shapes: tuple[Shape, ...]) -> None:
+        """numpy would broadcast or promote its way through much that XLA refuses."""
+        context, declared = self._context, instruction.shape
+        inferred = infer_shape(instruction, shapes, context.computations, *context.devices)
+        if inferred is not None and not agree(inferred, declared, any_precision=True):
+            raise HloError(
+                f"it is declared {declared.without_layout}, "
+                f"but its operands give {inferred.without_layout}"
+            )
 
     def _plan(self, computation: Computation) -> Plan:
         parameters = computation.parameters

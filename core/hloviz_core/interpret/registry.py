@@ -43,7 +43,7 @@ class Context(Protocol):
         """A computation on scalars, at each place of arrays that broadcast together."""
 
     def sole_operation(self, callee: str) -> str | None:
-        """`add` for `add(x, y)` of the two parameters in order; None for anything longer."""
+        """Of parameters x and y: `add` for `add(x, y)`, `second` for just y; None for more."""
 
     def spend(self, work: int) -> None: ...
 

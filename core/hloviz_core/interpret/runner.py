@@ -76,6 +76,8 @@ class Runner:
         root, names = plan.root, tuple(parameter.name for parameter in plan.parameters)
         if len(names) != 2 or any(p.shape != root.shape for p in plan.parameters):
             return None
+        if root.name == names[1]:
+            return "second"
         swapped = root.facts.commutative and root.operands == names[::-1]
         return root.opcode if swapped or root.operands == names else None
 

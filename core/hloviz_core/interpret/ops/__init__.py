@@ -1,6 +1,20 @@
 """The opcodes, one file to a family. Importing a file registers its own."""
 
-from hloviz_core.interpret.ops import asynchronous, bits, control, conversion, elementwise, movement
+from hloviz_core.interpret.ops import (  # noqa: F401
+    asynchronous,
+    bits,
+    collectives,
+    contraction,
+    control,
+    conversion,
+    elementwise,
+    indexing,
+    movement,
+    numerics,
+    reduction,
+    sorting,
+    windows,
+)
 from hloviz_core.interpret.registry import OPERATIONS
 
-__all__ = ["OPERATIONS", "asynchronous", "bits", "control", "conversion", "elementwise", "movement"]
+__all__ = ["OPERATIONS"]

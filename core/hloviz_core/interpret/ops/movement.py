@@ -18,6 +18,19 @@ def constant(site: Site) -> Value:
     return site.constant
 
 
+_ANNOTATIONS = (
+    "LayoutConstraint",
+    "MoveToDevice",
+    "MoveToHost",
+    "Sharding",
+    "annotate_device_placement",
+    "xla.sdy.FuncResultSharding",
+    "xla.sdy.PropagationBarrier",
+)
+"""Custom-calls that say where a value should live, and leave it as it is."""
+
+
+@kernel(*(f"custom-call:{target}" for target in _ANNOTATIONS))
 @kernel("copy", "opt-barrier", "domain", "add-dependency")
 def identity(site: Site, operand: Value, *tokens: Value) -> Value:
     return operand

@@ -1,0 +1,107 @@
+"""Gather and scatter, which are each other's mirror: both address windows of an operand."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from hloviz_core.interpret.arrays import Array, Value, working
+from hloviz_core.interpret.ops.control import packed
+from hloviz_core.interpret.ops.movement import spread
+from hloviz_core.interpret.ops.reduction import fold_at
+from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.ir.dimensions import Ints
+
+
+class _Addressing(NamedTuple):
+    indexed: Ints  # the operand's axis for each entry of an index vector
+    operand_batching: Ints
+    indices_batching: Ints
+    vector_axis: int
+
+    def starts(self, indices: Array, rank: int) -> list[Array]:
+        """For each axis of the operand, where each window starts along it."""
+        indices = working(indices)
+        if indices.dtype == np.uint64:
+            indices = np.minimum(indices, np.iinfo(np.int64).max)
+        if self.vector_axis == indices.ndim:
+            indices = indices[..., None]
+        vectors = np.moveaxis(indices, self.vector_axis, -1).astype(np.int64)
+        batch = vectors.shape[:-1]
+        starts = [np.broadcast_to(np.int64(0), batch)] * rank
+        for entry, axis in enumerate(self.indexed):
+            starts[axis] = vectors[..., entry]
+        for axis, source in zip(self.operand_batching, self.indices_batching, strict=True):
+            source -= source > self.vector_axis
+            starts[axis] = spread(np.arange(batch[source]), [source], batch)
+        return starts
+
+
+def _places(starts: Sequence[Array], sizes: Sequence[int], dims: Sequence[int]) -> Array:
+    """The row-major place of each element: a row for each window, or one where all agree."""
+    corners, within = np.zeros((), np.int64), np.zeros((), np.int64)
+    for start, size, whole in zip(starts, sizes, dims, strict=True):
+        corners = corners * whole + start
+        within = within[..., None] * whole + np.arange(size)
+    return np.asarray(np.add.outer(np.ravel(corners), within.ravel()))
+
+
+@kernel("gather")
+def gather(site: Site, x: Array, indices: Array) -> Array:
+    """A window that sticks out is moved back inside."""
+    numbers = site.instruction.gather_dimensions
+    if not prod(site.dims):
+        return np.empty(site.dims, x.dtype)
+    if not x.ndim:
+        return np.broadcast_to(x, site.dims)
+    site.reserve(prod(site.dims))
+    addressing = _Addressing(
+        numbers.start_index_map,
+        numbers.operand_batching_dims,
+        numbers.start_indices_batching_dims,
+        numbers.index_vector_dim,
+    )
+    sizes = [max(size, 1) for size in numbers.slice_sizes]
+    starts = [
+        np.clip(start, 0, whole - size)
+        for start, size, whole in zip(
+            addressing.starts(indices, x.ndim), sizes, x.shape, strict=True
+        )
+    ]
+    order = _windows_last(len(site.dims), numbers.offset_dims)
+    taken = x.take(_places(starts, sizes, x.shape))
+    return taken.reshape([site.dims[axis] for axis in order]).transpose(np.argsort(order))
+
+
+@kernel("scatter")
+def scatter(site: Site, *operands: Array) -> Value:
+    """A window that sticks out is skipped whole."""
+    count = len(operands) // 2
+    arrays, indices, updates = operands[:count], operands[count], operands[count + 1 :]
+    numbers, dims = site.instruction.scatter_dimensions, arrays[0].shape
+    if not (updates[0].size and arrays[0].size):
+        return packed(site, list(arrays))
+    site.reserve(updates[0].size)
+    addressing = _Addressing(
+        numbers.scatter_dims_to_operand_dims,
+        numbers.input_batching_dims,
+        numbers.scatter_indices_batching_dims,
+        numbers.index_vector_dim,
+    )
+    extents = (updates[0].shape[axis] for axis in numbers.update_window_dims)
+    dropped = numbers.inserted_window_dims + numbers.input_batching_dims
+    sizes = [1 if axis in dropped else next(extents) for axis in range(len(dims))]
+    starts = [start.ravel() for start in addressing.starts(indices, len(dims))]
+    inside = np.ones(updates[0].size // prod(sizes), bool)
+    for start, size, whole in zip(starts, sizes, dims, strict=True):
+        inside &= (start >= 0) & (start <= whole - size)
+    places = np.broadcast_to(_places(starts, sizes, dims), (len(inside), prod(sizes)))[inside]
+    order = _windows_last(updates[0].ndim, numbers.update_window_dims)
+    rows = [each.transpose(order).reshape(len(inside), -1)[inside].ravel() for each in updates]
+    combiner = site.instruction.callee("to_apply")
+    return packed(site, fold_at(site, combiner, arrays, places.ravel(), rows))
+
+
+def _windows_last(rank: int, window_axes: Ints) -> list[int]:
+    return [*(axis for axis in range(rank) if axis not in window_axes), *window_axes]

@@ -1,0 +1,79 @@
+"""Opcodes that slide a window over an array."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hloviz_core.interpret.arrays import Array, Value, cast, working
+from hloviz_core.interpret.ops.control import packed
+from hloviz_core.interpret.ops.movement import padded
+from hloviz_core.interpret.ops.reduction import UFUNCS, fold_at, fold_natively, halves
+from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.ir.dimensions import Pad, WindowDimension
+
+
+def windows_of(site: Site, x: Array, filler: object, window: Sequence[WindowDimension]) -> Array:
+    """A view indexed by x's leading dimensions, the window's place, and the offset within it."""
+    leading = x.ndim - len(window)
+    padding = [*[Pad()] * leading, *(Pad(d.low, d.high, d.base_dilation - 1) for d in window)]
+    x = padded(site, x, np.asarray(filler, x.dtype), padding)
+    spans = [(d.size - 1) * d.window_dilation + 1 for d in window]
+    room = [size - span for size, span in zip(x.shape[leading:], spans, strict=True)]
+    if any(spare < 0 for spare in room):
+        places = [max(0, spare // d.stride + 1) for spare, d in zip(room, window, strict=True)]
+        return np.empty([*x.shape[:leading], *places, *(d.size for d in window)], x.dtype)
+    view = sliding_window_view(x, spans, range(leading, x.ndim))
+    steps = [*(d.stride for d in window), *(d.window_dilation for d in window)]
+    return view[(..., *(slice(None, None, step) for step in steps))]
+
+
+@kernel("reduce-window")
+def reduce_window(site: Site, *operands: Array) -> Value:
+    """Padding and the holes of base dilation take no part, as in XLA's CPU backend."""
+    inputs, initial = halves([working(operand) for operand in operands])
+    window, reducer = site.instruction.window, site.instruction.callee("to_apply")
+    rank = len(window)
+    if (opcode := site.context.sole_operation(reducer)) in UFUNCS:
+        view = windows_of(site, inputs[0], _neutral(opcode, inputs[0]), window)
+        return packed(site, [fold_natively(opcode, view, tuple(range(-rank, 0)), initial[0])])
+    views = [windows_of(site, each, 0, window) for each in inputs]
+    present = windows_of(site, np.ones(inputs[0].shape, bool), False, window)
+    totals: list[Array] = [np.broadcast_to(each, present.shape[:rank]) for each in initial]
+    for offset in np.ndindex(present.shape[rank:]):
+        at = (..., *offset)
+        folded = site.context.apply(reducer, *totals, *(view[at] for view in views))
+        totals = [
+            np.where(present[at], working(new), old)
+            for new, old in zip(folded, totals, strict=True)
+        ]
+    return packed(site, totals)
+
+
+def _neutral(opcode: str, x: Array) -> Array:
+    zero = np.zeros((), x.dtype)
+    if opcode == "multiply":
+        return np.ones((), x.dtype)
+    if x.dtype.kind in "fc":
+        return np.asarray({"maximum": -np.inf, "minimum": np.inf}.get(opcode, -zero))
+    if x.dtype.kind == "i" and opcode in ("maximum", "minimum"):
+        return np.asarray(np.iinfo(x.dtype).min if opcode == "maximum" else np.iinfo(x.dtype).max)
+    return np.asarray(~zero if opcode in ("and", "minimum") else zero)
+
+
+@kernel("select-and-scatter")
+def select_and_scatter(site: Site, x: Array, source: Array, initial: Array) -> Array:
+    """Each window keeps its choice while `select(choice, next)` holds, and never picks padding."""
+    instruction, flat = site.instruction, x.reshape(-1)
+    if not x.size:
+        return x
+    site.reserve(x.size)
+    places = windows_of(site, np.arange(x.size).reshape(x.shape), -1, instruction.window)
+    chosen = np.full(source.shape, -1)
+    for offset in np.ndindex(places.shape[x.ndim :]):
+        rival = places[(..., *offset)]
+        pair = np.asarray(flat[chosen]), np.asarray(flat[rival])
+        (stays,) = site.context.apply(instruction.callee("select"), *pair)
+        chosen = np.where((rival >= 0) & ((chosen < 0) | ~stays), rival, chosen)
+    start, found = np.broadcast_to(cast(initial, site.dtype), x.shape), chosen >= 0
+    return fold_at(site, instruction.callee("scatter"), [start], chosen[found], [source[found]])[0]
