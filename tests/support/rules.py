@@ -1,7 +1,7 @@
 """Assertions on rules and passes. Each verifies the module after every step, and steps back."""
 
+from hloviz_core.analysis.canonical import canonical_lines
 from hloviz_core.analysis.verify import verify
-
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.passes.pipeline import Pipeline, parse_pipeline
@@ -50,27 +50,7 @@ def run(what, text):
 
 
 def canonical(module):
-    """The entry's instructions as lines, free of their names, order and metadata."""
-    entry, numbers, lines = module.entry, {}, []
-    used = {name for each in entry for name in each.predecessors}
-    ends = [each for each in entry if each.name not in used and each is not entry.root]
-    ends.sort(key=lambda each: (each.opcode, str(each.shape), each.literal))
-    stack = [entry.root, *ends][::-1]
-    while stack:
-        each = stack[-1]
-        if waiting := [entry[name] for name in each.predecessors if name not in numbers]:
-            stack += reversed(waiting)
-        elif stack.pop().name not in numbers:
-            numbers[each.name] = f"v{len(numbers)}"
-            renamed = each.rewired(numbers)
-            lines.append(
-                f"{'ROOT ' * (each is entry.root)}{numbers[each.name]} = {each.shape} {each.opcode}"
-                f"({each.literal.replace(' ', '') or ', '.join(renamed.operands)})"
-                + "".join(f", {key}={value}" for key, value in sorted(each.attributes.essence()))
-                + "".join(f", calls {name}" for name in each.callees)
-                + "".join(f", after {name}" for name in renamed.control_predecessors)
-            )
-    return lines
+    return canonical_lines(module.entry)
 
 
 def assert_rewrites(what, before, after):

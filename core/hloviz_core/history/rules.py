@@ -1,17 +1,43 @@
-"""The steps of our own passes, as a source for a timeline."""
+"""The steps of our own passes, as a source for a timeline, and branches off one."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from hloviz_core.errors import HloError
 from hloviz_core.history.step import PassRun
+from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.ir import Module
 from hloviz_core.passes.pipeline import Pipeline
-from hloviz_core.rewrite.driver import run_pass
+from hloviz_core.rewrite.driver import Match, run_once, run_pass
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.rewrite.rule import Pass
+from hloviz_core.rewrite.runaway import endless
+from hloviz_core.rewrite.why import Answer
 
-Steps = Iterator[tuple[PassRun, Rewrite]]
+_IDLE_ROUNDS = 8
+"""How many rounds in a row a `fix` may keep changing the module without making it smaller."""
+
+Path = tuple[str, ...]
+
+
+class _Stage(NamedTuple):
+    stage: Pass | Pipeline
+    path: Path = ()
+
+
+@dataclass(frozen=True)
+class _EndOfRound:
+    loop: _Stage
+    number: int
+    steps_before: int
+    sizes: tuple[int, ...]  # of the module before each round, since it was at its smallest
+
+
+Agenda = tuple[_Stage | _EndOfRound, ...]
+"""All that is left to do. It is a plain value, so that a branch can take it up."""
 
 
 class RuleSource:
@@ -20,22 +46,109 @@ class RuleSource:
         self.pipeline = pipeline
         self.passes: list[PassRun] = []
         self.warnings = module.warnings
+        self._start = self.initial  # the module after the steps in `_made`, until it is run
+        self._made: list[tuple[PassRun, Rewrite]] = []
+        self._agenda: Agenda = (_Stage(pipeline),)
+        self._plans: dict[int, tuple[Pipeline, Agenda]] = {}  # as each run began, by its index
+        self._skipped: dict[Match, int] = {}  # with the position where each was skipped
+        self._resumed: PassRun | None = None
 
-    def rewrites(self) -> Steps:
-        yield from self._run(self.initial.copy(), self.pipeline, ())
+    def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
+        yield from self._made
+        module, agenda = self._start.copy(), self._agenda
+        while agenda:
+            task, rest = agenda[0], agenda[1:]
+            if isinstance(task, _EndOfRound):
+                rest = self._next_round(task, module) + rest
+            elif isinstance(task.stage, Pipeline):
+                rest = self._round(task, 1, (module.instruction_count,)) + rest
+            else:
+                run = self._resumed or self._begin(task.stage.name, task.path, agenda)
+                self._resumed = None
+                for rewrite in run_pass(module, task.stage, self._skipped):
+                    self._made.append((run, rewrite))
+                    yield run, rewrite
+            agenda = rest
 
-    def _run(self, module: Module, stage: Pass | Pipeline, path: tuple[str, ...]) -> Steps:
-        if isinstance(stage, Pass):
-            run = PassRun(len(self.passes), stage.name, path)
-            self.passes.append(run)
-            for rewrite in run_pass(module, stage):
-                yield run, rewrite
-            return
-        again, rounds = True, 0
-        while again:
-            again, rounds = False, rounds + 1
-            inner = (*path, f"fix #{rounds}") if stage.repeats else path
-            for each in stage.stages:
-                for step in self._run(module, each, inner):
-                    again = stage.repeats
-                    yield step
+    def _begin(self, name: str, path: Path, agenda: Agenda) -> PassRun:
+        run = PassRun(len(self.passes), name, path)
+        self._plans[run.index] = self.pipeline, agenda
+        self.passes.append(run)
+        return run
+
+    def _round(self, loop: _Stage, number: int, sizes: tuple[int, ...]) -> Agenda:
+        pipeline, path = loop
+        assert isinstance(pipeline, Pipeline)
+        if not pipeline.repeats:
+            return tuple(_Stage(stage, path) for stage in pipeline.stages)
+        inner = (*path, f"fix, round {number}")
+        end = _EndOfRound(loop, number, len(self._made), sizes)
+        return (*(_Stage(stage, inner) for stage in pipeline.stages), end)
+
+    def _next_round(self, end: _EndOfRound, module: Module) -> Agenda:
+        fired = [rewrite.rule for _, rewrite in self._made[end.steps_before :]]
+        if not fired:
+            return ()
+        size = module.instruction_count
+        sizes = (size,) if size < end.sizes[0] else (*end.sizes, size)
+        if len(sizes) > _IDLE_ROUNDS:
+            raise endless(fired, size - sizes[-3], f"in every round of {end.loop.stage}")
+        return self._round(end.loop, end.number + 1, sizes)
+
+
+def branch(
+    timeline: Timeline,
+    pipeline: Pipeline | None = None,
+    skip: bool = False,
+    apply: tuple[Answer, str, str] | None = None,
+) -> History:
+    """The same steps up to the timeline's position, and others from there.
+
+    With `pipeline`, that one runs next. With `skip`, the next step's rule never fires at that
+    instruction. With `apply` (an answer of `why`, a computation, an instruction), that rule fires
+    there first. Unless it is given another, the pipeline goes on from the pass that it was in.
+    """
+    old, position = timeline.history.source, timeline.position
+    last = timeline.last_step
+    new = RuleSource(old.initial, Pipeline())
+    new._start = timeline.module.copy()
+    new._made = [(step.run, step.rewrite) for step in timeline.history.steps[:position]]
+    new.passes = list(old.passes[: last.run.index + 1 if last else 0])
+    if isinstance(old, RuleSource):
+        new._skipped = {match: at for match, at in old._skipped.items() if at <= position}
+        new._plans = {
+            index: plan for index, plan in [*old._plans.items()] if index < len(new.passes)
+        }
+        new.pipeline, new._agenda = old._plans.get(last.run.index if last else 0, _AT_END)
+    if skip:
+        _skip_next(timeline, new)
+    if pipeline is not None:
+        new.pipeline, new._agenda, new._resumed = pipeline, (_Stage(pipeline),), None
+    if apply:
+        answer, computation, name = apply
+        rewrite = run_once(new._start, answer.pass_, answer.rule, computation, name)
+        new._made.append((new._begin(answer.pass_.name, ("by hand",), new._agenda), rewrite))
+        new._resumed = None
+    return History(new)
+
+
+_AT_END: tuple[Pipeline, Agenda] = Pipeline(), ()
+
+
+def _skip_next(timeline: Timeline, new: RuleSource) -> None:
+    old, last = timeline.history.source, timeline.last_step
+    step = timeline.history.step(timeline.position + 1)
+    if step is None:
+        raise HloError("there is no next step to skip")
+    if not isinstance(old, RuleSource) or step.run.index not in old._plans:
+        raise HloError("only a step of our own passes can be skipped; XLA has taken this one")
+    rewrite = step.rewrite
+    new._skipped[rewrite.rule, rewrite.computation, rewrite.subject] = timeline.position
+    new.pipeline, new._agenda = old._plans[step.run.index]
+    new.passes = list(old.passes[: step.run.index])
+    new._plans |= {
+        run.index: old._plans[run.index] for run in new.passes if run.index in old._plans
+    }
+    if last and last.run == step.run:
+        new.passes.append(step.run)
+        new._resumed = step.run

@@ -66,7 +66,7 @@ def _stages(
                 raise _malformed(text, "( after fix", bracket)
             stages.append(Pipeline(_stages(words, text, user_rules, depth + 1), repeats=True))
         else:
-            stages.append(_named(word, user_rules))
+            stages.append(pass_named(word, user_rules))
         if (word := next(words)) == (")" if depth else ""):
             return tuple(stages)
         if word != ",":
@@ -80,7 +80,7 @@ def _malformed(text: str, expected: str, found: str) -> HloError:
     )
 
 
-def _named(name: str, user_rules: Pass | None) -> Pass:
+def pass_named(name: str, user_rules: Pass | None) -> Pass:
     if name in PASSES:
         return PASSES[name]
     if name != USER_PASS:

@@ -63,6 +63,9 @@ class _Change:
             stem, _, suffix = each.name.rpartition(".")
             names[each.name] = self.editor.fresh_name(stem if suffix.isdecimal() else each.name)
         result = names[callee.header.root]
+        if self.old.flag("is_composite"):  # its frontend attributes name the call, not the result
+            plain = self.old.attributes.updated({"frontend_attributes": None})
+            self.old = self.old._replace(attributes=plain)
         self._substitute(
             [each.rewired(names)._replace(name=names[each.name]) for each in body], result
         )

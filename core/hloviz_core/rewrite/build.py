@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from hloviz_core.ir import NO_ATTRIBUTES, Attributes, Shape
 from hloviz_core.ir.attributes import CONTROL_KEY
+from hloviz_core.rewrite.lines import Line, calling_line
 from hloviz_core.rewrite.node import Node, site_of
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class New:
     operands: tuple[Value, ...] = ()
     attributes: Attributes = NO_ATTRIBUTES
     literal: str = ""
+    line: Line = field(default_factory=calling_line, repr=False)
 
 
 Value = Node | New

@@ -1,20 +1,51 @@
 """Asks a rule about a node, and holds its answer to the driver's guards. Changes nothing."""
 
-from hloviz_core.rewrite.faults import excuse_or_raise, require_sound
-from hloviz_core.rewrite.guards import objection
-from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Rule
+from hloviz_core.rewrite import faults
+from hloviz_core.rewrite.faults import Fault
+from hloviz_core.rewrite.guards import objection, why_closed
+from hloviz_core.rewrite.lines import failing_line
+from hloviz_core.rewrite.node import Node, site_of
+from hloviz_core.rewrite.rule import Decline, Inline, Outcome, Pass, Remove, Replace, Rule
+
+
+def ask(pass_: Pass, rule: Rule, node: Node) -> Outcome:
+    """What the driver would do at any one node."""
+    context, home, _ = site_of(node)
+    closed = why_closed(context, pass_, home)
+    return Decline(closed) if closed else decide(pass_, rule, node)
 
 
 def decide(pass_: Pass, rule: Rule, node: Node) -> Outcome:
-    """Raises `HloError`, with the line in the rule, where the rule is at fault."""
+    """In a computation that the pass enters. A fault of the rule raises `HloError`."""
     try:
         outcome = rule.function(node)
     except (Exception, SystemExit) as error:
-        return excuse_or_raise(rule, node, error)
+        what = f"raised {type(error).__name__}: {error}".removesuffix(": ")
+        return faults.excuse_or_raise(rule, node, Fault(what, failing_line(error, rule.line[0])))
     if isinstance(outcome, Decline):
         return outcome
-    if excuse := require_sound(rule, node, outcome, thoroughly=not pass_.trusted):
-        return excuse
-    reason = objection(pass_, node, outcome)
+    try:
+        _require_sound(pass_, node, outcome)
+    except Fault as fault:
+        return faults.excuse_or_raise(rule, node, fault)
+    reason = _flaw(node, outcome) or objection(pass_, node, outcome)
     return outcome if reason is None else Decline(reason)
+
+
+def _require_sound(pass_: Pass, node: Node, outcome: object) -> None:
+    if not isinstance(outcome, Replace | Remove | Inline):
+        raise Fault(f"returned {outcome!r:.60}. Every path must return Replace or Decline")
+    if isinstance(outcome, Replace):
+        if not isinstance(outcome.because, str):
+            raise Fault("must give Replace one value, then its reason as text", outcome.line)
+        if not pass_.trusted:
+            faults.require_valid(node, outcome)
+        faults.require_same_shape(node, outcome)
+
+
+def _flaw(node: Node, outcome: Outcome) -> str | None:
+    """An invalid instruction has no meaning to keep, and rewriting it would hide the error."""
+    context, home, instruction = site_of(node)
+    return (
+        None if isinstance(outcome, Remove) else faults.flaw_in(context.module, home, instruction)
+    )

@@ -2,14 +2,15 @@
 
 from collections.abc import Container, Iterator
 
+from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Module
 from hloviz_core.rewrite.apply import apply
 from hloviz_core.rewrite.context import Context
-from hloviz_core.rewrite.decide import decide
+from hloviz_core.rewrite.decide import ask, decide
 from hloviz_core.rewrite.guards import why_closed
-from hloviz_core.rewrite.node import Node
+from hloviz_core.rewrite.node import Node, node_at
 from hloviz_core.rewrite.rewrite import Rewrite
-from hloviz_core.rewrite.rule import Decline, Pass
+from hloviz_core.rewrite.rule import Decline, Pass, Rule
 from hloviz_core.rewrite.runaway import Runaway
 
 Match = tuple[str, str, str]
@@ -24,6 +25,15 @@ def run_pass(module: Module, pass_: Pass, skipped: Container[Match] = ()) -> Ite
             continue
         if not why_closed(context, pass_, computation):
             yield from _settle(context, pass_, computation, skipped)
+
+
+def run_once(module: Module, pass_: Pass, rule: Rule, computation: str, name: str) -> Rewrite:
+    """Fires one rule at one instruction, or raises with the reason why it does not."""
+    node = node_at(Context(module), computation, name)
+    outcome = ask(pass_, rule, node)
+    if isinstance(outcome, Decline):
+        raise HloError(f"{rule.name} does not fire at {name}: {outcome.because}")
+    return apply(rule, node, outcome)
 
 
 def _has_candidates(pass_: Pass, computation: Computation) -> bool:

@@ -1,15 +1,137 @@
 """Tells a rule's faults from the module's, and reports them at the line in the rule."""
 
-from hloviz_core.errors import HloError
-from hloviz_core.rewrite.node import Node
+from collections.abc import Iterator
+from itertools import islice
+
+from hloviz_core.analysis.verify import verify_instruction
+from hloviz_core.errors import HloError, did_you_mean
+from hloviz_core.ir import Computation, Instruction, Module, Shape
+from hloviz_core.ir.opcodes import OPCODES
+from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.ir.typed import PARSERS
+from hloviz_core.rewrite.build import New, Value, unfold
+from hloviz_core.rewrite.lines import Line, location_of
+from hloviz_core.rewrite.node import Node, site_of
 from hloviz_core.rewrite.rule import Decline, Replace, Rule
 
+_NEARBY = 200
+"""How many instructions above a node a rule is assumed to look at."""
 
-def excuse_or_raise(rule: Rule, node: Node, error: BaseException) -> Decline:
-    raise error
+
+class Fault(Exception):
+    """What a rule did wrong, to follow its name."""
+
+    def __init__(self, what: str, line: Line | None = None) -> None:
+        self.what = what
+        self.line = line
 
 
-def require_sound(rule: Rule, node: Node, outcome: object, thoroughly: bool) -> Decline | None:
-    if isinstance(outcome, Replace) and not outcome.value.shape.compatible(node.shape):
-        raise HloError(f"{rule.name} replaces {node.shape} with {outcome.value.shape}")
+def excuse_or_raise(rule: Rule, node: Node, fault: Fault) -> Decline:
+    """Rules may assume valid HLO, so one that trips over anything else has only declined."""
+    context, home, _ = site_of(node)
+    for instruction in islice(_ancestry(node), _NEARBY):
+        if flaw := flaw_in(context.module, home, instruction) or _gap_in(
+            context.module, instruction
+        ):
+            return Decline(flaw)
+    cause = f"at {node.name} in {home.name}, rule {rule.name} {fault.what}"
+    raise HloError(cause, location_of(fault.line or rule.line))
+
+
+def flaw_in(module: Module, home: Computation, instruction: Instruction) -> str | None:
+    problems = verify_instruction(module, home, instruction)
+    return f"{instruction.name} is not valid HLO: {problems[0].message}" if problems else None
+
+
+def _gap_in(module: Module, instruction: Instruction) -> str | None:
+    if UNKNOWN in instruction.shape.leaves():
+        return f"the shape of {instruction.name} is not known"
+    for name in instruction.callees:
+        if (callee := module.computations.get(name)) is None:
+            return f"the text does not have {name}"
+        if flaw := next(filter(None, (flaw_in(module, callee, each) for each in callee)), None):
+            return flaw
     return None
+
+
+def _ancestry(node: Node) -> Iterator[Instruction]:
+    """The node and what it depends on, nearest first."""
+    _, home, _ = site_of(node)
+    names = [node.name]
+    seen = {node.name}
+    for name in names:
+        yield home[name]
+        fresh = [each for each in dict.fromkeys(home[name].operands) if each not in seen]
+        names += fresh
+        seen.update(fresh)
+
+
+def require_same_shape(node: Node, outcome: Replace) -> None:
+    found, wanted = outcome.value.shape, node.shape
+    if not found.compatible(wanted):
+        what = f"gives {found.without_layout} in place of {wanted.without_layout}"
+        raise Fault(what, outcome.line)
+
+
+def require_valid(node: Node, outcome: Replace) -> None:
+    """All that can be checked without running it. Our own rules leave this to their tests."""
+    _require_values(outcome)
+    made, used = unfold(outcome.value)
+    context, home, _ = site_of(node)
+    for each in used:
+        if site_of(each)[1] is not home:
+            raise Fault(f"uses {each.name}, which is in another computation", outcome.line)
+    if later := _depending_on(node, used):
+        raise Fault(f"uses {later}, which depends on {node.name}: that is a cycle", outcome.line)
+    for new in made:
+        if flaw := _flaw_in_new(context.module, new):
+            raise Fault(f"makes an invalid {new.opcode}: {flaw}", new.line)
+
+
+def _require_values(outcome: Replace) -> None:
+    waiting: list[tuple[object, Line]] = [(outcome.value, outcome.line)]
+    seen: set[Value] = set()
+    while waiting:
+        value, line = waiting.pop()
+        if not isinstance(value, Node | New):
+            what = f"has {value!r:.60} where a node or a new instruction belongs"
+            raise Fault(f"{what}. For a number, use constant(shape, number)", line)
+        if isinstance(value, New) and value not in seen:
+            if not (isinstance(value.opcode, str) and isinstance(value.shape, Shape)):
+                raise Fault("must give op an opcode, then a Shape, then operands", value.line)
+            seen.add(value)
+            waiting += [(operand, value.line) for operand in value.operands]
+
+
+def _depending_on(node: Node, others: list[Node]) -> str | None:
+    unsure = {each.name for each in others}
+    for instruction in islice(_ancestry(node), _NEARBY):
+        unsure.discard(instruction.name)
+        if not unsure:
+            return None
+    import networkx as nx
+
+    graph = site_of(node)[1].graph
+    return next((name for name in sorted(unsure) if nx.has_path(graph, node.name, name)), None)
+
+
+def _flaw_in_new(module: Module, new: New) -> str | None:
+    if new.opcode == "parameter" or (new.opcode == "constant" and not new.literal):
+        return "op cannot make one"
+    if new.opcode not in OPCODES:
+        return f"HLO has no such opcode.{did_you_mean(new.opcode, OPCODES)}"
+    if missing := [name for name in new.attributes.callees if name not in module.computations]:
+        return f"the module has no computation {missing[0]}"
+    for key in PARSERS.keys() & new.attributes.keys():
+        try:
+            PARSERS[key](new.attributes[key])
+        except HloError as error:
+            return f"{key}={new.attributes[key]}: {error.cause}"
+    operands = [
+        Instruction(f"operand.{number}", "parameter", each.shape, literal=str(number))
+        for number, each in enumerate(new.operands)
+    ]
+    names = tuple(each.name for each in operands)
+    made = Instruction("new", new.opcode, new.shape, names, new.attributes, new.literal)
+    problems = verify_instruction(module, Computation.of("new", [*operands, made]), made)
+    return problems[0].message if problems else None

@@ -17,12 +17,12 @@ def why_closed(context: Context, pass_: Pass, computation: Computation) -> str |
             if "calls" in caller.attributes:
                 body = f"{computation.name} is the body of {caller.opcode} {caller.name}"
                 return f"{body}, which {pass_.name} leaves alone"
-    if has_cycle(computation):
+    if context.memo(_has_cycle, computation):
         return f"{computation.name} has a cycle"
     return None
 
 
-def has_cycle(computation: Computation) -> bool:
+def _has_cycle(context: Context, computation: Computation) -> bool:
     seen: set[str] = set()
     for each in computation:
         if not seen.issuperset(each.predecessors):
@@ -62,7 +62,7 @@ def objection(pass_: Pass, node: Node, outcome: Replace | Remove | Inline) -> st
     if isinstance(outcome, Remove):
         return _against_removing(node)
     if isinstance(outcome, Inline):
-        return why_ordered(*site_of(node))
+        return _against_inlining(node)
     return (
         _against_shapes(pass_, node)
         or _against_replacing(node, outcome.value)
@@ -78,6 +78,15 @@ def _against_removing(node: Node) -> str | None:
     if node.user_count:
         return f"{node.name} is used by {node.users[0].name}"
     return why_pinned(context, home, instruction)
+
+
+def _against_inlining(call: Node) -> str | None:
+    root = call.called("to_apply")
+    if root and root.opcode == "parameter":
+        passed_on = call.operand(site_of(root)[2].parameter_number)
+        if reason := _against_annotations(call, passed_on):
+            return reason
+    return why_ordered(*site_of(call))
 
 
 def _against_shapes(pass_: Pass, node: Node) -> str | None:

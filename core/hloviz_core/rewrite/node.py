@@ -95,3 +95,8 @@ class Node(TypedAttributes):
 def site_of(node: Node) -> tuple[Context, Computation, Instruction]:
     """What lies behind a node, for the driver and for passes that look at the whole module."""
     return node._context, node._computation, node._instruction
+
+
+def node_at(context: Context, computation: str, name: str) -> Node:
+    home = context.module.computations[computation]
+    return Node(home[name], home, context)

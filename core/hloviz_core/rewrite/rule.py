@@ -1,11 +1,12 @@
 """A rule is a named function that looks at a node and proposes, or says why not."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from inspect import cleandoc
 
 from hloviz_core.rewrite.build import Value
+from hloviz_core.rewrite.lines import Line, calling_line
 from hloviz_core.rewrite.node import Node
 
 
@@ -15,6 +16,7 @@ class Replace:
 
     value: Value
     because: str
+    line: Line = field(default_factory=calling_line, init=False, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Rule:
     opcodes: frozenset[str] | None  # None for every opcode
     exact: bool  # False where it holds on real numbers, but not in floating point
     function: Callable[[Node], Outcome]
+    line: Line = field(default_factory=calling_line, repr=False)  # where it is defined
 
     def __call__(self, node: Node) -> Outcome:
         return self.function(node)
@@ -58,6 +61,8 @@ def rule(
     on: str | Iterable[str] | None = None, *, exact: bool = True
 ) -> Callable[[Callable[[Node], Outcome]], Rule]:
     """Makes a function a rule for one opcode, for several, or for all."""
+    if callable(on):
+        raise TypeError('write @rule(on="add") for one opcode, or @rule() for all')
     opcodes = None if on is None else frozenset([on] if isinstance(on, str) else on)
 
     def decorate(function: Callable[[Node], Outcome]) -> Rule:

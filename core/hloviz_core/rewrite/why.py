@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
 from hloviz_core.rewrite.context import Context
-from hloviz_core.rewrite.decide import decide
-from hloviz_core.rewrite.guards import why_closed
-from hloviz_core.rewrite.node import Node
+from hloviz_core.rewrite.decide import ask
+from hloviz_core.rewrite.node import Node, node_at
 from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Rule
 
 
@@ -32,16 +31,12 @@ class Answer:
 
 def why(module: Module, computation: str, name: str, passes: Iterable[Pass]) -> list[Answer]:
     """One answer for each rule on the instruction's opcode, in the order they are tried."""
-    context = Context(module)
-    home = module.computations[computation]
-    node = Node(home[name], home, context)
+    node = node_at(Context(module), computation, name)
     answers = []
     for pass_ in passes:
-        rules = pass_.rules_on(node.opcode)
-        closed = why_closed(context, pass_, home) if rules else None
         first = None
-        for rule in rules:
-            outcome = Decline(closed) if closed else _outcome(pass_, rule, node)
+        for rule in pass_.rules_on(node.opcode):
+            outcome = _outcome(pass_, rule, node)
             fires = not isinstance(outcome, Decline)
             answers.append(Answer(pass_, rule, fires, outcome.because, first if fires else None))
             if fires and first is None:
@@ -51,6 +46,6 @@ def why(module: Module, computation: str, name: str, passes: Iterable[Pass]) -> 
 
 def _outcome(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     try:
-        return decide(pass_, rule, node)
+        return ask(pass_, rule, node)
     except HloError as fault:
         return Decline(str(fault))

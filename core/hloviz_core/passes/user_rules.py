@@ -1,0 +1,73 @@
+"""Rules from the user's own Python files."""
+
+import linecache
+import sys
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from types import ModuleType
+
+from hloviz_core.errors import HloError, Location, did_you_mean
+from hloviz_core.ir.opcodes import OPCODES, split_async
+from hloviz_core.passes.pipeline import USER_PASS
+from hloviz_core.rewrite.lines import failing_line, location_of
+from hloviz_core.rewrite.rule import Pass, Rule
+
+
+def load_rules(paths: Iterable[Path]) -> Pass:
+    """Runs each file afresh, so that a second call sees what was edited."""
+    return user_pass(rule for path in dict.fromkeys(paths) for rule in _rules_in(Path(path)))
+
+
+def user_pass(rules: Iterable[Rule]) -> Pass:
+    named: dict[str, Rule] = {}
+    for rule in rules:
+        if named.setdefault(rule.name, rule) is not rule:
+            cause = f"two rules are named {rule.name}. Steps go by that name, so rename one"
+            raise HloError(cause, location_of(rule.line))
+        for opcode in sorted(rule.opcodes or ()):
+            # An opcode that is like none of ours may be newer than this release.
+            known = opcode in OPCODES or split_async(opcode)
+            if not known and get_close_matches(opcode, OPCODES, cutoff=0.75):
+                nearest = did_you_mean(opcode, OPCODES)
+                cause = f"rule {rule.name} is on {opcode}, which is no opcode.{nearest}"
+                raise HloError(cause, location_of(rule.line))
+    return Pass(USER_PASS, "Your own rules", tuple(named.values()), trusted=False)
+
+
+def _rules_in(path: Path) -> list[Rule]:
+    rules = [value for value in vars(_run(path)).values() if isinstance(value, Rule)]
+    if not rules:
+        raise HloError(f'{path} defines no rule. Put @rule(on="opcode") above a function')
+    return rules
+
+
+def _run(path: Path) -> ModuleType:
+    """Not by import, whose cache of bytecode misses an edit made within the same second."""
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise HloError(f"cannot read {path}: {error.strerror}") from error
+    file = str(path)
+    linecache.cache.pop(file, None)
+    module = ModuleType(f"hloviz_rules_{path.stem}")
+    module.__file__ = file
+    sys.modules[module.__name__] = module  # dataclasses and pickle look for it there
+    sys.path.insert(0, folder := str(path.resolve().parent))  # as for a script
+    try:
+        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        raise _failure(error, file) from error
+    finally:
+        sys.path.remove(folder)
+    return module
+
+
+def _failure(error: BaseException, file: str) -> HloError:
+    kind = type(error).__name__
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        at = Location(error.filename, error.lineno, error.offset or 1, (error.text or "").rstrip())
+        return HloError(f"{kind}: {error.msg}", at)
+    if line := failing_line(error, file):
+        return HloError(f"{kind}: {error}", location_of(line))
+    return HloError(f"{file} is not Python: {error}")

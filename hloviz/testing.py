@@ -1,0 +1,80 @@
+"""Assertions for testing your own rules under pytest."""
+
+import warnings
+from difflib import ndiff
+
+from hloviz_core.analysis.canonical import canonical_lines
+from hloviz_core.analysis.verify import verify
+from hloviz_core.check.checker import Checker
+from hloviz_core.history.rules import RuleSource
+from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.ir import Module
+from hloviz_core.passes.pipeline import Pipeline
+from hloviz_core.passes.user_rules import user_pass
+from hloviz_core.read import parse
+from hloviz_core.rewrite.context import Context
+from hloviz_core.rewrite.decide import ask
+from hloviz_core.rewrite.node import Node
+from hloviz_core.rewrite.rule import Decline, Rule
+
+__all__ = ["assert_declines", "assert_rewrites"]
+
+
+def assert_rewrites(rule: Rule, before: str, after: str | None = None) -> None:
+    """The rule fires on `before`, and each of its steps keeps the result.
+
+    A step may be `inexact` only for a rule with `exact=False`. One that cannot be run gives a
+    warning. Where `after` is given, the entry computation must end as that, whatever the names.
+    """
+    __tracebackhide__ = True
+    module = _valid(before)
+    timeline = Timeline(History(RuleSource(module, Pipeline((user_pass([rule]),)))))
+    checker = Checker()
+    for step in timeline:
+        verdict = checker.check(timeline.module, step.rewrite)
+        account = "\n".join([f"{rule.name} at {step.rewrite.subject}:", *verdict.lines()])
+        if verdict.status == "differs":
+            raise AssertionError(account)
+        if verdict.status == "inexact" and rule.exact:
+            raise AssertionError(f"{account}\nIf that is intended, write @rule(..., exact=False).")
+        if verdict.status == "unchecked":
+            warnings.warn(account, stacklevel=2)
+    if not timeline.position:
+        reasons = "".join(f"\n  {name}: {why}" for name, why in _reasons(rule, module).items())
+        raise AssertionError(f"{rule.name} does not fire{reasons or ': no opcode is its own'}")
+    if after is not None:
+        expected, found = (canonical_lines(each.entry) for each in (_valid(after), timeline.module))
+        if found != expected:
+            changes = "\n".join(line for line in ndiff(expected, found) if line[0] != "?")
+            raise AssertionError(f"{rule.name} gives the + lines, not the - lines:\n{changes}")
+
+
+def assert_declines(rule: Rule, hlo: str, because: str = "") -> None:
+    """The rule is asked and fires nowhere, and one of its reasons contains `because`."""
+    __tracebackhide__ = True
+    reasons = _reasons(rule, _valid(hlo))
+    if fired := [name for name, reason in reasons.items() if reason is None]:
+        raise AssertionError(f"{rule.name} fires at {fired[0]}")
+    if not reasons:
+        raise AssertionError(f"{rule.name} is never asked: no opcode is its own")
+    if not any(because in str(reason) for reason in reasons.values()):
+        raise AssertionError(f"no reason of {rule.name} contains {because!r}: {reasons}")
+
+
+def _valid(text: str) -> Module:
+    module = parse(text)
+    if problems := verify(module):
+        raise AssertionError(f"the test's own HLO is not valid: {problems[0]}")
+    return module
+
+
+def _reasons(rule: Rule, module: Module) -> dict[str, str | None]:
+    """For each instruction that the rule is on, why it declines; None where it fires."""
+    context, pass_ = Context(module), user_pass([rule])
+    reasons = {}
+    for home, instruction in module.walk():
+        if rule.is_on(instruction.opcode):
+            outcome = ask(pass_, rule, Node(instruction, home, context))
+            reason = outcome.because if isinstance(outcome, Decline) else None
+            reasons[f"{home.name}/{instruction.name}"] = reason
+    return reasons
