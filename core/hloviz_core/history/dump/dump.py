@@ -1,0 +1,58 @@
+"""A dump: the modules that a program compiled."""
+
+from functools import cached_property
+from pathlib import Path
+
+from hloviz_core.errors import HloError
+from hloviz_core.history.dump.catalogue import DumpedModule, catalogue, is_wanted
+from hloviz_core.history.dump.snapshots import parse_snapshot, snapshot_text, usable_snapshots
+from hloviz_core.history.dump.source import DumpSource
+from hloviz_core.history.dump.storage import list_files
+from hloviz_core.ir import Module
+from hloviz_core.read.loading import choose
+
+
+class Dump:
+    """A directory, or a zip or tar archive of one. Opening it reads only the files' names."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self._archive_warnings: list[str] = []
+        self.modules = catalogue(list_files(self.path, is_wanted, self._archive_warnings.append))
+        """Largest first."""
+        if not self.modules:
+            raise HloError(
+                f"{path} is no XLA dump: it has no file like "
+                "module_0000.NAME.before_optimizations.txt. "
+                "Make one with: hloviz record -o DIR -- python your_program.py"
+            )
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """On all the modules. A source has those on its own."""
+        return self._archive_warnings + [
+            warning
+            for module in self.modules
+            for warning in module.warnings + usable_snapshots(module)[1]
+        ]
+
+    def find(self, module: str | None = None) -> DumpedModule:
+        """By name or a part of it. Without one, the largest."""
+        if module is None:
+            return self.modules[0]
+        names = [each.name for each in self.modules]
+        if not any(module in name for name in names) and not module.isdecimal():
+            full_names = [each.full_name for each in self.modules]
+            names = full_names if any(module in name for name in full_names) else names
+        return self.modules[choose(names, module)]
+
+    def source(self, module: str | None = None) -> DumpSource:
+        return DumpSource(self.find(module), self._archive_warnings)
+
+    def final(self, module: str | None = None) -> Module:
+        """The last whole snapshot."""
+        found = self.find(module)
+        snapshots, ending = usable_snapshots(found)
+        final = parse_snapshot(snapshots[-1], snapshot_text(snapshots[-1]))
+        final.warnings += (*self._archive_warnings, *ending)
+        return final

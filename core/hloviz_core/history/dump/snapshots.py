@@ -1,0 +1,44 @@
+"""Reads snapshots, and tells one that XLA did not finish writing."""
+
+import re
+
+from hloviz_core.errors import HloError
+from hloviz_core.history.dump.catalogue import DumpedModule, Snapshot
+from hloviz_core.history.dump.names import FIRST, LAST
+from hloviz_core.ir import Module
+from hloviz_core.read.loading import text_of
+from hloviz_core.read.parser import Memo, parse_module
+
+_ENTRY = re.compile(r"^\s*ENTRY\s", re.MULTILINE)
+_CLOSED = re.compile(r"\n[ \t]*\}[^\n]*\s*\Z")
+
+
+def snapshot_text(snapshot: Snapshot) -> str:
+    """The reader would take a cut-off file for a fragment, and its missing end for a change."""
+    file = snapshot.file
+    text = text_of(file.read(), file.name)
+    has_entry = "\nENTRY " in text or _ENTRY.search(text)
+    if not (has_entry and _CLOSED.search(text[-1000:])):
+        raise HloError(f"{file.name} is cut off: the compiler may have crashed, or the disk filled")
+    return text
+
+
+def parse_snapshot(snapshot: Snapshot, text: str, memo: Memo | None = None) -> Module:
+    return parse_module(text, snapshot.file.name, memo)
+
+
+def usable_snapshots(module: DumpedModule) -> tuple[list[Snapshot], list[str]]:
+    """Without a cut-off last file, and warnings on how the dump ends."""
+    snapshots, warnings = module.snapshots, []
+    last = snapshots[-1]
+    if len(snapshots) > 1:
+        try:
+            snapshot_text(last)
+        except HloError as error:
+            return snapshots[:-1], [f"the last file is left out: {error}"]
+    if FIRST < last.name.number < LAST:
+        warnings.append(
+            f"{module.name}: the dump ends early, with {last.file.name}. "
+            "The compile may have failed or been stopped after that."
+        )
+    return snapshots, warnings

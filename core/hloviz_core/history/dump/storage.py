@@ -1,0 +1,156 @@
+"""The files of a dump, in a directory or an archive. A member's name is never used as a path."""
+
+import os
+import tarfile
+import tempfile
+import time
+import weakref
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from lzma import LZMAError
+from pathlib import Path, PurePosixPath
+
+from hloviz_core.errors import HloError
+from hloviz_core.limits import MAX_TEXT_BYTES
+
+MAX_ARCHIVE_BYTES = 64 << 30
+"""Of a tar archive after decompression."""
+
+# zipfile raises RuntimeError for a password or an unknown kind of compression.
+_FAILURES = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+_TAR_ENDINGS = (".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
+
+Wanted = Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    folder: str  # within the dump
+    name: str
+    size: int
+    modified: float
+    fetch: Callable[[], bytes]
+
+    def read(self) -> bytes:
+        if self.size > MAX_TEXT_BYTES:
+            raise HloError(f"{self.name} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
+        with _reading(self.name):
+            return self.fetch()
+
+
+def is_dump(path: Path | str) -> bool:
+    """Whether the path is a directory or an archive, as opposed to a file of HLO."""
+    path = Path(path)
+    if not path.is_file():
+        return path.is_dir()
+    return path.name.lower().endswith((".zip", *_TAR_ENDINGS)) or _is_zip(path) or _is_tar(path)
+
+
+def list_files(path: Path, wanted: Wanted, warn: Callable[[str], None]) -> list[StoredFile]:
+    """The regular files, at any depth, whose names are wanted."""
+    with _reading(str(path)):
+        if path.is_dir():
+            return list(_in_directory(path, wanted))
+        if _is_zip(path):
+            return list(_in_zip(path, wanted))
+        path.stat()
+        if not _is_tar(path):
+            raise HloError(f"{path} is not a directory, nor a zip or tar archive that can be read")
+        return list(_in_tar(path, wanted, warn))
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAILURES as error:
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+        raise HloError(f"cannot read {name}: {cause}") from error
+
+
+def _is_zip(path: Path) -> bool:
+    # An .npz file is a zip too, and is better refused by the name of its format.
+    try:
+        with path.open("rb") as file:
+            return path.suffix != ".npz" and file.read(4) in (b"PK\3\4", b"PK\5\6")
+    except OSError:
+        return False
+
+
+def _is_tar(path: Path) -> bool:
+    try:
+        with tarfile.open(path) as archive:
+            return archive.next() is not None
+    except _FAILURES:
+        return False
+
+
+def _in_directory(root: Path, wanted: Wanted) -> Iterator[StoredFile]:
+    for folder, _, names in os.walk(root):
+        within = "/".join(Path(folder).relative_to(root).parts)
+        for name in filter(wanted, names):
+            if (file := Path(folder, name)).is_file():
+                status = file.stat()
+                yield StoredFile(within, name, status.st_size, status.st_mtime, file.read_bytes)
+
+
+def _in_zip(path: Path, wanted: Wanted) -> Iterator[StoredFile]:
+    # A forked process would share the parent's position in the file, so each opens its own.
+    archives = {os.getpid(): zipfile.ZipFile(path)}
+
+    def fetch(member: zipfile.ZipInfo) -> bytes:
+        if os.getpid() not in archives:
+            archives[os.getpid()] = zipfile.ZipFile(path)
+        with archives[os.getpid()].open(member) as file:
+            return file.read(member.file_size)
+
+    for member in archives[os.getpid()].infolist():
+        folder, name = _split(member.filename)
+        if not member.is_dir() and wanted(name):
+            modified = time.mktime((*member.date_time, 0, 0, -1))
+            yield StoredFile(folder, name, member.file_size, modified, partial(fetch, member))
+
+
+def _in_tar(path: Path, wanted: Wanted, warn: Callable[[str], None]) -> Iterator[StoredFile]:
+    spool = _Spool()
+    with tarfile.open(path) as archive:
+        try:
+            for member in archive:
+                if member.offset_data + member.size > MAX_ARCHIVE_BYTES:
+                    raise HloError(f"{path} unpacks to more than {MAX_ARCHIVE_BYTES >> 30} GiB")
+                folder, name = _split(member.name)
+                if member.isfile() and wanted(name) and (content := archive.extractfile(member)):
+                    fetch = spool.add(content.read() if member.size <= MAX_TEXT_BYTES else b"")
+                    yield StoredFile(folder, name, member.size, member.mtime, fetch)
+        except (EOFError, tarfile.ReadError):
+            warn(f"{path.name} is cut off, so some of its files may be missing")
+
+
+def _split(member: str) -> tuple[str, str]:
+    *folders, name = PurePosixPath(member.replace("\\", "/")).parts or ("",)
+    return "/".join(folders), name
+
+
+class _Spool:
+    """A temporary file without a name: a compressed tar can only be read from its start."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def add(self, content: bytes) -> Callable[[], bytes]:
+        start, size = self._file.tell(), self._file.write(content)
+        self._file.flush()
+        return lambda: os.pread(self._file.fileno(), size, start)

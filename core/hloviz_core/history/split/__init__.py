@@ -1,0 +1,1 @@
+"""Infers the small rewrites that lead from one module to another."""

@@ -1,0 +1,226 @@
+"""Matches the computations and instructions of two modules: by name, then by structure.
+
+XLA never reuses a name within a module, so namesakes normally hold the same value. But a pass that
+rebuilds the module, or another compile, gives the old names to other things. Where there are signs
+of that, the modules are matched a second time without names, and the better matching wins.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable
+
+from hloviz_core.history.split.pair import Matching, Pair, same_signature
+from hloviz_core.history.split.values import Numbering, Numbers, Table
+from hloviz_core.ir import Computation, Instruction, Module
+
+Guesser = Callable[[Pair, Table], None]
+"""Adds to a pair's origins what is only alike, and not known to hold the same value."""
+
+
+def match(before: Module, after: Module, guess: Guesser | None = None) -> Matching:
+    old = Numbering(before, table := Table())
+    named = _Matcher(old, Numbering(after, table, old), table, guess, by_name=True)
+    if not (named.run().doubts_names or guess):
+        return named.matching
+    nameless = _Matcher(old, Numbering(after, table), table, guess, by_name=False).run()
+    return max(nameless, named, key=_Matcher.score).matching
+
+
+class _Matcher:
+    def __init__(
+        self, old: Numbering, new: Numbering, table: Table, guess: Guesser | None, by_name: bool
+    ) -> None:
+        self._old, self._new, self._table = old, new, table
+        self._guess, self._by_name = guess, by_name
+        self._taken: set[str] = set()
+        self._waiting: deque[tuple[Computation, Computation]] = deque()
+        self.matching = Matching()
+        self.doubts_names = old.module.header.entry != new.module.header.entry
+
+    def run(self) -> "_Matcher":
+        before, after = self._old.module, self._new.module
+        self._pair_computations(before.header.entry, after.header.entry)
+        if self._by_name:
+            for name in after.computations:
+                self._pair_computations(name, name)
+        self._match_waiting()
+        if not self._by_name:
+            self._pair_uncalled()
+        return self
+
+    def score(self) -> int:
+        """How many instructions are found unchanged."""
+        matching, form = self.matching, self._table.form
+        identical = matching.computations.keys() - matching.pairs.keys()
+        return sum(len(self._new.module.computations[name]) for name in identical) + sum(
+            form(old := pair.before[origin]) == form(new := pair.after[name])
+            and old.operands == tuple(map(pair.origins.get, new.operands))
+            and old.callees == tuple(map(matching.computations.get, new.callees))
+            for pair in matching.pairs.values()
+            for name, origin in pair.origins.items()
+        )
+
+    def _pair_computations(self, old: str, new: str) -> None:
+        before = self._old.module.computations.get(old)
+        after = self._new.module.computations.get(new)
+        is_free = old not in self._taken and new not in self.matching.computations
+        if is_free and before is not None and after is not None:
+            self._taken.add(old)
+            self.matching.computations[new] = old
+            self._waiting.append((before, after))
+
+    def _pair_uncalled(self) -> None:
+        """Those that no matched instruction calls, where they are equal."""
+        twins = defaultdict(list)
+        for computation in self._old.module.ordered():
+            if computation.name not in self._taken:
+                twins[self._old.callee(computation.name)].append(computation)
+        for computation in reversed(self._new.module.ordered()):
+            while computation.name not in self.matching.computations and (
+                equals := twins[self._new.callee(computation.name)]
+            ):
+                if same_signature(twin := equals.pop(), computation):
+                    self._pair_computations(twin.name, computation.name)
+                    self._match_waiting()
+
+    def _match_waiting(self) -> None:
+        while self._waiting:
+            before, after = self._waiting.popleft()
+            is_identical = (
+                self._by_name
+                and before.name == after.name
+                and before.header.root == after.header.root
+                and before.instructions == after.instructions
+            )
+            if not is_identical:
+                pair = self.matching.pairs[after.name] = self._match_instructions(before, after)
+                self._pair_callees(pair)
+
+    def _match_instructions(self, before: Computation, after: Computation) -> Pair:
+        pair = Pair.by_name(before, after) if self._by_name else Pair(before, after)
+        if self._by_name and after.instructions.items() <= before.instructions.items():
+            return pair
+        if not self._by_name:
+            pair.origins = _by_metadata(before, after)
+        self._number(pair)
+        if self._by_name:
+            self._drop_false_namesakes(pair)
+        else:  # metadata only bridges a place where the structure differs
+            twins = Counter(pair.old_values.values())
+            pair.origins = {
+                new: old
+                for new, old in pair.origins.items()
+                if pair.equal_values(old, new) and twins[pair.old_values[old]] == 1
+            }
+        if self._guess or same_signature(before, after):
+            self._match_parameters(pair)
+            self._match_equal_values(pair)
+        if self._guess:
+            self._guess(pair, self._table)
+        return pair
+
+    def _number(self, pair: Pair) -> None:
+        """What structure cannot place is assumed to hold the value of its origin."""
+        old_values = pair.old_values = self._old.of(pair.before)
+        known, structural = set(old_values.values()), self._new.structural
+        before, origins = pair.before.instructions, pair.origins
+
+        def number(home: Computation, new: Instruction, numbers: Numbers) -> int:
+            old = before.get(origins.get(new.name, ""))
+            if old is new and self._by_name:
+                return old_values[new.name]
+            value = structural(home, new, numbers)
+            if value in known or old is None or not old.shape.compatible(new.shape):
+                return value
+            return old_values[old.name]
+
+        pair.new_values = self._new.assuming(pair.after, number)
+
+    def _drop_false_namesakes(self, pair: Pair) -> None:
+        """A name has changed hands if each of its two holders is found under another name."""
+        moved = [name for name in pair.origins if not pair.equal_values(name, name)]
+        arrivals = {
+            value for name, value in pair.new_values.items() if pair.old_values.get(name) != value
+        }
+        for name in moved:
+            if pair.old_values[name] in arrivals:
+                del pair.origins[name]
+                self.doubts_names = True
+        before, after = pair.before.instructions, pair.after.instructions
+        if any(before[name].opcode != after[name].opcode for name in pair.origins):
+            self.doubts_names = True
+
+    def _match_parameters(self, pair: Pair) -> None:
+        numbered = {old.literal: old.name for old in pair.before.parameters}
+        wanted = {
+            n.name: numbered[n.literal] for n in pair.after.parameters if n.literal in numbered
+        }
+        if not wanted.items() <= pair.origins.items():
+            self.doubts_names = True
+            taken = set(wanted.values())
+            pair.origins = {new: old for new, old in pair.origins.items() if old not in taken}
+            pair.origins.update(wanted)
+
+    def _match_equal_values(self, pair: Pair) -> None:
+        """From the root up, so that users can tell which of several equal operands is theirs."""
+        before, after, origins, form = pair.before, pair.after, pair.origins, self._table.form
+        if len(origins) in (len(before), len(after)):
+            return
+        taken = set(origins.values())
+        free: dict[Hashable, dict[str, None]] = defaultdict(dict)
+        for old in before:
+            if old.name not in taken:
+                free[pair.old_values[old.name], form(old)][old.name] = None
+        hints = {after.header.root: before.header.root}
+        for new in reversed(after.ordered()):
+            if new.name not in origins:
+                if not (equals := free.get((pair.new_values[new.name], form(new)))):
+                    continue
+                origin = hints.get(new.name, "")
+                if origin not in equals:
+                    if self._by_name and _is_commonplace(after, new):
+                        continue
+                    origin = new.name if new.name in equals else next(reversed(equals))
+                del equals[origin]
+                origins[new.name] = origin
+            old = before[origins[new.name]]
+            if old is not new or not self._by_name:
+                hints.update(zip(new.predecessors, old.predecessors, strict=False))
+
+    def _pair_callees(self, pair: Pair) -> None:
+        for name, new in pair.after.instructions.items():
+            if new.attributes.callees and name in pair.origins:
+                old = pair.before[pair.origins[name]]
+                for was, now in zip(old.callees, new.callees, strict=False):
+                    is_free = was not in self._taken and now not in self.matching.computations
+                    if is_free and (self._guess or self._same_job(pair, old, new, was, now)):
+                        self._pair_computations(was, now)
+
+    def _same_job(self, pair: Pair, old: Instruction, new: Instruction, was: str, now: str) -> bool:
+        """Whether two callees can be taken to compute the same."""
+        before = self._old.module.computations.get(was)
+        after = self._new.module.computations.get(now)
+        if before is None or after is None or not same_signature(before, after):
+            return False
+        same_operands = all(map(pair.equal_values, old.operands, new.operands))
+        return self._old.callee(was) == self._new.callee(now) or (
+            same_operands and not self._by_name
+        )
+
+
+def _is_commonplace(home: Computation, instruction: Instruction) -> bool:
+    """Passes make and drop constants and their broadcasts all the time: that is no renaming."""
+    return all(home[name].opcode == "constant" for name in instruction.operands)
+
+
+def _by_metadata(before: Computation, after: Computation) -> dict[str, str]:
+    """Instructions that alone, on both sides, have their opcode, shape and op_name."""
+    old, new = _unique_labels(before), _unique_labels(after)
+    return {name: old[label] for label, name in new.items() if label in old}
+
+
+def _unique_labels(computation: Computation) -> dict[Hashable, str]:
+    labelled = defaultdict(list)
+    for each in computation.instructions.values():
+        if op_name := each.metadata.get("op_name"):
+            labelled[each.opcode, each.shape.without_layout, op_name].append(each.name)
+    return {label: names[0] for label, names in labelled.items() if len(names) == 1}

@@ -1,0 +1,224 @@
+"""Cuts the difference between two versions of a computation into changes, and orders them.
+
+An instruction is *kept* if it has the same name and value on both sides. So it may take its new
+definition at any time, together with the new instructions which that needs, and the computation's
+meaning stays. That is the largest change. Mostly a smaller one will do: where an operand is known
+to equal the one that replaces it, that one use can move alone, with the other uses of the pair.
+
+Changes are ordered by where their new value stands in the new computation. Whatever a change
+depends on is then final already, so no cycle can form.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+
+from hloviz_core.history.split.pair import Pair, same_but_for_operands
+from hloviz_core.history.split.values import INLINED
+from hloviz_core.ir import Instruction
+
+Swap = tuple[str, str]  # an old value and the new one
+
+
+@dataclass
+class Move:
+    """`new` takes over uses of `old`."""
+
+    old: str
+    new: str
+    uses: list[tuple[str, int]] = field(default_factory=list)  # a user and an operand's position
+    is_root: bool = False
+    takes_all: bool = False  # also the uses by instructions that are yet to be removed
+
+
+@dataclass
+class Change:
+    """What one step does."""
+
+    remove: list[str] = field(default_factory=list)  # unused already
+    define: list[str] = field(default_factory=list)  # these take their new definitions
+    moves: list[Move] = field(default_factory=list)
+
+
+def kept_names(pair: Pair) -> set[str]:
+    """Of a pair whose matched names are equal."""
+    before, after = pair.before.instructions, pair.after.instructions
+    reshaped = [name for name in pair.origins if before[name].shape is not after[name].shape]
+    changed = {name for name in reshaped if before[name].shape != after[name].shape}
+    relaid = {name for name in changed if before[name].shape.compatible(after[name].shape)}
+    if relaid:  # a new layout is a new value to whatever reads the bytes
+        for user in (*before.values(), *after.values()):
+            if user.opcode in ("bitcast", "fusion"):
+                relaid.difference_update(user.operands)
+    return pair.origins.keys() - (changed - relaid)
+
+
+def plan(pair: Pair, kept: set[str], lasting_callees: Container[str]) -> list[Change]:
+    """`lasting_callees` are the computations that mean the same on both sides."""
+    return _Planner(pair, kept, lasting_callees).changes()
+
+
+class _Planner:
+    def __init__(self, pair: Pair, kept: set[str], lasting_callees: Container[str]) -> None:
+        self._pair, self._kept, self._lasting_callees = pair, kept, lasting_callees
+        self._before, self._after = pair.before.instructions, pair.after.instructions
+        self._gone = [each for name, each in self._before.items() if name not in kept]
+        self._reused = {each.name for each in self._gone if each.name in self._after}
+        self._moves: dict[Swap, Move] = {}
+        self._defined: set[str] = set()
+
+    def changes(self) -> list[Change]:
+        pair = self._pair
+        altered = self._altered()
+        attested = {swap for each in altered for swap in self._certain_swaps(each)}
+        for each in altered:
+            self._plan_instruction(each, attested)
+        old_root, new_root = pair.before.header.root, pair.after.header.root
+        if old_root != new_root or old_root not in self._kept:
+            self._move(old_root, new_root).is_root = True
+        self._find_inner_duplicates()
+        self._find_inner_fusions()
+        new = self._after.keys() - self._kept
+        self._defined.update(_unused(new, self._after, new_root))
+        gone = {each.name for each in self._gone}
+        dead = sorted(_unused(gone, self._before, old_root), key=pair.before.place)
+        return [*(Change(remove=[name]) for name in dead), *self._in_order()]
+
+    def _altered(self) -> list[Instruction]:
+        """The kept instructions that have something to do, in their new form."""
+        before, kept = self._before, self._kept
+        return [
+            new
+            for name, new in self._after.items()
+            if name in kept
+            and (
+                before[name] != new
+                or ((self._reused or new.attributes.callees) and self._names_mislead(new))
+            )
+        ]
+
+    def _names_mislead(self, new: Instruction) -> bool:
+        """Whether it refers to something by a name that stands for another thing before."""
+        return not self._reused.isdisjoint(new.predecessors) or any(
+            callee not in self._lasting_callees for callee in new.callees
+        )
+
+    def _swaps(self, new: Instruction) -> dict[int, Swap]:
+        """The operands that differ, by position."""
+        operands = zip(self._before[new.name].operands, new.operands, strict=False)
+        return {place: swap for place, swap in enumerate(operands) if swap[0] != swap[1]}
+
+    def _only_operands_differ(self, new: Instruction) -> bool:
+        return same_but_for_operands(self._before[new.name], new) and not self._names_mislead(new)
+
+    def _certain_swaps(self, new: Instruction) -> set[Swap]:
+        """Those that this user shows to be replacements, because it keeps its own value."""
+        swaps = set(self._swaps(new).values())
+        if new.opcode == self._before[new.name].opcode == "tuple":
+            return swaps
+        return swaps if len(swaps) == 1 and self._only_operands_differ(new) else set()
+
+    def _plan_instruction(self, new: Instruction, attested: set[Swap]) -> None:
+        swaps = self._swaps(new)
+        fitting = {swap for swap in swaps.values() if self._fits(*swap)}
+        safe = {swap for swap in fitting if swap in attested or self._pair.equal_values(*swap)}
+        doubtful = set(swaps.values()) - safe
+        # If every other operand keeps its value, so does this user with the last one swapped.
+        if len(doubtful) <= 1 and doubtful <= fitting and self._only_operands_differ(new) and swaps:
+            safe = fitting
+        else:
+            self._defined.add(new.name)
+            if doubtful and len(swaps) <= 2:  # nothing is gained by a step for half of it
+                return
+        for place, swap in swaps.items():
+            if swap in safe:
+                self._move(*swap).uses.append((new.name, place))
+
+    def _fits(self, old: str, new: str) -> bool:
+        shapes_agree = self._before[old].shape.compatible(self._after[new].shape)
+        return shapes_agree and old not in self._reused
+
+    def _move(self, old: str, new: str) -> Move:
+        if (old, new) not in self._moves:
+            takes_all = old not in self._after and self._are_equal(old, new)
+            self._moves[old, new] = Move(old, new, takes_all=takes_all)
+        return self._moves[old, new]
+
+    def _are_equal(self, old: str, new: str) -> bool:
+        same_layout = self._before[old].shape == self._after[new].shape
+        return same_layout and self._pair.equal_values(old, new)
+
+    def _find_inner_duplicates(self) -> None:
+        """Where one duplicate merges into another, so did their operands before them."""
+        waiting = [swap for swap, move in self._moves.items() if move.takes_all]
+        while waiting:
+            old, new = waiting.pop()
+            if new in self._kept and self._before[old].opcode == self._after[new].opcode:
+                for swap in zip(
+                    self._before[old].operands, self._after[new].operands, strict=False
+                ):
+                    is_merged = swap[0] not in self._after and swap[1] in self._kept
+                    if is_merged and swap not in self._moves and self._are_equal(*swap):
+                        self._move(*swap)
+                        waiting.append(swap)
+
+    def _find_inner_fusions(self) -> None:
+        """A fusion that only other new fusions use has no kept user to show what it replaces.
+
+        The same goes for an inlined call that only other inlined calls used.
+        """
+        pair = self._pair
+        known = [swap for swap, move in self._moves.items() if move.takes_all]
+        placed = {new for _, new in known}
+        replaced = {old for old, _ in known} | self._reused
+        equals: dict[int | None, list[Instruction]] = defaultdict(list)
+        for old in self._gone:
+            if old.name not in replaced and old.name in pair.old_values:
+                equals[pair.old_values[old.name]].append(old)
+        for new in reversed(pair.after.ordered()) if equals else ():
+            if new.name in self._kept or new.name in placed:
+                continue
+            candidates = equals.get(pair.new_values.get(new.name), [])
+            is_fused = self._after[self._maker(new.name)].opcode in INLINED
+            for old in reversed(candidates):
+                if (is_fused or old.opcode in INLINED) and old.shape == new.shape:
+                    candidates.remove(old)
+                    self._move(old.name, new.name)
+                    break
+
+    def _maker(self, name: str) -> str:
+        """The elements of a new tuple arrive together, with the instruction that makes it."""
+        new = self._after[name]
+        is_element = new.opcode == "get-tuple-element" and len(new.operands) == 1
+        return new.operands[0] if is_element and new.operands[0] not in self._kept else name
+
+    def _in_order(self) -> list[Change]:
+        if not self._defined and not self._moves:
+            return []
+        places = {each.name: place for place, each in enumerate(self._pair.after)}
+        changes: dict[tuple[int, int], Change] = defaultdict(Change)
+        for name in sorted(self._defined, key=places.__getitem__):
+            changes[places[self._maker(name)], 0].define.append(name)
+        for turn, move in enumerate(self._moves.values(), 1):
+            host = self._host(move)
+            key = (places[move.new], turn) if host is None else (places[self._maker(host)], 0)
+            changes[key].moves.append(move)
+        return [changes[key] for key in sorted(changes)]
+
+    def _host(self, move: Move) -> str | None:
+        """The instruction whose step this move is a part of, if it has none of its own."""
+        old, new = move.old, move.new
+        if self._maker(new) != new:
+            return new
+        if new not in self._kept:  # such as a copy that makes up for a new layout
+            is_adapter = self._after[new].predecessors == (old,) and old in self._defined
+            return old if is_adapter else None
+        # XLA gives a replacement the name of what it replaces, even if it has a name already.
+        took_name = new in self._defined and old in self._before[new].operands
+        return new if took_name else None
+
+
+def _unused(names: set[str], instructions: dict[str, Instruction], root: str) -> Iterator[str]:
+    if names:
+        used = {name for each in instructions.values() for name in each.predecessors}
+        yield from names - used - {root}

@@ -1,0 +1,128 @@
+"""Value numbering: instructions get the same number where their structure proves them equal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+
+from hloviz_core.ir import Attributes, Computation, Instruction, Module
+
+INLINED = ("fusion", "call")
+"""Opcodes whose value is that of their one callee, given their operands."""
+
+_PLACEMENT_KEYS = ("sharding", "frontend_attributes")
+_ANNOTATING_TARGETS = ('"Sharding"', '"xla.sdy.FuncResultSharding"')
+# Calls can nest to exponential size, and to any depth. Past these bounds a callee is opaque.
+_MAX_DEPTH = 40
+_MAX_INLINED = 5_000_000
+
+Numbers = dict[str, int]
+
+
+def passes_through(instruction: Instruction) -> bool:
+    """Whether its value is that of its operand."""
+    if instruction.opcode == "custom-call":
+        target = instruction.attributes.get("custom_call_target")
+        return target in _ANNOTATING_TARGETS and len(instruction.operands) == 1
+    return instruction.opcode == "copy" and len(instruction.operands) == 1
+
+
+class Table:
+    """Hands out the numbers, for both modules of a comparison."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._essences: dict[int, tuple[int, Attributes]] = {}
+        self.elements: dict[int, tuple[int, ...]] = {}  # of each tuple
+
+    def number(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
+
+    def form(self, instruction: Instruction) -> Hashable:
+        """What it does to its operands, whatever its names, layout, sharding and metadata."""
+        _, opcode, shape, _, attributes, literal = instruction
+        # By identity, which is much faster to hash. The entry keeps the object alive.
+        essence = self._essences.get(id(attributes))
+        if essence is None:
+            kept = frozenset(
+                pair for pair in attributes.essence() if pair[0] not in _PLACEMENT_KEYS
+            )
+            essence = self._essences[id(attributes)] = self.number(kept), attributes
+        return opcode, shape.without_layout, literal, essence[0]
+
+
+class Numbering:
+    """Numbers the values of one module, seeing through fusions, calls, copies and tuples."""
+
+    def __init__(self, module: Module, table: Table, namesakes: Numbering | None = None) -> None:
+        """A callee is taken to compute the same as its namesake in `namesakes`."""
+        self.module = module
+        self._table = table
+        self._namesakes = namesakes
+        self._plain: dict[str, Numbers] = {}
+        self._open: list[str] = []
+        self._inlined = 0
+
+    def of(self, computation: Computation) -> Numbers:
+        if computation.name not in self._plain:
+            self._plain[computation.name] = self.assuming(computation, self.structural)
+        return self._plain[computation.name]
+
+    def assuming(
+        self, computation: Computation, number: Callable[[Computation, Instruction, Numbers], int]
+    ) -> Numbers:
+        """With another rule than `structural` for the computation's own instructions."""
+        numbers: Numbers = {}
+        self._open.append(computation.name)
+        for instruction in computation.ordered():
+            numbers[instruction.name] = number(computation, instruction, numbers)
+        self._open.pop()
+        return numbers
+
+    def callee(self, name: str) -> int:
+        if self._namesakes and name in self._namesakes.module.computations:
+            return self._namesakes.callee(name)
+        computation = self._enterable(name)
+        if computation is None:
+            return self._table.number(name)
+        return self.of(computation)[computation.header.root]
+
+    def structural(self, home: Computation, instruction: Instruction, numbers: Numbers) -> int:
+        """`numbers` lacks an operand only on a cycle."""
+        table, opcode = self._table, instruction.opcode
+        operands = tuple([numbers.get(name, -1) for name in instruction.operands])
+        extra: Hashable = None
+        if callees := instruction.attributes.callees:
+            if opcode in INLINED and (result := self._result(callees[0], operands)) is not None:
+                return result
+            extra = tuple(map(self.callee, callees))
+        elif opcode == "tuple":
+            number = table.number(operands)
+            table.elements[number] = operands
+            return number
+        elif opcode == "get-tuple-element" and operands:
+            elements = table.elements.get(operands[0], ())
+            if 0 <= (index := instruction.tuple_index) < len(elements):
+                return elements[index]
+        elif opcode == "bitcast" and operands:
+            extra = str(instruction.shape), str(home[instruction.operands[0]].shape)
+        elif passes_through(instruction):
+            return operands[0]
+        return table.number((table.form(instruction), operands, extra))
+
+    def _result(self, name: str, arguments: Sequence[int]) -> int | None:
+        callee = self._enterable(name)
+        if callee is None or self._inlined > _MAX_INLINED:
+            return None
+        self._inlined += len(callee)
+
+        def bound(home: Computation, instruction: Instruction, numbers: Numbers) -> int:
+            if instruction.opcode == "parameter" and instruction.parameter_number < len(arguments):
+                return arguments[instruction.parameter_number]
+            return self.structural(home, instruction, numbers)
+
+        return self.assuming(callee, bound)[callee.header.root]
+
+    def _enterable(self, name: str) -> Computation | None:
+        if name in self._open or len(self._open) > _MAX_DEPTH:
+            return None
+        return self.module.computations.get(name)

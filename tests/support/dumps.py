@@ -1,0 +1,59 @@
+"""Real dumps of the programs beside this file, made by jaxlib once for each run of the tests."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+PROGRAMS = Path(__file__).with_name("programs")
+EVERY_PASS = "--xla_dump_hlo_pass_re=.* --xla_dump_large_constants"
+
+
+def _root():
+    """Workers of one xdist run share a directory. The system clears old ones away."""
+    run = os.environ.get("PYTEST_XDIST_TESTRUNUID")
+    if run:
+        root = Path(tempfile.gettempdir(), f"hloviz-dumps-{run}")
+        root.mkdir(exist_ok=True)
+        return root
+    if not _directories:
+        _directories.append(tempfile.TemporaryDirectory(prefix="hloviz-dumps-"))
+    return Path(_directories[0].name)
+
+
+_directories = []
+
+
+def real_dump(program, *arguments, flags=EVERY_PASS):
+    """The dump of a program, given by its path or its name in `programs`. Do not change it."""
+    script = program if isinstance(program, Path) else PROGRAMS / f"{program}.py"
+    key = hashlib.sha256(repr((str(script), arguments, flags)).encode()).hexdigest()[:12]
+    dump = _root() / f"{script.stem}-{key}"
+    with dump.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not dump.exists():
+            draft = dump.with_suffix(".part")
+            shutil.rmtree(draft, ignore_errors=True)
+            environment = os.environ | {
+                "XLA_FLAGS": f"--xla_dump_to={draft} {flags}",
+                "JAX_ENABLE_COMPILATION_CACHE": "false",
+                "JAX_PLATFORMS": "cpu",
+            }
+            command = [sys.executable, script, *arguments]
+            done = subprocess.run(command, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            draft.rename(dump)
+    return dump
+
+
+def copy_of_module(dump, module, destination):
+    """A dump that a test may change, with the snapshots of the modules whose names hold `module`."""
+    destination.mkdir(parents=True, exist_ok=True)
+    for file in dump.glob(f"*module_*{module}*"):
+        if file.name.endswith((".txt", ".debug_options")):
+            shutil.copy2(file, destination)
+    return destination
