@@ -1,15 +1,59 @@
-"""Algebraic simplification."""
+"""Algebraic simplification: a file for each family of rules.
 
-from hloviz_core.passes.algsimp import broadcast, reshape
-from hloviz_core.rewrite.rule import Pass
+On one instruction, rules are tried family by family, and within a file from the top.
+
+The pass ends because each rule removes an instruction, shrinks the array that one works on, or
+moves one way only: from divide to multiply, from subtracting a constant to adding it, from a
+constant on the left to the right, from concatenate and update to pad, and from pad to slice.
+"""
+
+from hloviz_core.passes.algsimp import (
+    arithmetic,
+    broadcast,
+    compare,
+    concatenate,
+    constants,
+    convert,
+    copy,
+    dot,
+    dynamic_slice,
+    logic,
+    pad,
+    powers,
+    reduce,
+    reshape,
+    select,
+    slice,
+    transpose,
+)
+from hloviz_core.passes.algsimp.guard import guarded
+from hloviz_core.passes.tuple_simplifier import element_of_known_tuple
+from hloviz_core.rewrite.rule import Pass, Rule
+
+FAMILIES = (
+    reshape,
+    arithmetic,
+    logic,
+    compare,
+    select,
+    convert,
+    broadcast,
+    constants,
+    powers,
+    transpose,
+    slice,
+    dynamic_slice,
+    concatenate,
+    pad,
+    reduce,
+    dot,
+    copy,
+)
+
+_RULES = [each for family in FAMILIES for each in vars(family).values() if isinstance(each, Rule)]
 
 ALGSIMP = Pass(
     "algsimp",
     "Simplifies instructions by algebraic identities",
-    (
-        broadcast.broadcast_of_iota,
-        broadcast.broadcast_of_broadcast,
-        reshape.reshape_of_iota,
-        reshape.reshape_of_broadcast,
-    ),
+    (*map(guarded, _RULES), element_of_known_tuple),
 )

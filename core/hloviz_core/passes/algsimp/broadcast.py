@@ -1,6 +1,10 @@
-"""Rules on broadcast."""
+"""Broadcasts: merging them, dropping them, and sinking them below elementwise work."""
 
-from hloviz_core.rewrite.build import op
+from hloviz_core.analysis.reshapes import unmodified_dimensions
+from hloviz_core.ir.opcodes import OPCODES
+from hloviz_core.passes.algsimp.make import reshaped, spread
+from hloviz_core.passes.algsimp.match import is_not
+from hloviz_core.rewrite.build import clone, iota, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
 
@@ -10,10 +14,10 @@ def broadcast_of_iota(broadcast: Node) -> Outcome:
     """broadcast(iota) -> iota"""
     (source,) = broadcast.operands
     if source.opcode != "iota":
-        return Decline(f"its operand {source.name} is {source.opcode}, not iota")
+        return is_not(source, "iota")
     axis = broadcast.dimensions[source.iota_dimension]
     return Replace(
-        op("iota", broadcast.shape, iota_dimension=axis),
+        iota(broadcast.shape, axis),
         because=f"{source.name} counts along the axis that becomes axis {axis}",
     )
 
@@ -23,9 +27,64 @@ def broadcast_of_broadcast(outer: Node) -> Outcome:
     """broadcast(broadcast(x)) -> broadcast(x)"""
     (inner,) = outer.operands
     if inner.opcode != "broadcast":
-        return Decline(f"its operand {inner.name} is {inner.opcode}, not broadcast")
+        return is_not(inner, "broadcast")
+    (x,) = inner.operands
     axes = [outer.dimensions[axis] for axis in inner.dimensions]
     return Replace(
-        op("broadcast", outer.shape, *inner.operands, dimensions=axes),
-        because=f"both only repeat {inner.operands[0].name}",
+        op("broadcast", outer.shape, x, dimensions=axes), because=f"both only repeat {x.name}"
+    )
+
+
+@rule(on="broadcast")
+def broadcast_as_reshape(broadcast: Node) -> Outcome:
+    """broadcast(x) -> reshape(x) or x, where it repeats nothing"""
+    (x,) = broadcast.operands
+    if x.shape.size != broadcast.shape.size:
+        return Decline(f"it makes {broadcast.shape.size:,} elements out of {x.shape.size:,}")
+    if list(broadcast.dimensions) != sorted(broadcast.dimensions):
+        return Decline(f"it reorders the axes of {x.name}")
+    added = "only axes of size 1" if x.shape.rank < broadcast.shape.rank else "no axis"
+    return Replace(reshaped(x, broadcast.shape), because=f"it adds {added} to {x.name}")
+
+
+@rule(on="broadcast")
+def broadcast_of_reshape(broadcast: Node) -> Outcome:
+    """broadcast(reshape(x)) -> broadcast(x), where the reshape only adds axes of size 1"""
+    (reshape,) = broadcast.operands
+    if reshape.opcode != "reshape":
+        return is_not(reshape, "reshape")
+    (x,) = reshape.operands
+    kept = unmodified_dimensions(x.shape, reshape.shape)
+    if len(kept) != x.shape.rank:
+        return Decline(f"{reshape.name} splits, merges or drops an axis of {x.name}")
+    return Replace(
+        spread(x, broadcast.shape, [broadcast.dimensions[axis] for axis in kept.values()]),
+        because=f"it can itself add the axes of size 1 that {reshape.name} adds",
+    )
+
+
+@rule(on=[name for name, facts in OPCODES.items() if facts.elementwise and name != "copy"])
+def sink_broadcast(node: Node) -> Outcome:
+    """f(broadcast(x), broadcast(y)) -> broadcast(f(x, y)), for any elementwise f"""
+    broadcasts = node.operands
+    for operand in broadcasts:
+        if operand.opcode != "broadcast":
+            return is_not(operand, "broadcast")
+    widest = max(broadcasts, key=lambda each: len(each.dimensions))
+    axes, small = widest.dimensions, widest.operand(0).shape
+    if any(each.dimensions not in (axes, ()) for each in broadcasts):
+        return Decline("its operands are repeated along different axes")
+    if small.size >= node.shape.size:
+        return Decline(f"{widest.name} repeats nothing, so no work would be saved")
+    operands = [
+        spread(
+            each.operand(0), small.with_type(each.shape.element_type), range(len(each.dimensions))
+        )
+        for each in broadcasts
+    ]
+    return Replace(
+        spread(
+            clone(node, *operands, shape=small.with_type(node.shape.element_type)), node.shape, axes
+        ),
+        because=f"done first, it works on {small.size:,} of {node.shape.size:,} elements",
     )

@@ -1,7 +1,9 @@
-"""Rules on reshape."""
+"""Reshapes that an operand can absorb, or that do nothing."""
 
 from hloviz_core.analysis.reshapes import unmodified_dimensions
-from hloviz_core.rewrite.build import op
+from hloviz_core.passes.algsimp.make import reshaped
+from hloviz_core.passes.algsimp.match import is_not
+from hloviz_core.rewrite.build import iota, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
 
@@ -11,12 +13,12 @@ def reshape_of_iota(reshape: Node) -> Outcome:
     """reshape(iota) -> iota"""
     (source,) = reshape.operands
     if source.opcode != "iota":
-        return Decline(f"its operand {source.name} is {source.opcode}, not iota")
+        return is_not(source, "iota")
     axis = unmodified_dimensions(source.shape, reshape.shape).get(source.iota_dimension)
     if axis is None:
         return Decline(f"it splits or merges the axis along which {source.name} counts")
     return Replace(
-        op("iota", reshape.shape, iota_dimension=axis),
+        iota(reshape.shape, axis),
         because=f"{source.name} counts along an axis that stays whole, as axis {axis}",
     )
 
@@ -26,12 +28,31 @@ def reshape_of_broadcast(reshape: Node) -> Outcome:
     """reshape(broadcast(x)) -> broadcast(x)"""
     (source,) = reshape.operands
     if source.opcode != "broadcast":
-        return Decline(f"its operand {source.name} is {source.opcode}, not broadcast")
+        return is_not(source, "broadcast")
+    (x,) = source.operands
     kept = unmodified_dimensions(source.shape, reshape.shape)
     if not all(axis in kept for axis in source.dimensions):
-        return Decline(f"it splits or merges an axis of {source.operands[0].name}")
-    axes = [kept[axis] for axis in source.dimensions]
+        return Decline(f"it splits or merges an axis of {x.name}")
     return Replace(
-        op("broadcast", reshape.shape, *source.operands, dimensions=axes),
-        because=f"it changes only axes that {source.name} added",
+        op("broadcast", reshape.shape, x, dimensions=[kept[axis] for axis in source.dimensions]),
+        because=f"it changes only the axes along which {source.name} repeats {x.name}",
     )
+
+
+@rule(on="reshape")
+def reshape_to_same_shape(reshape: Node) -> Outcome:
+    """reshape(x) -> x, where x has those dimensions"""
+    (x,) = reshape.operands
+    if x.shape.dims != reshape.shape.dims:
+        return Decline(f"it turns {x.shape.without_layout} into {reshape.shape.without_layout}")
+    return Replace(x, because=f"{x.name} is already {x.shape.without_layout}")
+
+
+@rule(on="reshape")
+def reshape_of_reshape(outer: Node) -> Outcome:
+    """reshape(reshape(x)) -> reshape(x)"""
+    (inner,) = outer.operands
+    if inner.opcode != "reshape":
+        return is_not(inner, "reshape")
+    (x,) = inner.operands
+    return Replace(reshaped(x, outer.shape), because=f"both keep the elements of {x.name} in order")

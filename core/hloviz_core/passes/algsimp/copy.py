@@ -1,0 +1,72 @@
+"""Copies and bitcasts, which change only where elements lie in memory."""
+
+from hloviz_core.analysis.reshapes import reshape_is_bitcast, transpose_is_bitcast
+from hloviz_core.ir import Shape
+from hloviz_core.passes.algsimp.match import is_not
+from hloviz_core.rewrite.build import Value, op
+from hloviz_core.rewrite.node import Node
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+
+_REARRANGING = ("copy", "reshape", "transpose")
+
+
+def _moves_nothing(node: Node) -> bool:
+    """Whether a copy, a reshape or a transpose leaves the bytes of its operand as they are."""
+    source, target = node.operand(0).shape, node.shape
+    if source.layout_details or target.layout_details or not target.is_array:
+        return False
+    if node.opcode == "transpose":
+        return transpose_is_bitcast(source, target, node.dimensions)
+    return reshape_is_bitcast(source, target)
+
+
+def _viewed(x: Node, shape: Shape) -> Value:
+    return x if x.shape == shape else op("bitcast", shape, x)
+
+
+@rule(on=("copy", "bitcast"))
+def same_layout(node: Node) -> Outcome:
+    """copy(x) -> x and bitcast(x) -> x, where x has that shape and layout"""
+    (x,) = node.operands
+    if x.shape != node.shape:
+        return Decline(f"it turns {x.shape} into {node.shape}")
+    return Replace(x, because=f"{x.name} is already {x.shape}")
+
+
+@rule(on="copy")
+def copy_of_copy(outer: Node) -> Outcome:
+    """copy(copy(x)) -> copy(x) or x"""
+    (inner,) = outer.operands
+    if inner.opcode != "copy":
+        return is_not(inner, "copy")
+    (x,) = inner.operands
+    if len({leaf.layout_details for each in (x, inner, outer) for leaf in each.shape.leaves()}) > 1:
+        return Decline("one of the two changes tiles or memory space")
+    return Replace(
+        x if x.shape == outer.shape else op("copy", outer.shape, x),
+        because=f"the layout of {inner.name} is only a stop on the way",
+    )
+
+
+@rule(on="bitcast")
+def bitcast_of_bitcast(outer: Node) -> Outcome:
+    """bitcast(bitcast(x)) -> bitcast(x), also through an operand that is a bitcast in effect"""
+    (inner,) = outer.operands
+    if inner.opcode not in ("bitcast", *_REARRANGING):
+        return is_not(inner, "bitcast, copy, reshape or transpose")
+    if inner.opcode != "bitcast" and not _moves_nothing(inner):
+        return Decline(f"{inner.name} may move elements in memory")
+    (x,) = inner.operands
+    return Replace(_viewed(x, outer.shape), because=f"both are views of the bytes of {x.name}")
+
+
+@rule(on=_REARRANGING)
+def absorb_into_bitcast(node: Node) -> Outcome:
+    """reshape(bitcast(x)) -> bitcast(x), as for a copy or a transpose that moves nothing"""
+    (bitcast,) = node.operands
+    if bitcast.opcode != "bitcast":
+        return is_not(bitcast, "bitcast")
+    if not _moves_nothing(node):
+        return Decline("it may move elements in memory")
+    (x,) = bitcast.operands
+    return Replace(_viewed(x, node.shape), because=f"both are views of the bytes of {x.name}")

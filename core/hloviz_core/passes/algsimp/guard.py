@@ -1,0 +1,78 @@
+"""What every algebraic rule takes for granted, checked once here and not in each.
+
+The driver guards the instruction that is replaced. These guard the ones that a rule looks through.
+"""
+
+from dataclasses import replace
+from functools import wraps
+
+from hloviz_core.analysis.verify import verify_instruction
+from hloviz_core.ir.element_types import FLOAT
+from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.rewrite.build import New, Value, unfold
+from hloviz_core.rewrite.node import Node, site_of
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace, Rule
+
+_DEPTH = 3
+"""No rule matches more levels than (x + broadcast(c)) + d does."""
+
+_MAY_CHANGE_TYPE = ("bitcast", "bitcast-convert", "convert", "convolution", "dot")
+_KEEP_LAYOUT = ("concatenate", "dynamic-update-slice", "pad", "reverse", "slice")
+
+
+def guarded(rule: Rule) -> Rule:
+    @wraps(rule.function)
+    def function(node: Node) -> Outcome:
+        outcome = rule.function(node)
+        if isinstance(outcome, Replace) and (doubt := _doubt(node, outcome.value)):
+            return Decline(doubt)
+        return outcome
+
+    return replace(rule, function=function)
+
+
+def _doubt(node: Node, value: Value) -> str | None:
+    made, kept = unfold(value)
+    for each in _bypassed(node, set(kept)):
+        if doubt := _against_bypassing(each):
+            return doubt
+    for new in made:
+        if _mixes_layouts(new) and node.has_layouts:
+            return f"layouts are assigned, and the new {new.opcode} would mix them"
+    return None
+
+
+def _bypassed(node: Node, kept: set[Node]) -> list[Node]:
+    """The node, and what lies between it and the values that its replacement is built on."""
+    found, level = [node], [node]
+    for _ in range(_DEPTH - 1):
+        above = dict.fromkeys(operand for each in level for operand in each.operands)
+        level = [each for each in above if each not in kept]
+        found += level
+    return found
+
+
+def _against_bypassing(node: Node) -> str | None:
+    context, home, instruction = site_of(node)
+    operands = node.operands
+    for each in (node, *operands):
+        if each.shape == UNKNOWN:
+            return f"the shape of {each.name} is not known"
+        if not each.shape.is_static:
+            return f"{each.name} has a dynamic shape"
+    if node.control_predecessors:
+        return f"{node.name} has control dependencies"
+    floats = {each.shape.element_type for each in (node, *operands)} & FLOAT.keys()
+    if len(floats) > 1 and not node.callees and node.opcode not in _MAY_CHANGE_TYPE:
+        return f"{node.name} mixes {' and '.join(sorted(floats))}"
+    if node.opcode == "negate" and "f8e8m0fnu" in floats:
+        return f"{node.name} negates a type that has no sign"
+    problems = verify_instruction(context.module, home, instruction)
+    return f"{node.name} is not valid: {problems[0].message}" if problems else None
+
+
+def _mixes_layouts(new: New) -> bool:
+    return new.opcode in _KEEP_LAYOUT and any(
+        each.shape.dims and each.shape.minor_to_major != new.shape.minor_to_major
+        for each in new.operands
+    )

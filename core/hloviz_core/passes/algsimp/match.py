@@ -1,0 +1,111 @@
+"""What the guards of many rules ask of a node, and the declines that they share."""
+
+from hloviz_core.ir.element_types import INTEGER, integer_range
+from hloviz_core.ir.literal import Scalar
+from hloviz_core.rewrite.node import Node
+from hloviz_core.rewrite.rule import Decline
+
+REALS = frozenset(("f16", "bf16", "f32", "f64"))
+"""The floats that have infinities, both zeros, and enough bits for algebra to be worth doing."""
+
+INTEGERS = frozenset(name for name, bits in INTEGER.items() if bits >= 8)
+NUMBERS = REALS | INTEGERS
+
+
+def is_not(operand: Node, wanted: str) -> Decline:
+    return Decline(f"its operand {operand.name} is {operand.opcode}, not {wanted}")
+
+
+def neither_is(wanted: str) -> Decline:
+    return Decline(f"neither operand is {wanted}")
+
+
+def is_shared(operand: Node) -> Decline:
+    return Decline(f"{operand.name} has other users, so its work would be done twice")
+
+
+def wrong_type(node: Node, wanted: str) -> Decline:
+    return Decline(f"it holds for {wanted}, not for {node.shape.element_type}")
+
+
+def has_one_user(node: Node) -> bool:
+    return node.user_count == 1 and not node.is_root
+
+
+def repeated_scalar(node: Node) -> Node | None:
+    """The scalar that `node` broadcasts, if that is what it does."""
+    if node.opcode != "broadcast":
+        return None
+    (source,) = node.operands
+    return None if source.shape.dims else source
+
+
+def splat(node: Node) -> Scalar | None:
+    """The value of a one-element constant, or of a broadcast of one.
+
+    Larger constants are not read here: `uniform_constant` turns them into broadcasts.
+    """
+    if node.opcode == "broadcast":
+        (node,) = node.operands
+    if node.opcode != "constant" or node.shape.size != 1 or (array := node.value) is None:
+        return None
+    value: Scalar = array.item()
+    return value
+
+
+def same_scalar(first: Node, second: Node) -> bool:
+    """Whether two scalars are surely alike, with 0 told from -0."""
+    return first == second or (splat(first) is not None and str(splat(first)) == str(splat(second)))
+
+
+def beside_value(binary: Node, value: Scalar) -> Node | None:
+    """The other operand, if one of the two is `value` throughout."""
+    left, right = binary.operands
+    if splat(right) == value:
+        return left
+    return right if splat(left) == value else None
+
+
+def beside_opcode(binary: Node, opcode: str) -> tuple[Node, Node] | None:
+    """The operand that has this opcode, if either has, and then the other."""
+    left, right = binary.operands
+    if right.opcode == opcode:
+        return right, left
+    return (left, right) if left.opcode == opcode else None
+
+
+def beside_constant(binary: Node) -> tuple[Node, Scalar] | None:
+    """The other operand and the constant's value, if one of the two is uniform."""
+    left, right = binary.operands
+    if (value := splat(right)) is not None:
+        return left, value
+    return None if (value := splat(left)) is None else (right, value)
+
+
+def identity_of(opcode: str, element_type: str) -> Scalar | None:
+    """The value e for which `opcode(x, e)` is x."""
+    if opcode in ("add", "or", "xor"):
+        return 0
+    if opcode == "multiply":
+        return 1
+    if opcode == "and":
+        return all_ones(element_type)
+    if opcode in ("maximum", "minimum") and (ends := extremes(element_type)):
+        return ends[opcode == "minimum"]
+    return None
+
+
+def all_ones(element_type: str) -> int:
+    """The integer or pred that has every bit set."""
+    if element_type in INTEGER:
+        return sum(integer_range(element_type))
+    return True
+
+
+def extremes(element_type: str) -> tuple[float, float] | None:
+    """The values that no other of the type lies outside of."""
+    if element_type in INTEGER:
+        return integer_range(element_type)
+    if element_type in REALS:
+        return float("-inf"), float("inf")
+    return (False, True) if element_type == "pred" else None

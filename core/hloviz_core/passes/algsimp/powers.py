@@ -1,0 +1,167 @@
+"""Powers, exponentials, roots, and the divisions that can be made cheaper."""
+
+from hloviz_core.passes.algsimp.make import filled
+from hloviz_core.passes.algsimp.match import (
+    NUMBERS,
+    REALS,
+    has_one_user,
+    is_not,
+    is_shared,
+    splat,
+    wrong_type,
+)
+from hloviz_core.rewrite.build import Value, clone, op
+from hloviz_core.rewrite.node import Node
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+
+
+@rule(on="power")
+def power_zero(power: Node) -> Outcome:
+    """power(x, 0) -> 1"""
+    x, exponent = power.operands
+    if splat(exponent) != 0:
+        return Decline(f"{exponent.name} is not the constant 0")
+    if power.shape.element_type not in NUMBERS:
+        return wrong_type(power, "ordinary integers and floats")
+    return Replace(filled(power.shape, 1), because=f"it is 1 whatever {x.name} holds")
+
+
+@rule(on="power")
+def power_as_product(power: Node) -> Outcome:
+    """power(x, 1) -> x and power(x, 2) -> x * x"""
+    x, exponent = power.operands
+    count = splat(exponent)
+    if count not in (1, 2):
+        return Decline(f"{exponent.name} is not the constant 1 or 2")
+    if power.shape.element_type not in NUMBERS:
+        return wrong_type(power, "ordinary integers and floats")
+    if count == 1:
+        return Replace(x, because=f"the first power of {x.name} is itself")
+    return Replace(op("multiply", power.shape, x, x), because="a square takes only one multiply")
+
+
+@rule(on="power")
+def power_as_reciprocal(power: Node) -> Outcome:
+    """power(x, -1) -> 1 / x"""
+    x, exponent = power.operands
+    if splat(exponent) != -1:
+        return Decline(f"{exponent.name} is not the constant -1")
+    if power.shape.element_type not in REALS:
+        return wrong_type(power, "real floats")
+    reciprocal = op("divide", power.shape, filled(power.shape, 1), x)
+    return Replace(reciprocal, because=f"the reciprocal of {x.name} takes only one divide")
+
+
+@rule(on="log", exact=False)
+def log_of_exponential(log: Node) -> Outcome:
+    """log(exp(x)) -> x
+
+    In floating point, exp(x) overflows or vanishes where x is large.
+    """
+    (source,) = log.operands
+    if source.opcode != "exponential":
+        return is_not(source, "exponential")
+    if log.shape.element_type not in REALS:
+        return wrong_type(log, "real floats")
+    return Replace(source.operand(0), because=f"it undoes {source.name}")
+
+
+@rule(on=("multiply", "divide"), exact=False)
+def merge_exponentials(node: Node) -> Outcome:
+    """exp(x) * exp(y) -> exp(x + y) and exp(x) / exp(y) -> exp(x - y)
+
+    In floating point, either exponential may overflow where the merged one does not.
+    """
+    for operand in node.operands:
+        if operand.opcode != "exponential":
+            return is_not(operand, "exponential")
+    left, right = node.operands
+    if node.shape.element_type not in REALS:
+        return wrong_type(node, "real floats")
+    if not has_one_user(left) and not has_one_user(right):
+        return is_shared(left)
+    opcode = "add" if node.opcode == "multiply" else "subtract"
+    exponent = op(opcode, node.shape, *left.operands, *right.operands)
+    return Replace(
+        clone(left, exponent, shape=node.shape), because="one exponential does the work of two"
+    )
+
+
+@rule(on="sqrt", exact=False)
+def sqrt_of_square(sqrt: Node) -> Outcome:
+    """sqrt(x * x) -> abs(x)
+
+    In floating point, the square may overflow or vanish.
+    """
+    (square,) = sqrt.operands
+    if square.opcode != "multiply" or len(set(square.operands)) != 1:
+        return Decline(f"{square.name} is not a value times itself")
+    if sqrt.shape.element_type not in REALS:
+        return wrong_type(sqrt, "real floats")
+    x = square.operand(0)
+    return Replace(op("abs", sqrt.shape, x), because=f"all that is lost of {x.name} is its sign")
+
+
+@rule(on="divide", exact=False)
+def divide_by_root(divide: Node) -> Outcome:
+    """x / sqrt(y) -> x * rsqrt(y) and x / rsqrt(y) -> x * sqrt(y)
+
+    The two round differently.
+    """
+    x, root = divide.operands
+    if root.opcode not in ("sqrt", "rsqrt"):
+        return is_not(root, "sqrt or rsqrt")
+    if divide.shape.element_type not in REALS:
+        return wrong_type(divide, "real floats")
+    if not has_one_user(root):
+        return is_shared(root)
+    inverse = op("rsqrt" if root.opcode == "sqrt" else "sqrt", root.shape, *root.operands)
+    because = f"{inverse.opcode} gives the reciprocal of {root.name} with no divide"
+    return Replace(op("multiply", divide.shape, x, inverse), because=because)
+
+
+@rule(on="divide", exact=False)
+def merge_divides(outer: Node) -> Outcome:
+    """(a / b) / c -> a / (b * c) and a / (b / c) -> (a * c) / b
+
+    In floating point, the product may overflow or vanish.
+    """
+    top, bottom = outer.operands
+    inner = top if top.opcode == "divide" else bottom
+    if inner.opcode != "divide":
+        return Decline("neither operand is a divide")
+    if outer.shape.element_type not in REALS:
+        return wrong_type(outer, "real floats")
+    if top == bottom or not has_one_user(inner):
+        return is_shared(inner)
+    numerator, denominator = inner.operands
+    operands: tuple[Value, Value]
+    if inner == top:
+        operands = numerator, op("multiply", outer.shape, denominator, bottom)
+    else:
+        operands = op("multiply", outer.shape, top, denominator), numerator
+    because = f"a multiply can take the place of {inner.name}"
+    return Replace(op("divide", outer.shape, *operands), because=because)
+
+
+@rule(on="divide", exact=False)
+def divide_by_broadcast(divide: Node) -> Outcome:
+    """x / broadcast(y) -> x * broadcast(1 / y)
+
+    The reciprocal is rounded, and overflows where y is tiny.
+    """
+    x, broadcast = divide.operands
+    if broadcast.opcode != "broadcast":
+        return is_not(broadcast, "broadcast")
+    if divide.shape.element_type not in REALS:
+        return wrong_type(divide, "real floats")
+    (y,) = broadcast.operands
+    if splat(y) is not None:
+        return Decline(f"{y.name} is a constant, which divide_by_constant decides on")
+    if y.shape.size >= divide.shape.size:
+        return Decline(f"{broadcast.name} repeats nothing, so no divide would be saved")
+    reciprocal = op("divide", y.shape, filled(y.shape, 1), y)
+    return Replace(
+        op("multiply", divide.shape, x, clone(broadcast, reciprocal)),
+        because=f"it then divides {y.shape.size:,} times, not {divide.shape.size:,}",
+    )

@@ -1,0 +1,82 @@
+"""Selects that have no real choice to make."""
+
+from hloviz_core.passes.algsimp.make import filled, spread
+from hloviz_core.passes.algsimp.match import NUMBERS, is_not, splat, wrong_type
+from hloviz_core.rewrite.build import op
+from hloviz_core.rewrite.node import Node
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+
+
+@rule(on="select")
+def select_by_constant(select: Node) -> Outcome:
+    """select(true, x, y) -> x and select(false, x, y) -> y"""
+    predicate, on_true, on_false = select.operands
+    value = splat(predicate)
+    if value is None:
+        return Decline(f"{predicate.name} is not a uniform constant")
+    because = f"{predicate.name} is always {'true' if value else 'false'}"
+    return Replace(on_true if value else on_false, because=because)
+
+
+@rule(on="select")
+def select_between_equals(select: Node) -> Outcome:
+    """select(p, x, x) -> x"""
+    _, on_true, on_false = select.operands
+    if on_true != on_false:
+        return Decline(f"{on_true.name} and {on_false.name} are different instructions")
+    return Replace(on_true, because=f"both choices are {on_true.name}")
+
+
+@rule(on="select")
+def select_by_not(select: Node) -> Outcome:
+    """select(not(p), x, y) -> select(p, y, x)"""
+    predicate, on_true, on_false = select.operands
+    if predicate.opcode != "not":
+        return is_not(predicate, "not")
+    swapped = op("select", select.shape, *predicate.operands, on_false, on_true)
+    return Replace(swapped, because=f"swapping the choices does the work of {predicate.name}")
+
+
+@rule(on="select")
+def select_of_select(outer: Node) -> Outcome:
+    """select(p, select(p, x, y), z) -> select(p, x, z), on either side"""
+    operands = list(outer.operands)
+    for side in (1, 2):
+        inner = operands[side]
+        if inner.opcode == "select" and inner.operand(0) == operands[0]:
+            operands[side] = inner.operands[side]
+            because = f"where {inner.name} is chosen, {operands[0].name} is already known"
+            return Replace(op("select", outer.shape, *operands), because=because)
+    return Decline(f"neither choice is another select by {operands[0].name}")
+
+
+@rule(on="select")
+def select_of_truth_values(select: Node) -> Outcome:
+    """select(p, true, false) -> p and select(p, false, true) -> not(p)"""
+    if select.shape.element_type != "pred":
+        return wrong_type(select, "pred")
+    predicate, on_true, on_false = select.operands
+    if {splat(on_true), splat(on_false)} != {True, False}:
+        return Decline("its choices are not the constants true and false")
+    answer = predicate if splat(on_true) else op("not", predicate.shape, predicate)
+    return Replace(
+        spread(answer, select.shape, range(predicate.shape.rank)),
+        because=f"its choices only spell out {predicate.name}",
+    )
+
+
+@rule(on="multiply", exact=False)
+def multiply_by_predicate(multiply: Node) -> Outcome:
+    """x * convert(p) -> select(p, x, 0)
+
+    In floating point, inf or NaN times 0 is NaN, and a negative number times 0 is -0.
+    """
+    left, right = multiply.operands
+    for x, mask in ((left, right), (right, left)):
+        if mask.opcode != "convert" or mask.operand(0).shape.element_type != "pred":
+            continue
+        if multiply.shape.element_type not in NUMBERS:
+            return wrong_type(multiply, "ordinary integers and floats")
+        select = op("select", multiply.shape, *mask.operands, x, filled(multiply.shape, 0))
+        return Replace(select, because=f"{mask.name} is 1 or 0, so it keeps or drops {x.name}")
+    return Decline("neither operand is converted from a pred")

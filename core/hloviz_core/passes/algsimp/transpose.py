@@ -1,0 +1,93 @@
+"""Transposes and reverses that an operand can absorb, or that move nothing."""
+
+from hloviz_core.passes.algsimp.make import reshaped, spread
+from hloviz_core.passes.algsimp.match import is_not
+from hloviz_core.rewrite.build import clone, iota
+from hloviz_core.rewrite.node import Node
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+
+
+@rule(on="transpose")
+def transpose_of_transpose(outer: Node) -> Outcome:
+    """transpose(transpose(x)) -> transpose(x) or x"""
+    (inner,) = outer.operands
+    if inner.opcode != "transpose":
+        return is_not(inner, "transpose")
+    (x,) = inner.operands
+    order = [inner.dimensions[axis] for axis in outer.dimensions]
+    if order == sorted(order):
+        return Replace(x, because=f"it undoes {inner.name}")
+    because = f"together they put the axes of {x.name} in the order {order}"
+    return Replace(clone(outer, x, dimensions=order), because=because)
+
+
+@rule(on="transpose")
+def transpose_of_iota(transpose: Node) -> Outcome:
+    """transpose(iota) -> iota"""
+    (source,) = transpose.operands
+    if source.opcode != "iota":
+        return is_not(source, "iota")
+    axis = transpose.dimensions.index(source.iota_dimension)
+    return Replace(
+        iota(transpose.shape, axis),
+        because=f"{source.name} counts along the axis that becomes axis {axis}",
+    )
+
+
+@rule(on="transpose")
+def transpose_of_broadcast(transpose: Node) -> Outcome:
+    """transpose(broadcast(x)) -> broadcast(x)"""
+    (source,) = transpose.operands
+    if source.opcode != "broadcast":
+        return is_not(source, "broadcast")
+    (x,) = source.operands
+    axes = [transpose.dimensions.index(axis) for axis in source.dimensions]
+    if axes != sorted(axes):
+        return Decline(f"it reorders the axes of {x.name}")
+    because = f"the axes of {x.name} stay in order"
+    return Replace(spread(x, transpose.shape, axes), because=because)
+
+
+@rule(on="transpose")
+def transpose_as_reshape(transpose: Node) -> Outcome:
+    """transpose(x) -> reshape(x) or x, where only axes of size 1 move"""
+    (x,) = transpose.operands
+    order = [axis for axis in transpose.dimensions if x.shape.dims[axis] != 1]
+    if order != sorted(order):
+        return Decline(f"it reorders the elements of {x.name}")
+    return Replace(reshaped(x, transpose.shape), because=f"the elements of {x.name} stay in order")
+
+
+@rule(on="reverse")
+def reverse_of_single_elements(reverse: Node) -> Outcome:
+    """reverse(x) -> x, where each reversed axis has size 1"""
+    (x,) = reverse.operands
+    for axis in reverse.dimensions:
+        if x.shape.dims[axis] > 1:
+            return Decline(f"axis {axis} has {x.shape.dims[axis]:,} elements")
+    return Replace(x, because="no reversed axis has two elements to swap")
+
+
+@rule(on="reverse")
+def reverse_of_reverse(outer: Node) -> Outcome:
+    """reverse(reverse(x)) -> reverse(x) or x"""
+    (inner,) = outer.operands
+    if inner.opcode != "reverse":
+        return is_not(inner, "reverse")
+    (x,) = inner.operands
+    axes = sorted(set(outer.dimensions) ^ set(inner.dimensions))
+    return Replace(
+        clone(outer, x, dimensions=axes) if axes else x,
+        because="an axis that both reverse ends up as it was",
+    )
+
+
+@rule(on="reverse")
+def reverse_of_broadcast(reverse: Node) -> Outcome:
+    """reverse(broadcast(x)) -> broadcast(x), where only added axes are reversed"""
+    (source,) = reverse.operands
+    if source.opcode != "broadcast":
+        return is_not(source, "broadcast")
+    if not set(source.dimensions).isdisjoint(reverse.dimensions):
+        return Decline(f"it reverses an axis of {source.operand(0).name}")
+    return Replace(source, because=f"{source.name} is the same all along each reversed axis")
