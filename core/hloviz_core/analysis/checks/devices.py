@@ -10,7 +10,7 @@ from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.collectives import parse_pairs, parse_replica_groups
 from hloviz_core.ir.device_order import DeviceOrder
 from hloviz_core.ir.dimensions import Ints
-from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.ir.shape import TOKEN, UNKNOWN
 from hloviz_core.ir.sharding import Sharding, parse_sharding
 
 
@@ -65,32 +65,33 @@ def _devices_in_groups(text: str) -> int:
     return len(devices)
 
 
-def _repeated(devices: Iterable[int]) -> int | None:
-    return next((device for device, times in Counter(devices).items() if times > 1), None)
+def _repeated(devices: Iterable[int], allowed: int = 1) -> int | None:
+    return next((device for device, times in Counter(devices).items() if times > allowed), None)
 
 
 def _check_pairs(module: Module, op: Instruction) -> None:
-    in_place = "slice_sizes" in op.attributes  # which sends several slices, a pair for each
-    highest = _highest_in_pairs(op.attributes["source_target_pairs"], in_place)
+    # In place, a device sends several slices, and is in a pair for each.
+    slices = max(op.attributes.get("slice_sizes", "").count("{") - 1, 1)
+    highest = _highest_in_pairs(op.attributes["source_target_pairs"], slices)
     count, noun = _numbering(module, op)
     if 1 < count <= highest:
         raise HloError(f"its pairs name {noun} {highest}, but the module has {count}")
 
 
 @lru_cache(maxsize=256)
-def _highest_in_pairs(text: str, may_repeat: bool) -> int:
+def _highest_in_pairs(text: str, slices: int) -> int:
     pairs = parse_pairs(text)
     for role, devices in zip(("source", "target"), zip(*pairs, strict=True), strict=False):
         if min(devices) < 0:
             raise HloError(f"{role} {min(devices)} is negative")
-        if not may_repeat and (repeated := _repeated(devices)) is not None:
-            raise HloError(f"{repeated} is the {role} of more than one pair")
+        if (repeated := _repeated(devices, slices)) is not None:
+            raise HloError(f"{repeated} is the {role} of more than {counted(slices, 'pair')}")
     return max(map(max, pairs), default=0)
 
 
 def check_sharding(module: Module, computation: Computation, op: Instruction) -> None:
     text = op.attributes.get("sharding")
-    if text is not None and op.shape != UNKNOWN:
+    if text is not None and op.shape not in (UNKNOWN, TOKEN):
         _check_sharding(text, op.shape, module.num_partitions)
 
 
@@ -98,7 +99,7 @@ def check_sharding(module: Module, computation: Computation, op: Instruction) ->
 def _check_sharding(text: str, shape: Shape, partitions: int) -> None:
     sharding, leaves = parse_sharding(text), list(shape.leaves())
     parts = sharding.elements if sharding.kind == "tuple" else (sharding,) * len(leaves)
-    if sharding.kind == "tuple" and not shape.is_tuple and shape.is_array:
+    if sharding.kind == "tuple" and shape.is_array:
         raise HloError(f"its sharding is that of a tuple, but its shape is {shape.without_layout}")
     if len(parts) != len(leaves) and (leaves or len(parts) > 1):
         has = counted(len(leaves), "array")
@@ -109,9 +110,12 @@ def _check_sharding(text: str, shape: Shape, partitions: int) -> None:
 
 
 def _check_tiles(sharding: Sharding, shape: Shape, partitions: int) -> None:
+    device = sharding.device or 0
+    if device < 0 or 1 < partitions <= device:
+        raise HloError(f"its sharding names device {device}, which does not exist")
     if sharding.order is None:
         return
-    if len(sharding.tiles) != shape.rank:
+    if sharding.tiles and len(sharding.tiles) != shape.rank:  # over a mesh, [] suits any rank
         raise HloError(
             f"its sharding tiles {counted(len(sharding.tiles), 'dimension')}, "
             f"but {shape.without_layout} has {shape.rank}"

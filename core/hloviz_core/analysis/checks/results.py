@@ -10,6 +10,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.dimensions import integers_in
 from hloviz_core.ir.element_types import FLOAT
+from hloviz_core.ir.opcodes import split_async
 from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.ir.syntax import COMMENT
 
@@ -24,7 +25,7 @@ _PASS_VALUES_ON = frozenset(
 _MIXABLE = {"bf16", "f32"}
 _ONE_PRECISION = frozenset(("concatenate", "dynamic-update-slice", "pad", "reduce"))
 _NOT_OF_THE_SHAPE = re.compile(rf"{COMMENT}|\{{[^{{}}]*\}}|<=|\s")
-_OPERAND_ALIAS = re.compile(r"\{([\d,\s]*)\}\s*:\s*\(\s*(\d{1,20})\s*,\s*\{([\d,\s]*)\}")
+_OPERAND_ALIAS = re.compile(r"\{([\d,\s]*)\}\s*:\s*\(\s*(-?\d{1,20})\s*,\s*\{([\d,\s]*)\}")
 
 
 def operand_shapes(computation: Computation, op: Instruction) -> list[Shape]:
@@ -72,10 +73,12 @@ def check_shape_attributes(module: Module, computation: Computation, op: Instruc
         written = attributes["outfeed_shape"]
         _expect_written("outfeed_shape", written, operand_shapes(computation, op)[:1])
     elif "output_to_operand_aliasing" in attributes:
+        # On `custom-call-start` it describes the custom-call.
+        wrapped = op.shape.elements[1:2] if split_async(op.opcode) else ()
         aliases = aliased_shapes(
             "output_to_operand_aliasing",
             attributes["output_to_operand_aliasing"],
-            op.shape,
+            wrapped[0] if wrapped else op.shape,
             operand_shapes(computation, op),
         )
         for output, operand in aliases:
@@ -107,9 +110,9 @@ def aliased_shapes(
     """Reads `{0}: (1, {})`, by which element 0 of the result shares memory with input 1."""
     pairs = []
     for output_path, number, input_path in _OPERAND_ALIAS.findall(text):
-        if int(number) >= len(inputs):
+        if not 0 <= int(number) < len(inputs):
             has = counted(len(inputs), "input")
-            raise HloError(f"{key} names input {number}, but there are only {has}")
+            raise HloError(f"{key} names input {number}, but it has {has}")
         if UNKNOWN not in (result, source := inputs[int(number)]):
             pairs.append((_element(key, result, output_path), _element(key, source, input_path)))
     return pairs

@@ -36,10 +36,12 @@ def check_async_operand(module: Module, computation: Computation, op: Instructio
     source = computation.instructions.get(op.operands[0])
     if not stage or source is None or source.opcode == EXTERNAL:
         return
-    if family in ("send", "recv"):  # which a loop may carry from one iteration to the next
-        if source.opcode not in (family, "get-tuple-element"):
+    if family in ("async", "send", "recv") and source.opcode == "get-tuple-element":
+        return  # a loop carries it from one iteration to the next
+    if family in ("send", "recv"):
+        if source.opcode != family:
             raise HloError(f"operand {source.name} should be {family}, but is {source.opcode}")
-        if source.opcode == family and source.channel_id != op.channel_id:
+        if source.channel_id != op.channel_id:
             raise HloError(f"its channel_id differs from that of {source.name}")
     elif _stage(source.opcode) not in ((family, "start"), (family, "update")):
         start = f"{op.opcode.rpartition('-')[0]}-start"
@@ -107,16 +109,14 @@ def _unused(computation: Computation, is_fused: bool) -> Iterator[Fault]:
     in_flight = [each for each in instructions if each.opcode.endswith(("-start", "-update"))]
     if not (is_fused or in_flight):
         return
-    users = Counter(
-        name
-        for each in instructions
-        if each.attributes.get("custom_call_target") != '"control_dep"'
-        for name in set(each.operands)
+    used = {name for each in instructions for name in each.operands}
+    ends = Counter(
+        name for each in instructions if _stage(each.opcode)[1] for name in each.operands
     )
     for each in in_flight:
-        if _stage(each.opcode)[1] and users[each.name] != 1:
-            yield each.name, f"it must have one user that ends it, but has {users[each.name]}"
+        if _stage(each.opcode)[1] and (each.name not in used or ends[each.name] > 1):
+            yield each.name, f"one user should end it, but {ends[each.name]} do"
     for each in instructions if is_fused else ():
         has_effect = each.facts.side_effect or each.flag("custom_call_has_side_effect")
-        if not (users[each.name] or each.name == computation.header.root or has_effect):
+        if not (each.name in used or each.name == computation.header.root or has_effect):
             yield each.name, "nothing uses it, which XLA refuses in a fusion"

@@ -70,10 +70,10 @@ def _short_async_rule(opcode: str) -> Rule | None:
 
 
 def _short_async_start(site: Site) -> Shape:
-    """`dot-start(a, b)` holds its operands, the result of `dot(a, b)`, and any context."""
-    _, result, *context = transfers.async_state(site.declared, "its shape")
+    """`dot-start(a, b)` holds the result of `dot(a, b)`."""
+    result = transfers.async_state(site.declared, "its shape")[1]
     wrapped = site.op._replace(opcode=site.op.opcode.removesuffix("-start"), shape=result)
     inferred = infer_shape(
         wrapped, site.operands, site.computations, site.replicas, site.partitions
     )
-    return Shape.tuple_of([Shape.tuple_of(site.operands), inferred or result, *context])
+    return transfers.in_flight(site, inferred or result)

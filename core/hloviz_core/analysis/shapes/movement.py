@@ -78,6 +78,14 @@ def _is_padded(shape: Shape) -> bool:
     return bool(shape.dynamic) or "T(" in shape.layout_details or "L(" in shape.layout_details
 
 
+def _copy(site: Site) -> Shape:
+    """A copy into the host's memory may also reshape."""
+    operand, result = site.operands[0], site.op.shape
+    if "S(5)" in result.layout_details and "S(5)" not in operand.layout_details:
+        return _retyped(result, operand.element_type)
+    return operand
+
+
 def _transpose(site: Site) -> Shape:
     operand, permutation = site.array(0), site.op.dimensions
     check_count("dimensions", permutation, operand.rank)
@@ -229,7 +237,7 @@ RULES: dict[str, Rule] = {
     "bitcast": _bitcast,
     "broadcast": _broadcast,
     "concatenate": _concatenate,
-    "copy": lambda site: site.operands[0],
+    "copy": _copy,
     "dynamic-reshape": _dynamic_reshape,
     "dynamic-slice": _dynamic_slice,
     "dynamic-update-slice": _dynamic_update_slice,

@@ -5,6 +5,8 @@ from hloviz_core.errors import HloError
 from hloviz_core.ir import Shape
 from hloviz_core.ir.shape import TOKEN
 
+_UNBOUND = Shape.tuple_of(())  # a start may leave its result to a later stage
+
 
 def async_state(shape: Shape, subject: str) -> tuple[Shape, ...]:
     """The elements of what an operation in flight holds, which are at least two."""
@@ -19,11 +21,27 @@ def _started(site: Site) -> tuple[Shape, ...]:
     return async_state(site.operands[0], f"operand {site.op.operands[0]}")
 
 
+def in_flight(site: Site, result: Shape) -> Shape:
+    """The shape of a start: its operands, its result, and any context."""
+    _, written, *context = async_state(site.declared, "its shape")
+    bound = _UNBOUND if written == _UNBOUND else result
+    return Shape.tuple_of([Shape.tuple_of(site.operands), bound, *context])
+
+
 def _async_start(site: Site) -> Shape:
     callee = site.callee("calls")
     callee.check_call(site.operands)
-    context = async_state(site.declared, "its shape")[2:]
-    return Shape.tuple_of([Shape.tuple_of(site.operands), callee.result, *context])
+    return in_flight(site, callee.result)
+
+
+def _async_update(site: Site) -> Shape:
+    state = _started(site)
+    return site.declared if state[1] == _UNBOUND else Shape.tuple_of(state)
+
+
+def _async_done(site: Site) -> Shape:
+    result = _started(site)[1]
+    return site.declared if result == _UNBOUND else result
 
 
 def _infeed(site: Site) -> Shape:
@@ -41,9 +59,10 @@ def _recv(site: Site) -> Shape:
 
 
 RULES: dict[str, Rule] = {
-    **each_of("all-gather-done async-done collective-permute-done", lambda site: _started(site)[1]),
+    **each_of("all-gather-done collective-permute-done", lambda site: _started(site)[1]),
     "async-start": _async_start,
-    "async-update": lambda site: Shape.tuple_of(_started(site)),
+    "async-update": _async_update,
+    "async-done": _async_done,
     "copy-done": lambda site: _started(site)[0],
     "copy-start": lambda site: Shape.tuple_of([site.operands[0], site.operands[0], U32]),
     "infeed": _infeed,

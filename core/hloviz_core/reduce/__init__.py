@@ -1,0 +1,1 @@
+"""Makes a module smaller while it still shows something."""

@@ -1,0 +1,141 @@
+"""Replaces instructions by simpler values, in the entry and in the computations that it runs."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from hloviz_core.analysis.effects import has_own_effect
+from hloviz_core.ir import Computation, Instruction, Module, Shape
+from hloviz_core.ir.element_types import COMPLEX
+from hloviz_core.ir.shape import TOKEN
+from hloviz_core.ir.source import StackFrames
+from hloviz_core.reduce.extract import INPUTS, assemble, fresh_names, with_controls_among
+
+Place = tuple[str, str]  # a computation, and an instruction in it
+Change = Callable[[Computation, Collection[str]], Computation]
+
+_TAKE_ANY_PARAMETERS = ("call", "fusion")
+_HAVE_BODIES = (*_TAKE_ANY_PARAMETERS, "conditional", "while")
+
+
+def bodies(module: Module) -> list[Computation]:
+    """What calls, fusions, branches and loops run. Reducers and comparators are left whole."""
+    return [
+        each
+        for each in module.ordered()
+        if (callers := module.callers(each.name))
+        and all(caller.opcode in _HAVE_BODIES for _, caller in callers)
+    ]
+
+
+def twin_operand(home: Computation, each: Instruction) -> str | None:
+    """An operand that its users could take instead."""
+    return next((name for name in each.operands if home[name].shape == each.shape), None)
+
+
+def bypassed(home: Computation, names: Collection[str]) -> Computation:
+    twins: dict[str, str] = {}
+    kept = []
+    for each in home:
+        if each.name in names and (twin := twin_operand(home, each)):
+            twins[each.name] = twins.get(twin, twin)
+        else:
+            kept.append(each._replace(operands=tuple(twins.get(n, n) for n in each.operands)))
+    return _rebuilt(home, kept, twins.get(home.header.root, home.header.root))
+
+
+def is_worth_zeroing(home: Computation, each: Instruction) -> bool:
+    if each.opcode == "broadcast" and each.operands and home[each.operands[0]].opcode == "constant":
+        return False
+    return bool(each.operands) and (each.shape.is_array or each.shape == TOKEN)
+
+
+def zeroed(home: Computation, names: Collection[str]) -> Computation:
+    fresh = fresh_names("zero", home)
+    zeros: dict[Shape, Instruction] = {}
+
+    def zero(shape: Shape) -> str:
+        if shape not in zeros:
+            scalar = (zero(shape.with_dims(())),) if shape.dims else ()
+            zeros[shape] = _zero(next(fresh), shape, scalar)
+        return zeros[shape].name
+
+    replaced = {each.name: zero(each.shape) for each in home if each.name in names}
+    kept = [
+        each._replace(operands=tuple(replaced.get(name, name) for name in each.operands))
+        for each in home
+        if each.name not in replaced
+    ]
+    root = replaced.get(home.header.root, home.header.root)
+    return _rebuilt(home, [*zeros.values(), *kept], root)
+
+
+def _zero(name: str, shape: Shape, scalar: tuple[str, ...]) -> Instruction:
+    if shape == TOKEN:
+        return Instruction(name, "after-all", shape)
+    if scalar:
+        spread = Instruction(name, "broadcast", shape, scalar)
+        return spread._replace(attributes=spread.attributes.updated({"dimensions": ()}))
+    literal = {"pred": "false", **dict.fromkeys(COMPLEX, "(0, 0)")}.get(shape.element_type, "0")
+    return Instruction(name, "constant", shape, literal=literal)
+
+
+def changed(module: Module, change: Change, places: Collection[Place]) -> Module:
+    """With the change made at these places, and without what then has no use."""
+    names: dict[str, set[str]] = {}
+    for computation, name in places:
+        names.setdefault(computation, set()).add(name)
+    done: dict[str, Computation] = {}
+    taken: dict[str, list[int]] = {}  # the parameters that are left, where a callee lost some
+    for original in module.ordered():
+        home = change(original, names[original.name]) if original.name in names else original
+        callers = [caller.opcode for _, caller in module.callers(home.name)]
+        if home is not original or any(name in taken for each in home for name in each.callees):
+            may_drop = bool(callers) and all(each in _TAKE_ANY_PARAMETERS for each in callers)
+            home, left = _pruned(home, taken, may_drop)
+            if len(left) < len(original.parameters):
+                taken[home.name] = left
+        done[home.name] = home
+    return assemble(module, done[module.header.entry], done.values())
+
+
+def _pruned(
+    home: Computation, taken: Mapping[str, list[int]], may_drop_parameters: bool
+) -> tuple[Computation, list[int]]:
+    """Also gives the old numbers of the parameters that are left."""
+    body = {each.name: _with_arguments_left(each, taken) for each in home}
+    needed = {home.header.root}
+    for each in reversed(body.values()):
+        is_fixed = each.opcode in INPUTS and not may_drop_parameters
+        if each.name in needed or is_fixed or has_own_effect(each):
+            needed.update((each.name, *each.operands))
+    parameters = [each for each in home.parameters if each.name in needed]
+    body |= {each.name: each._replace(literal=str(i)) for i, each in enumerate(parameters)}
+    kept = [each for each in body.values() if each.name in needed]
+    return _rebuilt(home, kept, home.header.root), [each.parameter_number for each in parameters]
+
+
+def _with_arguments_left(each: Instruction, taken: Mapping[str, list[int]]) -> Instruction:
+    if len(each.callees) != 1 or each.callees[0] not in taken:
+        return each
+    operands = tuple(each.operands[i] for i in taken[each.callees[0]] if i < len(each.operands))
+    attributes = each.attributes.updated({"output_to_operand_aliasing": None})
+    return each._replace(operands=operands, attributes=attributes)
+
+
+def _rebuilt(home: Computation, instructions: list[Instruction], root: str) -> Computation:
+    names = {each.name for each in instructions}
+    body = {each.name: with_controls_among(each, names) for each in instructions}
+    return Computation(home.name, body, home.header._replace(root=root))
+
+
+def without_attributes(module: Module, keys: Collection[str]) -> Module:
+    def stripped(home: Computation) -> Iterator[Instruction]:
+        for each in home:
+            yield each._replace(attributes=each.attributes.updated(dict.fromkeys(keys)))
+
+    header = module.header._replace(
+        attributes=module.header.attributes.updated(dict.fromkeys(keys))
+    )
+    if "metadata" in keys:
+        header = header._replace(stack_frames=StackFrames())
+    homes = module.ordered()
+    return Module(header, [_rebuilt(h, list(stripped(h)), h.header.root) for h in homes])

@@ -1,0 +1,98 @@
+"""hloviz stats"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from hloviz.cli import options
+from hloviz.cli.inputs import Input
+from hloviz.cli.output import note, print_json, warn
+from hloviz_core.analysis.cost import Cost
+from hloviz_core.analysis.statistics import Statistics, statistics
+from hloviz_core.ir import Module
+
+_PREFIXES = "kMGTPE"
+_HEADINGS = ("instructions", "bytes", "FLOPs")
+
+
+def stats(
+    path: options.PathArgument,
+    module: options.ModuleOption = None,
+    num_partitions: options.NumPartitionsOption = None,
+    replica_count: options.ReplicaCountOption = None,
+    json: options.JsonOption = False,
+) -> None:
+    """Count instructions, bytes written and FLOPs, by opcode.
+
+    Where PATH holds several modules, each gets one line; --module shows the opcodes of one.
+    A dump's modules are counted as XLA left them in the end.
+    """
+    given = Input(path, module, num_partitions, replica_count)
+    found = [statistics(each) for each in every_module(given)]
+    if json:
+        print_json({"modules": [_as_json(each) for each in found]})
+    elif len(found) == 1:
+        print("\n".join(_in_full(found[0])))
+    else:
+        rows = [(each.name, f"{each.computations:,}", *_cells(each.total)) for each in found]
+        print("\n".join(_table([("module", "computations", *_HEADINGS), *rows])))
+        note("For the opcodes of one, add --module NAME.")
+
+
+def every_module(given: Input) -> Iterator[Module]:
+    """All that the path holds, unless --module chooses one."""
+    if given.module_name is not None:
+        yield given.module()
+    elif given.dump is None:
+        for module in given.modules:
+            warn(module.warnings)
+            yield module
+    else:
+        for dumped in given.dump.modules:
+            yield given.dump.final(dumped.name)
+        warn(given.dump.warnings)
+
+
+def _as_json(found: Statistics) -> dict[str, object]:
+    return {
+        "name": found.name,
+        "computations": found.computations,
+        **asdict(found.total),
+        "argument_bytes": found.argument_bytes,
+        "result_bytes": found.result_bytes,
+        "opcodes": {opcode: asdict(cost) for opcode, cost in found.opcodes.items()},
+    }
+
+
+def _in_full(found: Statistics) -> Iterator[str]:
+    yield found.name
+    yield from _table(
+        [
+            ("computations", f"{found.computations:,}"),
+            ("instructions", f"{found.total.instructions:,}"),
+            ("argument bytes", _scaled(found.argument_bytes)),
+            ("result bytes", _scaled(found.result_bytes)),
+        ]
+    )
+    yield ""
+    rows = [(opcode, *_cells(cost)) for opcode, cost in found.opcodes.items()]
+    yield from _table([("opcode", *_HEADINGS), *rows, ("total", *_cells(found.total))])
+
+
+def _cells(cost: Cost) -> tuple[str, ...]:
+    return f"{cost.instructions:,}", _scaled(cost.bytes), _scaled(cost.flops)
+
+
+def _scaled(count: int) -> str:
+    """To three digits: 12.3G."""
+    if count < 1000:
+        return str(count)
+    for power, prefix in enumerate(_PREFIXES, 1):
+        if 2 * count < 1999 * 1000**power:
+            return f"{count / 1000**power:#.3g}".rstrip(".") + prefix
+    return f">999{_PREFIXES[-1]}"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for label, *cells in rows:
+        yield "  ".join([label.ljust(first), *map(str.rjust, cells, others)])
