@@ -51,6 +51,9 @@ class Change:
     def after(self, name: str) -> Instruction | None:
         return self._home.instructions.get(name) if self._home else None
 
+    def knows(self, name: str) -> bool:
+        return bool(self.before(name) or self.after(name))
+
     def status(self, name: str) -> Status:
         was, now = self.before(name), self.after(name)
         if was is None or now is None:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from graphviz import Digraph, nohtml
 
 from hloviz.render import palette
-from hloviz.render.drawing import ARROW, before_end, card_fill, outline, wire_stroke
+from hloviz.render.drawing import ARROW, before_end, card_fill, card_stroke, wire_stroke
 from hloviz.render.figure import Card
-from hloviz.render.layout import Box, Layout, Point
+from hloviz.render.geometry import Box, Point
+from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS
 from hloviz.render.scene import Scene, Side
-from hloviz.render.shapes import Stroke
 from hloviz.render.sheet import remarks
 from hloviz.render.text import clipped
 
@@ -86,7 +86,7 @@ class _Panel:
         for card in cards:
             face, box = card.faces[self._side], self._layout.boxes[card.key]
             mark = MARKS.get(card.status)
-            stroke = outline(mark) if mark else Stroke(palette.OUTLINE)
+            stroke = card_stroke(self._layout.figure, card)
             lines = "".join(f"{line.text}\n" for line in face.lines)
             graph.node(
                 self._ids[card.key],
@@ -104,7 +104,7 @@ class _Panel:
     def _edges(self, graph: Digraph) -> None:
         figure = self._layout.figure
         for ends, wires in figure.links.items():
-            if (wire := wires.get(self._side)) is None or ends not in self._layout.routes:
+            if (wire := wires.get(self._side)) is None:
                 continue
             stroke = wire_stroke(wire, figure.link_status(wires))
             *route, tip = self._layout.routes[ends]

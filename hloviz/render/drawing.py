@@ -15,7 +15,8 @@ from hloviz.render.figure import (
     Figure,
     Wire,
 )
-from hloviz.render.layout import Box, Layout, Point
+from hloviz.render.geometry import Box, Point, moved
+from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS, Mark
 from hloviz.render.scene import Side, Status
 from hloviz.render.shapes import Curve, Group, Polygon, Rectangle, Shape, Stroke, Text
@@ -35,8 +36,8 @@ def draw_side(layout: Layout, side: Side, origin: Point) -> list[Shape]:
     ]
     labels: list[Shape] = []
     for ends, wires in figure.links.items():
-        if side in wires and ends in layout.routes:
-            points = [(x + origin[0], y + origin[1]) for x, y in layout.routes[ends]]
+        if side in wires:
+            points = moved(layout.routes[ends], origin)
             stroke = wire_stroke(wires[side], figure.link_status(wires))
             shapes.append(Group(arrow(points, stroke), "edge", f"{ends[0][1]} → {ends[1][1]}"))
             if wires[side].label:
@@ -57,6 +58,12 @@ def wire_stroke(wire: Wire, status: Status) -> Stroke:
 
 def outline(mark: Mark) -> Stroke:
     return Stroke(mark.colour, 2, "dashed" if mark.dashed else "solid")
+
+
+def card_stroke(figure: Figure, card: Card) -> Stroke:
+    if mark := MARKS.get(card.status):
+        return outline(mark)
+    return Stroke(palette.INK, 3) if card.key == figure.centre else Stroke(palette.OUTLINE)
 
 
 def card_fill(figure: Figure, card: Card, face: Face) -> str:
@@ -86,9 +93,8 @@ def arrow(points: list[Point], stroke: Stroke) -> list[Shape]:
 
 def _card(card: Card, face: Face, box: Box, figure: Figure) -> Group:
     mark = MARKS.get(card.status)
-    fill = card_fill(figure, card, face)
     shapes: list[Shape] = [
-        Rectangle(box, fill, outline(mark) if mark else Stroke(palette.OUTLINE), radius=5),
+        Rectangle(box, card_fill(figure, card, face), card_stroke(figure, card), radius=5),
         Rectangle(Box(box.x + 4, box.y + 5, 4, box.height - 10), face.family.stripe, radius=2),
     ]
     colours = {"muted": palette.MUTED, "changed": mark.colour if mark else palette.INK}
@@ -97,7 +103,7 @@ def _card(card: Card, face: Face, box: Box, figure: Figure) -> Group:
         colour = colours.get(tone, palette.INK)
         shapes.append(Text(at, text, colour, bold=tone in ("name", "changed")))
     if mark:
-        shapes += badge(mark, (box.x + box.width - 1, box.y + 1))
+        shapes += badge(mark, (box.x + box.width + 2, box.y + 13))
     return Group(shapes, f"node {card.status.name.lower()}", card.key[1], face.tooltip)
 
 

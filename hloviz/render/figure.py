@@ -53,7 +53,9 @@ class Figure:
     sides: tuple[Side, ...]
     cards: list[Card]
     links: dict[tuple[Key, Key], dict[Side, Wire]]
-    clusters: list[str]  # the computations that get a frame
+    computations: list[str]  # the main one first
+    detail: Detail
+    centre: Key | None
 
     def link_status(self, wires: dict[Side, Wire]) -> Status:
         if len(wires) < len(self.sides):
@@ -74,9 +76,11 @@ def figure_of(scene: Scene, detail: Detail) -> Figure:
     if detail is not Detail.LISTED:
         drawn = {card.key for card in cards}
         for side in sides:
-            for source, target, wire in _wires(scene, foldings, side, drawn):
+            for source, target, wire in _wires(scene, foldings, side, drawn, detail):
                 links[source, target][side] = wire
-    return Figure(sides, cards, dict(links), [part.computation for part in scene.parts[1:]])
+    computations = [part.computation for part in scene.parts]
+    centre = (computations[0], scene.centre) if scene.centre else None
+    return Figure(sides, cards, dict(links), computations, detail, centre)
 
 
 def _card(part: Part, node: SceneNode, folding: Folding, sides: tuple[Side, ...]) -> Card:
@@ -85,7 +89,8 @@ def _card(part: Part, node: SceneNode, folding: Folding, sides: tuple[Side, ...]
         if (instruction := node.on(side)) is None:
             continue
         other = node.on(Side(1 - side))
-        lines = describe(instruction, other, in_full=node.status is not Status.CONTEXT)
+        in_full = node.status is not Status.CONTEXT or len(sides) == 1
+        lines = describe(instruction, other, in_full, part.reducers)
         if part.roots[side] == node.name:
             lines[0] = Line(f"ROOT {lines[0].text}", "name")
         lines += _references(instruction, other, folding, side)
@@ -134,7 +139,7 @@ def _incoming(instruction: Instruction, always_numbered: bool = False) -> dict[s
 
 
 def _wires(
-    scene: Scene, foldings: list[Folding], side: Side, drawn: set[Key]
+    scene: Scene, foldings: list[Folding], side: Side, drawn: set[Key], detail: Detail
 ) -> Iterator[tuple[Key, Key, Wire]]:
     parts = {part.computation: part for part in scene.parts}
     present = [
@@ -149,7 +154,7 @@ def _wires(
         entrances: dict[str, Key] = {}
         for callee in (parts[name] for name in instruction.attributes.callees if name in parts):
             root = (callee.computation, callee.roots[side] or "")
-            if root not in drawn or not folding.links_calls(instruction):
+            if root not in drawn or not (detail is Detail.FULL or instruction.opcode == "fusion"):
                 continue
             yield root, user, Wire("call")
             if instruction.opcode in ("fusion", "call") and callers[callee.computation] == 1:

@@ -1,6 +1,6 @@
 """What a picture writes about one instruction."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from hloviz.render.text import clipped
@@ -18,7 +18,9 @@ class Line(NamedTuple):
     tone: Literal["name", "plain", "muted", "changed"] = "plain"
 
 
-def describe(instruction: Instruction, other: Instruction | None, in_full: bool) -> list[Line]:
+def describe(
+    instruction: Instruction, other: Instruction | None, in_full: bool, reducers: Mapping[str, str]
+) -> list[Line]:
     """Name, opcode, shape and attributes. What `other`, its namesake, has otherwise stands out."""
     other = other or instruction
     heads = _head(instruction)
@@ -28,7 +30,9 @@ def describe(instruction: Instruction, other: Instruction | None, in_full: bool)
     differs = retyped or (instruction.opcode, instruction.literal) != (other.opcode, other.literal)
     lines = [Line(instruction.name, "name")]
     lines += [Line(text, "changed" if differs else "plain") for text in heads]
-    details = sorted(_attributes(instruction, other), key=lambda line: line.tone != "changed")
+    details = sorted(
+        _attributes(instruction, other, reducers), key=lambda line: line.tone != "changed"
+    )
     room = _ATTRIBUTE_LINES if in_full else _ATTRIBUTE_LINES // 2
     if len(details) > room:
         details[room - 1 :] = [Line(f"{details[room - 1].text} …", details[room - 1].tone)]
@@ -52,7 +56,9 @@ def _head(instruction: Instruction, shape: str = "") -> list[str]:
     return [f"{opcode} {shape}"] if len(opcode) + len(shape) < COLUMNS - 8 else [opcode, shape]
 
 
-def _attributes(instruction: Instruction, other: Instruction) -> Iterator[Line]:
+def _attributes(
+    instruction: Instruction, other: Instruction, reducers: Mapping[str, str]
+) -> Iterator[Line]:
     mine, theirs = instruction.attributes, other.attributes
     for key in sorted(mine, key=lambda key: key in _LEAST_TELLING):
         value = mine[key]
@@ -60,6 +66,8 @@ def _attributes(instruction: Instruction, other: Instruction) -> Iterator[Line]:
             continue
         if value != theirs.get(key):
             yield Line(f"{key}={_from_difference(key, value, theirs.get(key, ''))}", "changed")
+        elif key == "to_apply" and (operation := reducers.get(value.removeprefix("%"))):
+            yield Line(f"{key}={clipped(value, 20)} ({operation})", "muted")
         elif key not in ANNOTATION_KEYS and (key, value) != ("dimensions", "{}"):
             yield Line(f"{key}={value[:COLUMNS]}", "muted")
 

@@ -7,7 +7,7 @@ from graphviz import Graph
 
 from hloviz.render.dot import literal
 from hloviz.render.engine import Graphviz, GraphvizFailed
-from hloviz.render.layout import Point
+from hloviz.render.geometry import Point
 from hloviz.render.shapes import Curve, Group, Polygon, Rectangle, Shape, Sheet, Stroke, Text
 from hloviz_core.errors import HloError
 

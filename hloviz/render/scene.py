@@ -19,6 +19,7 @@ from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.order import dependencies_first
 
 __all__ = [
+    "Focus",
     "Part",
     "Scene",
     "SceneNode",
@@ -40,6 +41,13 @@ class Side(IntEnum):
     AFTER = 1
 
 
+class Focus(NamedTuple):
+    """Instructions to show besides what changed. They do not count towards a scene's limit."""
+
+    computation: str
+    names: Collection[str]
+
+
 class SceneNode(NamedTuple):
     name: str
     status: Status
@@ -59,6 +67,7 @@ class Part:
     nodes: tuple[SceneNode, ...]  # of both sides, each after what it depends on
     roots: tuple[str | None, str | None]  # by side; None where the computation does not exist
     outside: Mapping[str, SceneNode]  # operands and control predecessors that `nodes` lacks
+    reducers: Mapping[str, str]  # the opcode of each callee that is one operation on its parameters
 
     def line(self, node: SceneNode, side: Side) -> str | None:
         """As HLO, or None where the node is not on that side."""
@@ -76,19 +85,29 @@ class Scene:
     inferred: bool = False
     left_out: int = 0  # instructions that belong in it, but exceed its limit
     notes: tuple[str, ...] = ()  # sentences for the reader, one of them on `left_out`
+    centre: str = ""  # an instruction of the first part, for a picture to point out
 
 
 def step_scene(
-    module_after: Module, step: Step, limit: int = STEP_LIMIT, context: int = CONTEXT
+    module_after: Module,
+    step: Step,
+    limit: int = STEP_LIMIT,
+    context: int = CONTEXT,
+    focus: Focus | None = None,
 ) -> Scene:
     """What the step touched, its direct neighbours, and the nearest up to `context` unchanged."""
     rewrite = step.rewrite
     title = f"Step {step.number} · {step.pass_name} · {rewrite.rule}"
-    return _comparison(module_after, [step], title, rewrite.reason, limit, context)
+    scene = _comparison(module_after, [step], limit, context, focus)
+    return replace(scene, title=title, reason=rewrite.reason)
 
 
 def pass_scene(
-    module_after: Module, steps: Sequence[Step], limit: int = STEP_LIMIT, context: int = CONTEXT
+    module_after: Module,
+    steps: Sequence[Step],
+    limit: int = STEP_LIMIT,
+    context: int = CONTEXT,
+    focus: Focus | None = None,
 ) -> Scene:
     """The net effect of one or more consecutive steps, given the module after the last."""
     first, last = steps[0].number, steps[-1].number
@@ -98,7 +117,8 @@ def pass_scene(
     rules = [f"{number}× {rule}" for rule, number in counts.most_common(6)]
     if len(counts) > len(rules):
         rules.append(f"and {len(counts) - len(rules)} other kinds")
-    return _comparison(module_after, steps, title, ", ".join(rules), limit, context)
+    scene = _comparison(module_after, steps, limit, context, focus)
+    return replace(scene, title=title, reason=", ".join(rules))
 
 
 def module_scene(
@@ -117,7 +137,7 @@ def module_scene(
         chosen = home.instructions if names is None else names
         wanted += len(chosen)
         if room > 0:
-            parts.append(_unchanged_part(home, chosen, room))
+            parts.append(_unchanged_part(module, home, chosen, room))
             room -= len(parts[-1].nodes)
     left_out = wanted - (limit - room)
     title = f"{module.name} · {computation}" if computation else module.name
@@ -142,39 +162,51 @@ def with_fusions(scene: Scene, module: Module, limit: int = MODULE_LIMIT) -> Sce
             if len(body) > room:
                 closed += 1
             else:
-                parts.append(_unchanged_part(body, body.instructions, room))
+                parts.append(_unchanged_part(module, body, body.instructions, room))
                 room -= len(body)
     note = f"Too large to expand every fusion: {closed:,} left closed."
     return replace(scene, parts=tuple(parts), notes=scene.notes + ((note,) if closed else ()))
 
 
 def _comparison(
-    module: Module, steps: Sequence[Step], title: str, reason: str, limit: int, context: int
+    module: Module, steps: Sequence[Step], limit: int, context: int, focus: Focus | None
 ) -> Scene:
+    """All but the title and the reason."""
     changes = net_changes(module, steps)
-    waiting = total = sum(len(change.touched) for change in changes)
-    shown: list[tuple[Change, list[str]]] = []
-    room = limit
-    for change in changes:
-        waiting -= len(change.touched)
-        # One huge change leaves half of the room to those that follow.
-        if names := change.touched[: max(room - waiting, (room + 1) // 2)]:
-            shown.append((change, names))
-            room -= len(names)
-    left_out = total - (limit - room)
-    parts = []
-    for index, (change, names) in enumerate(shown):
-        wanted = context if index == 0 else context // 2
-        around = change.context(names, room // (1 if index == len(shown) - 1 else 2), wanted)
+    chosen = {focus.computation: list(focus.names)} if focus else {}
+    shown = _share_out(changes, limit)
+    room = limit - sum(map(len, shown))
+    parts, total, left_out = [], 0, 0
+    for change, names in zip(changes, shown, strict=True):
+        # The first leaves half of the room to the rest.
+        share = room if change is changes[-1] else room // 2
+        around = change.context(names, share, context // 2 if parts else context) if names else []
         room -= len(around)
-        parts.append(_changed_part(change, names + around))
+        wanted = (name for name in chosen.pop(change.computation, ()) if change.knows(name))
+        if everything := {*names, *around, *wanted}:
+            parts.append(_changed_part(module, change, everything))
+        total += len(change.touched)
+        left_out += len(set(change.touched) - everything)
+    for name, names in chosen.items():  # the focus lies in a computation that did not change
+        parts.append(_unchanged_part(module, module.computations[name], names, len(names)))
     notes = _header_notes(steps)
     if left_out:
         notes.append(f"Too large to show whole: {left_out:,} of {total:,} changes left out.")
-    if not parts:
+    if not total:
         notes.append("No instruction changed.")
     inferred = any(step.rewrite.inferred for step in steps)
-    return Scene(title, reason, tuple(parts), True, inferred, left_out, tuple(notes))
+    return Scene("", "", tuple(parts), True, inferred, left_out, tuple(notes))
+
+
+def _share_out(changes: list[Change], limit: int) -> list[list[str]]:
+    """The touched names to show of each. A huge one leaves half of the room to those after it."""
+    waiting = sum(len(change.touched) for change in changes)
+    shown, room = [], limit
+    for change in changes:
+        waiting -= len(change.touched)
+        shown.append(change.touched[: max(room - waiting, (room + 1) // 2)])
+        room -= len(shown[-1])
+    return shown
 
 
 def _header_notes(steps: Sequence[Step]) -> list[str]:
@@ -184,21 +216,20 @@ def _header_notes(steps: Sequence[Step]) -> list[str]:
     return [f"The module's header changed: {', '.join(keys)}."] if keys else []
 
 
-def _changed_part(change: Change, names: list[str]) -> Part:
+def _changed_part(module: Module, change: Change, names: set[str]) -> Part:
     def node(name: str) -> SceneNode:
         return SceneNode(name, change.status(name), change.before(name), change.after(name))
 
     ordered = dependencies_first(sorted(names, key=change.place), change.predecessors)
-    inside = set(names)
     nodes = tuple(
-        node(name)._replace(outside_users=change.users_outside(name, inside)) for name in ordered
+        node(name)._replace(outside_users=change.users_outside(name, names)) for name in ordered
     )
     needed = (each for name in ordered for each in change.predecessors(name))
-    outside = {name: node(name) for name in needed if name not in inside}
-    return Part(change.computation, nodes, change.roots, outside)
+    outside = {name: node(name) for name in needed if name not in names}
+    return Part(change.computation, nodes, change.roots, outside, _reducers(module, nodes))
 
 
-def _unchanged_part(home: Computation, names: Collection[str], limit: int) -> Part:
+def _unchanged_part(module: Module, home: Computation, names: Collection[str], limit: int) -> Part:
     def node(name: str, users: int = 0) -> SceneNode:
         instruction = home.instructions.get(name)
         return SceneNode(name, Status.CONTEXT, instruction, instruction, (users, users))
@@ -212,24 +243,37 @@ def _unchanged_part(home: Computation, names: Collection[str], limit: int) -> Pa
     inside = {each.name for each in nodes}
     needed = (name for each in nodes for name in home[each.name].predecessors)
     outside = {name: node(name) for name in needed if name not in inside}
-    return Part(home.name, nodes, (home.header.root, home.header.root), outside)
+    return Part(
+        home.name, nodes, (home.header.root, home.header.root), outside, _reducers(module, nodes)
+    )
 
 
 def _worth_drawing(module: Module) -> list[Computation]:
     """Callers first, so that a limit cuts the innermost."""
     folded = set()
     for _, each in module.walk():
-        for name in each.attributes.callees:
-            callee = module.computations.get(name)
-            applied = "to_apply" in each.attributes and each.opcode != "call"
-            if each.opcode == "fusion" or (applied and callee and _is_one_operation(callee)):
-                folded.add(name)
+        if each.attributes.callees and (each.opcode == "fusion" or _reducer(module, each)):
+            folded.update(each.attributes.callees)
     others = (each for each in reversed(module.ordered()) if each is not module.entry)
     return [module.entry, *(each for each in others if each.name not in folded)]
 
 
-def _is_one_operation(computation: Computation) -> bool:
-    return len(computation) == 3 and len(computation.parameters) == 2
+def _reducer(module: Module, caller: Instruction) -> Computation | None:
+    """What a reduction or the like applies, if that is just one operation, such as `add`."""
+    names = caller.attributes.references("to_apply") if caller.attributes.callees else ()
+    callee = module.computations.get(names[0]) if names and caller.opcode != "call" else None
+    if callee is None or len(callee) != 3:
+        return None
+    root, parameters = callee.root, tuple(each.name for each in callee.parameters)
+    in_turn = root.operands == parameters or (
+        root.facts.commutative and root.operands[::-1] == parameters
+    )
+    return callee if len(parameters) == 2 and in_turn and not root.attributes.essence() else None
+
+
+def _reducers(module: Module, nodes: Iterable[SceneNode]) -> dict[str, str]:
+    found = (_reducer(module, each) for node in nodes if (each := node.after or node.before))
+    return {callee.name: callee.root.opcode for callee in found if callee}
 
 
 def _fused_computations(part: Part) -> Iterable[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from hloviz.render.layout import Box, Point
+from hloviz.render.geometry import Box, Point
 from hloviz.render.palette import INK
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from hloviz.render import palette
 from hloviz.render.drawing import arrow, badge, draw_side, operand_number, outline, wire_stroke
 from hloviz.render.figure import COLUMN_WIDTH, Figure, Wire
-from hloviz.render.layout import Box, Layout, Point
+from hloviz.render.geometry import Box, Point
+from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS, VERDICT_MARKS
 from hloviz.render.scene import Scene, Status
 from hloviz.render.shapes import Group, Rectangle, Shape, Sheet, Stroke, Text
@@ -29,13 +30,14 @@ _MAX_VERDICT_LINES = 30
 _WIRE_NAMES = {"control": "control dependency", "call": "result of a callee"}
 
 
-def compose(scene: Scene, layout: Layout, verdict: Verdict | None) -> Sheet:
+def compose(scene: Scene, layout: Layout, verdict: Verdict | None, heading: bool = True) -> Sheet:
     sides = layout.figure.sides
     gutters = GUTTER * (len(sides) - 1)
     panel_width = round(max(layout.width + 2 * _INSET, (_MIN_WIDTH - gutters) / len(sides)))
     page = _Page(panel_width * len(sides) + gutters)
-    page.paragraph(scene.title, palette.INK, 17, bold=True)
-    page.paragraph(scene.reason, palette.INK, 13)
+    if heading:
+        page.paragraph(scene.title, palette.INK, 17, bold=True)
+        page.paragraph(scene.reason, palette.INK, 13)
     for remark in remarks(scene, layout):
         page.paragraph(remark, palette.MUTED, 12)
     if verdict:
@@ -54,8 +56,8 @@ def remarks(scene: Scene, layout: Layout) -> list[str]:
     found = list(scene.notes)
     if scene.inferred:
         found.insert(0, "Inferred from two snapshots, not recorded as it happened.")
-    if scene.parts and layout.detail is not Detail.FULL:
-        found.append(layout.detail.value)
+    if scene.parts and layout.figure.detail is not Detail.FULL:
+        found.append(layout.figure.detail.value)
     return found
 
 

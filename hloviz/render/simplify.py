@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from enum import Enum
 
 from hloviz.render.scene import Part, Scene, SceneNode, Side, Status
-from hloviz_core.ir import Instruction
 
 _MAX_FULL_NODES = 300
 _MAX_FULL_LENGTH = 2500  # of all edges together, in rows
-_MAX_ROWS = 6  # that one edge may cross in a simplified picture
+_SMALL_PART = 30  # nodes; a computation so small is never worth simplifying
+_MAX_ROWS = 12  # that one edge may cross in a simplified picture
 _MAX_USERS = 8
 _MAX_OPERANDS = 8
 
@@ -36,7 +36,6 @@ class Detail(Enum):
 
 @dataclass(frozen=True)
 class Folding:
-    detail: Detail
     nodes: dict[str, SceneNode]  # those outside the part too
     drawn: set[tuple[str, str]]  # (operand, user)
     absorbed: set[str]  # instructions that show only as lines on their users
@@ -45,12 +44,11 @@ class Folding:
     def links(self, operand: str, user: str) -> bool:
         return (operand, user) in self.drawn
 
-    def links_calls(self, caller: Instruction) -> bool:
-        return self.detail is Detail.FULL or caller.opcode == "fusion"
-
 
 def details_to_try(scene: Scene) -> list[Detail]:
     """Those that need Graphviz, the most detailed first."""
+    if not scene.parts:
+        return []
     if sum(len(part.nodes) for part in scene.parts) > _MAX_FULL_NODES:
         return [Detail.FOLDED]
     length = sum(sum(_lengths(part, _edges(part)).values()) for part in scene.parts)
@@ -60,8 +58,8 @@ def details_to_try(scene: Scene) -> list[Detail]:
 def fold(part: Part, detail: Detail) -> Folding:
     edges = _edges(part)
     absorbed: set[str] = set()
-    drawn = set(edges) if detail is Detail.FULL else set()
-    if detail is Detail.FOLDED:
+    drawn = set() if detail is Detail.LISTED else set(edges)
+    if detail is Detail.FOLDED and len(part.nodes) > _SMALL_PART:
         absorbed = _absorbed(part, edges)
         users = Counter(operand for operand, _ in edges)
         operands = Counter(user for _, user in edges)
@@ -76,7 +74,7 @@ def fold(part: Part, detail: Detail) -> Folding:
         (edge[0], side) for edge, sides in edges.items() if edge not in drawn for side in sides
     )
     nodes = {**part.outside, **{node.name: node for node in part.nodes}}
-    return Folding(detail, nodes, drawn, absorbed, unlinked)
+    return Folding(nodes, drawn, absorbed, unlinked)
 
 
 def _edges(part: Part) -> dict[tuple[str, str], set[Side]]:

@@ -5,7 +5,7 @@ It has no style sheet, script, id or outside reference, so any number can share 
 
 from html import escape
 
-from hloviz.render.layout import Point
+from hloviz.render.geometry import Point
 from hloviz.render.palette import INK
 from hloviz.render.shapes import Curve, Group, Polygon, Rectangle, Shape, Sheet, Stroke, Text
 from hloviz.render.text import clipped

@@ -1,0 +1,51 @@
+"""A scene as a unified diff in HTML, with the part of each line that changed marked."""
+
+from collections.abc import Iterator
+from html import escape
+
+from hloviz.render.line_diff import Span, changed_spans
+from hloviz.render.scene import Part, Scene, SceneNode, Side, Status
+from hloviz.render.text import printable
+
+_KEPT = 160  # characters at each end of a long stretch
+_MAX_MARKS = 40
+
+
+def diff_html(scene: Scene) -> str:
+    lines = []
+    for part in scene.parts:
+        lines.append(f'<div class="computation">%{plain_html(part.computation)}</div>')
+        lines += [line for node in part.nodes for line in _lines(part, node)]
+    return f'<div class="diff">{"".join(lines)}</div>' if lines else ""
+
+
+def plain_html(text: str) -> str:
+    return escape(printable(text))
+
+
+def _lines(part: Part, node: SceneNode) -> Iterator[str]:
+    before, after = part.line(node, Side.BEFORE), part.line(node, Side.AFTER)
+    if before == after:
+        kind = "moved" if node.status is Status.MOVED else "context"
+        yield _line(kind, node.status.value, after or "", [])
+        return
+    spans = changed_spans(before, after) if before and after else ([], [])
+    if before:
+        yield _line("removed", "-", before, spans[Side.BEFORE])
+    if after:
+        yield _line("added", "+", after, spans[Side.AFTER])
+
+
+def _line(kind: str, sign: str, text: str, spans: list[Span]) -> str:
+    pieces, done = [], 0
+    for start, end in spans[:_MAX_MARKS]:
+        pieces += [_shortened(text[done:start]), f"<mark>{_shortened(text[start:end])}</mark>"]
+        done = end
+    return f'<div class="{kind}">{sign} {"".join(pieces)}{_shortened(text[done:])}</div>'
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= 3 * _KEPT:
+        return plain_html(text)
+    gap = f"<i> … {len(text) - 2 * _KEPT:,} characters … </i>"
+    return plain_html(text[:_KEPT]) + gap + plain_html(text[-_KEPT:])
