@@ -16,7 +16,7 @@ Array: TypeAlias = npt.NDArray[Any]
 """Indexed as its shape's dimensions say, whatever the layout. Never changed in place."""
 
 DType: TypeAlias = np.dtype[Any]
-Value: TypeAlias = "Array | tuple[Value, ...]"
+Value: TypeAlias = Array | tuple["Value", ...]
 
 TOKEN: Array = np.zeros(0, bool)
 """A token holds nothing, but is one leaf of a value as it is of a shape."""

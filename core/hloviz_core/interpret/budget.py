@@ -28,9 +28,9 @@ class Budget:
     iterations: int = 100_000  # of one loop
     devices: int = 1024
 
-    def scaled(self, factor: float) -> "Budget":
+    def scaled(self, factor: int) -> "Budget":
         limits = (self.memory, self.work, self.iterations, self.devices)
-        return Budget(*(int(limit * factor) for limit in limits))
+        return Budget(*(limit * factor for limit in limits))
 
     def check_memory(self, needed: int, what: str) -> None:
         if needed > self.memory:
@@ -39,8 +39,11 @@ class Budget:
     def check_work(self, needed: int, what: str) -> None:
         if needed > self.work:
             raise OverBudget(
-                f"{what} needs at least {needed:,} units of work, past the budget of {self.work:,}"
+                f"{what} needs {needed:,} units of work, past the budget of {self.work:,}"
             )
+
+
+DEFAULT_BUDGET = Budget()
 
 
 def own_work(instruction: Instruction, operands: tuple[Shape, ...]) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.interpret.arrays import Value, assemble, carried, leaves
-from hloviz_core.interpret.budget import Budget, CannotRun, OverBudget
+from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget, CannotRun, OverBudget
 from hloviz_core.interpret.inputs import bind, seeded_arguments, stacked
 from hloviz_core.interpret.plan import blaming
 from hloviz_core.interpret.registry import Routine, Site
@@ -21,7 +21,6 @@ PerDevice: TypeAlias = Sequence[Value]
 """A value for each device. Where devices hold the very same arrays, work is done only once."""
 
 _ONE_DEVICE = Devices()
-_DEFAULT_BUDGET = Budget()
 
 
 class Machine:
@@ -36,7 +35,7 @@ class Machine:
         self,
         computations: Mapping[str, Computation],
         devices: Devices = _ONE_DEVICE,
-        budget: Budget = _DEFAULT_BUDGET,
+        budget: Budget = DEFAULT_BUDGET,
         precise: bool = False,
     ) -> None:
         self.devices = devices
@@ -152,7 +151,7 @@ class Machine:
 
 
 def evaluate(
-    module: Module, arguments: Sequence[object] | None = None, budget: Budget = _DEFAULT_BUDGET
+    module: Module, arguments: Sequence[object] | None = None, budget: Budget = DEFAULT_BUDGET
 ) -> Value:
     """The entry's result, on seeded arguments where none are given.
 

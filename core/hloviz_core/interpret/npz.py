@@ -13,7 +13,7 @@ import numpy as np
 from hloviz_core.errors import HloError
 from hloviz_core.files import write_whole
 from hloviz_core.interpret.arrays import Array, working
-from hloviz_core.interpret.budget import Budget
+from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget
 
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -38,12 +38,11 @@ def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
     write_whole(path, content.getvalue())
 
 
-def read_npz(path: Path, memory: int = Budget.memory) -> dict[str, Array]:
+def read_npz(path: Path, budget: Budget = DEFAULT_BUDGET) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
-            if (size := sum(member.file_size for member in members)) > memory:
-                raise HloError(f"{path} holds {size:,} bytes, past the budget of {memory:,}")
+            budget.check_memory(sum(member.file_size for member in members), str(path))
             return {m.filename.removesuffix(".npy"): _array(archive.read(m)) for m in members}
     except OSError as error:
         raise HloError(f"cannot read {path}: {error.strerror or error}") from error

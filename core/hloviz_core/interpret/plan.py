@@ -128,6 +128,10 @@ class Planner:
     def _check_types(self, instruction: Instruction, shapes: tuple[Shape, ...]) -> None:
         """numpy would broadcast or promote its way through much that XLA refuses."""
         context, declared = self._context, instruction.shape
+        if instruction.opcode == "compare":  # XLA's backends go by the operands' own type
+            instruction = instruction._replace(
+                attributes=instruction.attributes.updated({"type": None})
+            )
         inferred = infer_shape(instruction, shapes, context.computations, *context.devices)
         if inferred is not None and not agree(inferred, declared, any_precision=True):
             raise HloError(

@@ -9,6 +9,7 @@ from hloviz_core.interpret.ops import (  # noqa: F401
     conversion,
     elementwise,
     indexing,
+    loops,
     movement,
     numerics,
     reduction,

@@ -7,9 +7,9 @@ import numpy as np
 
 from hloviz_core.analysis.devices import Devices, GroupMode, device_groups, group_mode, id_count
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, Value
+from hloviz_core.interpret.arrays import Array, Value, working
 from hloviz_core.interpret.ops.control import packed
-from hloviz_core.interpret.ops.reduction import fold
+from hloviz_core.interpret.ops.reduction import UFUNCS, fold, fold_natively
 from hloviz_core.interpret.registry import Meeting, Routine, Site, routine
 from hloviz_core.ir.collectives import Pairs, ReplicaGroups
 from hloviz_core.ir.dimensions import Ints
@@ -32,10 +32,13 @@ def _all_gather(site: Site, members: Members) -> Members:
 
 def _all_reduce(site: Site, members: Members) -> Members:
     reducer = site.instruction.callee("to_apply")
-    totals = [
-        fold(site, reducer, [np.stack(parts, -1)[..., 1:]], parts[:1])[0]
-        for parts in zip(*members, strict=True)
-    ]
+    opcode, totals = site.context.sole_operation(reducer), []
+    for first, *rest in zip(*members, strict=True):
+        others = np.stack([first, *rest])[1:]
+        if opcode in UFUNCS and first.dtype != np.float16:  # XLA's CPU backend sums bf16 as f32
+            totals.append(fold_natively(opcode, working(others), (0,), working(first)))
+        else:
+            totals += fold(site, reducer, [np.moveaxis(others, 0, -1)], [first])
     return [totals] * len(members)
 
 

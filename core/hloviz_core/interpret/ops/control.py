@@ -1,14 +1,9 @@
-"""Calls, branches and loops."""
-
-import re
+"""Calls, branches, scan and map."""
 
 import numpy as np
 
 from hloviz_core.interpret.arrays import Array, Value, dtype_of, leaves
-from hloviz_core.interpret.budget import OverBudget
 from hloviz_core.interpret.registry import Routine, Site, kernel, routine
-
-_TRIP_COUNT = re.compile(r"known_trip_count\W+n\W+(\d{1,20})")
 
 
 @routine("call", "fusion")
@@ -22,20 +17,6 @@ def conditional(site: Site, device: int, selector: Array, *operands: Value) -> R
     index = int(not selector) if selector.dtype == bool else int(selector)
     branch = index if 0 <= index < len(operands) else -1
     return site.context.call(site.instruction.callees[branch], device, [operands[branch]])
-
-
-@routine("while")
-def loop(site: Site, device: int, state: Value) -> Routine:
-    context, instruction = site.context, site.instruction
-    condition, body = instruction.callees
-    limit = context.budget.iterations
-    known = _TRIP_COUNT.search(instruction.attributes.get("backend_config", ""))
-    if not known or int(known[1]) <= limit:
-        for _ in range(limit + 1):
-            if not (yield from context.call(condition, device, [state])):
-                return state
-            state = yield from context.call(body, device, [state])
-    raise OverBudget(f"the loop {instruction.name} runs past the budget of {limit:,} iterations")
 
 
 @routine("scan")

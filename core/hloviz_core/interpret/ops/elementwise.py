@@ -35,8 +35,25 @@ def minimum(x: Array, y: Array) -> Array:
 def _divide(x: Array, y: Array) -> Array:
     """Integers round toward zero, x / 0 has all bits set, and lowest / −1 wraps."""
     if x.dtype.kind not in "iu":
-        return np.asarray(x / y)
+        return _divide_complex(x, y) if x.dtype.kind == "c" else np.asarray(x / y)
     return np.where(y == 0, ~np.zeros_like(x), (x - _remainder(x, y)) // np.where(y == 0, 1, y))
+
+
+def _divide_complex(x: Array, y: Array) -> Array:
+    """As in C99: infinite by finite is infinite, and finite by infinite is zero, not NaN."""
+    quotient = np.asarray(x / y)
+    lost = np.isnan(quotient.real) & np.isnan(quotient.imag)
+    if not lost.any():
+        return quotient
+    for infinite, finite, scale in ((x, y, np.inf), (y, x, 0.0)):
+        real, imaginary = infinite.real, infinite.imag
+        direction = _complex(
+            np.copysign(np.isinf(real), real), np.copysign(np.isinf(imaginary), imaginary)
+        )
+        turned = direction * np.conj(y) if scale else x * np.conj(direction)
+        recovered = _complex(turned.real * scale, turned.imag * scale)
+        quotient = np.where(lost & np.isinf(infinite) & np.isfinite(finite), recovered, quotient)
+    return quotient
 
 
 def _remainder(x: Array, y: Array) -> Array:

@@ -51,8 +51,8 @@ def _places(starts: Sequence[Array], sizes: Sequence[int], dims: Sequence[int]) 
 def gather(site: Site, x: Array, indices: Array) -> Array:
     """A window that sticks out is moved back inside."""
     numbers = site.instruction.gather_dimensions
-    if not prod(site.dims):
-        return np.empty(site.dims, x.dtype)
+    if not (prod(site.dims) and x.size):  # from an empty operand, XLA gathers zeros
+        return np.zeros(site.dims, x.dtype)
     if not x.ndim:
         return np.broadcast_to(x, site.dims)
     site.reserve(prod(site.dims))

@@ -149,6 +149,8 @@ def get_dimension_size(site: Site, x: Array) -> Array:
 @kernel("set-dimension-size")
 def set_dimension_size(site: Site, x: Array, size: Array) -> Array:
     (axis,) = site.instruction.dimensions
+    if axis not in site.instruction.shape.dynamic:  # XLA goes by the declared shape
+        return x
     if not 0 <= int(size) <= x.shape[axis]:
         raise HloError(f"only {x.shape[axis]} elements are defined, and it asks for {int(size)}")
     return x.take(range(int(size)), axis)

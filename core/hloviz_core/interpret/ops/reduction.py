@@ -6,10 +6,13 @@ from math import prod
 
 import numpy as np
 
-from hloviz_core.interpret.arrays import Array, Value, working
+from hloviz_core.interpret.arrays import Array, Value, cast, element_type_of, working
 from hloviz_core.interpret.ops.control import packed
 from hloviz_core.interpret.ops.elementwise import FUNCTIONS, total_order_key
+from hloviz_core.interpret.ops.movement import padded
 from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.ir.dimensions import Ints, Pad
+from hloviz_core.ir.element_types import FLOAT
 
 UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -22,7 +25,7 @@ UFUNCS: dict[str, np.ufunc] = {
 }
 """The reducers that numpy can run by itself."""
 
-_IN_ORDER = 32
+IN_ORDER = 32
 """XLA's CPU backend folds this many elements from left to right, and more as a tree."""
 
 
@@ -37,6 +40,8 @@ def reduce(site: Site, *operands: Array) -> Value:
     axes = tuple(sorted(site.instruction.dimensions))
     reducer = site.instruction.callee("to_apply")
     if (opcode := site.context.sole_operation(reducer)) in UFUNCS:
+        if rounds_at_each_step(opcode, inputs[0], initial[0]):
+            return packed(site, [_fold_narrow(site, UFUNCS[opcode], inputs[0], axes, initial[0])])
         rows = np.ascontiguousarray(_rows(working(inputs[0]), axes))  # so numpy sums pairwise
         return packed(site, [fold_natively(opcode, rows, (-1,), working(initial[0]))])
     return packed(site, fold(site, reducer, [_rows(each, axes) for each in inputs], initial))
@@ -47,6 +52,31 @@ def _rows(x: Array, axes: Sequence[int]) -> Array:
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     dims = [*(x.shape[axis] for axis in kept), prod(x.shape[axis] for axis in axes)]
     return x.transpose([*kept, *axes]).reshape(dims)
+
+
+def rounds_at_each_step(opcode: str, x: Array, initial: Array) -> bool:
+    """Whether the order of a fold shows, as it does for sums of bf16, f16 and fp8."""
+    narrow = x.itemsize < 4 and element_type_of(x.dtype) in FLOAT and initial.dtype == x.dtype
+    return narrow and opcode in ("add", "multiply")
+
+
+def _fold_narrow(site: Site, ufunc: np.ufunc, x: Array, axes: Ints, initial: Array) -> Array:
+    """In the order of XLA's CPU backend: blocks of 32 along each axis, then blocks of those."""
+    while x.size and any(x.shape[axis] > IN_ORDER for axis in axes):
+        blocks = [min(n, IN_ORDER) if axis in axes else 1 for axis, n in enumerate(x.shape)]
+        spare = [-size % block for size, block in zip(x.shape, blocks, strict=True)]
+        neutral = cast(np.asarray(ufunc.identity), x.dtype)
+        x = padded(site, x, neutral, [Pad(each // 2, each - each // 2) for each in spare])
+        split = [
+            n for size, block in zip(x.shape, blocks, strict=True) for n in (size // block, block)
+        ]
+        x = _in_order(ufunc, _rows(x.reshape(split), range(1, len(split), 2)), initial)
+    return _in_order(ufunc, _rows(x, axes), initial)
+
+
+def _in_order(ufunc: np.ufunc, rows: Array, initial: Array) -> Array:
+    first = np.broadcast_to(initial, (*rows.shape[:-1], 1))
+    return np.asarray(ufunc.accumulate(np.concatenate([first, rows], -1), -1)[..., -1])
 
 
 def fold_natively(opcode: str, x: Array, axes: tuple[int, ...], initial: Array) -> Array:
@@ -65,7 +95,7 @@ def fold_natively(opcode: str, x: Array, axes: tuple[int, ...], initial: Array) 
 def fold(site: Site, reducer: str, rows: Sequence[Array], initial: Sequence[Array]) -> list[Array]:
     """Along the last dimension. Neighbours combine first, so a reducer need not commute."""
     apply = site.context.apply
-    while (length := rows[0].shape[-1]) > _IN_ORDER:
+    while (length := rows[0].shape[-1]) > IN_ORDER:
         even = length - length % 2
         left, right = ([row[..., side:even:2] for row in rows] for side in (0, 1))
         rows = [
@@ -82,9 +112,11 @@ def fold_at(
     site: Site, combiner: str, arrays: Sequence[Array], places: Array, updates: Sequence[Array]
 ) -> list[Array]:
     """Copies of `arrays`, with each update combined into its row-major place, in their order."""
-    results = [working(array).flatten() for array in arrays]
-    updates = [working(update) for update in updates]
-    if (opcode := site.context.sole_operation(combiner)) in UFUNCS:
+    opcode = site.context.sole_operation(combiner) or ""
+    if not rounds_at_each_step(opcode, arrays[0], updates[0]):
+        arrays, updates = list(map(working, arrays)), list(map(working, updates))
+    results = [array.flatten() for array in arrays]
+    if opcode in UFUNCS:
         UFUNCS[opcode].at(results[0], places, updates[0])
     elif opcode == "second":
         _, from_end = np.unique(places[::-1], return_index=True)

@@ -1,6 +1,7 @@
 """Opcodes that slide a window over an array."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -8,7 +9,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from hloviz_core.interpret.arrays import Array, Value, cast, working
 from hloviz_core.interpret.ops.control import packed
 from hloviz_core.interpret.ops.movement import padded
-from hloviz_core.interpret.ops.reduction import UFUNCS, fold_at, fold_natively, halves
+from hloviz_core.interpret.ops.reduction import (
+    IN_ORDER,
+    UFUNCS,
+    fold_at,
+    fold_natively,
+    halves,
+    rounds_at_each_step,
+)
 from hloviz_core.interpret.registry import Site, kernel
 from hloviz_core.ir.dimensions import Pad, WindowDimension
 
@@ -34,7 +42,9 @@ def reduce_window(site: Site, *operands: Array) -> Value:
     inputs, initial = halves([working(operand) for operand in operands])
     window, reducer = site.instruction.window, site.instruction.callee("to_apply")
     rank = len(window)
-    if (opcode := site.context.sole_operation(reducer)) in UFUNCS:
+    opcode = site.context.sole_operation(reducer) or ""
+    small = prod(each.size for each in window) <= IN_ORDER
+    if opcode in UFUNCS and not (small and rounds_at_each_step(opcode, *operands)):
         view = windows_of(site, inputs[0], _neutral(opcode, inputs[0]), window)
         return packed(site, [fold_natively(opcode, view, tuple(range(-rank, 0)), initial[0])])
     views = [windows_of(site, each, 0, window) for each in inputs]
