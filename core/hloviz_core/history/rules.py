@@ -52,6 +52,7 @@ class RuleSource:
         self._plans: dict[int, tuple[Pipeline, Agenda]] = {}  # as each run began, by its index
         self._skipped: dict[Match, int] = {}  # with the position where each was skipped
         self._resumed: PassRun | None = None
+        self._settled_at: dict[Pass, int] = {}  # the position at which it had nothing left to do
 
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
         yield from self._made
@@ -65,10 +66,17 @@ class RuleSource:
             else:
                 run = self._resumed or self._begin(task.stage.name, task.path, agenda)
                 self._resumed = None
-                for rewrite in run_pass(module, task.stage, self._skipped):
-                    self._made.append((run, rewrite))
-                    yield run, rewrite
+                yield from self._run(run, task.stage, module)
             agenda = rest
+
+    def _run(self, run: PassRun, pass_: Pass, module: Module) -> Iterator[tuple[PassRun, Rewrite]]:
+        if self._settled_at.get(pass_) == len(self._made):
+            return
+        for rewrite in run_pass(module, pass_, self._skipped):
+            self._made.append((run, rewrite))
+            yield run, rewrite
+        if not pass_.single_sweep:
+            self._settled_at[pass_] = len(self._made)
 
     def _begin(self, name: str, path: Path, agenda: Agenda) -> PassRun:
         run = PassRun(len(self.passes), name, path)

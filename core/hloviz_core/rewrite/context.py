@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import TypeVar, cast
 
 from hloviz_core.analysis.effects import Effects
-from hloviz_core.ir import Computation, Instruction, Module, Shape
+from hloviz_core.analysis.reshapes import transpose_is_bitcast
+from hloviz_core.ir import Computation, Module, Shape
 from hloviz_core.ir.opcodes import facts_of
 
 T = TypeVar("T")
@@ -40,13 +41,18 @@ class Context:
         that would make it free, and that spreads to its users, long before any is assigned.
         """
         module = self.module
-        if module.is_scheduled or any(each.opcode == "bitcast" for _, each in module.walk()):
+        if module.is_scheduled or not all(
+            each.shape.has_default_layout for each in module.entry.parameters
+        ):
             return True
-        unusual = [site for site in module.walk() if not site[1].shape.has_default_layout]
-        if any(_is_pinned(module, *site) for site in unusual):
-            return True
-        return not all(_is_from_builder(*site) for site in unusual) and not any(
-            mixes_layouts(each.opcode, each.shape, [home[name].shape for name in each.operands])
+        copies_across = False
+        for home, each in module.walk():
+            if each.opcode == "bitcast" or each.shape.layout_details:
+                return True
+            if each.opcode == "copy":
+                copies_across |= any(home[name].shape != each.shape for name in each.operands)
+        return copies_across and not any(
+            mixes_layouts(each.opcode, each.shape, (home[name].shape for name in each.operands))
             for home, each in module.walk()
         )
 
@@ -55,27 +61,9 @@ def mixes_layouts(opcode: str, shape: Shape, operands: Iterable[Shape]) -> bool:
     """Whether it is elementwise across layouts, which layout assignment allows only a copy."""
     if opcode == "copy" or not facts_of(opcode).elementwise:
         return False
-    orders = {
-        tuple(axis for axis in each.minor_to_major if each.dims[axis] != 1)
-        for each in (shape, *operands)
-        if each.dims == shape.dims
-    }
-    return len(orders) > 1
-
-
-def _is_pinned(module: Module, home: Computation, instruction: Instruction) -> bool:
-    """Whether somebody must have asked for its unusual layout."""
-    is_input = instruction.opcode == "parameter" and home is module.entry
-    return is_input or any(leaf.layout_details for leaf in instruction.shape.leaves())
-
-
-def _is_from_builder(home: Computation, instruction: Instruction) -> bool:
-    """Whether its unusual layout may be a transpose's, handed on."""
-    opcode = instruction.opcode
-    if opcode == "copy":
-        return all(home[name].shape == instruction.shape for name in instruction.operands)
-    return (
-        opcode in ("transpose", "parameter")
-        or bool(instruction.callees)
-        or not all(home[name].shape.has_default_layout for name in instruction.operands)
+    return any(
+        each.dims == shape.dims
+        and each.minor_to_major != shape.minor_to_major
+        and not transpose_is_bitcast(each, shape, range(shape.rank))
+        for each in operands
     )

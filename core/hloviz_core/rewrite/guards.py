@@ -52,7 +52,10 @@ def why_ordered(context: Context, home: Computation, instruction: Instruction) -
 
 
 def _annotates_live_value(home: Computation, instruction: Instruction) -> bool:
-    if instruction.string("custom_call_target") != "Sharding" or len(instruction.operands) != 1:
+    if (
+        instruction.attributes.get("custom_call_target") != '"Sharding"'
+        or len(instruction.operands) != 1
+    ):
         return False
     operand = home[instruction.operands[0]]
     return operand is home.root or operand.opcode in INPUTS or len(home.users(operand.name)) > 1

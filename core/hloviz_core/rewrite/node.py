@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from hloviz_core.ir import Attributes, Computation, Instruction, Shape
@@ -14,14 +15,15 @@ if TYPE_CHECKING:
 
 
 class Node(TypedAttributes):
-    """Nodes are equal when they are the same instruction."""
+    """Good until the next rewrite. Nodes are equal when they are the same instruction."""
 
-    __slots__ = ("_computation", "_context", "_instruction", "name", "opcode", "shape")
+    __slots__ = ("_computation", "_context", "_instruction", "_operands", "name", "opcode", "shape")
 
     def __init__(self, instruction: Instruction, computation: Computation, context: Context):
         self._instruction = instruction
         self._computation = computation
         self._context = context
+        self._operands: tuple[Node, ...] | None = None
         self.name: str = instruction.name
         self.opcode: str = instruction.opcode
         self.shape: Shape = instruction.shape
@@ -45,9 +47,10 @@ class Node(TypedAttributes):
 
     @property
     def operands(self) -> tuple[Node, ...]:
-        home, context = self._computation, self._context
-        instructions = home.instructions
-        return tuple([Node(instructions[n], home, context) for n in self._instruction.operands])
+        if self._operands is None:
+            home, context, names = self._computation, self._context, self._instruction.operands
+            self._operands = tuple([Node(home.instructions[n], home, context) for n in names])
+        return self._operands
 
     def operand(self, index: int) -> Node:
         """`node.operands[index]`, without listing the others."""
@@ -79,17 +82,24 @@ class Node(TypedAttributes):
     @property
     def value(self) -> Array | None:
         """A constant's array. None for any other node, and for a constant printed as `{...}`."""
-        from hloviz_core.interpret.arrays import literal_array  # imports numpy
-
-        literal = self._instruction.literal
-        if self.opcode != "constant" or is_elided(literal) or not self.shape.is_array:
+        literal, shape = self._instruction.literal, self.shape
+        if self.opcode != "constant" or is_elided(literal) or not shape.is_array:
             return None
-        return literal_array(literal, self.shape)
+        return _array(literal, shape.element_type, shape.dims)
 
     def called(self, key: str) -> Node | None:
         """The root of the computation in `to_apply` or the like; None where it is missing."""
         callee = self._context.module.computations.get(self.callee(key))
         return None if callee is None else Node(callee.root, callee, self._context)
+
+
+@lru_cache(maxsize=1024)
+def _array(literal: str, element_type: str, dims: tuple[int, ...]) -> Array:
+    from hloviz_core.interpret.arrays import literal_array  # imports numpy
+
+    array = literal_array(literal, Shape.array(element_type, dims))
+    array.flags.writeable = False  # every rule that asks gets the same one
+    return array
 
 
 def site_of(node: Node) -> tuple[Context, Computation, Instruction]:

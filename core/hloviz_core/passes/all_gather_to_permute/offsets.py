@@ -10,9 +10,8 @@ from hloviz_core.rewrite.rule import Decline
 
 _MAX_INSTRUCTIONS = 100
 _MAX_ELEMENTS = 1 << 22
-_INDEXING = frozenset(
-    ["bitcast", "broadcast", "concatenate", "constant", "dynamic-slice", "gather", "iota", "partition-id", "reshape", "slice"]
-)
+_TABLES = ("broadcast", "concatenate", "constant", "iota")
+_LOOKUPS = ("bitcast", "dynamic-slice", "gather", "partition-id", "reshape", "slice")
 
 
 def shards_taken(cut: Node, shard: Shape, axis: int, partitions: int) -> list[int] | Decline:
@@ -65,7 +64,7 @@ def _recipe(offset: Node) -> Computation | Decline:
     waiting = [offset]
     while waiting:
         node = waiting.pop()
-        if node.opcode not in _INDEXING and not facts_of(node.opcode).elementwise:
+        if node.opcode not in _TABLES + _LOOKUPS and not facts_of(node.opcode).elementwise:
             return Decline(
                 f"its offset is no table looked up by partition-id: {node.name} is {node.opcode}"
             )
