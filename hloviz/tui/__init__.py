@@ -1,0 +1,1 @@
+"""The explorer. Only `app`, `themes` and `widgets` know Textual."""

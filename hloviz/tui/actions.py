@@ -1,0 +1,135 @@
+"""Every action, once. The keys, the footer, the command palette and `?` all come from here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from hloviz.tui.commands import asking, editing, finding, moving, sharing, stepping
+from hloviz.tui.commands.requests import Command, Prompt
+from hloviz.tui.state.session import Mode
+from hloviz.tui.view import View
+
+_NAMES = {"escape": "esc", "backspace": "bksp", "ctrl+p": "^p"}
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A prompt that opens at once, so that what is typed next is never taken for keys."""
+
+    prompt: Callable[[View], Prompt]
+
+
+@dataclass(frozen=True)
+class Action:
+    keys: str  # separated by spaces, the main one first
+    title: str
+    does: Command | Ask | str  # a string names an action of the screen
+    hint: str = ""  # its word in the footer
+    hinted_in: tuple[Mode, ...] = tuple(Mode)
+
+    @property
+    def key(self) -> str:
+        first = self.keys.split()[0]
+        return _NAMES.get(first, first)
+
+
+_LISTING, _CHANGE = (Mode.MODULE,), (Mode.STEP, Mode.PASS)
+
+_GO_TO = Prompt("Go to step", "a number; 0 is the input", stepping.go_to_typed)
+_FILTER = Prompt(
+    "Filter the steps",
+    "a pass, rule, opcode, instruction or verdict",
+    accept=stepping.filter_steps,
+    change=stepping.filter_steps,
+    cancel=partial(stepping.filter_steps, text=""),
+)
+_SEARCH = Prompt(
+    "Search",
+    "any word, file.py:12, or name: opcode: shape: attr: op_name: source:",
+    accept=finding.accept_search,
+    change=finding.search_as_typed,
+    cancel=finding.cancel_search,
+)
+
+
+def _pipeline_prompt(view: View) -> Prompt:
+    hint = "as in algsimp,fix(cse,dce); it runs from this step on"
+    return Prompt("Passes", hint, editing.edit_pipeline, view.pipeline or "")
+
+
+GROUPS: dict[str, tuple[Action, ...]] = {
+    "Step": (
+        Action("n", "Next step", stepping.next_step, "next"),
+        Action("p", "Previous step", stepping.previous_step, "back"),
+        Action("N", "Next pass", stepping.next_pass, "pass"),
+        Action("P", "Previous pass", stepping.previous_pass),
+        Action("c", "Continue to a breakpoint or a wrong step", stepping.continue_, "continue"),
+        Action("C", "Continue backwards", partial(stepping.continue_, direction=-1)),
+        Action("b", "Set or clear a breakpoint", stepping.breakpoint_menu),
+        Action("g", "Go to a step by number", Ask(lambda _: _GO_TO)),
+        Action("<", "Go to the input", stepping.first_step),
+        Action(">", "Go to the last step", stepping.last_step, "end", _LISTING),
+        Action("F", "Filter the list of steps", Ask(lambda _: _FILTER)),
+        Action("G", "Group each pass's steps by description", stepping.toggle_grouping),
+    ),
+    "Look": (
+        Action(
+            "v", "Switch between the change and the module", moving.toggle_module, "module", _CHANGE
+        ),
+        Action("d", "Switch between side by side and unified", stepping.toggle_unified),
+        Action("a", "Switch between one step and the whole pass", stepping.toggle_whole_pass),
+        Action(
+            "i", "Switch between the step's account and the instruction", moving.toggle_inspector
+        ),
+        Action("L", "Switch between computations and layers (op_name)", "layers"),
+        Action("m", "Open another module", moving.module_menu),
+        Action("z", "Zoom the pane in focus", "zoom"),
+        Action("T", "Switch between the light and dark themes", "theme"),
+    ),
+    "Move": (
+        Action("/", "Search", Ask(lambda _: _SEARCH), "search"),
+        Action("]", "Next match", partial(finding.to_match, direction=1)),
+        Action("[", "Previous match", partial(finding.to_match, direction=-1)),
+        Action("o", "Go to an operand", moving.to_operand),
+        Action("u", "Go to a user", moving.to_user),
+        Action("r", "Go to the root", moving.to_root),
+        Action("enter", "Open the row: go into a fusion, loop body or callee", "open"),
+        Action("backspace", "Go out to the caller", moving.leave),
+        Action(", alt+left", "Go back to where you were", moving.back),
+        Action(". alt+right", "Go forward again", moving.forward),
+        Action("tab", "Next pane", "next_pane"),
+    ),
+    "Focus": (
+        Action("f", "Focus on the neighbourhood", partial(finding.focus_on, kind="around")),
+        Action("+ =", "Widen the focus", partial(finding.resize_focus, notches=1)),
+        Action("-", "Narrow the focus", partial(finding.resize_focus, notches=-1)),
+        Action("O", "Show only what it depends on", partial(finding.focus_on, kind="dependencies")),
+        Action("U", "Show only what depends on it", partial(finding.focus_on, kind="dependents")),
+        Action("t", "Show the paths between two: press at each end", finding.focus_between),
+    ),
+    "Ask": (
+        Action("w", "Why does each rule fire here, or not?", asking.ask_why, "why"),
+        Action("!", "List errors, warnings and problems", asking.show_notices),
+    ),
+    "Edit": (
+        Action("|", "Edit the pipeline, and go on from here", Ask(_pipeline_prompt)),
+        Action("x", "Skip this step, and go on", editing.skip_step),
+        Action("A", "Apply a chosen rule here, and go on", editing.apply_menu),
+        Action("R", "Reload your rules", editing.reload_rules),
+    ),
+    "Share": (
+        Action("e", "Export the step as SVG", sharing.export, "export"),
+        Action(
+            "E", "Export a step, pass, focus or module: SVG, PNG, DOT, HLO", sharing.export_menu
+        ),
+        Action("y", "Copy the instruction", sharing.copy_instruction),
+    ),
+    "General": (
+        Action("escape", "Interrupt, close, or show everything again", "escape"),
+        Action("?", "Help", "help", "help"),
+        Action("ctrl+p", "Command palette", "palette"),
+        Action("q ctrl+c", "Quit", "quit", "quit"),
+    ),
+}
+
+ACTIONS = [action for group in GROUPS.values() for action in group]

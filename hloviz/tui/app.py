@@ -1,0 +1,88 @@
+"""The Textual application."""
+
+import gc
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from textual.app import App, SystemCommand
+from textual.screen import Screen
+
+from hloviz.tui.actions import ACTIONS
+from hloviz.tui.desk import Desk
+from hloviz.tui.state.subject import OfferedModule, Subject
+from hloviz.tui.themes import PLAIN, starting_theme, themes
+from hloviz.tui.widgets.workbench import Workbench
+from hloviz_core.errors import HloError
+from hloviz_core.history.timeline import History
+
+
+class Explorer(App[None]):
+    TITLE = "hloviz"
+    CSS_PATH = "explorer.tcss"
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__()
+        self.workbench = Workbench(Desk(subject))
+        for theme in themes():
+            self.register_theme(theme)
+        self.theme = PLAIN if self.no_color else starting_theme()
+
+    def get_default_screen(self) -> Workbench:
+        return self.workbench
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        for action in ACTIONS:
+            perform = partial(self.workbench.perform, action)
+            yield SystemCommand(action.title, f"key: {action.key}".replace("[", r"\["), perform)
+
+
+def explore(
+    history: History,
+    modules: Sequence[OfferedModule] = (),
+    opened: int = 0,
+    rule_files: Sequence[Path] = (),
+) -> None:
+    """Runs until the user quits. `history` is of `modules[opened]`, where there are several."""
+    take_keyboard()
+    with responsive():
+        app = Explorer(Subject(history, modules, opened, rule_files))
+        app.run()
+    if app.return_code:
+        sys.exit(app.return_code)
+
+
+@contextmanager
+def responsive() -> Iterator[None]:
+    """Keeps the interpreter from holding up keys.
+
+    A full collection of a large module stops every thread for longer than a key may take,
+    and by default a worker keeps the interpreter for 5 ms each time the screen needs it.
+    """
+    thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
+    gc.set_threshold(10_000, 5, 1 << 30)
+    sys.setswitchinterval(0.001)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        sys.setswitchinterval(interval)
+
+
+def take_keyboard() -> None:
+    """Where the module came through standard input, keys must come from the terminal itself."""
+    if os.isatty(0):
+        return
+    try:
+        if not os.isatty(2):
+            raise OSError
+        terminal = os.open(os.ttyname(2), os.O_RDONLY)
+    except OSError:
+        raise HloError(
+            "the explorer needs a terminal. In a script, use hloviz steps, print or svg"
+        ) from None
+    os.dup2(terminal, 0)
+    os.close(terminal)

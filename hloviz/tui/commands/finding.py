@@ -1,0 +1,130 @@
+"""Search, focus and layers."""
+
+from typing import Literal
+
+from hloviz.tui.commands.requests import Refusal
+from hloviz.tui.links import Place
+from hloviz.tui.state.focus import Focus
+from hloviz.tui.state.layers import Path
+from hloviz.tui.state.messages import Message
+from hloviz.tui.state.search import Matches, best_match, next_match, search
+from hloviz.tui.state.session import Mode, Session
+
+
+def search_as_typed(session: Session, query: str) -> None:
+    origin = session.search_origin = session.search_origin or session.here
+    matches = _search(session, query)
+    if matches.places:
+        _show_match(
+            session, matches.places.index(best_match(session.module, matches, origin.place))
+        )
+        return
+    session.show(origin.mode, origin.place)
+    if query.strip():
+        at = f" after step {origin.position:,}" if origin.position else " in the input"
+        session.message = Message(f"Nothing matches {query}{at}.", "warning")
+
+
+def accept_search(session: Session, query: str) -> None:
+    search_as_typed(session, query)
+    if session.search_origin and session.matches.places:
+        session.trail.leave(session.search_origin)
+    session.search_origin = None
+
+
+def cancel_search(session: Session) -> None:
+    if origin := session.search_origin:
+        session.show(origin.mode, origin.place)
+    session.search_origin, session.matches = None, Matches()
+
+
+def to_match(session: Session, direction: int) -> None:
+    if not (query := session.matches.query):
+        raise Refusal("Nothing is being searched for. / starts a search.")
+    if session.matched_at != session.timeline.position:
+        _search(session, query)
+    if not session.matches.places:
+        raise Refusal(f"Nothing matches {query} at this step.")
+    session.trail.leave(session.here)
+    _show_match(session, next_match(session.module, session.matches, session.place, direction))
+
+
+def focus_on(session: Session, kind: Literal["around", "dependencies", "dependents"]) -> None:
+    """Again on the same instruction, it shows everything."""
+    home, instruction = session.selection()
+    wanted = Focus(kind, home.name, (instruction.name,))
+    is_on = session.focus and str(session.focus) == str(wanted) and session.mode is Mode.MODULE
+    session.focus = None if is_on else wanted
+    session.show(Mode.MODULE, session.place)
+
+
+def resize_focus(session: Session, notches: int) -> None:
+    if session.focus is None or session.focus.kind != "around" or session.mode is not Mode.MODULE:
+        session.focus = None
+        return focus_on(session, "around")
+    session.focus = session.focus.resized(notches)
+    session.show(Mode.MODULE, Place(session.focus.computation, session.focus.subjects[0]))
+    return None
+
+
+def focus_between(session: Session) -> None:
+    home, instruction = session.selection()
+    start, session.path_start = session.path_start, None
+    if start is None or start.computation != home.name or start == session.place:
+        session.path_start = session.place
+        session.say(f"Paths from {instruction.name}: select the other end, and press t again.")
+        return
+    wanted = Focus("between", home.name, (start.name, instruction.name))
+    if not wanted.names(home):
+        raise Refusal(f"No path joins {start.name} and {instruction.name}.")
+    session.focus = wanted
+    session.show(Mode.MODULE, session.place)
+
+
+def toggle_layers(session: Session) -> None:
+    session.shows_layers = not session.shows_layers
+
+
+def show_layer(session: Session, path: Path) -> None:
+    """In the computation that holds the most of it. Next match leads through the others."""
+    if (layer := session.layers().find(path)) is None:
+        return
+    focus = Focus("layer", "", path)
+    homes = [session.module.computations[name] for name, _ in layer.sizes.most_common()]
+    names = {home.name: focus.names(home) for home in homes}
+    places = [Place(h.name, each.name) for h in homes for each in h if each.name in names[h.name]]
+    session.focus = focus
+    session.show(Mode.MODULE, places[0])
+    if len(homes) > 1:
+        session.matches = Matches(f"op_name:{focus}", tuple(places))
+        session.matched_at = session.timeline.position
+        session.say(f"{focus} lies in {len(homes):,} computations. ] and [ go through all of it.")
+
+
+def dismiss(session: Session) -> None:
+    """Undoes one narrowing at a time, the most recent kind first."""
+    if session.answer:
+        session.answer = None
+    elif session.path_start:
+        session.path_start = None
+    elif session.focus:
+        session.focus = None
+    elif session.matches.query:
+        session.matches = Matches()
+    else:
+        session.outline.filter = ""
+    session.jumps += 1
+
+
+def _search(session: Session, query: str) -> Matches:
+    session.pace.tick("Searching")
+    session.matches = search(session.module, query, session.pace.tick)
+    session.matched_at = session.timeline.position
+    return session.matches
+
+
+def _show_match(session: Session, index: int) -> None:
+    places = session.matches.places
+    session.show(Mode.MODULE, places[index])
+    session.answer = None
+    session.say(f"Match {index + 1:,} of {len(places):,}. ] is the next, and [ the previous.")

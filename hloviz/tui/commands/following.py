@@ -1,0 +1,60 @@
+"""What the cursor, Enter and a click do to a row."""
+
+from hloviz.tui.commands import finding, moving, stepping
+from hloviz.tui.commands.requests import Refusal, Request
+from hloviz.tui.links import Fold, Link, Place, ToComputation, ToLayer, ToModule, ToPass, ToStep
+from hloviz.tui.state.runs import steps_of
+from hloviz.tui.state.session import Mode, Session
+
+
+def preview(session: Session, link: Link) -> None:
+    """The cursor has moved onto the row. Folds stay as they are, so that no row moves under it."""
+    match link:
+        case Place() if link != session.place:
+            session.place, session.answer = link, None
+        case ToStep(number, select):
+            session.seek(number)
+            session.show(Mode.STEP, select)
+            session.answer = None
+        case ToPass(index) if index < len(session.history.passes):
+            if numbers := steps_of(session.history, index):
+                session.seek(stepping.end_of_pass(session, numbers[-1]))
+                session.show(Mode.PASS)
+                session.answer = None
+            else:
+                session.say(f"{session.history.passes[index].name} changed nothing here.")
+        case ToComputation(name) if name in session.module.computations:
+            session.show(Mode.MODULE, Place(name, session.module.computations[name].header.root))
+        case ToLayer(path):
+            finding.show_layer(session, path)
+
+
+def follow(session: Session, link: Link) -> Request | None:
+    match link:
+        case Place() if link == session.place and session.answer is None:
+            return moving.enter(session)
+        case Place():
+            if session.find(link) is None:
+                raise Refusal(f"There is no {link.name} at this step.")
+            session.jump(link)
+        case ToStep(number, select):
+            answer = session.answer  # it stays, since its other rows may be wanted next
+            session.trail.leave(session.here)
+            stepping.arrive(session, number, place=select)
+            session.answer = answer
+        case ToComputation(name):
+            moving.to_computation(session, name)
+        case ToModule(index):
+            moving.open_module(session, index)
+        case ToPass() | Fold():
+            items = session.outline.items(session.survey)
+            was_open = next((item.is_open for item in items if item.link == link), None)
+            session.outline.folds[link] = not was_open
+        case ToLayer(path):
+            session.toggled_layers ^= {path}
+    return None
+
+
+def open_selection(session: Session) -> Request | None:
+    session.answer = None
+    return moving.enter(session)

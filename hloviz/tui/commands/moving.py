@@ -1,0 +1,131 @@
+"""Finding one's way in the module."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from rich.text import Text
+
+from hloviz.tui.commands.requests import Menu, Option, Refusal
+from hloviz.tui.links import Place
+from hloviz.tui.pages.code import code
+from hloviz.tui.state.session import Mode, Session, Stop
+from hloviz_core.ir import Computation
+
+
+def toggle_module(session: Session) -> None:
+    if session.timeline.position == 0:
+        raise Refusal("This is the input, so there is no change to show. n takes the first step.")
+    session.show(Mode.STEP if session.mode is Mode.MODULE else Mode.MODULE, session.place)
+
+
+def toggle_inspector(session: Session) -> None:
+    if session.mode is not Mode.MODULE and session.answer is None:
+        session.inspects_instruction = not session.inspects_instruction
+    session.answer = None
+
+
+def to_operand(session: Session) -> Menu | None:
+    home, instruction = session.selection()
+    names = [name for name in dict.fromkeys(instruction.predecessors) if name in home]
+    if not names:
+        raise Refusal(f"{instruction.name} has no operand.")
+    return _one_of(session, f"Operands of {instruction.name}", home, names)
+
+
+def to_user(session: Session) -> Menu | None:
+    home, instruction = session.selection()
+    names = [each.name for each in home if instruction.name in each.predecessors]
+    if not names:
+        root = instruction.name == home.header.root
+        raise Refusal(f"{instruction.name} {'is the root' if root else 'has no user'}.")
+    return _one_of(session, f"Users of {instruction.name}", home, names)
+
+
+def to_root(session: Session) -> None:
+    home, _ = session.selection()
+    session.jump(Place(home.name, home.header.root))
+
+
+def enter(session: Session) -> Menu | None:
+    """From a change to the module, and from an instruction into what it calls."""
+    came_from = session.here
+    _, instruction = session.selection()
+    if came_from.mode is not Mode.MODULE:
+        session.trail.leave(came_from)
+        session.show(Mode.MODULE, session.place)
+        return None
+    callees = [name for name in instruction.callees if name in session.module.computations]
+    if not callees:
+        missing = (
+            f"{instruction.callees[0]}, which is not in this text"
+            if instruction.callees
+            else "nothing"
+        )
+        raise Refusal(f"{instruction.name} calls {missing}.")
+    if len(callees) == 1:
+        return to_computation(session, callees[0])
+    roles = {text.removeprefix("%"): key for key, text in instruction.attributes.items()}
+    options = [
+        Option(
+            Text.assemble((f"{roles.get(name, f'branch {index}')} ", "muted"), name),
+            partial(to_computation, name=name),
+        )
+        for index, name in enumerate(callees)
+    ]
+    return Menu(f"Go into {instruction.name}", options)
+
+
+def to_computation(session: Session, name: str) -> None:
+    if (home := session.module.computations.get(name)) is None:
+        raise Refusal(f"There is no {name} at this step.")
+    if (caller := session.find(session.place)) and name in caller.callees:
+        session.entered_by[name] = session.place
+    if session.mode is not Mode.MODULE or session.place.computation != name:
+        session.jump(Place(name, home.header.root))
+
+
+def leave(session: Session) -> None:
+    home, _ = session.selection()
+    if (caller := session.caller_of(home.name)) is None:
+        is_entry = home is session.module.entry
+        raise Refusal(f"{home.name} is the entry." if is_entry else f"Nothing calls {home.name}.")
+    session.jump(caller)
+
+
+def back(session: Session) -> None:
+    _return_to(session, session.trail.back(session.here), "back")
+
+
+def forward(session: Session) -> None:
+    _return_to(session, session.trail.forward(session.here), "forward")
+
+
+def module_menu(session: Session) -> Menu:
+    if not (modules := session.subject.modules):
+        raise Refusal(f"{session.module.name} is the only module here.")
+    options = [
+        Option(Text.assemble(each.name, (f"  {each.size}", "muted")), partial(open_module, index=i))
+        for i, each in enumerate(modules)
+    ]
+    return Menu("Open a module", options)
+
+
+def open_module(session: Session, index: int) -> None:
+    if index != session.opened:
+        offered = session.subject.modules[index]
+        session.open(session.pace.wait_for(f"Opening {offered.name}", offered.open))
+        session.opened = index
+
+
+def _return_to(session: Session, stop: Stop | None, way: str) -> None:
+    if stop is None:
+        raise Refusal(f"There is nowhere to go {way} to.")
+    session.seek(stop.position)
+    session.show(stop.mode, stop.place)
+
+
+def _one_of(session: Session, title: str, home: Computation, names: Sequence[str]) -> Menu | None:
+    places = [Place(home.name, name) for name in names]
+    if len(places) == 1:
+        return session.jump(places[0])
+    return Menu(title, [Option(code(home[p.name]), partial(Session.jump, place=p)) for p in places])

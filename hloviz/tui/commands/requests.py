@@ -1,0 +1,51 @@
+"""What a command can ask of the screen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rich.text import Text
+
+from hloviz.tui.state.session import Session
+
+Command = Callable[[Session], "Request | None"]
+TextCommand = Callable[[Session, str], "Request | None"]
+
+
+class Option(NamedTuple):
+    text: Text
+    command: Command
+
+
+@dataclass(frozen=True)
+class Menu:
+    """Typing narrows the options."""
+
+    title: str
+    options: Sequence[Option]
+    hint: str = ""
+    otherwise: TextCommand | None = None  # takes text that matches no option
+
+
+@dataclass(frozen=True)
+class Prompt:
+    title: str
+    hint: str
+    accept: TextCommand
+    text: str = ""
+    change: TextCommand | None = None  # as the user types
+    cancel: Command | None = None
+
+
+@dataclass(frozen=True)
+class Copy:
+    text: str
+
+
+Request = Menu | Prompt | Copy
+
+
+class Refusal(Exception):
+    """The command does not apply here. The message says why, and what would."""

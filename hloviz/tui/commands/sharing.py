@@ -1,0 +1,117 @@
+"""Exports into the working directory, and the clipboard."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from rich.text import Text
+
+from hloviz.render.scene import Scene, module_scene, pass_scene, step_scene, with_fusions
+from hloviz.tui.commands.requests import Copy, Menu, Option
+from hloviz.tui.commands.stepping import arrive, end_of_pass
+from hloviz.tui.state.session import Mode, Session
+from hloviz_core.check.verdict import Verdict
+from hloviz_core.files import write_whole
+
+Export = Callable[[Session, str], None]
+
+
+def export(session: Session) -> None:
+    """The step, unless a whole pass or a focus is on screen, or there is no step yet."""
+    if session.mode is Mode.PASS:
+        _export_pass(session, "svg")
+    elif session.timeline.position == 0 or (session.mode is Mode.MODULE and session.in_focus()):
+        _export_listing(session, "svg")
+    else:
+        _export_step(session, "svg")
+
+
+def export_menu(session: Session) -> Menu:
+    subjects: list[tuple[str, Export]] = []
+    if step := session.timeline.last_step:
+        subjects += [
+            (f"step {step.number:,}", _export_step),
+            (f"pass {step.pass_name}", _export_pass),
+        ]
+    listing = (
+        f"focus: {session.focus}"
+        if session.in_focus()
+        else f"computation {session.place.computation}"
+    )
+    subjects.append((listing, _export_listing))
+    options = [
+        Option(_label(format, subject), partial(_run, write=write, format=format))
+        for subject, write in subjects
+        for format in ("svg", "png", "dot")
+    ]
+    expanded = partial(_export_listing, format="svg", fusions=True)
+    options.append(Option(_label("svg", f"{listing}, with fusions expanded"), expanded))
+    options.append(Option(_label("hlo", "module, as it is now"), _export_module))
+    return Menu("Export", options, "into the working directory, never over a file")
+
+
+def copy_instruction(session: Session) -> Copy:
+    instruction = session.find(session.place) or session.as_it_was(session.place)
+    instruction = instruction or session.selection()[1]
+    session.say(f"Sent {instruction.name} to the terminal's clipboard.")
+    return Copy(str(instruction))
+
+
+def _label(format: str, subject: str) -> Text:
+    return Text.assemble((f"{format.upper()} ", "opcode"), subject)
+
+
+def _run(session: Session, write: Export, format: str) -> None:
+    write(session, format)
+
+
+def _export_step(session: Session, format: str) -> None:
+    step = session.timeline.last_step
+    assert step
+    scene = step_scene(session.module, step)
+    _draw(session, scene, f"step-{step.number}", format, session.verdict(step.number))
+
+
+def _export_pass(session: Session, format: str) -> None:
+    arrive(session, end_of_pass(session, session.timeline.position), Mode.PASS)
+    steps = session.shown_steps
+    stem = f"{steps[0].pass_name}-steps-{steps[0].number}-{steps[-1].number}"
+    _draw(session, pass_scene(session.module, steps), stem, format)
+
+
+def _export_listing(session: Session, format: str, fusions: bool = False) -> None:
+    home, instruction = session.selection()
+    names = session.in_focus()
+    scene = module_scene(session.module, home.name, names)
+    scene = with_fusions(scene, session.module) if fusions else scene
+    _draw(session, scene, f"focus-{instruction.name}" if names else home.name, format)
+
+
+def _export_module(session: Session) -> None:
+    session.pace.tick("Printing the module")
+    position = session.timeline.position
+    _write(session, f"after-step-{position}" if position else "input", "hlo", str(session.module))
+
+
+def _draw(
+    session: Session, scene: Scene, stem: str, format: str, verdict: Verdict | None = None
+) -> None:
+    def drawn() -> bytes:
+        from hloviz.render.picture import draw  # imports graphviz
+
+        return draw(scene, format, verdict)
+
+    _write(session, stem, format, session.pace.wait_for("Drawing", drawn))
+
+
+def _write(session: Session, stem: str, suffix: str, content: str | bytes) -> None:
+    session.pace.tick()
+    stem = re.sub(r"[^\w.\-]+", "_", f"{session.module.name[:60]}-{stem[:100]}").lstrip(".-")
+    names = (f"{stem}{f'-{n}' * (n > 1)}.{suffix}" for n in count(1))
+    name = next(name for name in names if not os.path.lexists(name))
+    write_whole(Path(name), content)
+    kept = "" if name == f"{stem}.{suffix}" else f", and kept the earlier {stem}.{suffix}"
+    session.say(f"Wrote ./{name}{kept}")

@@ -1,0 +1,200 @@
+"""Moving along the timeline."""
+
+from functools import partial
+
+from rich.text import Text
+
+from hloviz.tui.commands.requests import Menu, Option, Refusal
+from hloviz.tui.links import Place
+from hloviz.tui.state.breakpoints import KINDS, Breakpoint, parse_breakpoint
+from hloviz.tui.state.messages import Message
+from hloviz.tui.state.runs import steps_of
+from hloviz.tui.state.session import Mode, Session
+from hloviz_core.history.step import Step
+
+_END = 1 << 62
+
+
+def arrive(
+    session: Session, position: int, mode: Mode = Mode.STEP, place: Place | None = None
+) -> None:
+    session.seek(position)
+    session.show(mode, place)
+    session.answer = None
+    session.outline.reveal(session.timeline.last_step if mode is Mode.STEP else None)
+
+
+def next_step(session: Session) -> None:
+    if session.step(session.timeline.position + 1) is None:
+        raise _at_end(session)
+    arrive(session, session.timeline.position + 1)
+
+
+def previous_step(session: Session) -> None:
+    _not_at_start(session)
+    arrive(session, session.timeline.position - 1)
+
+
+def next_pass(session: Session) -> None:
+    """To its first step, or to all of it where passes are shown whole."""
+    end = end_of_pass(session, session.timeline.position)
+    if session.step(end + 1):
+        _arrive_in_pass(session, end + 1)
+    elif end > session.timeline.position:
+        arrive(session, end)
+        session.say("No later pass changes anything, so this is the last step.")
+    else:
+        raise _at_end(session)
+
+
+def previous_pass(session: Session) -> None:
+    before = steps_of(session.history, _not_at_start(session).run.index).start - 1
+    if step := session.history.step(before):
+        _arrive_in_pass(session, steps_of(session.history, step.run.index).start)
+    else:
+        arrive(session, 0)
+
+
+def end_of_pass(session: Session, number: int) -> int:
+    """The last step of the pass that holds this one."""
+    if step := session.history.step(number):
+        number = steps_of(session.history, step.run.index)[-1]
+        while (following := session.step(number + 1)) and following.run == step.run:
+            number += 1
+    return number
+
+
+def first_step(session: Session) -> None:
+    go_to(session, 0)
+
+
+def last_step(session: Session) -> None:
+    go_to(session, _END)
+
+
+def go_to(session: Session, position: int) -> None:
+    session.trail.leave(session.here)
+    arrive(session, position)
+
+
+def go_to_typed(session: Session, text: str) -> None:
+    digits = text.strip().replace(",", "")
+    if not digits.isdecimal() or len(digits) > 18:
+        raise Refusal("A step is a number, and 0 is the input.")
+    go_to(session, int(digits))
+    if session.timeline.position < int(digits):
+        session.say(f"The last step is {session.timeline.position:,}.")
+
+
+def toggle_whole_pass(session: Session) -> None:
+    number = _not_at_start(session).number
+    if session.mode is Mode.PASS:
+        arrive(session, number)
+    else:
+        session.trail.leave(session.here)
+        arrive(session, end_of_pass(session, number), Mode.PASS)
+
+
+def toggle_unified(session: Session) -> None:
+    session.unified = not session.unified
+    session.say(
+        "Changes show as a unified diff." if session.unified else "Changes show side by side."
+    )
+
+
+def toggle_grouping(session: Session) -> None:
+    session.outline.grouped = not session.outline.grouped
+    session.jumps += 1
+
+
+def filter_steps(session: Session, text: str) -> None:
+    session.outline.filter = text.strip()
+
+
+def continue_(session: Session, direction: int = 1) -> None:
+    """To the next breakpoint or step that differs. An interruption leaves it where it got to."""
+    session.trail.leave(session.here)
+    number = session.timeline.position + direction
+    while step := session.step(number):
+        session.seek(number)
+        if stop := _stop_at(session, step):
+            arrive(session, number)
+            session.message = stop
+            return
+        number += direction
+    arrive(session, number)
+    session.say(
+        f"Reached the {'end' if direction > 0 else 'input'}: no breakpoint, and no step differs."
+    )
+
+
+def breakpoint_menu(session: Session) -> Menu:
+    offered = []
+    if step := session.timeline.last_step:
+        offered += [Breakpoint("rule", step.rewrite.rule), Breakpoint("pass", step.pass_name)]
+    if selected := session.find(session.place):
+        own = [Breakpoint("instruction", selected.name), Breakpoint("opcode", selected.opcode)]
+        offered = own + offered if session.mode is Mode.MODULE else offered + own
+    offered += [*session.breakpoints, Breakpoint("verdict", "inexact")]
+    offered += [Breakpoint("pass", run.name) for run in session.history.passes]
+    offered += [Breakpoint("rule", each.rewrite.rule) for each in session.history.steps]
+    options = [
+        Option(
+            Text.assemble(
+                ("◆ ", "breakpoint") if each in session.breakpoints else "  ",
+                (f"{each.kind} ", "muted"),
+                each.name,
+            ),
+            partial(toggle_breakpoint, which=each),
+        )
+        for each in dict.fromkeys(offered)
+    ]
+    hint = f"choose one, or type {'|'.join(KINDS[:4])} NAME"
+    return Menu("Set or clear a breakpoint", options, hint, _toggle_typed)
+
+
+def toggle_breakpoint(session: Session, which: Breakpoint) -> None:
+    if which in session.breakpoints:
+        session.breakpoints.remove(which)
+        session.say(f"Cleared the breakpoint on {which}.")
+    else:
+        session.breakpoints.append(which)
+        session.say(f"Breakpoint on {which}. c continues to it, and C goes backwards.")
+
+
+def _toggle_typed(session: Session, text: str) -> None:
+    toggle_breakpoint(session, parse_breakpoint(text))
+
+
+def _stop_at(session: Session, step: Step) -> Message | None:
+    previous = session.history.step(step.number - 1)
+
+    def hit(status: str = "") -> Message | None:
+        hits = (each for each in session.breakpoints if each.stops_at(step, previous, status))
+        return next((Message(f"Stopped at the breakpoint on {each}.") for each in hits), None)
+
+    if stop := hit():
+        return stop
+    verdict = session.verdict(step.number)
+    if verdict.status == "differs":
+        return Message(f"Step {step.number:,} changes the result. e exports it.", "wrong")
+    return hit(verdict.status)
+
+
+def _arrive_in_pass(session: Session, first: int) -> None:
+    if session.mode is Mode.PASS:
+        arrive(session, end_of_pass(session, first), Mode.PASS)
+    else:
+        arrive(session, first)
+
+
+def _not_at_start(session: Session) -> Step:
+    if (step := session.timeline.last_step) is None:
+        raise Refusal("This is the input, before any step. n takes the first.")
+    return step
+
+
+def _at_end(session: Session) -> Refusal:
+    if session.timeline.position:
+        return Refusal("This is the last step.")
+    return Refusal("No pass changes this module. w says why a rule does not fire.")

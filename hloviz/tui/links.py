@@ -1,0 +1,54 @@
+"""What a row can lead to."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """An instruction."""
+
+    computation: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToComputation:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToStep:
+    number: int  # 0 is the input
+    select: Place | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToPass:
+    index: int  # in `History.passes`
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    """A row of the outline that only opens and closes."""
+
+    kind: str
+    run: int  # the index of the first pass within
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ToLayer:
+    path: tuple[str, ...]  # the leading parts of an `op_name`
+
+
+@dataclass(frozen=True, slots=True)
+class ToModule:
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    index: int  # in a menu
+
+
+Link = Place | ToComputation | ToStep | ToPass | Fold | ToLayer | ToModule | Choice

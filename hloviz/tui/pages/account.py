@@ -1,0 +1,114 @@
+"""The account of a step or a pass: rule, reason, verdict and effect."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from hloviz.render.scene import counted
+from hloviz.tui.links import ToStep
+from hloviz.tui.pages.detail import LABEL_WIDTH, Fact, labelled
+from hloviz.tui.pages.page import Prose, Row, row
+from hloviz.tui.pages.words import VERDICT_MARKS, scaled
+from hloviz.tui.state.survey import Survey
+from hloviz_core.check.verdict import STATUSES, Verdict
+from hloviz_core.history.step import Step
+
+_INFERRED = "inferred from XLA's snapshots, which do not record the order of rewrites"
+_MOST_LISTED = 50
+
+
+def step_account(step: Step, survey: Survey) -> Prose:
+    rewrite = step.rewrite
+    label = (f" · {_INFERRED}", "muted") if rewrite.inferred else ""
+    rows = [
+        *labelled("change" if rewrite.inferred else "rule", [(_rule(step), None)]),
+        *labelled("reason", [(Text(rewrite.reason), None)] if rewrite.reason else []),
+        *_verdict_rows(survey.verdicts.get(step.number)),
+        *_effect_rows(survey, step.number - 1, step.number),
+        *labelled("pass", [(Text.assemble(_pass_path(step), label), None)]),
+    ]
+    return Prose(rows, f"Step {step.number:,}" + (" · inferred" if rewrite.inferred else ""))
+
+
+def pass_account(steps: Sequence[Step], survey: Survey) -> Prose:
+    first, last = steps[0], steps[-1]
+    span = f" · {counted(len(steps), 'step')}, {first.number:,} to {last.number:,}"
+    label = f" · {_INFERRED}" if first.rewrite.inferred else ""
+    firsts = {step.rewrite.rule: step for step in reversed(steps)}
+    kinds: list[Fact] = [
+        (Text.assemble(f"{count:,}× ", (rule, "opcode")), ToStep(firsts[rule].number))
+        for rule, count in Counter(step.rewrite.rule for step in steps).most_common(_MOST_LISTED)
+    ]
+    wrong = sorted(n for n in survey.findings if first.number <= n <= last.number)
+    findings: list[Fact] = [
+        (step_line(survey.history.steps[n - 1], survey), ToStep(n)) for n in wrong[:_MOST_LISTED]
+    ]
+    rows = [
+        *labelled("pass", [(Text.assemble(_pass_path(first), (span + label, "muted")), None)]),
+        *_effect_rows(survey, first.number - 1, last.number),
+        *labelled("verdicts", [(_tally(steps, survey), None), *findings]),
+        *labelled("steps", kinds),
+    ]
+    return Prose(rows, f"Pass · {first.pass_name}")
+
+
+def step_line(step: Step, survey: Survey) -> Text:
+    """In one line, for lists."""
+    verdict = survey.verdicts.get(step.number)
+    mark = VERDICT_MARKS[verdict.status] if verdict else ("·", "muted")
+    number = (f" step {step.number:,} ", "muted")
+    return Text.assemble(mark, number, (step.pass_name, "name"), " ", (step.rewrite.rule, "opcode"))
+
+
+def _rule(step: Step) -> Text:
+    subject = step.rewrite.subject
+    return Text.assemble(
+        (step.rewrite.rule, "name"), (f" at {subject}", "muted") if subject else ""
+    )
+
+
+def _pass_path(step: Step) -> str:
+    return " › ".join((*step.run.pipeline, step.pass_name))
+
+
+def _verdict_rows(verdict: Verdict | None) -> Iterator[Row]:
+    if verdict is None:
+        yield from labelled("verdict", [(Text("checking…", "muted"), None)])
+        return
+    mark, tone = VERDICT_MARKS[verdict.status]
+    text = Text.assemble((f"{mark} {verdict.status}", tone), f": {verdict.reason}")
+    yield from labelled("verdict", [(text, None)])
+    label = "witness"
+    for line in verdict.witness.lines() if verdict.witness else ():
+        shown = (line, tone) if line.endswith("≠") else line
+        yield row((f"{label:{LABEL_WIDTH}}", "label"), shown, hang=LABEL_WIDTH + 2)
+        label = ""
+
+
+def _effect_rows(survey: Survey, start: int, end: int) -> Iterator[Row]:
+    if end >= len(survey.totals):
+        return labelled("effect", [(Text("measuring…", "muted"), None)])
+    change = survey.totals[end] - survey.totals[start]
+    parts = [
+        (change.instructions, _more_or_fewer(change.instructions)),
+        (change.bytes, scaled(change.bytes, "B", signed=True)),
+        (change.flops, scaled(change.flops, "FLOPs", signed=True)),
+    ]
+    text = Text(" · ").join(Text(words, "" if amount else "muted") for amount, words in parts)
+    return labelled("effect", [(text, None)])
+
+
+def _more_or_fewer(instructions: int) -> str:
+    sign = "-" if instructions < 0 else "+" if instructions else ""
+    return sign + counted(abs(instructions), "instruction")
+
+
+def _tally(steps: Sequence[Step], survey: Survey) -> Text:
+    counts = Counter(v.status for step in steps if (v := survey.verdicts.get(step.number)))
+    parts = [Text(f"{counts[s]:,} {s}", VERDICT_MARKS[s][1]) for s in STATUSES if counts[s]]
+    if waiting := len(steps) - counts.total():
+        parts.append(Text(f"{waiting:,} to go", "muted"))
+    return Text(" · ").join(parts)

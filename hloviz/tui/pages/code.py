@@ -1,0 +1,98 @@
+"""An instruction as a line of highlighted text."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from rich.text import Text
+
+from hloviz.render.line_diff import Span, changed_spans
+from hloviz_core.ir import EXTERNAL, Instruction
+from hloviz_core.ir.attributes import ANNOTATION_KEYS, REFERENCE_KEYS
+
+Pieces = list[tuple[str, str]]  # (text, tone)
+
+_SHAPE_WIDTH = 44
+_KEPT_AROUND_CHANGE = 30
+_NAME = re.compile(r"[\w.\-]+")
+
+
+def pieces(
+    instruction: Instruction,
+    *,
+    root: bool = False,
+    full: bool = False,
+    versus: Instruction | None = None,
+) -> Pieces:
+    """Without default layouts and metadata, unless `full` or they differ from those of `versus`."""
+    shape, attributes = instruction.shape, instruction.attributes
+    other = versus or instruction
+    if full or other.shape != shape:
+        shape_text = str(shape)
+    elif len(shape_text := shape.brief) > _SHAPE_WIDTH and shape.is_tuple:
+        shape_text = f"{shape_text[: _SHAPE_WIDTH - 2]}…)"
+    shown = [
+        f", {key}={value.replace('%', '') if key in REFERENCE_KEYS else value}"
+        for key, value in attributes.items()
+        if full or key not in ANNOTATION_KEYS or other.attributes.get(key) != value
+    ]
+    head = [("ROOT ", "keyword")] if root else []
+    head += [(instruction.name, "name"), (" = ", "muted"), (f"{shape_text} ", "shape")]
+    if instruction.opcode == EXTERNAL:
+        return [*head, ("external", "warning"), (" (not in this text)", "muted")]
+    inside = (
+        (instruction.literal, "literal")
+        if instruction.literal
+        else (", ".join(instruction.operands), "operands")
+    )
+    call = [(instruction.opcode, "opcode"), ("(", "muted"), inside, (")", "muted")]
+    return [*head, *call, ("".join(shown), "muted")]
+
+
+def plain(line: Pieces) -> str:
+    return "".join([text for text, _ in line])
+
+
+def painted(line: Pieces, limit: int, lit: Collection[str] = ()) -> Text:
+    """Clipped first, since a line may have 77,000 characters. The names in `lit` stand out."""
+    text = Text()
+    for piece, tone in line:
+        start = len(text)
+        if start > limit:
+            break
+        piece = piece[: limit + 1 - start]
+        text.append(piece, tone)
+        if lit and tone in ("name", "operands"):
+            for name in _NAME.finditer(piece):
+                if name[0] in lit:
+                    text.stylize("lit", start + name.start(), start + name.end())
+    return text
+
+
+def code(instruction: Instruction, limit: int = 200) -> Text:
+    return painted(pieces(instruction), limit)
+
+
+def compared(before: Pieces, after: Pieces) -> tuple[Pieces, Pieces]:
+    """Both lines with what changed marked, and with long stretches that did not change cut."""
+    old, new = changed_spans(plain(before), plain(after))
+    return _marked(before, old, "cut"), _marked(after, new, "put")
+
+
+def _marked(line: Pieces, spans: Sequence[Span], mark: str) -> Pieces:
+    result: Pieces = []
+    offset = 0
+    for text, tone in line:
+        done = 0
+        for start, end in spans:
+            start, end = max(start - offset, 0), min(end - offset, len(text))
+            if start < end:
+                result += [(_shortened(text[done:start]), tone), (text[start:end], mark)]
+                done = end
+        result.append((_shortened(text[done:]), tone))
+        offset += len(text)
+    return result
+
+
+def _shortened(text: str) -> str:
+    keep = _KEPT_AROUND_CHANGE
+    return text if len(text) <= 3 * keep else f"{text[:keep]} … {text[-keep:]}"

@@ -1,0 +1,135 @@
+"""All that is known of one instruction."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from linecache import getline
+from pathlib import Path
+
+from rich.text import Text
+
+from hloviz.tui.links import Link, Place, ToComputation
+from hloviz.tui.pages.code import code, painted, pieces
+from hloviz.tui.pages.devices import collective_lines, sharding_lines
+from hloviz.tui.pages.page import Prose, Row, row
+from hloviz.tui.pages.words import layout_in_words, scaled
+from hloviz_core.analysis.cost import instruction_flops
+from hloviz_core.errors import HloError
+from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module
+from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.ir.source import Frame
+
+LABEL_WIDTH = 10
+_LEADING_TEXT = 240  # longer text goes to the end, so that it hides nothing else
+_MOST_TEXT = 20_000
+_MOST_NEIGHBOURS = 40
+_MOST_SOURCE_BYTES = 1 << 22
+
+Fact = tuple[Text, Link | None]
+
+
+def detail(
+    module: Module, place: Place, problems: Sequence[str] = (), history: Sequence[Fact] = ()
+) -> Prose:
+    home = module.computations[place.computation]
+    instruction = home[place.name]
+    text = painted(pieces(instruction, root=home.header.root == place.name, full=True), _MOST_TEXT)
+    if len(text) > _MOST_TEXT:
+        text.append("… (y copies all of it)", "muted")
+    is_short = len(text) <= _LEADING_TEXT
+    users = [each for each in home if place.name in each.operands]
+    rows = [
+        *(row(("! ", "wrong"), (problem, "wrong")) for problem in problems),
+        Row(text) if is_short else Row(code(instruction), hang=None),
+        *_said("shape", _shape_lines(module, home, instruction)),
+        *_said("op_name", filter(None, [instruction.metadata.get("op_name")])),
+        *_device_rows(module, instruction),
+        *_neighbours("operands", home, instruction.operands),
+        *_neighbours("after", home, instruction.control_predecessors),
+        *_neighbours("users", home, [each.name for each in users]),
+        *labelled("calls", _callees(module, instruction)),
+        *labelled("history", history, wrap=False),
+        *stack_rows(module.stack(instruction)),
+        *([] if is_short else labelled("text", [(text, None)])),
+    ]
+    return Prose(rows, f"Instruction · {place.name}")
+
+
+def removed_detail(instruction: Instruction) -> Prose:
+    text = painted(pieces(instruction, full=True), _MOST_TEXT)
+    note = row(("Removed by this change. Enter shows it where it still exists.", "muted"))
+    return Prose([note, Row(text)], f"Instruction · {instruction.name}")
+
+
+def labelled(label: str, facts: Iterable[Fact], wrap: bool = True) -> Iterator[Row]:
+    for text, link in facts:
+        yield row(
+            (f"{label:{LABEL_WIDTH}}", "label"), text, link=link, hang=wrap * LABEL_WIDTH or None
+        )
+        label = ""
+
+
+def stack_rows(frames: Sequence[Frame]) -> Iterator[Row]:
+    """Innermost first, each with its line of source where the file is at hand."""
+    facts: list[Fact] = []
+    for frame in frames:
+        function = f" in {frame.function}" if frame.function else ""
+        facts.append((Text.assemble(str(frame), (function, "muted")), None))
+        if source := _source_line(frame):
+            facts.append((Text.assemble("  ", (source, "literal")), None))
+    return labelled("source", facts)
+
+
+def _source_line(frame: Frame) -> str:
+    try:
+        path = Path(frame.file)
+        if path.is_file() and path.stat().st_size <= _MOST_SOURCE_BYTES:
+            return getline(frame.file, frame.line).strip()[:200]
+    except (OSError, ValueError):
+        pass  # the name comes from the module, and need not be a path at all
+    return ""
+
+
+def _said(label: str, lines: Iterable[str]) -> Iterator[Row]:
+    return labelled(label, [(Text(line), None) for line in lines])
+
+
+def _shape_lines(module: Module, home: Computation, instruction: Instruction) -> Iterator[str]:
+    shape = instruction.shape
+    if shape == UNKNOWN:
+        yield "not known: the text does not show it"
+        return
+    facts = [f"a tuple of {len(shape.elements):,}" if shape.is_tuple else str(shape)]
+    facts.append(scaled(shape.byte_size, "B"))
+    if instruction.opcode != EXTERNAL:
+        facts.append(scaled(instruction_flops(module, home, instruction), "FLOPs"))
+    yield " · ".join(facts)
+    if shape.is_array:
+        yield layout_in_words(shape)
+
+
+def _device_rows(module: Module, instruction: Instruction) -> Iterator[Row]:
+    try:
+        if sharding := instruction.sharding:
+            yield from _said("sharding", sharding_lines(sharding, instruction.shape))
+        if instruction.facts.collective:
+            yield from _said("devices", collective_lines(module, instruction))
+    except HloError as error:  # too many devices to list
+        yield from _said("devices", [error.cause])
+
+
+def _neighbours(label: str, home: Computation, names: Sequence[str]) -> Iterator[Row]:
+    facts: list[Fact] = [
+        (code(home[name]), Place(home.name, name)) if name in home else (Text(name), None)
+        for name in names[:_MOST_NEIGHBOURS]
+    ]
+    if len(names) > len(facts):
+        facts.append((Text(f"and {len(names) - len(facts):,} more", "muted"), None))
+    return labelled(label, facts, wrap=False)
+
+
+def _callees(module: Module, instruction: Instruction) -> Iterator[Fact]:
+    for name in instruction.callees[:_MOST_NEIGHBOURS]:
+        if callee := module.computations.get(name):
+            size = (f" ({len(callee):,} instructions)", "muted")
+            yield Text.assemble((name, "name"), size), ToComputation(name)
+        else:
+            yield Text.assemble(name, (" (external: not in this text)", "warning")), None

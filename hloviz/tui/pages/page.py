@@ -1,0 +1,163 @@
+"""A page is rows that are drawn only when on screen.
+
+Rows are `Text`, never markup, and their styles are the names of tones in `themes.py`.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from hloviz.tui.links import Link
+
+
+class Window(NamedTuple):
+    """The part of a page that a pane shows."""
+
+    top: int
+    height: int
+    width: int
+    left: int = 0
+    cursor: int = -1
+
+
+class Page(ABC):
+    title = ""
+    subtitle = ""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def line(self, index: int, window: Window) -> Text: ...
+
+    @abstractmethod
+    def link(self, index: int) -> Link | None: ...
+
+    def index_of(self, link: Link) -> int | None:
+        return next((i for i in range(len(self)) if self.link(i) == link), None)
+
+    def continues(self, index: int) -> bool:
+        """Whether the line is the rest of the one above."""
+        return False
+
+    def fitted(self, width: int) -> Page:
+        """The page as laid out for a pane so wide."""
+        return self
+
+
+class Row(NamedTuple):
+    text: Text
+    link: Link | None = None
+    hang: int | None = 2  # the indent of its further lines; None to clip it instead
+    continues: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Prose(Page):
+    """A few rows, wrapped to the pane."""
+
+    rows: Sequence[Row] = ()
+    title: str = ""
+    subtitle: str = ""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __str__(self) -> str:
+        return "\n".join(row.text.plain for row in self.rows)
+
+    def line(self, index: int, window: Window) -> Text:
+        return self.rows[index].text
+
+    def link(self, index: int) -> Link | None:
+        return self.rows[index].link
+
+    def continues(self, index: int) -> bool:
+        return self.rows[index].continues
+
+    def fitted(self, width: int) -> Page:
+        rows = [line for row in self.rows for line in _wrapped(row, width)]
+        return Prose(rows, self.title, self.subtitle)
+
+
+@dataclass(frozen=True, eq=False)
+class Index(Page):
+    """Any number of links, a line each."""
+
+    links: Sequence[Link]
+    describe: Callable[[int, int], Text]  # from a row's index and the width
+    title: str = ""
+    subtitle: str = ""
+
+    def __len__(self) -> int:
+        return len(self.links)
+
+    def line(self, index: int, window: Window) -> Text:
+        return self.describe(index, window.width)
+
+    def link(self, index: int) -> Link | None:
+        return self.links[index]
+
+    def index_of(self, link: Link) -> int | None:
+        return self._indices.get(link)
+
+    @cached_property
+    def _indices(self) -> dict[Link, int]:
+        return {link: index for index, link in enumerate(self.links)}
+
+
+def row(
+    *pieces: str | tuple[str, str] | Text, link: Link | None = None, hang: int | None = 2
+) -> Row:
+    return Row(Text.assemble(*pieces), link, hang)
+
+
+def clipped(text: Text, width: int) -> Text:
+    """A copy exactly so wide."""
+    if width <= 0:
+        return Text()
+    copy = text[: 2 * width] if len(text) > 2 * width else text.copy()
+    copy.truncate(width, overflow="ellipsis", pad=True)
+    return copy
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    """One at each margin. The left one gives way."""
+    room = width - right.cell_len - (1 if right else 0)
+    return Text.assemble(clipped(left, room), " " if right else "", right)
+
+
+def breaks(text: str, width: int, hang: int, most: int = 1000) -> list[int]:
+    """Where each line after the first starts: after a space or a comma, where one is near."""
+    if not text.isascii() and cell_len(text) > len(text):
+        width //= 2  # wide characters
+    found: list[int] = []
+    start, room = 0, max(width, 8)
+    while len(text) - start > room and len(found) < most - 1:
+        end = start + room
+        gap = text.rfind(" ", start + room // 3, end + 1)
+        if gap < 0:
+            gap = text.rfind(",", start + room // 3, end)
+        start = end if gap < 0 else gap + 1
+        found.append(start)
+        room = max(width - hang, 8)
+    return found
+
+
+def _wrapped(whole: Row, width: int) -> list[Row]:
+    if whole.hang is None or not (cuts := breaks(whole.text.plain, width, whole.hang)):
+        return [whole]
+    first, *rest = whole.text.divide(cuts)
+    first.rstrip()
+    indent = " " * whole.hang
+    further = [Row(Text.assemble(indent, line), whole.link, continues=True) for line in rest]
+    for line in further:
+        line.text.rstrip()
+    return [Row(first, whole.link), *further]

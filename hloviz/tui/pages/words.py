@@ -1,0 +1,61 @@
+"""Numbers, layouts and verdicts in words."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from hloviz_core.ir import Shape
+
+VERDICT_MARKS = {
+    "same": ("✓", "good"),
+    "inexact": ("≈", "warning"),
+    "differs": ("✗", "wrong"),
+    "unchecked": ("?", "muted"),
+}
+
+
+def scaled(number: int, unit: str = "", signed: bool = False) -> str:
+    """To three digits: `1.23 MB`, `-45.6k`."""
+    sign = "-" if number < 0 else "+" if signed and number else ""
+    size, power = abs(number), 0
+    while size >= 999.5 * 1000**power and power < 6:
+        power += 1
+    if size >= 1000**7:
+        return f"{sign}1e{len(str(size)) - 1} {unit}".rstrip()
+    digits, prefix = f"{size / 1000**power:.3g}", " kMGTPE"[power].strip()
+    return f"{sign}{digits} {prefix}{unit}" if unit else f"{sign}{digits}{prefix}"
+
+
+def layout_in_words(shape: Shape) -> str:
+    order = shape.minor_to_major
+    if not order:
+        words = "a scalar"
+    elif shape.rank == 1:
+        words = "contiguous"
+    elif order == tuple(sorted(order, reverse=True)):
+        words = "row-major: the last dimension varies fastest"
+    elif order == tuple(sorted(order)):
+        words = "column-major: the first dimension varies fastest"
+    else:
+        words = f"dimensions {', '.join(map(str, order))}, from fastest-varying to slowest"
+    return "; ".join([words, *_details(shape.layout_details)])
+
+
+def _details(text: str) -> list[str]:
+    meanings = {"T": "in tiles of {}", "S": "in memory space {}", "E": "{} bits an element"}
+    found, letter = [], ""
+    for piece in filter(None, text.split(")")):
+        named, _, value = piece.partition("(")
+        if not named and letter == "T":
+            found[-1] += f", then {value.replace(',', '×')}"
+            continue
+        letter = named
+        known = meanings.get(letter)
+        found.append(known.format(value.replace(",", "×")) if known else f"{piece})")
+    return found
+
+
+def device_list(devices: Sequence[int], most: int = 32) -> str:
+    """With runs shortened: `0-3, 8`."""
+    runs = [[d for _, d in run] for _, run in groupby(enumerate(devices), lambda x: x[1] - x[0])]
+    parts = [f"{r[0]}-{r[-1]}" if len(r) > 2 else ", ".join(map(str, r)) for r in runs[:most]]
+    return ", ".join(parts) + (", …" if len(runs) > most else "")

@@ -1,0 +1,1 @@
+"""Where the user is, and what is known about the timeline so far."""

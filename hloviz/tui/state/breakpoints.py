@@ -1,0 +1,48 @@
+"""Where `continue` stops."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from hloviz_core.errors import HloError
+from hloviz_core.history.step import Step
+from hloviz_core.ir import Instruction
+
+Kind = Literal["pass", "rule", "opcode", "instruction", "verdict"]
+KINDS: tuple[Kind, ...] = ("pass", "rule", "opcode", "instruction", "verdict")
+
+
+class Breakpoint(NamedTuple):
+    kind: Kind
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    def stops_at(self, step: Step, previous: Step | None, status: str = "") -> bool:
+        """A pass stops once a run, at its first step. `status` is that of the step's verdict."""
+        match self.kind:
+            case "pass":
+                return step.pass_name == self.name and (not previous or previous.run != step.run)
+            case "rule":
+                return step.rewrite.rule == self.name
+            case "opcode":
+                return any(each.opcode == self.name for each in touched(step))
+            case "instruction":
+                return any(each.name == self.name for each in touched(step))
+            case "verdict":
+                return status == self.name
+
+
+def parse_breakpoint(text: str) -> Breakpoint:
+    word, _, name = text.strip().replace(":", " ", 1).partition(" ")
+    for kind in KINDS:
+        if word and kind.startswith(word) and name.strip():
+            return Breakpoint(kind, name.strip().removeprefix("%"))
+    raise HloError(f"Write one of {', '.join(KINDS)}, then a name, as in: opcode copy")
+
+
+def touched(step: Step) -> Iterator[Instruction]:
+    """What it removed, added or changed, as it was and as it is."""
+    for edit in step.rewrite.delta.edits:
+        yield from edit.before.instructions.values()
+        yield from edit.after.instructions.values()

@@ -1,0 +1,71 @@
+"""The `op_name` hierarchy, by which a model reads as layers."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from hloviz_core.ir import Instruction, Module
+from hloviz_core.ir.source import parse_fields
+
+Path = tuple[str, ...]
+
+_MARK = re.compile(r"[/()\[\]]")
+
+
+@dataclass
+class Layer:
+    path: Path = ()
+    sizes: Counter[str] = field(default_factory=Counter)  # its instructions, by computation
+    children: dict[str, Layer] = field(default_factory=dict)
+
+    def find(self, path: Path) -> Layer | None:
+        layer: Layer | None = self
+        for part in path:
+            layer = layer and layer.children.get(part)
+        return layer
+
+    def visible(self, toggled: Collection[Path]) -> Iterator[tuple[Layer, bool]]:
+        """Those below it, each with whether it is open. An only child starts open."""
+        stack = [(child, len(self.children) == 1) for child in reversed(self.children.values())]
+        while stack:
+            layer, only = stack.pop()
+            is_open = only != (layer.path in toggled)
+            yield layer, is_open
+            if is_open:
+                children = layer.children.values()
+                stack += [(child, len(children) == 1) for child in reversed(children)]
+
+
+def layer_tree(module: Module) -> Layer:
+    root = Layer()
+    counts = Counter((layer_path(each), home.name) for home, each in module.walk())
+    for (path, computation), count in counts.items():
+        layer = root
+        for depth, part in enumerate(path, 1):
+            if part not in layer.children:
+                layer.children[part] = Layer(path[:depth])
+            layer = layer.children[part]
+            layer.sizes[computation] += count
+    return root
+
+
+def layer_path(instruction: Instruction) -> Path:
+    return _path(instruction.attributes.get("metadata", ""))
+
+
+@lru_cache(maxsize=1 << 14)
+def _path(metadata: str) -> Path:
+    """Splits at slashes outside brackets, so that `jvp(a/b)` stays whole."""
+    name = parse_fields(metadata).get("op_name", "")
+    parts, start, depth = [], 0, 0
+    for mark in _MARK.finditer(name):
+        if mark[0] != "/":
+            depth = depth + 1 if mark[0] in "([" else max(depth - 1, 0)
+        elif depth == 0:
+            parts.append(name[start : mark.start()])
+            start = mark.end()
+    return tuple(filter(None, [*parts, name[start:]]))

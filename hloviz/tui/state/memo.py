@@ -1,0 +1,16 @@
+"""Keeps the latest result of each kind of work."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+T = TypeVar("T")
+
+
+class Memo:
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[object, object]] = {}
+
+    def get(self, kind: str, key: object, make: Callable[[], T]) -> T:
+        if kind not in self._latest or self._latest[kind][0] != key:
+            self._latest[kind] = key, make()
+        return cast(T, self._latest[kind][1])

@@ -1,0 +1,134 @@
+"""The tree of pipelines, passes and steps, with its folds, its filter and its grouping."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+from hloviz.tui.links import Fold, ToPass, ToStep
+from hloviz.tui.state.breakpoints import touched
+from hloviz.tui.state.runs import steps_of
+from hloviz.tui.state.survey import Survey
+from hloviz_core.history.step import PassRun, Step
+
+_FEW_STEPS = 60  # so few that every pass starts open
+
+
+class Item(NamedTuple):
+    link: Fold | ToPass | ToStep
+    depth: int
+    label: str = ""
+    steps: Sequence[int] = ()  # those within, in order
+    is_open: bool | None = None  # None where there is nothing to open
+
+
+@dataclass
+class Outline:
+    filter: str = ""
+    grouped: bool = False
+    folds: dict[Fold | ToPass, bool] = field(default_factory=dict)  # as the user set them
+    revealed: Step | None = None  # all that holds it is open
+
+    def reveal(self, step: Step | None) -> None:
+        self.revealed = step
+        if step:
+            closed_around = (ToPass(step.run.index), _group(step))
+            self.folds = {
+                link: is_open
+                for link, is_open in self.folds.items()
+                if is_open or (isinstance(link, ToPass) and link not in closed_around)
+            }
+
+    def items(self, survey: Survey) -> list[Item]:
+        history = survey.history
+        # A run after the last step so far may yet have some.
+        ended = history.complete or survey.stopped_by
+        last = history.steps[-1].run.index if history.steps else -1
+        runs = list(history.passes) if ended else history.passes[: last + 1]
+        within = {run.index: self._kept(survey, steps_of(history, run.index)) for run in runs}
+        if self.filter:
+            runs = [run for run in runs if within[run.index]]
+        return [Item(ToStep(0), 0), *self._level(survey, runs, within, 0)]
+
+    def _kept(self, survey: Survey, numbers: range) -> Sequence[int]:
+        if not (words := self.filter.lower().split()):
+            return numbers
+        texts = ((number, _searchable(survey, number)) for number in numbers)
+        return [number for number, text in texts if all(word in text for word in words)]
+
+    def _level(
+        self, survey: Survey, runs: Sequence[PassRun], within: dict[int, Sequence[int]], depth: int
+    ) -> Iterator[Item]:
+        """Pipelines and passes that changed something, and a fold for each stretch of others."""
+        blocks = _blocks(runs, depth)
+        for busy, stretch in groupby(blocks, lambda block: any(within[r.index] for r in block)):
+            neighbours = list(stretch)
+            quiet = [run for block in neighbours for run in block]
+            if not busy and len(quiet) > 1:
+                yield from self._quiet(quiet, depth)
+                continue
+            for block in neighbours:
+                if len(block[0].pipeline) > depth and busy:
+                    yield from self._pipeline(survey, block, within, depth)
+                else:
+                    yield from self._pass(survey, block[0], within[block[0].index], depth)
+
+    def _quiet(self, runs: Sequence[PassRun], depth: int) -> Iterator[Item]:
+        link = Fold("quiet", runs[0].index)
+        is_open = self.folds.get(link, False)
+        yield Item(link, depth, f"{len(runs)} changed nothing", (), is_open)
+        for run in runs if is_open else ():
+            yield Item(ToPass(run.index), depth + 1, "/".join((*run.pipeline[depth:], run.name)))
+
+    def _pipeline(
+        self, survey: Survey, runs: Sequence[PassRun], within: dict[int, Sequence[int]], depth: int
+    ) -> Iterator[Item]:
+        link = Fold("pipeline", runs[0].index, str(depth))
+        is_open = self.folds.get(link, True)
+        steps = [number for run in runs for number in within[run.index]]
+        yield Item(link, depth, runs[0].pipeline[depth], steps, is_open)
+        if is_open:
+            yield from self._level(survey, runs, within, depth + 1)
+
+    def _pass(
+        self, survey: Survey, run: PassRun, numbers: Sequence[int], depth: int
+    ) -> Iterator[Item]:
+        link, steps = ToPass(run.index), survey.history.steps
+        few = survey.history.complete and len(steps) <= _FEW_STEPS
+        revealed = self.revealed is not None and self.revealed.run == run
+        is_open = self.folds.get(link, few or revealed or bool(self.filter))
+        yield Item(link, depth, run.name, numbers, is_open if numbers else None)
+        if is_open and self.grouped:
+            yield from self._groups([steps[number - 1] for number in numbers], depth + 1)
+        elif is_open:
+            yield from (Item(ToStep(number), depth + 1) for number in numbers)
+
+    def _groups(self, steps: Sequence[Step], depth: int) -> Iterator[Item]:
+        groups: dict[Fold, list[int]] = {}
+        for step in steps:
+            groups.setdefault(_group(step), []).append(step.number)
+        revealed = self.revealed and _group(self.revealed)
+        for link, numbers in sorted(groups.items(), key=lambda group: -len(group[1])):
+            is_open = self.folds.get(link, link == revealed)
+            yield Item(link, depth, link.name, numbers, is_open)
+            if is_open:
+                yield from (Item(ToStep(number), depth + 1) for number in numbers)
+
+
+def _blocks(runs: Sequence[PassRun], depth: int) -> list[list[PassRun]]:
+    """At this depth, a pass is a block of its own, and a pipeline's runs are one block."""
+    grouped = groupby(runs, lambda r: r.pipeline[depth] if len(r.pipeline) > depth else r.index)
+    return [list(block) for _, block in grouped]
+
+
+def _group(step: Step) -> Fold:
+    return Fold("group", step.run.index, step.rewrite.rule)
+
+
+def _searchable(survey: Survey, number: int) -> str:
+    step, verdict = survey.history.steps[number - 1], survey.verdicts.get(number)
+    words = [step.pass_name, step.rewrite.rule, step.rewrite.computation]
+    words += [f"{each.name} {each.opcode}" for each in touched(step)]
+    return " ".join([*words, verdict.status if verdict else ""]).lower()

@@ -1,0 +1,16 @@
+"""Which steps belong to which run of a pass, as far as steps are made."""
+
+from bisect import bisect_left, bisect_right
+
+from hloviz_core.history.step import Step
+from hloviz_core.history.timeline import History
+
+
+def steps_of(history: History, run: int) -> range:
+    """Their numbers. For a run without steps, it is empty and starts after those before it."""
+    first = bisect_left(history.steps, run, key=_run_index)
+    return range(first + 1, bisect_right(history.steps, run, lo=first, key=_run_index) + 1)
+
+
+def _run_index(step: Step) -> int:
+    return step.run.index

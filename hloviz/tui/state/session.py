@@ -1,0 +1,239 @@
+"""Everything that the user has chosen, and the timeline that they move."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from hloviz.tui.links import Place
+from hloviz.tui.pages.page import Page
+from hloviz.tui.state.breakpoints import Breakpoint
+from hloviz.tui.state.focus import Focus
+from hloviz.tui.state.layers import Layer, Path, layer_tree
+from hloviz.tui.state.memo import Memo
+from hloviz.tui.state.messages import Message
+from hloviz.tui.state.outline import Outline
+from hloviz.tui.state.pace import Pace
+from hloviz.tui.state.runs import steps_of
+from hloviz.tui.state.search import Matches
+from hloviz.tui.state.subject import Subject
+from hloviz.tui.state.survey import Survey
+from hloviz.tui.state.trail import Trail
+from hloviz_core.check.verdict import Verdict
+from hloviz_core.history.rules import RuleSource
+from hloviz_core.history.step import Step
+from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.passes.pipeline import Pipeline
+
+
+class Mode(Enum):
+    """What the main pane shows."""
+
+    MODULE = auto()
+    STEP = auto()
+    PASS = auto()  # from the start of the pass to the present position
+
+
+class Stop(NamedTuple):
+    position: int
+    mode: Mode
+    place: Place
+
+
+class Session:
+    """One thread at a time may use it. `place` may name what the shown change removed."""
+
+    def __init__(self, subject: Subject, may_survey: Callable[[], bool] = lambda: True) -> None:
+        self.subject = subject
+        self.pace = Pace()
+        self.opened = subject.opened
+        self.breakpoints: list[Breakpoint] = []
+        self.message: Message | None = None
+        self.errors: list[Message] = []
+        self.unified = False
+        self.inspects_instruction = False  # while a change is shown
+        self.shows_layers = False
+        self.jumps = 0  # counts the moves that the panes' cursors must follow
+        self._may_survey = may_survey
+        self._begin(subject.history)
+
+    def _begin(self, history: History) -> None:
+        self.timeline = Timeline(history)
+        self.survey = Survey(history, self._may_survey)
+        self.mode = Mode.MODULE
+        self.place = self._top_of(self.module.entry)
+        self.trail: Trail[Stop] = Trail()
+        self.outline = Outline()
+        self.focus: Focus | None = None
+        self.path_start: Place | None = None
+        self.matches = Matches()
+        self.matched_at = 0  # the position that `matches` holds for
+        self.search_origin: Stop | None = None  # while a query is being typed
+        self.entered_by: dict[str, Place] = {}  # by callee, the caller that the user came through
+        self.toggled_layers: frozenset[Path] = frozenset()
+        self.answer: Page | None = None  # it fills the inspector until dismissed
+        self._memo = Memo()
+
+    def open(self, history: History) -> None:
+        self.survey.close()
+        self._begin(history)
+        self.survey.start()
+        self.jumps += 1
+        self.greet()
+
+    def greet(self) -> None:
+        if warnings := self.warnings:
+            self.message = Message(f"{warnings[0]} (! lists all)", "warning")
+        else:
+            self.say(
+                "This is the input. n takes the first step, and c runs to the first wrong one."
+            )
+
+    def go_on_with(self, history: History) -> None:
+        """For a history with the same steps up to the present position."""
+        known, position = self.survey.verdicts.copy(), self.timeline.position
+        self.survey.close()
+        history.step(position)
+        self.timeline.history = history
+        self.survey = Survey(history, self._may_survey)
+        self.survey.adopt({number: each for number, each in known.items() if number <= position})
+        self.survey.start()
+        self.trail, self.outline = Trail(), Outline(grouped=self.outline.grouped)
+
+    @property
+    def history(self) -> History:
+        return self.timeline.history
+
+    @property
+    def module(self) -> Module:
+        return self.timeline.module
+
+    @property
+    def here(self) -> Stop:
+        return Stop(self.timeline.position, self.mode, self.place)
+
+    @property
+    def shown_steps(self) -> list[Step]:
+        """Those whose change is on screen."""
+        step = self.timeline.last_step
+        if step is None or self.mode is Mode.MODULE:
+            return []
+        if self.mode is Mode.STEP:
+            return [step]
+        return self.history.steps[steps_of(self.history, step.run.index).start - 1 : step.number]
+
+    @property
+    def moment(self) -> tuple[History, int]:
+        """Equal whenever the module is the same."""
+        return self.history, self.timeline.position
+
+    @property
+    def pipeline(self) -> Pipeline | None:
+        """None where the steps are not from our own passes."""
+        source = self.history.source
+        return source.pipeline if isinstance(source, RuleSource) else None
+
+    @property
+    def warnings(self) -> list[str]:
+        source = self.history.source
+        return list(dict.fromkeys([*source.warnings, *source.initial.warnings]))
+
+    def say(self, text: str) -> None:
+        self.message = Message(text)
+
+    def find(self, place: Place) -> Instruction | None:
+        home = self.module.computations.get(place.computation)
+        return None if home is None else home.instructions.get(place.name)
+
+    def as_it_was(self, place: Place) -> Instruction | None:
+        """Before the shown change, where that touched it."""
+        edits = (step.rewrite.delta.edit_in(place.computation) for step in self.shown_steps)
+        versions = (edit.before.instructions.get(place.name) for edit in edits if edit)
+        return next(filter(None, versions), None)
+
+    def caller_of(self, computation: str) -> Place | None:
+        """The one that the user came through, or else the first."""
+        if computation == self.module.header.entry:
+            return None
+        callers = [Place(home.name, each.name) for home, each in self.module.callers(computation)]
+        came_through = self.entered_by.get(computation)
+        return came_through if came_through in callers else next(iter(callers), None)
+
+    def in_focus(self) -> set[str] | None:
+        """None where all is shown, as it is once the selection has left the focus."""
+        focus, home = self.focus, self.module.computations.get(self.place.computation)
+        if focus is None or home is None:
+            return None
+        names = self._memo.get("focus", (focus, home.name, self.moment), lambda: focus.names(home))
+        return names if self.place.name in names else None
+
+    def layers(self) -> Layer:
+        return self._memo.get("layers", self.moment, lambda: layer_tree(self.module))
+
+    def selection(self) -> tuple[Computation, Instruction]:
+        """The selected instruction. Where the shown change removed it, this steps back to it."""
+        for step in reversed(self.shown_steps):
+            if self.find(self.place) is None:
+                self.seek(step.number - 1)
+                self.show(Mode.MODULE, self.place)
+        self.keep_selection_valid()
+        home = self.module.computations[self.place.computation]
+        return home, home[self.place.name]
+
+    def keep_selection_valid(self) -> None:
+        if self.find(self.place) is None:
+            home = self.module.computations.get(self.place.computation) or self.module.entry
+            self.place = Place(home.name, home.header.root)
+
+    def step(self, number: int) -> Step | None:
+        """Waits for it to be made. None past the end."""
+        history = self.history
+        if number > len(history.steps) and not history.complete:
+            return self.pace.wait_for(f"Making step {number:,}", lambda: history.step(number))
+        return history.step(number)
+
+    def verdict(self, number: int) -> Verdict:
+        """Waits for it."""
+        survey = self.survey
+        return survey.verdicts.get(number) or self.pace.wait_for(
+            f"Checking step {number:,}", lambda: survey.verdict(number)
+        )
+
+    def seek(self, position: int) -> None:
+        """Stops at the nearer end where there is no such position."""
+        timeline = self.timeline
+        while timeline.position > max(position, 0):
+            self.pace.tick(f"Going back, at step {timeline.position:,}")
+            timeline.back()
+        while timeline.position < position and self.step(timeline.position + 1):
+            self.pace.tick(f"Going forward, at step {timeline.position:,}")
+            timeline.forward()
+
+    def show(self, mode: Mode, place: Place | None = None) -> None:
+        """With no place given, the selection goes to what the last step made."""
+        step = self.timeline.last_step
+        self.mode = mode if step else Mode.MODULE
+        self.place = place or (step and _result_of(step)) or self.place
+        self.survey.wanted = max(self.timeline.position, 1)
+        self.jumps += 1
+
+    def jump(self, place: Place) -> None:
+        """To an instruction of the present module, remembering the way back."""
+        self.trail.leave(self.here)
+        self.show(Mode.MODULE, place)
+
+    @staticmethod
+    def _top_of(computation: Computation) -> Place:
+        return Place(computation.name, computation.ordered()[0].name)
+
+
+def _result_of(step: Step) -> Place | None:
+    rewrite = step.rewrite
+    edits = sorted(rewrite.delta.edits, key=lambda edit: edit.computation != rewrite.computation)
+    for edit in edits:
+        made = [new for _, new in rewrite.replacements if new in edit.after.instructions]
+        if names := made or edit.added[-1:] or edit.changed or edit.removed:
+            return Place(edit.computation, names[0])
+    return None

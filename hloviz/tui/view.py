@@ -1,0 +1,214 @@
+"""Turns a session into all that the screen shows. An unchanged page stays the same object."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rich.text import Text
+
+from hloviz.render.scene import counted, pass_scene, step_scene
+from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToStep
+from hloviz.tui.pages import sidebar
+from hloviz.tui.pages.account import pass_account, step_account
+from hloviz.tui.pages.comparison import Comparison
+from hloviz.tui.pages.detail import detail, removed_detail
+from hloviz.tui.pages.listing import Listing
+from hloviz.tui.pages.page import Page, Prose
+from hloviz.tui.pages.plot import Plot
+from hloviz.tui.pages.words import VERDICT_MARKS
+from hloviz.tui.state.memo import Memo
+from hloviz.tui.state.messages import Message
+from hloviz.tui.state.session import Mode, Session
+
+_STEP_NODES = 600
+_PASS_NODES = 3000
+
+
+class Shown(NamedTuple):
+    page: Page
+    cursor: tuple[Link, ...] = ()  # it belongs on the first of these that the page has
+
+
+@dataclass(frozen=True)
+class View:
+    steps: Shown
+    browser: Shown
+    modules: Shown
+    main: Shown
+    inspector: Shown
+    plot: Plot
+    breadcrumb: list[tuple[str, Link]]
+    status: Text
+    message: Message | None
+    mode: Mode
+    is_answering: bool
+    pipeline: str | None
+    jumps: int
+
+
+class Viewer:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._memo = Memo()
+
+    def view(self) -> View:
+        session = self._session
+        if session.mode is Mode.MODULE:
+            session.keep_selection_valid()
+        totals, pipeline = session.survey.totals, session.pipeline
+        return View(
+            steps=self._steps(),
+            browser=Shown(self._browser(), (ToComputation(session.place.computation),)),
+            modules=Shown(self._modules(), (ToModule(session.opened),)),
+            main=Shown(self._main(), (session.place,)),
+            inspector=Shown(self._inspector()),
+            plot=Plot(totals, len(totals), session.timeline.position),
+            breadcrumb=_breadcrumb(session),
+            status=_status(session),
+            message=session.message,
+            mode=session.mode,
+            is_answering=session.answer is not None,
+            pipeline=None if pipeline is None else str(pipeline),
+            jumps=session.jumps,
+        )
+
+    def _steps(self) -> Shown:
+        session = self._session
+        outline, position = session.outline, session.timeline.position
+        breakpoints = list(session.breakpoints)
+        choices = outline.filter, outline.grouped, outline.folds.copy(), id(outline.revealed)
+        page = self._memo.get(
+            "steps",
+            (session.moment, session.survey.progress, choices, breakpoints),
+            lambda: sidebar.steps_page(outline, session.survey, position, breakpoints),
+        )
+        step = session.timeline.last_step
+        whole = (ToPass(step.run.index),) if step else ()
+        return Shown(page, whole if session.mode is Mode.PASS else (ToStep(position), *whole))
+
+    def _browser(self) -> Page:
+        session = self._session
+        if session.shows_layers:
+            toggled = session.toggled_layers
+            key = session.moment, toggled
+            return self._memo.get(
+                "layers", key, lambda: sidebar.layers_page(session.layers(), toggled)
+            )
+        troubled = {place.computation for place in self._problems()}
+        return self._memo.get(
+            "computations",
+            (session.moment, troubled),
+            lambda: sidebar.computations_page(session.module, troubled),
+        )
+
+    def _modules(self) -> Page:
+        modules, opened = self._session.subject.modules, self._session.opened
+        return self._memo.get("modules", opened, lambda: sidebar.modules_page(modules, opened))
+
+    def _main(self) -> Page:
+        session = self._session
+        if session.mode is not Mode.MODULE:
+            key = session.moment, session.mode, session.unified
+            return self._memo.get("comparison", key, self._comparison)
+        name = session.place.computation
+        is_current = session.matched_at == session.timeline.position
+        marked: dict[str, Collection[str]] = {
+            "problem": {place.name for place in self._problems() if place.computation == name},
+            "breakpoint": {each.name for each in session.breakpoints if each.kind == "instruction"},
+            "match": session.matches.by_computation.get(name, ()) if is_current else (),
+        }
+        only = session.in_focus()
+        scope = str(session.focus) if only else ""
+        return self._memo.get(
+            "listing",
+            (session.moment, name, only, scope, marked),
+            lambda: Listing(session.module.computations[name], only, marked, scope),
+        )
+
+    def _comparison(self) -> Page:
+        session = self._session
+        steps = session.shown_steps
+        if session.mode is Mode.PASS:
+            scene = pass_scene(session.module, steps, _PASS_NODES)
+        else:
+            scene = step_scene(session.module, steps[0], _STEP_NODES)
+        return Comparison(scene, session.unified)
+
+    def _inspector(self) -> Page:
+        session = self._session
+        if session.answer is not None:
+            return session.answer
+        if session.mode is Mode.MODULE or session.inspects_instruction:
+            problems = self._problems().get(session.place, [])
+            key = session.moment, session.place, problems
+            return self._memo.get("detail", key, lambda: _detail(session, problems))
+        steps, survey = session.shown_steps, session.survey
+        known = (
+            sum(step.number in survey.verdicts for step in steps),
+            steps[-1].number < len(survey.totals),
+        )
+        return self._memo.get(
+            "account",
+            (session.moment, session.mode, known),
+            lambda: (
+                pass_account(steps, survey)
+                if session.mode is Mode.PASS
+                else step_account(steps[0], survey)
+            ),
+        )
+
+    def _problems(self) -> dict[Place, list[str]]:
+        """Those of the input, for as long as their instructions stay as they were."""
+        session = self._session
+        found, initial = session.survey.problems, session.history.source.initial.computations
+
+        def is_as_it_was(place: Place) -> bool:
+            home = initial.get(place.computation)
+            return home is not None and session.find(place) == home.instructions.get(place.name)
+
+        return self._memo.get(
+            "problems",
+            (session.moment, len(found)),
+            lambda: {place: texts for place, texts in found.items() if is_as_it_was(place)},
+        )
+
+
+def _detail(session: Session, problems: list[str]) -> Page:
+    if session.find(session.place):
+        return detail(session.module, session.place, problems)
+    removed = session.as_it_was(session.place)
+    return removed_detail(removed) if removed else Prose(title="Instruction")
+
+
+def _breadcrumb(session: Session) -> list[tuple[str, Link]]:
+    crumbs: dict[str, tuple[str, Link]] = {}
+    place: Place | None = session.place
+    while place and place.computation not in crumbs:  # an invalid module may call in a circle
+        crumbs[place.computation] = place.computation, place
+        place = session.caller_of(place.computation)
+    return [(session.module.name, ToStep(0)), *reversed(crumbs.values())]
+
+
+def _status(session: Session) -> Text:
+    history, survey, position = session.history, session.survey, session.timeline.position
+    parts = []
+    notices = {
+        "error": len(session.errors),
+        "problem": sum(map(len, survey.problems.values())),
+        "warning": len(session.warnings),
+    }
+    if listed := ", ".join(counted(count, kind) for kind, count in notices.items() if count):
+        parts.append(Text(f"! {listed}", "wrong" if any(list(notices.values())[:2]) else "warning"))
+    found = Counter(survey.verdicts[number].status for number in survey.findings)
+    parts += [
+        Text(f"{VERDICT_MARKS[s][0]} {n:,} {s}", VERDICT_MARKS[s][1])
+        for s, n in sorted(found.items())
+    ]
+    if not survey.is_done and history.steps:
+        parts.append(Text(f"checked {len(survey.verdicts):,}", "muted"))
+    total = f"{len(history.steps):,}{'' if history.complete or survey.stopped_by else '+'}"
+    parts.append(Text(f"step {position:,} of {total}"))
+    return Text("  ").join(parts)

@@ -1,0 +1,1 @@
+"""The widgets, which paint pages and report keys and clicks."""

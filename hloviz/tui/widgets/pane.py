@@ -1,0 +1,156 @@
+"""A page with a cursor. Only the lines on screen cost time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from hloviz.tui.links import Fold, Link, ToLayer, ToPass
+from hloviz.tui.pages.page import Page, Prose, Window
+from hloviz.tui.widgets.paint import printable, strip
+
+_MARGIN = 2  # lines kept in sight around the cursor
+_SIDEWAYS = 16
+
+
+class Pane(ScrollView, can_focus=True, inherit_bindings=False):
+    ALLOW_SELECT = False
+    # With priority, a key is handled before the next is read, so typing ahead keeps its order.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "move(1)", priority=True),
+        Binding("up,k", "move(-1)", priority=True),
+        Binding("pagedown,ctrl+d,space", "turn(1)", priority=True),
+        Binding("pageup,ctrl+u", "turn(-1)", priority=True),
+        Binding("home", "move(-1_000_000_000)", priority=True),
+        Binding("end", "move(1_000_000_000)", priority=True),
+        Binding("right,l", "shift(1)", priority=True),
+        Binding("left,h", "shift(-1)", priority=True),
+    ]
+
+    @dataclass
+    class Opened(Message):
+        """By a click."""
+
+        pane: Pane
+        link: Link
+
+    def __init__(self, id: str, on_move: Callable[[Pane, Link], None] | None = None) -> None:
+        super().__init__(id=id)
+        self.page: Page = Prose()
+        self.cursor = 0
+        self._given = self.page  # before it was fitted
+        self._fitted_to = 0
+        self._left = 0
+        self._on_move = on_move
+
+    @property
+    def link(self) -> Link | None:
+        return self.page.link(self.cursor) if self.cursor < len(self.page) else None
+
+    def show(self, page: Page, follow: Sequence[Link] = ()) -> None:
+        """The cursor goes to the first of `follow` that is there, or else stays on its row."""
+        is_other = page.title != self._given.title
+        if is_other:
+            self.cursor = self._left = 0
+            self.scroll_to(y=0, animate=False, force=True)
+        if page is not self._given:
+            self._given = page
+            self.border_title = Text(printable(page.title))
+            self.border_subtitle = Text(printable(page.subtitle))
+            self._fit(None if is_other else self.link)
+        found = (index for link in follow if (index := self.page.index_of(link)) is not None)
+        if (index := next(found, None)) is not None:
+            self._place_cursor(index, centre=True)
+
+    def render_line(self, y: int) -> Strip:
+        top, size = round(self.scroll_y), self.scrollable_content_region.size
+        if (index := top + y) >= len(self.page):
+            return Strip.blank(size.width, self.rich_style)
+        text = self.page.line(index, Window(top, size.height, size.width, self._left, self.cursor))
+        return strip(self, text, size.width, self._cursor_tone() if index == self.cursor else "")
+
+    def action_move(self, lines: int) -> None:
+        index = min(max(self.cursor + lines, 0), len(self.page) - 1)
+        if index < 0:
+            return
+        if lines == 1:
+            while index < len(self.page) - 1 and self._is_continued(index):
+                index += 1
+        self._place_cursor(index)
+        self._report_move()
+
+    def action_turn(self, pages: int) -> None:
+        self.action_move(pages * max(self.size.height - 1, 2))
+
+    def action_shift(self, direction: int) -> None:
+        self._left = max(self._left + direction * _SIDEWAYS, 0)
+        self.refresh()
+
+    def on_resize(self) -> None:
+        if self._fitted_to != self._width:
+            self._fit(self.link)
+        self._place_cursor(self.cursor, centre=True)
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is None or (index := round(self.scroll_y) + offset.y) >= len(self.page):
+            return
+        self.cursor = self._start_of(index)
+        self.refresh()
+        self._report_move()
+        # Where the cursor previews, one click is the cursor's, unless the row only folds.
+        clicks = 1 if self._on_move is None or isinstance(self.link, Fold | ToPass | ToLayer) else 2
+        if event.chain == clicks and self.link:
+            self.post_message(self.Opened(self, self.link))
+
+    @property
+    def _width(self) -> int:
+        return max(self.size.width - 1, 1)  # the scrollbar always has its column
+
+    def _cursor_tone(self) -> str:
+        if self.has_focus or not self.can_focus:
+            return "cursor"
+        return "resting-cursor" if self._on_move else ""
+
+    def _is_continued(self, index: int) -> bool:
+        """Lines that lead nowhere are passed one by one, so that a tall one can be read."""
+        return self.page.continues(index) and self.page.link(index) is not None
+
+    def _start_of(self, index: int) -> int:
+        while index > 0 and self._is_continued(index):
+            index -= 1
+        return index
+
+    def _fit(self, keep: Link | None) -> None:
+        self._fitted_to = self._width
+        self.page = self._given.fitted(self._width) if self.size.width else self._given
+        self.virtual_size = Size(0, len(self.page))
+        if keep and self.link != keep and (index := self.page.index_of(keep)) is not None:
+            self.scroll_to(y=self.scroll_y + index - self.cursor, animate=False, force=True)
+            self.cursor = index
+        self.cursor = max(min(self.cursor, len(self.page) - 1), 0)
+        self.refresh()
+
+    def _place_cursor(self, index: int, centre: bool = False) -> None:
+        self.cursor = index = self._start_of(index) if index < len(self.page) else 0
+        top, height = round(self.scroll_y), self.size.height
+        margin = min(_MARGIN, max(height - 1, 0) // 2)
+        if centre and not top <= index < top + height:
+            top = index - height // 2
+        top = min(max(top, index + margin + 1 - height), index - margin)
+        if height:
+            self.scroll_to(y=max(top, 0), animate=False, force=True)
+        self.refresh()
+
+    def _report_move(self) -> None:
+        if self._on_move and (link := self.link):
+            self._on_move(self, link)

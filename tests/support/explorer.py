@@ -1,0 +1,103 @@
+"""Drives the explorer: its session alone, or the whole app without a terminal."""
+
+import asyncio
+import functools
+from contextlib import asynccontextmanager
+
+from hloviz.tui.app import Explorer
+from hloviz.tui.pages.page import Window
+from hloviz.tui.state.session import Session
+from hloviz.tui.state.subject import Subject
+from hloviz_core.history.rules import RuleSource
+from hloviz_core.history.timeline import History
+from hloviz_core.passes.pipeline import parse_pipeline
+from hloviz_core.read import parse
+
+
+def history_of(text, passes="algsimp,dce"):
+    return History(RuleSource(parse(text), parse_pipeline(passes)))
+
+
+def session_of(history):
+    """With every step made, and nothing checked yet."""
+    list(history)
+    return Session(Subject(history))
+
+
+def lines_of(page, width=100, cursor=-1):
+    page = page.fitted(width)
+    window = Window(0, len(page), width, cursor=cursor)
+    return [page.line(index, window).plain.rstrip() for index in range(len(page))]
+
+
+def in_event_loop(test):
+    @functools.wraps(test)
+    def run(*arguments, **options):
+        asyncio.run(asyncio.wait_for(test(*arguments, **options), 300))
+
+    return run
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+        self.bench = self.app.workbench
+        self.desk = self.bench.desk
+        self.session = self.desk.session
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def enter(self, key, text):
+        """Opens a prompt or a menu, types, and accepts."""
+        await self.press(key)
+        self.app.screen.field.value = text
+        await self.press("enter")
+
+    async def click(self, widget, x, y, times=1):
+        await self.pilot.click(widget, (x, y), times=times)
+        await self.settle()
+
+    async def settle(self):
+        await self.pilot.pause(0)
+        while self.desk.is_busy or self.desk.results:
+            await self.pilot.pause(0.005)
+        await self.pilot.pause(0)
+
+    async def await_survey(self):
+        while not self.session.survey.is_done or self.desk.is_stale:
+            await asyncio.sleep(0.02)
+        await self.settle()
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    @property
+    def position(self):
+        return self.session.timeline.position
+
+    @property
+    def selected(self):
+        return self.bench.main.link.name
+
+    @property
+    def message(self):
+        return self.bench.message_line.text.plain
+
+    def text_of(self, pane):
+        return "\n".join(
+            lines_of(pane.page, 400) if pane.id != "main" else lines_of(pane.page, 200)
+        )
+
+
+@asynccontextmanager
+async def exploring(subject, size=(120, 40)):
+    subject = subject if isinstance(subject, Subject) else Subject(subject)
+    async with Explorer(subject).run_test(size=size) as pilot:
+        user = User(pilot)
+        await pilot.pause()
+        await user.settle()
+        yield user
