@@ -52,9 +52,13 @@ _SEARCH = Prompt(
 )
 
 
+def _source_prompt(view: View) -> Prompt:
+    return Prompt("What came of FILE:LINE", "train.py:12", asking.ask_source_line, view.source_line)
+
+
 def _pipeline_prompt(view: View) -> Prompt:
     hint = "as in algsimp,fix(cse,dce); it runs from this step on"
-    return Prompt("Passes", hint, editing.edit_pipeline, view.pipeline or "")
+    return Prompt("Passes", hint, editing.edit_pipeline, view.pipeline)
 
 
 GROUPS: dict[str, tuple[Action, ...]] = {
@@ -109,6 +113,9 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
     "Ask": (
         Action("w", "Why does each rule fire here, or not?", asking.ask_why, "why"),
+        Action("B", "Blame: where did it come from?", asking.ask_origin, "blame"),
+        Action("W", "Where did it go?", asking.ask_fate),
+        Action("S", "What came of a source line?", Ask(_source_prompt)),
         Action("!", "List errors, warnings and problems", asking.show_notices),
     ),
     "Edit": (

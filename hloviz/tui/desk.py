@@ -21,7 +21,7 @@ from hloviz.tui.state.session import Mode, Session
 from hloviz.tui.state.subject import Subject
 from hloviz.tui.view import View, Viewer
 
-_HUSH = 0.08  # how long after a command the survey waits, so that the screen is painted first
+_HUSH = 0.15  # how long after a key the survey waits, so that the screen is painted first
 _LONGEST_WITHOUT_VIEW = 0.1
 _REFRESH = "refresh"
 
@@ -97,6 +97,10 @@ class Desk:
             self._changed.notify()
         return job.done
 
+    def hush(self) -> None:
+        """Holds the survey still for a moment."""
+        self._hushed_until = time.monotonic() + _HUSH
+
     def interrupt(self) -> None:
         """Stops the running command, and drops those typed after it."""
         with self._changed:
@@ -116,7 +120,7 @@ class Desk:
             view = self._view() if request or is_due or not self._waiting else None
             self.results.append(Result(job.serial, view, request))
             if job.kind != _REFRESH:
-                self._hushed_until = time.monotonic() + _HUSH
+                self.hush()
             with self._changed:
                 self._running = None
             job.done.set_result(None)

@@ -10,6 +10,9 @@ class Place:
     computation: str
     name: str
 
+    def __str__(self) -> str:
+        return f"{self.computation}/{self.name}"
+
 
 @dataclass(frozen=True, slots=True)
 class ToComputation:

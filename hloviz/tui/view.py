@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import NamedTuple
 
 from rich.text import Text
@@ -22,6 +23,8 @@ from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.memo import Memo
 from hloviz.tui.state.messages import Message
 from hloviz.tui.state.session import Mode, Session
+from hloviz_core.passes import PASSES
+from hloviz_core.passes.pipeline import USER_PASS, Pipeline
 
 _STEP_NODES = 600
 _PASS_NODES = 3000
@@ -45,7 +48,8 @@ class View:
     message: Message | None
     mode: Mode
     is_answering: bool
-    pipeline: str | None
+    pipeline: str  # as its prompt starts
+    source_line: str  # of the selection
     jumps: int
 
 
@@ -58,7 +62,7 @@ class Viewer:
         session = self._session
         if session.mode is Mode.MODULE:
             session.keep_selection_valid()
-        totals, pipeline = session.survey.totals, session.pipeline
+        totals = session.survey.totals
         return View(
             steps=self._steps(),
             browser=Shown(self._browser(), (ToComputation(session.place.computation),)),
@@ -71,7 +75,8 @@ class Viewer:
             message=session.message,
             mode=session.mode,
             is_answering=session.answer is not None,
-            pipeline=None if pipeline is None else str(pipeline),
+            pipeline=_editable(session.pipeline),
+            source_line=_source_line(session),
             jumps=session.jumps,
         )
 
@@ -142,9 +147,7 @@ class Viewer:
         if session.answer is not None:
             return session.answer
         if session.mode is Mode.MODULE or session.inspects_instruction:
-            problems = self._problems().get(session.place, [])
-            key = session.moment, session.place, problems
-            return self._memo.get("detail", key, lambda: _detail(session, problems))
+            return self._detail()
         steps, survey = session.shown_steps, session.survey
         known = (
             sum(step.number in survey.verdicts for step in steps),
@@ -158,6 +161,24 @@ class Viewer:
                 if session.mode is Mode.PASS
                 else step_account(steps[0], survey)
             ),
+        )
+
+    def _detail(self) -> Page:
+        session = self._session
+        place, position = session.place, session.timeline.position
+        if session.find(place) is None:
+            removed = session.as_it_was(place)
+            return removed_detail(removed) if removed else Prose(title="Instruction")
+        problems = self._problems().get(place, [])
+        past = (
+            session.survey.pasts.peek(place, position) or "tracing…"
+            if position
+            else "from the input"
+        )
+        return self._memo.get(
+            "detail",
+            (session.moment, place, problems, isinstance(past, str)),
+            lambda: detail(session.module, place, problems, past),
         )
 
     def _problems(self) -> dict[Place, list[str]]:
@@ -176,11 +197,16 @@ class Viewer:
         )
 
 
-def _detail(session: Session, problems: list[str]) -> Page:
-    if session.find(session.place):
-        return detail(session.module, session.place, problems)
-    removed = session.as_it_was(session.place)
-    return removed_detail(removed) if removed else Prose(title="Instruction")
+def _editable(pipeline: Pipeline | None) -> str:
+    """Without a pass that cannot be asked for by name, as the tour has."""
+    stages = pipeline.stages if pipeline else ()
+    named = [x for x in stages if isinstance(x, Pipeline) or x.name in (*PASSES, USER_PASS)]
+    return str(Pipeline(tuple(named)))
+
+
+def _source_line(session: Session) -> str:
+    stack = session.module.stack(selected) if (selected := session.find(session.place)) else []
+    return f"{PurePath(stack[0].file).name}:{stack[0].line}" if stack else ""
 
 
 def _breadcrumb(session: Session) -> list[tuple[str, Link]]:

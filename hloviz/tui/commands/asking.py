@@ -1,8 +1,19 @@
 """Questions whose answers fill the inspector."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from hloviz.tui.commands.editing import answers
+from hloviz.tui.commands.requests import Refusal
 from hloviz.tui.pages.answers import notices_page, why_page
+from hloviz.tui.pages.code import code
+from hloviz.tui.pages.lineage import blame_page, offspring_page, source_rows
+from hloviz.tui.pages.page import Row
 from hloviz.tui.state.session import Session
+
+if TYPE_CHECKING:
+    from hloviz_core.history.lineage import Blame
 
 
 def ask_why(session: Session) -> None:
@@ -10,5 +21,45 @@ def ask_why(session: Session) -> None:
     session.answer = why_page(session.selection()[1], found, session.pipeline)
 
 
+def ask_origin(session: Session) -> None:
+    _, instruction = session.selection()
+    session.answer = blame_page(_blame(session), instruction)
+
+
+def ask_fate(session: Session) -> None:
+    _, instruction = session.selection()
+    name, position, lineage = (
+        str(session.place),
+        session.timeline.position,
+        session.survey.pasts.lineage,
+    )
+    source = next(source_rows(_blame(session)))
+    last = _make_all(session)
+    offspring = session.pace.wait_for("Following it", lambda: lineage.fate(name, position))
+    head = [Row(code(instruction), hang=None), source]
+    session.answer = offspring_page(f"Where {instruction.name} went", offspring, last, head)
+
+
+def ask_source_line(session: Session, text: str) -> None:
+    file, _, line = text.strip().rpartition(":")
+    if not file or not line.isdecimal() or len(line) > 9:
+        raise Refusal("Write a file and a line, as in train.py:12.")
+    last, lineage = _make_all(session), session.survey.pasts.lineage
+    offspring = session.pace.wait_for("Following it", lambda: lineage.from_line(file, int(line)))
+    session.answer = offspring_page(f"What came of {file}:{line}", offspring, last, ())
+
+
 def show_notices(session: Session) -> None:
     session.answer = notices_page(session.errors, session.warnings, session.survey.problems)
+
+
+def _blame(session: Session) -> Blame:
+    name, position, pasts = str(session.place), session.timeline.position, session.survey.pasts
+    return session.pace.wait_for("Tracing it back", lambda: pasts.lineage.blame(name, position))
+
+
+def _make_all(session: Session) -> int:
+    """The number of the last step."""
+    while session.step(len(session.history.steps) + 1):
+        pass
+    return len(session.history.steps)

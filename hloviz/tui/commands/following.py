@@ -5,6 +5,7 @@ from hloviz.tui.commands.requests import Refusal, Request
 from hloviz.tui.links import Fold, Link, Place, ToComputation, ToLayer, ToModule, ToPass, ToStep
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
+from hloviz_core.history.step import Step
 
 
 def preview(session: Session, link: Link) -> None:
@@ -41,6 +42,8 @@ def follow(session: Session, link: Link) -> Request | None:
             answer = session.answer  # it stays, since its other rows may be wanted next
             session.trail.leave(session.here)
             stepping.arrive(session, number, place=select)
+            if select and not any(_touches(step, select) for step in session.shown_steps):
+                session.show(Mode.MODULE, select)
             session.answer = answer
         case ToComputation(name):
             moving.to_computation(session, name)
@@ -58,3 +61,8 @@ def follow(session: Session, link: Link) -> Request | None:
 def open_selection(session: Session) -> Request | None:
     session.answer = None
     return moving.enter(session)
+
+
+def _touches(step: Step, place: Place) -> bool:
+    edit = step.rewrite.delta.edit_in(place.computation)
+    return edit is not None and place.name in (*edit.before.instructions, *edit.after.instructions)

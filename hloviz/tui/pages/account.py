@@ -9,7 +9,7 @@ from rich.text import Text
 
 from hloviz.render.scene import counted
 from hloviz.tui.links import ToStep
-from hloviz.tui.pages.detail import LABEL_WIDTH, Fact, labelled
+from hloviz.tui.pages.facts import LABEL_WIDTH, Fact, labelled
 from hloviz.tui.pages.page import Prose, Row, row
 from hloviz.tui.pages.words import VERDICT_MARKS, scaled
 from hloviz.tui.state.survey import Survey

@@ -1,14 +1,17 @@
 """All that is known of one instruction."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from linecache import getline
-from pathlib import Path
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from hloviz.tui.links import Link, Place, ToComputation
+from hloviz.tui.links import Place, ToComputation
 from hloviz.tui.pages.code import code, painted, pieces
 from hloviz.tui.pages.devices import collective_lines, sharding_lines
+from hloviz.tui.pages.facts import Fact, labelled, said, stack_rows
+from hloviz.tui.pages.lineage import recent_history
 from hloviz.tui.pages.page import Prose, Row, row
 from hloviz.tui.pages.words import layout_in_words, scaled
 from hloviz_core.analysis.cost import instruction_flops
@@ -17,18 +20,16 @@ from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module
 from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.ir.source import Frame
 
-LABEL_WIDTH = 10
+if TYPE_CHECKING:
+    from hloviz_core.history.lineage import Blame
+
 _LEADING_TEXT = 240  # longer text goes to the end, so that it hides nothing else
 _MOST_TEXT = 20_000
 _MOST_NEIGHBOURS = 40
-_MOST_SOURCE_BYTES = 1 << 22
-
-Fact = tuple[Text, Link | None]
 
 
-def detail(
-    module: Module, place: Place, problems: Sequence[str] = (), history: Sequence[Fact] = ()
-) -> Prose:
+def detail(module: Module, place: Place, problems: Sequence[str], past: Blame | str) -> Prose:
+    """`past` is its history, or words to stand for that."""
     home = module.computations[place.computation]
     instruction = home[place.name]
     text = painted(pieces(instruction, root=home.header.root == place.name, full=True), _MOST_TEXT)
@@ -39,15 +40,14 @@ def detail(
     rows = [
         *(row(("! ", "wrong"), (problem, "wrong")) for problem in problems),
         Row(text) if is_short else Row(code(instruction), hang=None),
-        *_said("shape", _shape_lines(module, home, instruction)),
-        *_said("op_name", filter(None, [instruction.metadata.get("op_name")])),
+        *said("shape", _shape_lines(module, home, instruction)),
+        *said("op_name", filter(None, [instruction.metadata.get("op_name")])),
         *_device_rows(module, instruction),
         *_neighbours("operands", home, instruction.operands),
         *_neighbours("after", home, instruction.control_predecessors),
         *_neighbours("users", home, [each.name for each in users]),
         *labelled("calls", _callees(module, instruction)),
-        *labelled("history", history, wrap=False),
-        *stack_rows(module.stack(instruction)),
+        *_past_rows(module.stack(instruction), past),
         *([] if is_short else labelled("text", [(text, None)])),
     ]
     return Prose(rows, f"Instruction · {place.name}")
@@ -59,37 +59,11 @@ def removed_detail(instruction: Instruction) -> Prose:
     return Prose([note, Row(text)], f"Instruction · {instruction.name}")
 
 
-def labelled(label: str, facts: Iterable[Fact], wrap: bool = True) -> Iterator[Row]:
-    for text, link in facts:
-        yield row(
-            (f"{label:{LABEL_WIDTH}}", "label"), text, link=link, hang=wrap * LABEL_WIDTH or None
-        )
-        label = ""
-
-
-def stack_rows(frames: Sequence[Frame]) -> Iterator[Row]:
-    """Innermost first, each with its line of source where the file is at hand."""
-    facts: list[Fact] = []
-    for frame in frames:
-        function = f" in {frame.function}" if frame.function else ""
-        facts.append((Text.assemble(str(frame), (function, "muted")), None))
-        if source := _source_line(frame):
-            facts.append((Text.assemble("  ", (source, "literal")), None))
-    return labelled("source", facts)
-
-
-def _source_line(frame: Frame) -> str:
-    try:
-        path = Path(frame.file)
-        if path.is_file() and path.stat().st_size <= _MOST_SOURCE_BYTES:
-            return getline(frame.file, frame.line).strip()[:200]
-    except (OSError, ValueError):
-        pass  # the name comes from the module, and need not be a path at all
-    return ""
-
-
-def _said(label: str, lines: Iterable[str]) -> Iterator[Row]:
-    return labelled(label, [(Text(line), None) for line in lines])
+def _past_rows(stack: Sequence[Frame], past: Blame | str) -> list[Row]:
+    if isinstance(past, str):
+        return [*said("history", [past]), *stack_rows(stack)]
+    source = stack_rows(stack) if stack else stack_rows(past.stack, past.inherited_from)
+    return [*labelled("history", recent_history(past), wrap=False), *source]
 
 
 def _shape_lines(module: Module, home: Computation, instruction: Instruction) -> Iterator[str]:
@@ -109,11 +83,11 @@ def _shape_lines(module: Module, home: Computation, instruction: Instruction) ->
 def _device_rows(module: Module, instruction: Instruction) -> Iterator[Row]:
     try:
         if sharding := instruction.sharding:
-            yield from _said("sharding", sharding_lines(sharding, instruction.shape))
+            yield from said("sharding", sharding_lines(sharding, instruction.shape))
         if instruction.facts.collective:
-            yield from _said("devices", collective_lines(module, instruction))
+            yield from said("devices", collective_lines(module, instruction))
     except HloError as error:  # too many devices to list
-        yield from _said("devices", [error.cause])
+        yield from said("devices", [error.cause])
 
 
 def _neighbours(label: str, home: Computation, names: Sequence[str]) -> Iterator[Row]:

@@ -27,16 +27,22 @@ class Pace:
 
     def wait_for(self, activity: str, work: Callable[[], T]) -> T:
         """For work that cannot stop. It may be left running, so it must not use the session."""
-        result: Future[T] = Future()
-
-        def run() -> None:
-            try:
-                result.set_result(work())
-            except BaseException as error:  # a user's rules may even call exit
-                result.set_exception(error)
-
         self.tick(activity)
-        Thread(target=run, name="errand", daemon=True).start()
+        result = in_background(work)
         while not wait([result], _POLL).done:
             self.tick()
         return result.result()
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's, this thread does not hold up the program's exit."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except BaseException as error:  # a user's rules may even call exit
+            result.set_exception(error)
+
+    Thread(target=run, name="errand", daemon=True).start()
+    return result

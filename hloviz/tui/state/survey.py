@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from hloviz.tui.links import Place
 from hloviz.tui.state.messages import Message, failure
+from hloviz.tui.state.pasts import Pasts
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.history.timeline import History, Timeline
 
@@ -27,6 +28,7 @@ _NAP = 0.02
 class Survey:
     def __init__(self, history: History, may_run: Callable[[], bool] = lambda: True) -> None:
         self.history = history
+        self.pasts = Pasts(history)
         self.totals: list[Cost] = []  # of the module, by position
         self.verdicts: dict[int, Verdict] = {}  # by step
         self.findings: list[int] = []  # the steps that differ or are inexact, as they were found
@@ -51,7 +53,7 @@ class Survey:
     def progress(self) -> tuple[object, ...]:
         """Differs whenever there is more to show."""
         counts = map(len, (self.history.steps, self.totals, self.verdicts, self.problems))
-        return *counts, self.history.complete, self.is_done
+        return *counts, self.history.complete, self.is_done, self.pasts.is_tracing
 
     def start(self) -> None:
         for worker in self._workers:

@@ -1,0 +1,97 @@
+"""Where an instruction came from, and where it went. Each row leads to its step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from hloviz.tui.links import Place, ToStep
+from hloviz.tui.pages.code import code
+from hloviz.tui.pages.facts import Fact, labelled, said, stack_rows
+from hloviz.tui.pages.page import Prose, Row
+from hloviz_core.ir import Instruction
+
+if TYPE_CHECKING:
+    from hloviz_core.history.lineage import Blame, Event, Offspring
+
+_HINT = "enter goes there · esc closes"
+_MOST_ROWS = 500
+_RECENT = 4
+
+
+def blame_page(blame: Blame, instruction: Instruction) -> Prose:
+    first = (
+        [(Text(f"{blame.first.name} in the input"), ToStep(0, Place(*blame.first)))]
+        if blame.first
+        else []
+    )
+    rows = [
+        Row(code(instruction), hang=None),
+        *labelled("made by", [_maker(blame)]),
+        *labelled("history", [*first, *_events(blame.history)]),
+        *source_rows(blame),
+    ]
+    return Prose(rows, f"Where {instruction.name} came from", _HINT)
+
+
+def recent_history(blame: Blame) -> list[Fact]:
+    """For the detail view."""
+    recent = [each for each in blame.history[-_RECENT:] if each.step is not blame.made_by]
+    maker, link = _maker(blame)
+    lead = Text.assemble("made by " if blame.made_by else "", maker)
+    more = [(Text("B lists all of it", "muted"), None)] * (len(blame.history) > _RECENT)
+    return [(lead, link), *_events(recent), *more]
+
+
+def source_rows(blame: Blame) -> Iterator[Row]:
+    if not blame.stack:
+        return said("source", ["not recorded"])
+    return stack_rows(blame.stack, blame.inherited_from)
+
+
+def offspring_page(title: str, offspring: Offspring, last: int, head: Sequence[Row]) -> Prose:
+    """`last` is the number of the last step."""
+    left: list[Fact] = [
+        (
+            Text.assemble(code(each), (f" in {place.computation}", "muted")),
+            ToStep(last, Place(*place)),
+        )
+        for place, each in offspring.instructions[:_MOST_ROWS]
+    ]
+    rows = [
+        *head,
+        *labelled("steps", _events(offspring.events) or [(Text("none touches it"), None)]),
+        *labelled("ends as", left or [(Text("nothing: none of it is left"), None)], wrap=False),
+    ]
+    size = f"{len(offspring.events):,} steps, {len(offspring.instructions):,} left"
+    return Prose(rows, title, f"{size} · {_HINT}")
+
+
+def _maker(blame: Blame) -> Fact:
+    if (step := blame.made_by) is None:
+        return Text("no pass: it is from the input"), None
+    place = next((Place(*each.place) for each in blame.history if each.step is step), None)
+    text = Text.assemble(
+        (step.pass_name, "match"), f" at step {step.number:,}: ", (step.rewrite.rule, "opcode")
+    )
+    return text, ToStep(step.number, place)
+
+
+def _events(events: Sequence[Event]) -> list[Fact]:
+    facts: list[Fact] = [
+        (
+            Text.assemble(
+                (f"{step.number:,} ", "muted"),
+                (step.pass_name, "name"),
+                f" {place.name} {what}",
+                (f" · {step.rewrite.rule}", "muted"),
+            ),
+            ToStep(step.number, Place(*place)),
+        )
+        for step, place, what in events[:_MOST_ROWS]
+    ]
+    if len(events) > len(facts):
+        facts.append((Text(f"and {len(events) - len(facts):,} more", "muted"), None))
+    return facts
