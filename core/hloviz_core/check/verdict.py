@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from hloviz_core.interpret.arrays import Array
+    from hloviz_core.ir import Module
 
 Status = Literal["same", "inexact", "differs", "unchecked"]
 
 STATUSES: tuple[Status, ...] = ("same", "inexact", "differs", "unchecked")
 
+_GRAVITY: tuple[Status, ...] = ("same", "unchecked", "inexact", "differs")
 _MAX_DEVICE_ROWS = 16
+
+
+def gravity(status: Status) -> int:
+    """A key by which the verdict that matters most is the greatest."""
+    return _GRAVITY.index(status)
+
+
+class Case(NamedTuple):
+    """All that it takes to see a finding again. Arrays may be large, so they are made on demand."""
+
+    arguments: Callable[[], Mapping[str, Array]]  # of the module, as `--inputs` reads them
+    before: Module  # only the instructions around the change
+    after: Module
+    small_arguments: Callable[[], Mapping[str, Array]]  # of those two
 
 
 @dataclass(frozen=True)
@@ -27,8 +43,7 @@ class Witness:
     after: str
     inputs: tuple[tuple[str, str], ...] = ()  # (name, value), cut down to what matters
     by_device: tuple[tuple[str, str], ...] = ()  # this element before and after, on each device
-    arrays: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
-    """The inputs in full, under the names that an .npz for `--inputs` gives them."""
+    case: Case | None = field(default=None, compare=False, repr=False)
 
     @property
     def place(self) -> str:

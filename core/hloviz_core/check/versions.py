@@ -1,0 +1,79 @@
+"""The module before a step, seen through the module after it, which stays untouched."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from hloviz_core.interpret.budget import CannotRun
+from hloviz_core.ir import Computation, Delta, Edit, Instruction, Module
+
+
+class Version(Mapping[str, Computation]):
+    """A module's computations, with a delta undone.
+
+    `find` and `root` cost the same in any size of module. Asking for a whole computation that the
+    delta touches copies it.
+    """
+
+    def __init__(self, module: Module, undone: Delta | None = None) -> None:
+        self.header = undone.header_before if undone else module.header
+        self._module = module
+        self._edits = {edit.computation: edit for edit in undone.edits} if undone else {}
+        self._restored: dict[str, Computation] = {}
+
+    def __contains__(self, name: object) -> bool:
+        if isinstance(name, str) and (edit := self._edits.get(name)):
+            return edit.before.header is not None
+        return name in self._module.computations
+
+    def __getitem__(self, name: str) -> Computation:
+        if name not in self._edits:
+            return self._module.computations[name]
+        if name not in self._restored:
+            self._restored[name] = self._restore(self._edits[name])
+        return self._restored[name]
+
+    def __iter__(self) -> Iterator[str]:
+        names = dict.fromkeys((*self._module.computations, *self._edits))
+        return (name for name in names if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    @cached_property
+    def module(self) -> Module:
+        """Only for reading. Making it walks the computations."""
+        twin = Module(self.header, ())
+        twin.computations = dict(self)
+        return twin
+
+    def root(self, computation: str) -> str:
+        edit = self._edits.get(computation)
+        header = edit and edit.before.header
+        return (header or self[computation].header).root
+
+    def find(self, computation: str, name: str) -> Instruction | None:
+        if edit := self._edits.get(computation):
+            if name in edit.before.instructions:
+                return edit.before.instructions[name]
+            if name in edit.after.instructions:
+                return None
+        home = self._module.computations.get(computation)
+        return None if home is None else home.instructions.get(name)
+
+    def parameters(self, computation: str) -> list[Instruction]:
+        """This walks the computation."""
+        return self[computation].parameters
+
+    def instruction(self, computation: str, name: str) -> Instruction:
+        if (found := self.find(computation, name)) is None:
+            raise CannotRun(f"{computation} uses {name}, and does not define it")
+        return found
+
+    def _restore(self, edit: Edit) -> Computation:
+        if edit.before.header is None:
+            raise KeyError(edit.computation)
+        scratch = Module(self.header, ())
+        if (present := self._module.computations.get(edit.computation)) is not None:
+            scratch.computations[edit.computation] = present.copy()
+        Delta((edit,), self.header, self.header).reversed().apply(scratch)
+        return scratch.computations[edit.computation]
