@@ -48,12 +48,16 @@ class DumpSource:
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
         module = self.initial.copy()
         for snapshot, credit, target in self._changed_snapshots():
-            if credit.is_marker and target.is_scheduled and not module.is_scheduled:
-                if credit.name.startswith("(before"):
-                    credit = credit._replace(name=SCHEDULING)
+            if credit.name.startswith("(before") and target.is_scheduled > module.is_scheduled:
+                credit = credit._replace(name=SCHEDULING)
             if rewrites := split(module, target):
                 run = self._run_for(snapshot, credit)
                 yield from ((run, rewrite) for rewrite in rewrites)
+
+    def module_after(self, run: PassRun) -> Module:
+        """XLA's own snapshot, without the steps that lead to it."""
+        snapshot = next(s for s in self.snapshots if s.name.number == self._numbers[run.index])
+        return parse_snapshot(snapshot, snapshot_text(snapshot), self._memo)
 
     def _changed_snapshots(self) -> Iterator[tuple[Snapshot, Credit, Module]]:
         previous = snapshot_text(self.snapshots[0])

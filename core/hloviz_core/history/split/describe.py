@@ -117,11 +117,10 @@ class _Words:
         old, new = self.old(name), self._home[name]
         if old is None:
             return f"add unused {new.opcode}", f"{name} is new, and has no users"
-        if new.opcode == "get-tuple-element" and new.operands:
-            maker = self._home[new.operands[0]]
-            if was := self.old(old.operands[0] if old.operands else name):
-                if maker.name in self._edit.after.instructions:
-                    return self._arrow(was, maker), f"{maker.name} replaces {was.name}"
+        if old.opcode == new.opcode == "get-tuple-element" and old.operands and new.operands:
+            was, now = self.old(old.operands[0]), self._home[new.operands[0]]
+            if was and now.name in self._edit.after.instructions:
+                return self._arrow(was, now), f"{now.name} replaces {was.name}"
         if (old.opcode, old.operands) != (new.opcode, new.operands):
             return self._arrow(old, new), f"{name} is now computed in another way"
         aspects = _aspects(old, new) or ["computation"]

@@ -19,7 +19,7 @@ Guesser = Callable[[Pair, Table], None]
 def match(before: Module, after: Module, guess: Guesser | None = None) -> Matching:
     old = Numbering(before, table := Table())
     named = _Matcher(old, Numbering(after, table, old), table, guess, by_name=True)
-    if not (named.run().doubts_names or guess):
+    if not (named.run().doubts_names or (guess and named.matching.pairs)):
         return named.matching
     nameless = _Matcher(old, Numbering(after, table), table, guess, by_name=False).run()
     return max(nameless, named, key=_Matcher.score).matching

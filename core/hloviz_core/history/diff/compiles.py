@@ -1,0 +1,64 @@
+"""Lines up the passes of two dumps, and finds where the two compiles first part."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from hloviz_core.history.diff.modules import Difference, compare
+from hloviz_core.history.dump.source import DumpSource
+from hloviz_core.history.step import PassRun
+from hloviz_core.ir import Module
+
+
+class PassPair(NamedTuple):
+    """A pass in both compiles. XLA leaves out one that changed nothing, so a side may be None."""
+
+    a: PassRun | None
+    b: PassRun | None
+
+    @property
+    def run(self) -> PassRun:
+        run = self.a or self.b
+        assert run is not None
+        return run
+
+
+@dataclass(frozen=True)
+class Alignment:
+    passes: list[PassPair]
+    parting: PassPair | None  # None if the compiles never part, or differ from their inputs on
+    a: Module  # just after they part, or at the end if they never do
+    b: Module
+    difference: Difference
+
+
+def align(a: DumpSource, b: DumpSource, progress: Callable[[PassRun], None]) -> Alignment:
+    passes = list(_paired(a.passes, b.passes))
+    old, new = a.initial, b.initial
+    difference = compare(old, new)
+    if difference:
+        return Alignment(passes, None, old, new, difference)
+    for pair in passes:
+        progress(pair.run)
+        old = a.module_after(pair.a) if pair.a else old
+        new = b.module_after(pair.b) if pair.b else new
+        if difference := compare(old, new):
+            return Alignment(passes, pair, old, new, difference)
+    return Alignment(passes, None, old, new, difference)
+
+
+def _paired(a: list[PassRun], b: list[PassRun]) -> Iterator[PassPair]:
+    keys = ([_key(run) for run in runs] for runs in (a, b))
+    for tag, a_start, a_end, b_start, b_end in SequenceMatcher(None, *keys, False).get_opcodes():
+        old, new = a[a_start:a_end], b[b_start:b_end]
+        if tag == "equal":
+            yield from map(PassPair, old, new)
+        else:
+            lone = [*(PassPair(run, None) for run in old), *(PassPair(None, run) for run in new)]
+            yield from lone
+
+
+def _key(run: PassRun) -> tuple[str, ...]:
+    """A loop that ran only once has no numbered iteration."""
+    return (*(label for label in run.pipeline if label != "iteration 1"), run.name)

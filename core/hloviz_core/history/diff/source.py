@@ -1,0 +1,25 @@
+"""The difference between two modules, as a source of steps."""
+
+from collections.abc import Iterator
+
+from hloviz_core.history.diff.likeness import guess
+from hloviz_core.history.split.matching import match
+from hloviz_core.history.split.splitter import split
+from hloviz_core.history.step import PassRun
+from hloviz_core.ir import Module
+from hloviz_core.rewrite.rewrite import Rewrite
+
+
+class DiffSource:
+    """Leads from `a` to `b`. If names differ, a first step gives what is alike its name in `b`."""
+
+    def __init__(self, a: Module, b: Module) -> None:
+        self.initial = a
+        self.passes = [PassRun(0, "diff")]
+        self.warnings = [*a.warnings, *b.warnings]
+        self._target = b
+
+    def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
+        module = self.initial.copy()
+        for rewrite in split(module, self._target, match(module, self._target, guess)):
+            yield self.passes[0], rewrite
