@@ -40,6 +40,10 @@ class HloError(Exception):
         return f"{at.file}:{at.line}:{at.column}: {self.cause}\n{at.excerpt()}"
 
 
+class Tolerated(HloError):
+    """A fault in an attribute that XLA's parser lets pass. Ours does too; the verifier tells."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing where no name is near."""
     nearest = get_close_matches(name, list(known), n=1)

@@ -14,6 +14,9 @@ MAX_DEVICES = 1 << 22
 MAX_RANK = 1000
 """Dimensions of one array."""
 
+MAX_UNWRITTEN_VALUES = 1 << 25
+"""The zeros that `f32[N] constant(7)` may be filled with, once its value is needed."""
+
 
 def too_large(file: str) -> HloError:
     return HloError(f"{file} holds more than the limit of {MAX_TEXT_BYTES >> 20} MiB")

@@ -32,9 +32,9 @@ class Input:
     @cached_property
     def dump(self) -> Dump | None:
         """None where the path is a file of HLO."""
-        if self.path == "-" or self.path.endswith((".hlo", ".txt", ".hlo.gz", ".txt.gz")):
-            if not Path(self.path).is_dir():
-                return None
+        is_text = self.path.endswith((".hlo", ".txt", ".hlo.gz", ".txt.gz"))
+        if self.path == "-" or (is_text and not Path(self.path).is_dir()):
+            return None  # without the time that importing the reader of dumps takes
         from hloviz_core.history.dump import Dump, is_dump
 
         return Dump(Path(self.path)) if is_dump(Path(self.path)) else None
@@ -50,7 +50,6 @@ class Input:
             module = select(self.modules, self.module_name)
         else:
             module = self._with_devices(self.dump.final(self.module_name))
-            self._warn(self.dump.warnings)
         self._warn(module.warnings)
         return module
 
@@ -69,7 +68,7 @@ class Input:
                 "For --passes or --rules, name one of the files in it"
             )
         source = self.dump.source(self.module_name)
-        self._warn(list(dict.fromkeys([*self.dump.warnings, *source.warnings])))
+        self._warn(source.warnings)
         return History(source)
 
     def pipeline(self) -> Pipeline:

@@ -30,8 +30,9 @@ if __name__ == "__main__":
     from jaxlib import _hlo
 
     options = _hlo.HloPrintOptions()
-    options.print_large_constants = True
     for text in json.load(sys.stdin):
+        # For {...} XLA invents values, gigabytes of them.
+        options.print_large_constants = "..." not in text
         try:
             printed = _hlo.hlo_module_from_text(text).to_string(options)
         except RuntimeError:

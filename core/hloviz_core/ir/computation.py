@@ -27,7 +27,7 @@ class Computation:
     computation. Ranks may tie or contradict the edges: `ordered` puts operands first regardless.
     """
 
-    __slots__ = ("_graph", "_ordered", "header", "instructions", "name", "ranks")
+    __slots__ = ("_graph", "_ordered", "_parameters", "header", "instructions", "name", "ranks")
 
     def __init__(
         self, name: str, instructions: dict[str, Instruction], header: ComputationHeader
@@ -40,6 +40,7 @@ class Computation:
         )
         self._graph: Graph | None = None
         self._ordered: list[Instruction] | None = None
+        self._parameters: list[Instruction] | None = None
 
     @staticmethod
     def of(name: str, instructions: Iterable[Instruction], root: str | None = None) -> Computation:
@@ -68,9 +69,11 @@ class Computation:
 
     @property
     def parameters(self) -> list[Instruction]:
-        """By number. This walks the computation."""
-        found = [each for each in self.instructions.values() if each.opcode == "parameter"]
-        return sorted(found, key=lambda parameter: parameter.parameter_number)
+        """By number. Shared until one of them changes."""
+        if self._parameters is None:
+            found = [each for each in self.instructions.values() if each.opcode == "parameter"]
+            self._parameters = sorted(found, key=lambda each: (each.parameter_number, each.name))
+        return self._parameters
 
     @property
     def externals(self) -> list[Instruction]:
@@ -125,5 +128,9 @@ class Computation:
             self.instructions[name] = instruction
             self.ranks[name] = rank
         self._ordered = None
+        if (old and old.opcode == "parameter") or (
+            instruction and instruction.opcode == "parameter"
+        ):
+            self._parameters = None
         if self._graph is not None and old is not instruction:
             patch_graph(self._graph, name, old, instruction)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from math import prod
 
-from hloviz_core.errors import HloError
+from hloviz_core.errors import HloError, Tolerated
 from hloviz_core.ir.dimensions import Ints, integers_in
 from hloviz_core.limits import MAX_DEVICES
 
@@ -54,7 +54,8 @@ def parse_device_order(text: str, count: int) -> DeviceOrder:
         listed = integers_in(text)
         order = DeviceOrder((len(listed),), (0,), listed)
     if order.count != count:
-        raise HloError(f"it arranges {count} devices but gives {order.count}")
+        fault = Tolerated if order.count > count > 1 else HloError
+        raise fault(f"it arranges {count} devices but gives {order.count}")
     return order
 
 

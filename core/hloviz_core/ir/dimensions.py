@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from hloviz_core.errors import HloError
+from hloviz_core.errors import HloError, Tolerated
 
 Ints = tuple[int, ...]
 
@@ -132,7 +132,8 @@ def parse_window(text: str) -> Window:
     def column(name: str, default: str) -> list[str]:
         values = fields.pop(name).split("x") if name in fields else [default] * rank
         if len(values) != rank:
-            raise HloError(f"{name} has {len(values)} dimensions, but size has {rank}")
+            fault = Tolerated if name == "rhs_reversal" else HloError
+            raise fault(f"{name} has {len(values)} dimensions, but size has {rank}")
         return values
 
     sizes, strides, bases, windows = (

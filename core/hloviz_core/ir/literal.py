@@ -8,6 +8,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.ir.element_types import COMPLEX, INTEGER
 from hloviz_core.ir.shape import Shape
 from hloviz_core.ir.syntax import COMMENT
+from hloviz_core.limits import MAX_UNWRITTEN_VALUES
 
 Scalar = bool | int | float | complex
 
@@ -24,19 +25,63 @@ def is_elided(literal: str) -> bool:
 
 
 def literal_values(literal: str, shape: Shape) -> list[list[Scalar]]:
-    """The row-major values of each array in `shape`, not yet rounded to its element type."""
+    """The row-major values of each array in `shape`, not yet rounded to its element type.
+
+    As XLA reads it, `f32[3] constant(7)` holds 7, 0 and 0.
+    """
+    arrays = written_values(literal, shape)
+    for leaf, values in zip(shape.leaves(), arrays, strict=True):
+        if leaf.is_array and len(values) < leaf.size:
+            if leaf.size > MAX_UNWRITTEN_VALUES:
+                raise HloError(f"{leaf.without_layout} is too large to fill with zeros")
+            values += [type(values[0])(0)] * (leaf.size - 1)
+    return arrays
+
+
+def written_values(literal: str, shape: Shape) -> list[list[Scalar]]:
+    """The values that the text gives for each array, checked against its dimensions."""
     if is_elided(literal):
         raise HloError("its value is printed as {...}; dump with --xla_dump_large_constants")
-    words = _NUMBER.findall(_COMMENT.sub("", literal))
-    arrays = []
-    start = 0
-    for leaf in shape.leaves():
-        count = leaf.size * (2 if leaf.element_type in COMPLEX else 1) if leaf.is_array else 0
-        arrays.append(_scalars(words[start : start + count], leaf.element_type))
-        start += count
-    if start != len(words):
-        raise HloError(f"{shape.without_layout} needs {start} numbers, but {len(words)} are given")
-    return arrays
+    if "/" in literal:
+        literal = _COMMENT.sub("", literal)
+    if not shape.is_tuple:
+        return [_array_values(literal, shape)]
+    parts = _tuple_parts(literal)
+    if len(parts) != len(shape.elements):
+        raise HloError(f"the tuple has {len(shape.elements)} elements, but {len(parts)} are given")
+    return [values for each in map(written_values, parts, shape.elements) for values in each]
+
+
+def _tuple_parts(literal: str) -> list[str]:
+    inside = literal.strip()[1:-1]
+    parts, depth, start = [], 0, 0
+    for mark in re.finditer(r"[(){},]", inside):
+        depth += (mark[0] in "({") - (mark[0] in ")}")
+        if mark[0] == "," and depth == 0:
+            parts.append(inside[start : mark.start()])
+            start = mark.end()
+    return [*parts, inside[start:]] if inside.strip() else []
+
+
+def _array_values(literal: str, shape: Shape) -> list[Scalar]:
+    if not shape.is_array:
+        return []
+    words = _NUMBER.findall(literal)
+    per_value = 2 if shape.element_type in COMPLEX else 1
+    dims = shape.dims if "{" in literal or not shape.size else ()
+    if len(words) != per_value * math.prod(dims):
+        raise HloError(
+            f"{shape.without_layout} needs {per_value * shape.size} numbers, "
+            f"but {len(words)} are given"
+        )
+    if "{" in literal:
+        outline = re.sub(r"[^{}0]", "", _NUMBER.sub("0", literal))
+        expected = "0" * per_value
+        for size in reversed(dims):
+            expected = f"{{{expected * min(size, len(outline) // len(expected) + 1)}}}"
+        if outline != expected:
+            raise HloError(f"the braces do not follow the dimensions of {shape.without_layout}")
+    return _scalars(words, shape.element_type)
 
 
 def _scalars(words: list[str], element_type: str) -> list[Scalar]:

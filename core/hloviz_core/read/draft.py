@@ -10,7 +10,18 @@ from hloviz_core.ir.source import StackFrames
 from hloviz_core.read.cursor import Cursor
 
 _CHANGES_TYPE = frozenset(
-    ["abs", "clamp", "compare", "complex", "convert", "imag", "is-finite", "real", "select", "stochastic-convert"]
+    [
+        "abs",
+        "clamp",
+        "compare",
+        "complex",
+        "convert",
+        "imag",
+        "is-finite",
+        "real",
+        "select",
+        "stochastic-convert",
+    ]
 )
 
 

@@ -15,7 +15,13 @@ from hloviz_core.read.cursor import CUT, NAME, SPACE
 from hloviz_core.read.draft import Body, ModuleDraft
 from hloviz_core.read.old_spellings import modernized, todays_key
 from hloviz_core.read.shapes import SHAPE_START, read_shape
-from hloviz_core.read.values import LIST_KEYS, attribute_value, constant_literal, parameter_number
+from hloviz_core.read.values import (
+    LIST_KEYS,
+    attribute_value,
+    constant_literal,
+    looks_like_a_fill,
+    parameter_number,
+)
 
 CUT_LINE = re.compile(rf"(?:{CUT}|[\[(<]{CUT}[\])>])[^\n={{}}]*+")
 """`...`, `[...]` or `... (200 lines left out)`."""
@@ -157,6 +163,9 @@ class BodyReader:
             parts.literal = (
                 constant_literal(inside, parts.shape) if is_constant else parameter_number(inside)
             )
+        if is_constant and looks_like_a_fill(parts.literal, parts.shape):
+            message = f"as in XLA, only the first element of {parts.name} is {parts.literal}"
+            self.module.warn(f"{message}; the rest are 0", start)
 
     def _read_operands(self, parts: _Parts) -> None:
         cursor = self.cursor
@@ -180,11 +189,9 @@ class BodyReader:
                 self._read_operation(nested)
             nested.name = self._anonymous_name(opcode[1])
             return self._add(nested, start).name
-        if (
-            shape is not UNKNOWN
-            and self.module.name is None
-            and (cursor.sees(",") or cursor.sees(")"))
-        ):
+        if shape is not UNKNOWN and self.module.name is not None:
+            cursor.eat(",")  # XLA overlooks one between an operand's shape and its name
+        if shape is not UNKNOWN and (cursor.sees(",") or cursor.sees(")")):
             name = self._anonymous_name("operand")  # profilers print only the shape
         else:
             name = cursor.name(f"an operand of {user}")

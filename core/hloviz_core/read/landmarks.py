@@ -3,7 +3,7 @@
 from hloviz_core.ir.element_types import BITS
 from hloviz_core.ir.source import TABLES
 from hloviz_core.ir.syntax import STRING
-from hloviz_core.read.cursor import NAME
+from hloviz_core.read.cursor import NAME, SPACE
 
 TABLE_TITLE = f"(?:{'|'.join(TABLES)})"
 TABLE_ROW = rf"\d++\s++(?:{STRING}|\{{[^{{}}]*+\}})"
@@ -14,11 +14,11 @@ DEFINITION = rf"(?:ROOT\s++)?%?{NAME}\s*=\s*"
 _LAYOUT = r"\{(?=[\d:])[^{}]*+\}"
 # The body says all that a signature does, and wins where they disagree, so it is only skipped.
 _SIGNATURE = (
-    rf"\(\s*(?:\)\s*->|(?:/\*.*?\*/)?%?{NAME}\s*:)"
+    rf"\(\s*(?:\)\s*->|(?:/\*.*?\*/)?%?{NAME}\s*(?::|{SHAPE}))"
     rf"(?:[\w\s.\-%:,()\[\]<>?/*…]++|=(?=\d)|{_LAYOUT})*+"
 )
 COMPUTATION = (
-    rf"(?P<entry>ENTRY\b\s*)?(?P<mark>%)?(?P<name>{NAME})\s*"
-    rf"(?P<signature>{_SIGNATURE}|\(\s*\.\.\.[^{{}}\n]*+)?(?:(?://[^\n]*+|/\*.*?\*/)\s*)*+\{{"
+    rf"(?P<entry>ENTRY\b{SPACE})?(?P<mark>%)?(?P<name>{NAME}):?{SPACE}"
+    rf"(?P<signature>{_SIGNATURE}|\(\s*\.\.\.[^{{}}\n]*+)?{SPACE}\{{"
 )
-MODULE = rf"HloModule\s++%?(?P<module>{NAME}):?"
+MODULE = rf"HloModule\b{SPACE}%?(?P<module>{NAME}):?"

@@ -21,6 +21,7 @@ from hloviz_core.read.values import (
     CHECKED_KEYS,
     attribute_value,
     constant_literal,
+    looks_like_a_fill,
     parameter_number,
 )
 
@@ -51,7 +52,7 @@ class Memo:
         self._lines: dict[str, tuple[Instruction, bool]] = {}
         self._shapes: dict[str, Shape] = {}
         self._attributes: dict[str, Attributes] = {"": NO_ATTRIBUTES}
-        self._literals: dict[tuple[str, str, str], str] = {}
+        self._literals: dict[tuple[str, str], str] = {}
         self._bodies: dict[str, PlainBody] = {}
         self._earlier_bodies: dict[str, PlainBody] = {}
 
@@ -108,9 +109,10 @@ class Memo:
         operands: tuple[str, ...] | None = ()
         literal = ""
         if opcode in _SPECIAL_OPCODES:
-            if opcode not in ("constant", "parameter"):
+            if opcode == "parameter":
+                literal = parameter_number(names or other)
+            elif opcode != "constant" or not (literal := self._literal(shape_text, names or other)):
                 return _read_unusual_line(line)
-            literal = self._literal(opcode, shape_text, names or other)
         elif names:
             operands = tuple(names.replace("%", "").split(", "))
         elif (operands := self._decorated_operands(other)) is None:
@@ -123,14 +125,12 @@ class Memo:
             self._shapes[text] = parse_shape(text)
         return self._shapes[text]
 
-    def _literal(self, opcode: str, shape_text: str, text: str) -> str:
-        key = (opcode, shape_text if opcode == "constant" else "", text)
-        if key not in self._literals:
-            is_constant = opcode == "constant"
+    def _literal(self, shape_text: str, text: str) -> str:
+        """Empty where it calls for a warning."""
+        if (key := (shape_text, text)) not in self._literals:
             shape = self._shapes[shape_text]
-            self._literals[key] = (
-                constant_literal(text, shape) if is_constant else parameter_number(text)
-            )
+            literal = constant_literal(text, shape)
+            self._literals[key] = "" if looks_like_a_fill(literal, shape) else literal
         return self._literals[key]
 
     def _decorated_operands(self, text: str) -> tuple[str, ...] | None:

@@ -3,11 +3,11 @@
 import re
 from functools import lru_cache
 
-from hloviz_core.errors import HloError
+from hloviz_core.errors import HloError, Tolerated
 from hloviz_core.ir import Shape
 from hloviz_core.ir.attributes import CONTROL_KEY, REFERENCE_KEYS
 from hloviz_core.ir.element_types import INTEGER, integer_range
-from hloviz_core.ir.literal import NUMBER, is_elided, literal_values
+from hloviz_core.ir.literal import NUMBER, is_elided, written_values
 from hloviz_core.ir.sharding import without_old_tile_shape
 from hloviz_core.ir.syntax import COMMENT, STRING
 from hloviz_core.ir.typed import PARSERS
@@ -47,6 +47,8 @@ def _checked(key: str, text: str) -> str:
         text = without_old_tile_shape(text)
     try:
         PARSERS[key](text)
+    except Tolerated:
+        pass
     except HloError as error:
         raise HloError(f"bad {key}: {error.cause}") from None
     return text
@@ -63,7 +65,7 @@ def constant_literal(text: str, shape: Shape) -> str:
         raise HloError(f"a constant holds numbers, not {text[readable.end() :][:24]!r}")
     if is_elided(text):
         return text if shape.is_tuple else "{...}"
-    for leaf, values in zip(shape.leaves(), literal_values(text, shape), strict=True):
+    for leaf, values in zip(shape.leaves(), written_values(text, shape), strict=True):
         if leaf.element_type in INTEGER:
             lowest, highest = integer_range(leaf.element_type)
             if leaf.element_type == "u64":  # XLA takes -1 for the highest
@@ -73,6 +75,12 @@ def constant_literal(text: str, shape: Shape) -> str:
     return text
 
 
+def looks_like_a_fill(literal: str, shape: Shape) -> bool:
+    """`f32[3] constant(7)`, which is not the three sevens that its writer will have meant."""
+    return "{" not in literal and shape.size > 1 and any(written_values(literal, shape)[0])
+
+
+@lru_cache(maxsize=1 << 12)
 def parameter_number(text: str) -> str:
     if not (number := re.fullmatch(r"[0-9]{1,9}", _one_line(text).strip())):
         raise HloError("expected the parameter's number, such as parameter(0)")
