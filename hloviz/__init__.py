@@ -1,1 +1,61 @@
-"""hloviz"""
+"""Step through XLA's compiler passes one rewrite at a time. docs/api.md describes these names."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hloviz.api import Step, Timeline, draw, evaluate, replay, trace
+    from hloviz_core.analysis.verify import verify
+    from hloviz_core.errors import HloError
+    from hloviz_core.ir import Module, Shape
+    from hloviz_core.read import load, parse
+    from hloviz_core.rewrite.build import clone, constant, iota, op
+    from hloviz_core.rewrite.node import Node
+    from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+
+__all__ = [
+    "Decline",
+    "HloError",
+    "Module",
+    "Node",
+    "Outcome",
+    "Replace",
+    "Shape",
+    "Step",
+    "Timeline",
+    "clone",
+    "constant",
+    "draw",
+    "evaluate",
+    "iota",
+    "load",
+    "op",
+    "parse",
+    "replay",
+    "rule",
+    "trace",
+    "verify",
+]
+
+# Every command imports this package, so each name is imported only when it is first used.
+_HOMES = {
+    "hloviz.api": ("Step", "Timeline", "draw", "evaluate", "replay", "trace"),
+    "hloviz_core.analysis.verify": ("verify",),
+    "hloviz_core.errors": ("HloError",),
+    "hloviz_core.ir": ("Module", "Shape"),
+    "hloviz_core.read": ("load", "parse"),
+    "hloviz_core.rewrite.build": ("clone", "constant", "iota", "op"),
+    "hloviz_core.rewrite.node": ("Node",),
+    "hloviz_core.rewrite.rule": ("Decline", "Outcome", "Replace", "rule"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(home), name)
+        raise AttributeError(f"module 'hloviz' has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

@@ -1,6 +1,7 @@
 """XLA as the judge of syntax. It aborts on some inputs, so it runs in a child process."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -31,8 +32,8 @@ if __name__ == "__main__":
 
     options = _hlo.HloPrintOptions()
     for text in json.load(sys.stdin):
-        # For {...} XLA invents values, gigabytes of them.
-        options.print_large_constants = "..." not in text
+        # For {...}, or one number for a whole array, XLA would print gigabytes of its own making.
+        options.print_large_constants = not re.search(r"\.\.\.|\d{3}\]\S* constant\([^{]", text)
         try:
             printed = _hlo.hlo_module_from_text(text).to_string(options)
         except RuntimeError:

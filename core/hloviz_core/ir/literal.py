@@ -125,5 +125,6 @@ def _format_scalar(value: object) -> str:
     if isinstance(value, float):
         if math.isnan(value):
             return "-nan" if math.copysign(1, value) < 0 else "nan"
-        return repr(float(value)).removesuffix(".0")
+        # XLA reads -0 as the integer 0, and would lose the sign.
+        return "-0.0" if repr(float(value)) == "-0.0" else repr(float(value)).removesuffix(".0")
     return str(value)

@@ -34,13 +34,13 @@ _LINE = re.compile(
     \((?: (%?{NAME}(?:,\ %?{NAME})*+) | ((?:[^()]++|\([^()]*+\))*+) )\)(.*)""",
     re.VERBOSE,
 )
-_OPERAND = re.compile(rf"(?:^|, )(?:{_INDEX})?(?:([a-z]\S*+) )?%?({NAME})|(.)")
+_OPERAND = re.compile(rf"(?:^|, )(?:{_INDEX})?(?:([a-z]\S*+|\([^()]*+\)) )?%?({NAME})|(.)")
 _TEXT = rf"""[^{{}}()\[\]"'/]++|{STRING}"""
 _FLAT = rf"\((?:{_TEXT})*+\)|\[(?:{_TEXT})*+\]"
 _BRACES = rf"\{{(?:{_TEXT}|{_FLAT}|\{{(?:{_TEXT}|{_FLAT})*+\}})*+\}}"
-_ATTRIBUTE = re.compile(
-    rf", ({NAME})=(?!\{{?\s*[.…])({_BRACES}|{STRING}|[\w%\-][\w.\->?]*+(?<!\.))|(.)"
-)
+_WORD = r"[\w%\-][\w.\->?]*+(?<!\.)"
+_IOTA = r"\[[\d,]++\]<=\[[\d,]++\](?:T\([\d,]++\))?"
+_ATTRIBUTE = re.compile(rf", ({NAME})=(?!\{{?\s*[.…])({_BRACES}|{STRING}|{_WORD}|{_IOTA})|(.)")
 _SPECIAL_OPCODES = frozenset(("constant", "parameter", EXTERNAL, *OLD_OPCODES))
 _SPECIAL_KEYS = frozenset(("", *OLD_KEYS))
 

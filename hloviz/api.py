@@ -1,0 +1,176 @@
+"""The public timeline and step: the core's, with verdicts and pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hloviz.render.scene import module_scene, step_scene
+from hloviz_core.history import step as core_step
+from hloviz_core.history import timeline as core
+from hloviz_core.history.rules import RuleSource
+from hloviz_core.ir import Module
+from hloviz_core.passes.pipeline import Pipeline, parse_pipeline
+from hloviz_core.passes.user_rules import user_pass
+from hloviz_core.rewrite.rule import Rule
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from hloviz.render.scene import Scene
+    from hloviz_core.check.checker import Checker
+    from hloviz_core.check.verdict import Verdict
+
+
+class Picture(str):
+    """SVG text, which a notebook shows as a picture."""
+
+    def _repr_svg_(self) -> str:
+        return str(self)
+
+
+class Step:
+    """One rewrite. It stays valid wherever its timeline moves."""
+
+    def __init__(self, step: core_step.Step, inspector: _Inspector) -> None:
+        self._step = step
+        self._inspector = inspector
+        self.number: int = step.number
+        self.pass_name: str = step.pass_name
+        self.rule: str = step.rewrite.rule
+        self.reason: str = step.rewrite.reason
+        self.computation: str = step.rewrite.computation
+        self.inferred: bool = step.rewrite.inferred
+        self.removed: list[str] = step.removed
+        self.added: list[str] = step.added
+        self.changed: list[str] = step.changed
+
+    def check(self, inputs: Mapping[str, ArrayLike] | None = None) -> Verdict:
+        """Whether it kept the result: on seeded inputs, or on these, by parameter name."""
+        return self._inspector.check(self._step, inputs)
+
+    def svg(self) -> str:
+        """Before and after, with the verdict."""
+        scene = step_scene(self._inspector.module_after(self._step), self._step)
+        return _picture(scene, self.check())
+
+    def _repr_svg_(self) -> str:
+        return str(self.svg())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Step) and self._step is other._step
+
+    def __hash__(self) -> int:
+        return id(self._step)
+
+    def __repr__(self) -> str:
+        inferred = " (inferred)" if self.inferred else ""
+        return f"<Step {self.number}{inferred} {self.pass_name} / {self.rule}: {self.reason}>"
+
+
+class Timeline:
+    """A position among steps, which are made as they are reached. See `trace` and `replay`."""
+
+    def __init__(self, history: core.History) -> None:
+        self._timeline = core.Timeline(history)
+        self._inspector = _Inspector(history)
+
+    @property
+    def position(self) -> int:
+        """How many steps are applied."""
+        return self._timeline.position
+
+    @property
+    def module(self) -> Module:
+        """It changes as the timeline moves. To keep it as it is now, call its `copy`."""
+        return self._timeline.module
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(self._timeline.history.source.warnings)
+
+    def forward(self) -> Step | None:
+        """Applies the next step and returns it; None at the end."""
+        return self._public(self._timeline.forward())
+
+    def back(self) -> Step | None:
+        """Undoes the last step and returns it; None at the start."""
+        return self._public(self._timeline.back())
+
+    def seek(self, position: int) -> None:
+        """Stops at the nearer end where there is no such position."""
+        self._timeline.seek(position)
+
+    def __iter__(self) -> Iterator[Step]:
+        """Moves from here to the end, giving each step just after it is applied."""
+        return iter(self.forward, None)
+
+    def __repr__(self) -> str:
+        return f"<Timeline of {self.module.name} at step {self.position}>"
+
+    def _public(self, step: core_step.Step | None) -> Step | None:
+        return None if step is None else Step(step, self._inspector)
+
+
+class _Inspector:
+    """Visits steps on a timeline of its own, so that looking at one never moves the user's."""
+
+    def __init__(self, history: core.History) -> None:
+        self._timeline = core.Timeline(history)
+        self._checker: Checker | None = None
+
+    def module_after(self, step: core_step.Step) -> Module:
+        self._timeline.seek(step.number)
+        return self._timeline.module
+
+    def check(self, step: core_step.Step, inputs: Mapping[str, ArrayLike] | None) -> Verdict:
+        import numpy as np  # slow to import, and stepping does not need it
+
+        from hloviz_core.check.checker import Checker
+
+        if inputs is None:
+            checker = self._checker = self._checker or Checker()
+        else:
+            checker = Checker({name: np.asarray(value) for name, value in inputs.items()})
+        return checker.check(self.module_after(step), step.rewrite)
+
+
+def trace(module: Module, passes: str | Iterable[str | Rule] | None = None) -> Timeline:
+    """The steps of passes and of your own rules, in the order given. `module` is left as it is."""
+    if passes is None or isinstance(passes, str):
+        pipeline = parse_pipeline(passes)
+    else:
+        stages = (
+            parse_pipeline(each).stages if isinstance(each, str) else (user_pass([each]),)
+            for each in passes
+        )
+        pipeline = Pipeline(tuple(stage for group in stages for stage in group))
+    return Timeline(core.History(RuleSource(module, pipeline)))
+
+
+def replay(path: str | Path, module: str | None = None) -> Timeline:
+    """The steps that XLA took, inferred from a dump. Without `module`, on its largest."""
+    from hloviz_core.history.dump import Dump
+
+    return Timeline(core.History(Dump(path).source(module)))
+
+
+def evaluate(module: Module, arguments: Sequence[object] | None = None) -> Any:
+    """The entry's result: an array, or nested tuples of arrays. Arguments default to seeded ones."""
+    from hloviz_core.interpret import machine
+
+    return machine.evaluate(module, arguments)
+
+
+def draw(module: Module, around: str | None = None) -> str:
+    """The module, or the neighbourhood of one instruction, as SVG that a notebook shows."""
+    from hloviz.render.scene import neighbourhood_scene
+
+    return _picture(module_scene(module) if around is None else neighbourhood_scene(module, around))
+
+
+def _picture(scene: Scene, verdict: Verdict | None = None) -> Picture:
+    from hloviz.render import picture
+
+    return Picture(picture.draw(scene, "svg", verdict).decode())
