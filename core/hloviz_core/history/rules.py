@@ -40,23 +40,38 @@ Agenda = tuple[_Stage | _EndOfRound, ...]
 """All that is left to do. It is a plain value, so that a branch can take it up."""
 
 
+class _Plan(NamedTuple):
+    pipeline: Pipeline
+    agenda: Agenda
+
+    @staticmethod
+    def of(pipeline: Pipeline) -> _Plan:
+        return _Plan(pipeline, (_Stage(pipeline),))
+
+
 class RuleSource:
+    """It serves one `History`."""
+
     def __init__(self, module: Module, pipeline: Pipeline) -> None:
         self.initial = module.copy()
-        self.pipeline = pipeline
         self.passes: list[PassRun] = []
         self.warnings = module.warnings
-        self._start = self.initial  # the module after the steps in `_made`, until it is run
-        self._made: list[tuple[PassRun, Rewrite]] = []
-        self._agenda: Agenda = (_Stage(pipeline),)
-        self._plans: dict[int, tuple[Pipeline, Agenda]] = {}  # as each run began, by its index
+        self._made: list[tuple[PassRun, Rewrite]] = []  # a branch begins with some
+        self._start = self.initial  # the module after those
+        self._plan = _Plan.of(pipeline)  # what follows them
+        self._resumed: PassRun | None = None  # the run that they left unfinished
+        self._plans: dict[int, _Plan] = {}  # as each run began, by its index
+        self._turns = {0: self._plan}  # as each branch began, by its position
         self._skipped: dict[Match, int] = {}  # with the position where each was skipped
-        self._resumed: PassRun | None = None
         self._settled_at: dict[Pass, int] = {}  # the position at which it had nothing left to do
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self._plan.pipeline
 
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
         yield from self._made
-        module, agenda = self._start.copy(), self._agenda
+        module, agenda = self._start.copy(), self._plan.agenda
         while agenda:
             task, rest = agenda[0], agenda[1:]
             if isinstance(task, _EndOfRound):
@@ -80,7 +95,7 @@ class RuleSource:
 
     def _begin(self, name: str, path: Path, agenda: Agenda) -> PassRun:
         run = PassRun(len(self.passes), name, path)
-        self._plans[run.index] = self.pipeline, agenda
+        self._plans[run.index] = _Plan(self.pipeline, agenda)
         self.passes.append(run)
         return run
 
@@ -116,31 +131,33 @@ def branch(
     instruction. With `apply` (an answer of `why`, a computation, an instruction), that rule fires
     there first. Unless it is given another, the pipeline goes on from the pass that it was in.
     """
-    old, position = timeline.history.source, timeline.position
-    last = timeline.last_step
+    new = _cut_short(timeline)
+    if skip:
+        _skip_next(timeline, new)
+    if pipeline is not None:
+        new._plan, new._resumed = _Plan.of(pipeline), None
+    if apply:
+        answer, computation, name = apply
+        rewrite = run_once(new._start, answer.pass_, answer.rule, computation, name)
+        new._made.append((new._begin(answer.pass_.name, ("by hand",), new._plan.agenda), rewrite))
+        new._resumed = None
+    new._turns[len(new._made)] = new._plan
+    return History(new)
+
+
+def _cut_short(timeline: Timeline) -> RuleSource:
+    old, position, last = timeline.history.source, timeline.position, timeline.last_step
     new = RuleSource(old.initial, Pipeline())
     new._start = timeline.module.copy()
     new._made = [(step.run, step.rewrite) for step in timeline.history.steps[:position]]
     new.passes = list(old.passes[: last.run.index + 1 if last else 0])
     if isinstance(old, RuleSource):
         new._skipped = {match: at for match, at in old._skipped.items() if at <= position}
-        new._plans = {
-            index: plan for index, plan in [*old._plans.items()] if index < len(new.passes)
-        }
-        new.pipeline, new._agenda = old._plans.get(last.run.index if last else 0, _AT_END)
-    if skip:
-        _skip_next(timeline, new)
-    if pipeline is not None:
-        new.pipeline, new._agenda, new._resumed = pipeline, (_Stage(pipeline),), None
-    if apply:
-        answer, computation, name = apply
-        rewrite = run_once(new._start, answer.pass_, answer.rule, computation, name)
-        new._made.append((new._begin(answer.pass_.name, ("by hand",), new._agenda), rewrite))
-        new._resumed = None
-    return History(new)
-
-
-_AT_END: tuple[Pipeline, Agenda] = Pipeline(), ()
+        new._turns = {at: plan for at, plan in old._turns.items() if at <= position}
+        new._plans = old._plans.copy()
+        in_pass = new._plans.get(last.run.index) if last else None
+        new._plan = new._turns.get(position) or in_pass or new._plan
+    return new
 
 
 def _skip_next(timeline: Timeline, new: RuleSource) -> None:
@@ -152,11 +169,9 @@ def _skip_next(timeline: Timeline, new: RuleSource) -> None:
         raise HloError("only a step of our own passes can be skipped; XLA has taken this one")
     rewrite = step.rewrite
     new._skipped[rewrite.rule, rewrite.computation, rewrite.subject] = timeline.position
-    new.pipeline, new._agenda = old._plans[step.run.index]
-    new.passes = list(old.passes[: step.run.index])
-    new._plans |= {
-        run.index: old._plans[run.index] for run in new.passes if run.index in old._plans
-    }
+    new._plans = old._plans.copy()
+    new._plan = old._plans[step.run.index]
     if last and last.run == step.run:
-        new.passes.append(step.run)
         new._resumed = step.run
+    else:
+        new.passes = list(old.passes[: step.run.index])

@@ -5,7 +5,7 @@ from hloviz_core.rewrite.faults import Fault
 from hloviz_core.rewrite.guards import objection, why_closed
 from hloviz_core.rewrite.lines import failing_line
 from hloviz_core.rewrite.node import Node, site_of
-from hloviz_core.rewrite.rule import Decline, Inline, Outcome, Pass, Remove, Replace, Rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Remove, Replace, Rule
 
 
 def ask(pass_: Pass, rule: Rule, node: Node) -> Outcome:
@@ -22,22 +22,24 @@ def decide(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     except (Exception, SystemExit) as error:
         what = f"raised {type(error).__name__}: {error}".removesuffix(": ")
         return faults.excuse_or_raise(rule, node, Fault(what, failing_line(error, rule.line[0])))
-    if isinstance(outcome, Decline):
+    if isinstance(outcome, Decline) and isinstance(outcome.because, str):
         return outcome
     try:
         _require_sound(pass_, node, outcome)
     except Fault as fault:
         return faults.excuse_or_raise(rule, node, fault)
+    assert not isinstance(outcome, Decline)
     reason = _flaw(node, outcome) or objection(pass_, node, outcome)
     return outcome if reason is None else Decline(reason)
 
 
 def _require_sound(pass_: Pass, node: Node, outcome: object) -> None:
-    if not isinstance(outcome, Replace | Remove | Inline):
+    if not isinstance(outcome, Outcome):
         raise Fault(f"returned {outcome!r:.60}. Every path must return Replace or Decline")
+    if not isinstance(outcome.because, str):
+        line = outcome.line if isinstance(outcome, Replace) else None
+        raise Fault(f"must give its reason as text, not as {outcome.because!r:.60}", line)
     if isinstance(outcome, Replace):
-        if not isinstance(outcome.because, str):
-            raise Fault("must give Replace one value, then its reason as text", outcome.line)
         if not pass_.trusted:
             faults.require_valid(node, outcome)
         faults.require_same_shape(node, outcome)

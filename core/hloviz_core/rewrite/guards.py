@@ -104,6 +104,8 @@ def _against_shapes(pass_: Pass, node: Node) -> str | None:
 def _against_replacing(node: Node, value: Value) -> str | None:
     if value == node:
         return f"the result is {node.name} itself"
+    if node.opcode.endswith(("-start", "-update")):
+        return f"{node.name} must feed the other half of its asynchronous pair directly"
     context, home, instruction = site_of(node)
     made, used = unfold(value)
     if node in used or node.opcode in INPUTS:
