@@ -8,6 +8,7 @@ from hloviz_core.analysis.effects import reachable
 from hloviz_core.analysis.verify import verify_instruction
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Instruction, Shape
+from hloviz_core.ir.element_types import COMPLEX
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.rewrite.build import New, op
 from hloviz_core.rewrite.node import Node, site_of
@@ -123,6 +124,8 @@ def _as_constant(value: Value, shape: Shape) -> New:
     if isinstance(value, tuple):
         return op("tuple", shape, *map(_as_constant, value, shape.elements))
     literal = literal_text(value)
+    if shape.element_type in COMPLEX and ("inf" in literal or "nan" in literal):
+        raise HloError("the result is complex and not finite, where backends disagree")
     if literal_array(literal, shape).tobytes() != value.tobytes():
         raise HloError("the result has a NaN whose payload would be lost in text")
     return New("constant", shape, literal=literal)
