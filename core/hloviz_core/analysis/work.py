@@ -9,6 +9,7 @@ from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple
 
+from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, Instruction, Shape
 from hloviz_core.ir.dimensions import WindowDimension
 from hloviz_core.ir.opcodes import split_async
@@ -49,7 +50,10 @@ def bytes_written(op: Instruction, shape_of: ShapeOf) -> Work:
 def flops(op: Instruction, shape_of: ShapeOf) -> Work:
     op = _unwrapped(op)
     if rule := _FLOPS.get(op.opcode):
-        return rule(op, [shape_of(name) for name in op.operands] or [op.shape])
+        try:
+            return rule(op, [shape_of(name) for name in op.operands] or [op.shape])
+        except HloError:  # a malformed attribute, which the verifier reports
+            return _NOTHING
     if op.facts.elementwise and op.opcode != "copy":
         return Work(op.shape.size)
     return _each_callee(op, 1) if op.opcode in CONTROL_FLOW or op.opcode == "fusion" else _NOTHING

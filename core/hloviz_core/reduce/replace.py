@@ -26,17 +26,19 @@ def bodies(module: Module) -> list[Computation]:
     ]
 
 
-def twin_operand(home: Computation, each: Instruction) -> str | None:
-    """An operand that its users could take instead."""
-    return next((name for name in each.operands if home[name].shape == each.shape), None)
+def twins_of(home: Computation, each: Instruction) -> list[str]:
+    """What its users could take instead: operands of its shape, or for a root such a parameter."""
+    inputs = home.parameters if each.name == home.header.root and each.operands else ()
+    names = (*(parameter.name for parameter in inputs), *each.operands)
+    return [name for name in names if home[name].shape == each.shape]
 
 
-def bypassed(home: Computation, names: Collection[str]) -> Computation:
+def bypassed(home: Computation, names: Collection[str], choice: int) -> Computation:
     twins: dict[str, str] = {}
     kept = []
     for each in home:
-        if each.name in names and (twin := twin_operand(home, each)):
-            twins[each.name] = twins.get(twin, twin)
+        if each.name in names and (found := twins_of(home, each)):
+            twins[each.name] = twins.get(found[choice], found[choice])
         else:
             kept.append(each._replace(operands=tuple(twins.get(n, n) for n in each.operands)))
     return _rebuilt(home, kept, twins.get(home.header.root, home.header.root))

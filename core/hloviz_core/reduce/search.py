@@ -1,6 +1,7 @@
 """Searches for the smallest module that still passes a test."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from hashlib import sha256
 from typing import TypeVar
 
@@ -47,7 +48,9 @@ class Reducer:
             self._cut_entry()
             while self._descend():
                 self._cut_entry()
-            self._replace(replace.bypassed, replace.twin_operand, with_entry=True)
+            for first_or_last in (0, -1):
+                bypassed = partial(replace.bypassed, choice=first_or_last)
+                self._replace(bypassed, replace.twins_of, with_entry=True)
             self._replace(replace.zeroed, replace.is_worth_zeroing, with_entry=False)
         self._present = self.best
         for keys in _DISPENSABLE:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
+from hloviz_core.analysis.devices import GroupMode, group_mode
 from hloviz_core.analysis.shapes.site import counted
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Module, Shape
@@ -23,12 +24,12 @@ def check_collective(module: Module, computation: Computation, op: Instruction) 
 
 def _numbering(module: Module, op: Instruction) -> tuple[int, str]:
     """How many there are of what its attributes number. As in XLA, 1 means that none is stated."""
-    if op.flag("use_global_device_ids"):
+    mode = group_mode(op)
+    if mode is GroupMode.FLATTENED_ID:
         return module.replica_count * module.num_partitions, "device"
-    by_replica = op.opcode.startswith(("all-gather", "all-reduce", "reduce-scatter"))
-    if op.channel_id is None or by_replica:
-        return module.replica_count, "replica"
-    return module.num_partitions, "partition"
+    if mode is GroupMode.CROSS_PARTITION:
+        return module.num_partitions, "partition"
+    return module.replica_count, "replica"
 
 
 def _check_groups(module: Module, op: Instruction) -> None:

@@ -23,7 +23,12 @@ _PASS_VALUES_ON = frozenset(
 )
 # The one mixture that a backend asks XLA's verifier to allow: TPUs lower f32 to bf16 in place.
 _MIXABLE = {"bf16", "f32"}
-_ONE_PRECISION = frozenset(("concatenate", "dynamic-update-slice", "pad", "reduce"))
+_ONE_PRECISION = frozenset(
+    (
+        *("batch-norm-grad", "batch-norm-inference", "batch-norm-training", "concatenate"),
+        *("dynamic-update-slice", "pad", "reduce", "scatter", "select-and-scatter"),
+    )
+)
 _NOT_OF_THE_SHAPE = re.compile(rf"{COMMENT}|\{{[^{{}}]*\}}|<=|\s")
 _OPERAND_ALIAS = re.compile(r"\{([\d,\s]*)\}\s*:\s*\(\s*(-?\d{1,20})\s*,\s*\{([\d,\s]*)\}")
 
@@ -37,17 +42,18 @@ def check_shape(module: Module, computation: Computation, op: Instruction) -> No
     operands = operand_shapes(computation, op)
     if op.shape.element_type == UNKNOWN.element_type:
         return
-    counts = (module.replica_count, module.num_partitions) if op.facts.collective else ()
+    facts = op.facts
+    counts = (module.replica_count, module.num_partitions) if facts.collective else ()
     expected = infer_shape(op, operands, module.computations, *counts)
     if expected is None:
         return
     if not agree(op.shape, expected) and not _differs_by_mixing(op, expected):
         raise mismatch("its shape", op.shape, expected)
-    if op.facts.elementwise and op.facts.arity == 2:
+    if facts.elementwise and facts.arity == 2:
         for name, shape in zip(op.operands, operands, strict=True):
             if not dims_agree(shape, op.shape):
                 raise mismatch(f"operand {name}", shape, op.shape.with_type(shape.element_type))
-    if len(operands) > 1 and (op.facts.elementwise or op.opcode in _ONE_PRECISION):
+    if len(operands) > 1 and (facts.elementwise or op.opcode in _ONE_PRECISION):
         _check_one_precision(op, operands)
 
 
@@ -61,8 +67,7 @@ def _differs_by_mixing(op: Instruction, expected: Shape) -> bool:
 
 def _check_one_precision(op: Instruction, operands: Sequence[Shape]) -> None:
     floats = {shape.element_type for shape in operands} & FLOAT.keys()
-    is_variadic = op.opcode == "reduce" and len(operands) > 2
-    if len(floats) > 1 and floats != _MIXABLE and not is_variadic:
+    if len(floats) > 1 and floats != _MIXABLE and not (op.callees and op.shape.is_tuple):
         raise HloError(f"its operands mix {' and '.join(sorted(floats))}; convert them first")
 
 
@@ -72,13 +77,12 @@ def check_shape_attributes(module: Module, computation: Computation, op: Instruc
     if op.opcode == "outfeed" and "outfeed_shape" in attributes:
         written = attributes["outfeed_shape"]
         _expect_written("outfeed_shape", written, operand_shapes(computation, op)[:1])
-    elif "output_to_operand_aliasing" in attributes:
-        # On `custom-call-start` it describes the custom-call.
-        wrapped = op.shape.elements[1:2] if split_async(op.opcode) else ()
+    # On `custom-call-start`, XLA's releases disagree on which shape the aliasing points into.
+    elif "output_to_operand_aliasing" in attributes and not split_async(op.opcode):
         aliases = aliased_shapes(
             "output_to_operand_aliasing",
             attributes["output_to_operand_aliasing"],
-            wrapped[0] if wrapped else op.shape,
+            op.shape,
             operand_shapes(computation, op),
         )
         for output, operand in aliases:

@@ -57,12 +57,13 @@ def computation_faults(computation: Computation) -> Iterator[Fault]:
 
 def _parameter_faults(computation: Computation) -> Iterator[Fault]:
     parameters = computation.parameters
+    may_have_gaps = bool(computation.externals)
     holders: dict[int, str] = {}
     for each in parameters:
         number = each.parameter_number
         if number in holders:
             yield each.name, f"it is parameter {number}, but so is {holders[number]}"
-        elif not 0 <= number < len(parameters) and not computation.externals:
+        elif not 0 <= number < len(parameters) and not may_have_gaps:
             last = len(parameters) - 1
             yield each.name, f"it is parameter {number}, but the numbers must run from 0 to {last}"
         holders.setdefault(number, each.name)

@@ -7,6 +7,20 @@ from hloviz_core.analysis.shapes.site import PRED, S32, Rule, Site, counted, eac
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Shape
 from hloviz_core.ir.shape import TOKEN
+from hloviz_core.limits import MAX_NESTING
+
+_MOST_INFERRED_ELEMENTS = 1 << 14
+
+
+def _tuple(site: Site) -> Shape:
+    """Where no text spells the shape out, a few lines of `tuple(t, t)` could make it any size."""
+    level, depth, total = list(site.operands), 0, 0
+    while level and not site.has_shape:
+        level = [element for shape in level for element in shape.elements]
+        depth, total = depth + 1, total + len(level)
+        if depth > MAX_NESTING or total > _MOST_INFERRED_ELEMENTS:
+            raise HloError("its tuples are nested too deeply, or hold too many elements")
+    return Shape.tuple_of(site.operands)
 
 
 def _get_tuple_element(site: Site) -> Shape:
@@ -48,7 +62,9 @@ def _conditional(site: Site) -> Shape:
             f"it takes a selector and one operand a branch, but has "
             f"{counted(len(site.operands), 'operand')} and {counted(len(branches), 'computation')}"
         )
-    by_predicate = len(branches) == 2 and site.operands[0].element_type != "s32"
+    by_predicate = "true_computation" in site.op.attributes or (
+        len(branches) == 2 and site.operands[0].element_type == "pred"
+    )
     site.expect(0, PRED if by_predicate else S32)
     for branch, argument in zip(branches, site.operands[1:], strict=True):
         branch.check_call([argument])
@@ -76,6 +92,6 @@ RULES: dict[str, Rule] = {
     "conditional": _conditional,
     "fusion": _fusion,
     "get-tuple-element": _get_tuple_element,
-    "tuple": lambda site: Shape.tuple_of(site.operands),
+    "tuple": _tuple,
     "while": _while,
 }

@@ -1,5 +1,6 @@
 """Shapes of elementwise operations and conversions."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -120,11 +121,20 @@ def _select(site: Site) -> Shape:
     site.expect(0, on_true.with_type("pred") if predicate.dims else Shape.array("pred"))
     element_type = higher_precision(on_true.element_type, on_false.element_type)
     result = (predicate if predicate.dims else on_true).with_type(element_type)
+    if "E(" in on_true.layout_details:
+        result = _packed_like(result, on_true)
     if UNBOUNDED not in (*result.dims, *on_true.dims, *on_false.dims):
         return _with_dynamism(result, on_true, on_false)
     pairs = zip(dims_of(on_true), dims_of(on_false), strict=True)
     known = array_of(element_type, [b if a.size == UNBOUNDED else a for a, b in pairs])
     return known.with_layout(result.minor_to_major)
+
+
+def _packed_like(shape: Shape, model: Shape) -> Shape:
+    """With the element size of `model`, which a layout gives just before its memory space."""
+    packing = "".join(re.findall(r"E\(\d+\)", model.layout_details))
+    details = re.sub(r"(E\(\d+\))?(?=S\(|$)", packing, shape.layout_details, count=1)
+    return replace(shape, layout_details=details)
 
 
 def _convert(site: Site) -> Shape:

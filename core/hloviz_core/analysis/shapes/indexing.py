@@ -38,9 +38,12 @@ def _dropped_axes(site: Site, index: int, collapsed: str, batching: str, paired:
     check_axes(collapsed, op.ints(collapsed), rank, ascending=True)
     check_axes(batching, op.ints(batching), rank, ascending=True)
     check_axes(f"{collapsed}+{batching}", op.ints(collapsed) + op.ints(batching), rank)
-    indices_rank = max(site.operands[index].rank, op.integer("index_vector_dim") + 1)
-    check_axes(paired, op.ints(paired), indices_rank)
+    check_axes(paired, op.ints(paired), site.operands[index].rank)
     check_count(paired, op.ints(paired), len(op.ints(batching)))
+    for own, other in zip(op.ints(batching), op.ints(paired), strict=True):
+        if not sizes_agree(site.operands[0].dims[own], site.operands[index].dims[other]):
+            both = f"{site.describe(0)} and {site.describe(index)}"
+            raise HloError(f"{both}, so their batching dimensions differ in size")
     return {*op.ints(collapsed), *op.ints(batching)}
 
 

@@ -1,0 +1,31 @@
+"""The reducer, the verifier and the counts, as commands on real models."""
+
+import sys
+from collections.abc import Iterator
+
+from harness import HLOVIZ, SCRATCH, Row, model, process
+from hloviz_core.read import load
+
+MINUTE = 60
+MOST_INSTRUCTIONS = 10
+
+_JAXLIB = "import sys; from jaxlib import _hlo; _hlo.hlo_module_from_text(open(sys.argv[1]).read())"
+
+
+def rows() -> Iterator[Row]:
+    output = SCRATCH / "reduced.hlo"
+    for name, part, opcode in (
+        ("ResNet-50", "resnet50", "reduce-window"),
+        ("Mixtral", "mixtral", "tanh"),
+    ):
+        test = f"grep -q ' {opcode}('"
+        ours = process([*HLOVIZ, "reduce", model(part), "--test", test, "-o", output]).seconds
+        yield Row(f"Reducing {name} to its {opcode}", ours, "the limit", MINUTE, target=1)
+        left = load(output).instruction_count
+        yield Row("What is left of it", left, "the limit", MOST_INSTRUCTIONS, "instructions", 1)
+
+    mixtral = model("mixtral")
+    theirs = process([sys.executable, "-c", _JAXLIB, mixtral]).seconds
+    for command in ("verify", "stats"):
+        ours = process([*HLOVIZ, command, mixtral]).seconds
+        yield Row(f"`hloviz {command}` on Mixtral", ours, "jaxlib only parsing it", theirs)
