@@ -15,11 +15,13 @@ from hloviz.cli.output import Progress, refuse_overwriting, warn
 from hloviz.render.engine import Graphviz
 from hloviz.render.picture import draw, format_of
 from hloviz.render.scene import (
+    AROUND_LIMIT,
     MODULE_LIMIT,
     STEP_LIMIT,
     Focus,
     Scene,
     module_scene,
+    neighbourhood_scene,
     pass_scene,
     step_scene,
     with_fusions,
@@ -31,8 +33,6 @@ from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import Timeline
 from hloviz_core.ir import Module
-
-_AROUND_LIMIT = 25
 
 
 def svg(
@@ -72,6 +72,8 @@ def svg(
     """
     _at_most_one({"--step": step, "--whole-pass": whole_pass, "--each-step": each_step})
     _at_most_one({"--around": around, "--computation": computation})
+    if inputs and step is None and each_step is None:
+        raise HloError("--inputs is for the check of a step. Add --step or --each-step")
     refuse_overwriting(output, path, inputs, *(rules or ()))
     if each_step is not None and (output is None or str(output) == "-"):
         raise HloError("--each-step writes several files. Name them with -o, as in -o step.svg")
@@ -90,10 +92,9 @@ def svg(
         verdict = None
         if step is not None:
             with collector_paused():  # nearly all that is made here lives to the end
-                timeline = Timeline(source.history())
+                timeline, judge = Timeline(source.history()), judge_for(check, inputs)
                 reached = _reach(timeline, step, progress)
-                scene = view.of_step(timeline, reached)
-            verdict = judge_for(check, inputs)(timeline.module, reached)
+                scene, verdict = view.of_step(timeline, reached), judge(timeline.module, reached)
         elif whole_pass is not None:
             timeline = Timeline(source.history())
             scene = view.of_pass(timeline, _first_run(timeline, whole_pass, progress))
@@ -117,9 +118,7 @@ class _View:
     def of_module(self, module: Module) -> Scene:
         limit = self.limit or MODULE_LIMIT
         if self.around is not None:
-            home, names = self._neighbourhood(module, self.around)
-            scene = module_scene(module, home, names, limit)
-            scene = replace(scene, title=f"{scene.title} · around {names[0]}", centre=names[0])
+            scene = neighbourhood_scene(module, self.around, self.limit or AROUND_LIMIT)
         elif self.computation is not None:
             scene = module_scene(module, _computation(module, self.computation), limit=limit)
         else:
@@ -152,16 +151,13 @@ class _View:
 
     def _focus(self, module: Module) -> Focus | None:
         if self.around is not None:
-            return Focus(*self._neighbourhood(module, self.around))
+            home, centre = module.find(self.around)
+            return Focus(home.name, nearest(home, [centre.name], self.limit or AROUND_LIMIT))
         if self.computation is not None:
             home = module.computations[_computation(module, self.computation)]
             names = in_order(home, home.instructions)
             return Focus(home.name, names[-(self.limit or MODULE_LIMIT) :])
         return None
-
-    def _neighbourhood(self, module: Module, name: str) -> tuple[str, list[str]]:
-        home, centre = module.find(name)
-        return home.name, nearest(home, [centre.name], self.limit or _AROUND_LIMIT)
 
 
 def _at_most_one(given: dict[str, object]) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import cached_property
 from heapq import nsmallest
@@ -70,6 +70,19 @@ class Change:
             return self._home.place(name)
         return self._ranks.get(name, 0), name
 
+    def moves(self, names: set[str]) -> dict[str, tuple[int, int]]:
+        """For each that moved, its place among `names` before and after, from 1."""
+        was = sorted(
+            filter(self.before, names), key=lambda n: (self._ranks.get(n, self.place(n)[0]), n)
+        )
+        now = sorted(filter(self.after, names), key=self.place)
+        places = {name: place for place, name in enumerate(was, 1)}
+        return {
+            name: (places[name], place)
+            for place, name in enumerate(now, 1)
+            if self.status(name) is Status.MOVED
+        }
+
     def predecessors(self, name: str) -> list[str]:
         """On either side."""
         sides = (self.before(name), self.after(name))
@@ -83,6 +96,24 @@ class Change:
         edited = [n for n in names if statuses[n] not in (Status.MOVED, Status.CONTEXT)]
         moved = [name for name in names if statuses[name] is Status.MOVED]
         return sorted(edited or moved, key=self.place)
+
+    def most_telling(self, count: int, anchors: Iterable[str]) -> list[str]:
+        """`count` of the touched: those that hang together with the anchors and the roots."""
+        if count >= len(self.touched) or count == 0:
+            return self.touched[:count]
+        neighbours: dict[str, list[str]] = {name: [] for name in self.touched}
+        for name in self.touched:
+            for operand in filter(neighbours.__contains__, self.predecessors(name)):
+                neighbours[name].append(operand)
+                neighbours[operand].append(name)
+        waiting = deque(name for name in (*anchors, *self.roots) if name and name in neighbours)
+        others = iter(self.touched)
+        found: dict[str, None] = {}
+        while len(found) < count:
+            if (name := waiting.popleft() if waiting else next(others)) not in found:
+                found[name] = None
+                waiting += neighbours[name]
+        return list(found)
 
     def context(self, names: list[str], room: int, wanted: int) -> list[str]:
         """Untouched instructions: the direct neighbours, then the nearest up to `wanted`."""

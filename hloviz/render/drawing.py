@@ -31,9 +31,7 @@ def draw_side(layout: Layout, side: Side, origin: Point) -> list[Shape]:
     cards = [card for card in figure.cards if side in card.faces]
     homes = {card.key[0] for card in cards}
     frames = [(name, box.moved(origin)) for name, box in layout.frames.items() if name in homes]
-    shapes: list[Shape] = [
-        Rectangle(box, palette.FRAME, Stroke(palette.RULE), radius=8) for _, box in frames
-    ]
+    shapes: list[Shape] = [_frame(name, box) for name, box in frames]
     labels: list[Shape] = []
     for ends, wires in figure.links.items():
         if side in wires:
@@ -43,7 +41,6 @@ def draw_side(layout: Layout, side: Side, origin: Point) -> list[Shape]:
             if wires[side].label:
                 at = before_end(points, _LABEL_DISTANCE)
                 labels.append(operand_number(at, wires[side].label, stroke.colour))
-    shapes += [_frame_title(name, box) for name, box in frames]
     for card in cards:
         box = layout.boxes[card.key].moved(origin)
         shapes.append(_card(card, card.faces[side], box, figure))
@@ -107,10 +104,11 @@ def _card(card: Card, face: Face, box: Box, figure: Figure) -> Group:
     return Group(shapes, f"node {card.status.name.lower()}", card.key[1], face.tooltip)
 
 
-def _frame_title(name: str, box: Box) -> Group:
+def _frame(name: str, box: Box) -> Group:
     title = clipped(name, max(2, int((box.width - 12) / (COLUMN_WIDTH * 11 / 12))))
     text = Text((box.x + 8, box.y + 11), title, palette.MUTED, 11, bold=True)
-    return Group([text], "cluster", name, name)
+    ground = Rectangle(box, palette.FRAME, Stroke(palette.RULE), radius=8)
+    return Group([ground, text], "cluster", name, name)
 
 
 def operand_number(centre: Point, label: str, colour: str) -> Group:

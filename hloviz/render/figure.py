@@ -93,6 +93,8 @@ def _card(part: Part, node: SceneNode, folding: Folding, sides: tuple[Side, ...]
         lines = describe(instruction, other, in_full, part.reducers)
         if part.roots[side] == node.name:
             lines[0] = Line(f"ROOT {lines[0].text}", "name")
+        if node.status is Status.MOVED:
+            lines.append(Line(f"place {node.places[side]} of those shown", "changed"))
         lines += _references(instruction, other, folding, side)
         if users := node.outside_users[side] + folding.unlinked_users[node.name, side]:
             lines.append(Line(f"→ {counted(users, 'user')} elsewhere", "muted"))

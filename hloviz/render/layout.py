@@ -111,7 +111,9 @@ def _arranged(figure: Figure, boxes: Boxes, routes: Routes) -> Layout:
     by_home: dict[str, dict[Key, Box]] = defaultdict(dict)
     pieces = [(piece, Box.around(points)) for piece, points in outlines.items()]
     if routes:  # the tallest first waste least room, but a mere list keeps its order
-        pieces.sort(key=lambda item: (item[0][0] != figure.computations[0], -item[1].height))
+        pieces.sort(key=lambda item: -item[1].height)
+    telling = {piece_of[card.key] for card in figure.cards if len(card.faces) < len(figure.sides)}
+    pieces.sort(key=lambda item: (item[0][0] != figure.computations[0], item[0] not in telling))
     for piece, box in pieces:
         by_home[piece[0]][piece] = box
     moves, size = _shelved(by_home, figure.computations[:1])

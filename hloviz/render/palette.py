@@ -63,10 +63,10 @@ class Mark(NamedTuple):
 
 # After Okabe and Ito's hues for colour-blind readers, darkened so that white signs show on them.
 MARKS: dict[Status, Mark] = {
-    Status.REMOVED: Mark("−", "#c24e00", "#fdebdd", dashed=True),
+    Status.REMOVED: Mark("−", "#b34700", "#fdebdd", dashed=True),
     Status.ADDED: Mark("+", "#007a5a", "#dcf5ec"),
     Status.REWIRED: Mark("~", "#0066a8", "#e3f0fa"),
-    Status.CHANGED: Mark("*", "#9c3f78", "#f9e8f2"),
+    Status.CHANGED: Mark("\N{ASTERISK OPERATOR}", "#9c3f78", "#f9e8f2"),
     Status.MOVED: Mark("↕", MUTED, "#eff2f5"),
 }
 VERDICT_MARKS: dict[str, Mark] = {

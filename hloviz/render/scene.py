@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 from hloviz.render.changes import Change, Status, net_changes
 from hloviz.render.text import counted
-from hloviz_core.analysis.neighbourhood import in_order
+from hloviz_core.analysis.neighbourhood import in_order, nearest
 from hloviz_core.history.step import Step
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.order import dependencies_first
+from hloviz_core.rewrite.rewrite import Rewrite
 
 __all__ = [
     "Focus",
@@ -26,6 +27,7 @@ __all__ = [
     "Side",
     "Status",
     "module_scene",
+    "neighbourhood_scene",
     "pass_scene",
     "step_scene",
     "with_fusions",
@@ -33,6 +35,7 @@ __all__ = [
 
 STEP_LIMIT = 150
 MODULE_LIMIT = 5_000
+AROUND_LIMIT = 25
 CONTEXT = 6
 
 
@@ -54,6 +57,7 @@ class SceneNode(NamedTuple):
     before: Instruction | None
     after: Instruction | None
     outside_users: tuple[int, int] = (0, 0)  # by side, how many users the scene lacks
+    places: tuple[int, int] = (0, 0)  # by side, from 1, among the part's nodes; only if it moved
 
     def on(self, side: Side) -> Instruction | None:
         return self.after if side else self.before
@@ -149,6 +153,13 @@ def module_scene(
     return Scene(title, size, tuple(parts), False, False, left_out, (note,) if left_out else ())
 
 
+def neighbourhood_scene(module: Module, name: str, limit: int = AROUND_LIMIT) -> Scene:
+    """The instructions nearest to the one that a user names."""
+    home, centre = module.find(name)
+    scene = module_scene(module, home.name, nearest(home, [centre.name], limit), limit)
+    return replace(scene, title=f"{scene.title} · around {centre.name}", centre=centre.name)
+
+
 def with_fusions(scene: Scene, module: Module, limit: int = MODULE_LIMIT) -> Scene:
     """The scene with the body of each fusion in it, as far as `limit` nodes in all allow."""
     parts = list(scene.parts)
@@ -174,9 +185,13 @@ def _comparison(
     """All but the title and the reason."""
     changes = net_changes(module, steps)
     chosen = {focus.computation: list(focus.names)} if focus else {}
-    shown = _share_out(changes, limit)
+    total = sum(len(change.touched) for change in changes)
+    # Where changes must be left out anyway, a little context is worth a few more of them.
+    spare = min(context, limit // 10) if total > limit else 0
+    shown = _share_out(changes, limit - spare, steps[0].rewrite)
     room = limit - sum(map(len, shown))
-    parts, total, left_out = [], 0, 0
+    parts: list[Part] = []
+    left_out = 0
     for change, names in zip(changes, shown, strict=True):
         # The first leaves half of the room to the rest.
         share = room if change is changes[-1] else room // 2
@@ -185,7 +200,6 @@ def _comparison(
         wanted = (name for name in chosen.pop(change.computation, ()) if change.knows(name))
         if everything := {*names, *around, *wanted}:
             parts.append(_changed_part(module, change, everything))
-        total += len(change.touched)
         left_out += len(set(change.touched) - everything)
     for name, names in chosen.items():  # the focus lies in a computation that did not change
         parts.append(_unchanged_part(module, module.computations[name], names, len(names)))
@@ -198,13 +212,14 @@ def _comparison(
     return Scene("", "", tuple(parts), True, inferred, left_out, tuple(notes))
 
 
-def _share_out(changes: list[Change], limit: int) -> list[list[str]]:
+def _share_out(changes: list[Change], limit: int, rewrite: Rewrite) -> list[list[str]]:
     """The touched names to show of each. A huge one leaves half of the room to those after it."""
     waiting = sum(len(change.touched) for change in changes)
+    anchors = [rewrite.subject, *(name for pair in rewrite.replacements[:1] for name in pair)]
     shown, room = [], limit
     for change in changes:
         waiting -= len(change.touched)
-        shown.append(change.touched[: max(room - waiting, (room + 1) // 2)])
+        shown.append(change.most_telling(max(room - waiting, (room + 1) // 2), anchors))
         room -= len(shown[-1])
     return shown
 
@@ -220,9 +235,13 @@ def _changed_part(module: Module, change: Change, names: set[str]) -> Part:
     def node(name: str) -> SceneNode:
         return SceneNode(name, change.status(name), change.before(name), change.after(name))
 
+    moves = change.moves(names)
     ordered = dependencies_first(sorted(names, key=change.place), change.predecessors)
     nodes = tuple(
-        node(name)._replace(outside_users=change.users_outside(name, names)) for name in ordered
+        node(name)._replace(
+            outside_users=change.users_outside(name, names), places=moves.get(name, (0, 0))
+        )
+        for name in ordered
     )
     needed = (each for name in ordered for each in change.predecessors(name))
     outside = {name: node(name) for name in needed if name not in names}

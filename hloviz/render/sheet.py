@@ -55,7 +55,7 @@ def remarks(scene: Scene, layout: Layout) -> list[str]:
     """What the reader must know to trust the picture."""
     found = list(scene.notes)
     if scene.inferred:
-        found.insert(0, "Inferred from two snapshots, not recorded as it happened.")
+        found.insert(0, "Steps between snapshots are inferred, not recorded as they happened.")
     if scene.parts and layout.figure.detail is not Detail.FULL:
         found.append(layout.figure.detail.value)
     return found

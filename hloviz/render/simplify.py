@@ -14,6 +14,7 @@ from hloviz.render.scene import Part, Scene, SceneNode, Side, Status
 
 _MAX_FULL_NODES = 300
 _MAX_FULL_LENGTH = 2500  # of all edges together, in rows
+_MAX_FULL_FAN = 24  # operands or users of one instruction, which would stand in one row
 _SMALL_PART = 30  # nodes; a computation so small is never worth simplifying
 _MAX_ROWS = 12  # that one edge may cross in a simplified picture
 _MAX_USERS = 8
@@ -51,8 +52,12 @@ def details_to_try(scene: Scene) -> list[Detail]:
         return []
     if sum(len(part.nodes) for part in scene.parts) > _MAX_FULL_NODES:
         return [Detail.FOLDED]
-    length = sum(sum(_lengths(part, _edges(part)).values()) for part in scene.parts)
-    return [Detail.FOLDED] if length > _MAX_FULL_LENGTH else [Detail.FULL, Detail.FOLDED]
+    large = [(part, _edges(part)) for part in scene.parts if len(part.nodes) > _SMALL_PART]
+    length = sum(sum(_lengths(part, edges).values()) for part, edges in large)
+    fans = (Counter(ends) for _, edges in large for ends in zip(*edges, strict=True))
+    if length > _MAX_FULL_LENGTH or any(max(fan.values()) > _MAX_FULL_FAN for fan in fans):
+        return [Detail.FOLDED]
+    return [Detail.FULL, Detail.FOLDED]
 
 
 def fold(part: Part, detail: Detail) -> Folding:

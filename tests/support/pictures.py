@@ -1,0 +1,101 @@
+"""Steps made to order, and SVG read back."""
+
+from xml.etree import ElementTree
+
+from hloviz_core.history.rules import RuleSource
+from hloviz_core.history.step import PassRun, Step
+from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.ir import Editor
+from hloviz_core.passes.pipeline import parse_pipeline
+from hloviz_core.read import parse
+from hloviz_core.rewrite.rewrite import Rewrite
+
+IOTA = """HloModule iotas
+ENTRY main {
+  x = f32[4,8] parameter(0)
+  count = f32[8] iota(), iota_dimension=0
+  wide = f32[4,8] broadcast(count), dimensions={1}
+  ratio = f32[4,8] divide(x, wide)
+  ROOT sum = f32[4,8] add(ratio, x)
+}"""
+
+FUSED = """HloModule fused
+body {
+  a = f32[4] parameter(0)
+  b = f32[4] parameter(1)
+  ROOT difference = f32[4] subtract(a, b)
+}
+plus {
+  l = f32[] parameter(0)
+  r = f32[] parameter(1)
+  ROOT s = f32[] add(l, r)
+}
+ENTRY main {
+  x = f32[4] parameter(0)
+  y = f32[4] parameter(1)
+  fusion = f32[4] fusion(y, x), kind=kLoop, calls=body
+  zero = f32[] constant(0)
+  ROOT total = f32[] reduce(fusion, zero), dimensions={0}, to_apply=plus
+}"""
+
+
+def chain(length, prefix="n"):
+    lines = [f"{prefix}{i} = f32[4] negate({prefix}{i - 1})" for i in range(1, length)]
+    return f"ENTRY main {{\n{prefix}0 = f32[4] parameter(0)\n" + "\n".join(lines) + "\n}"
+
+
+def timeline_of(text, passes):
+    return Timeline(History(RuleSource(parse(text), parse_pipeline(passes))))
+
+
+def step_between(before, after, **account):
+    """The module after, and one step that turns the first text into the second, name by name."""
+    module, target = parse(before), parse(after)
+    editor = Editor(module)
+    for name in list(module.computations):
+        if name not in target.computations:
+            editor.remove_computation(name)
+    for name, wanted in target.computations.items():
+        editor.set_computation_header(name, wanted.header)
+        for gone in module.computations[name].instructions.keys() - wanted.instructions.keys():
+            editor.remove(name, gone)
+        kept = module.computations[name].ranks
+        reordered = kept.keys() == wanted.ranks.keys()
+        for each in wanted:
+            rank = wanted.ranks[each.name]
+            editor.put(name, each, rank if reordered else kept.get(each.name, rank))
+    editor.set_module_header(target.header)
+    account = {"rule": "by_hand", "reason": "a test asks", "computation": "main"} | account
+    return module, Step(1, PassRun(0, "edit"), Rewrite(delta=editor.delta(), **account))
+
+
+class Svg:
+    def __init__(self, content):
+        self.root = ElementTree.fromstring(content)
+
+    @property
+    def text(self):
+        return " ".join(each.text or "" for each in self.root.findall(".//{*}text"))
+
+    def groups(self, kind, side=None):
+        """By name."""
+        within = self.groups("side")[side] if side else self.root
+        found = within.findall(".//{*}g")
+        return {g.get("data-name"): g for g in found if g.get("class").split()[0] == kind}
+
+    def boxes(self, kind="node", side=None):
+        """From the corner of their side's panel, where a side is named."""
+        left, top = box_of(self.groups("side")[side])[:2] if side else (0, 0)
+        found = {name: box_of(group) for name, group in self.groups(kind, side).items()}
+        return {
+            n: (round(x - left, 1), round(y - top, 1), *size) for n, (x, y, *size) in found.items()
+        }
+
+
+def box_of(group):
+    rectangle = group.find("{*}rect")
+    return tuple(float(rectangle.get(key)) for key in ("x", "y", "width", "height"))
+
+
+def lines_of(group):
+    return [each.text for each in group.findall("{*}text")]
