@@ -1,0 +1,50 @@
+from pathlib import Path
+
+from support.cli import run
+
+EXAMPLES = Path(__file__).parents[3] / "docs/examples"
+REDUNDANT = EXAMPLES / "redundant.hlo"
+
+
+def test_each_rule_on_the_opcode_gives_its_reason():
+    result = run("why", REDUNDANT, "%flat")
+    assert result.status == 0
+    assert result.out.startswith("%flat = f32[6]{0} reshape(%x)\n")
+    assert "declines  normalize_reshape: precondition not met" in result.out
+    assert "fires     decompose_reshape: " in result.out
+    assert "normalize_pad" not in result.out
+
+
+def test_after_a_step():
+    def answer(*more):
+        found = run("why", REDUNDANT, "b", "--passes", "algsimp,cse", "--json", *more).json
+        assert (found["computation"], found["instruction"]) == ("main", "b")
+        return found["rules"][-1]
+
+    assert not answer()["fires"]
+    assert answer("--step", 1) == {
+        "pass": "cse",
+        "rule": "common_subexpression",
+        "fires": True,
+        "reason": "a already computes the same",
+        "preceded_by": None,
+    }
+
+
+def test_own_rules_are_asked_with_ours():
+    result = run(
+        "why", EXAMPLES / "exponentials.hlo", "scaled", "--rules", EXAMPLES / "my_rules.py"
+    )
+    assert "product_of_exponentials: product is multiply, not exponential" in result.out
+    assert "\nalgsimp\n" in result.out
+
+
+def test_no_rule_on_the_opcode():
+    assert "No rule" in run("why", REDUNDANT, "a", "--passes", "call-inliner").out
+
+
+def test_errors():
+    misspelt, late = run("why", REDUNDANT, "scaeld"), run("why", REDUNDANT, "x", "--step", 99)
+    assert (misspelt.status, late.status) == (2, 2)
+    assert "Did you mean scaled?" in misspelt.err
+    assert "there is no step 99" in late.err
