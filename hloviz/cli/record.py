@@ -106,7 +106,8 @@ def _report(directory: Path) -> None:
     except HloError:
         warn(
             [
-                f"no modules were dumped into {directory}: the command compiled nothing with XLA, or set XLA_FLAGS itself"
+                f"no modules were dumped into {directory}: the command compiled nothing with XLA, "
+                "or set XLA_FLAGS itself"
             ]
         )
         return

@@ -62,8 +62,6 @@ def catalogue(files: Iterable[StoredFile]) -> list[DumpedModule]:
         for module in _modules_with_one_id(snapshots, options.get((folder, module_id)))
     ]
     _make_names_unique(modules)
-    for module in modules:
-        module.warnings = [f"{module.name}: {warning}" for warning in module.warnings]
     return sorted(modules, key=lambda module: (-module.size, module.name))
 
 

@@ -1,11 +1,13 @@
 """A dump: the modules that a program compiled."""
 
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
 from hloviz_core.errors import HloError
 from hloviz_core.history.dump.catalogue import DumpedModule, catalogue, is_wanted
-from hloviz_core.history.dump.snapshots import parse_snapshot, snapshot_text, usable_snapshots
+from hloviz_core.history.dump.names import LAST
+from hloviz_core.history.dump.snapshots import read_snapshot, usable_snapshots
 from hloviz_core.history.dump.source import DumpSource
 from hloviz_core.history.dump.storage import list_files
 from hloviz_core.ir import Module
@@ -30,10 +32,16 @@ class Dump:
     @cached_property
     def warnings(self) -> list[str]:
         """On all the modules. A source has those on its own."""
+        newest = max(self.modules, key=lambda module: module.snapshots[-1].file.modified)
+        affected = defaultdict(list)
+        for module in self.modules:
+            # To read every module's last file would be slow, and a crash cuts off only these.
+            is_suspect = module is newest or module.snapshots[-1].name.number != LAST
+            for warning in module.warnings + (usable_snapshots(module)[1] if is_suspect else []):
+                affected[warning].append(module.name)
         return self._archive_warnings + [
-            warning
-            for module in self.modules
-            for warning in module.warnings + usable_snapshots(module)[1]
+            f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {warning}"
+            for warning, names in affected.items()
         ]
 
     def find(self, module: str | None = None) -> DumpedModule:
@@ -53,6 +61,6 @@ class Dump:
         """The last whole snapshot."""
         found = self.find(module)
         snapshots, ending = usable_snapshots(found)
-        final = parse_snapshot(snapshots[-1], snapshot_text(snapshots[-1]))
-        final.warnings += (*self._archive_warnings, *ending)
+        final = read_snapshot(snapshots[-1])
+        final.warnings += (*self._archive_warnings, *(f"{found.name}: {each}" for each in ending))
         return final

@@ -10,21 +10,25 @@ from hloviz_core.read.loading import text_of
 from hloviz_core.read.parser import Memo, parse_module
 
 _ENTRY = re.compile(r"^\s*ENTRY\s", re.MULTILINE)
-_CLOSED = re.compile(r"\n[ \t]*\}[^\n]*\s*\Z")
+_CLOSING = re.compile(r"\n[ \t]*\}")
 
 
-def snapshot_text(snapshot: Snapshot) -> str:
+def _whole_text(snapshot: Snapshot, content: bytes | None = None) -> str:
     """The reader would take a cut-off file for a fragment, and its missing end for a change."""
     file = snapshot.file
-    text = text_of(file.read(), file.name)
-    has_entry = "\nENTRY " in text or _ENTRY.search(text)
-    if not (has_entry and _CLOSED.search(text[-1000:])):
+    text = text_of(file.read() if content is None else content, file.name)
+    entry = text.rfind("\nENTRY ")
+    if entry < 0 and (found := _ENTRY.search(text)):
+        entry = found.start()
+    if entry < 0 or not _CLOSING.search(text, max(entry, text.rfind("{\n"))):
         raise HloError(f"{file.name} is cut off: the compiler may have crashed, or the disk filled")
     return text
 
 
-def parse_snapshot(snapshot: Snapshot, text: str, memo: Memo | None = None) -> Module:
-    return parse_module(text, snapshot.file.name, memo)
+def read_snapshot(
+    snapshot: Snapshot, memo: Memo | None = None, content: bytes | None = None
+) -> Module:
+    return parse_module(_whole_text(snapshot, content), snapshot.file.name, memo)
 
 
 def usable_snapshots(module: DumpedModule) -> tuple[list[Snapshot], list[str]]:
@@ -33,12 +37,12 @@ def usable_snapshots(module: DumpedModule) -> tuple[list[Snapshot], list[str]]:
     last = snapshots[-1]
     if len(snapshots) > 1:
         try:
-            snapshot_text(last)
+            _whole_text(last)
         except HloError as error:
             return snapshots[:-1], [f"the last file is left out: {error}"]
     if FIRST < last.name.number < LAST:
         warnings.append(
-            f"{module.name}: the dump ends early, with {last.file.name}. "
+            f"the dump ends early, with {last.file.name}. "
             "The compile may have failed or been stopped after that."
         )
     return snapshots, warnings

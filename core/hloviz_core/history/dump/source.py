@@ -9,7 +9,7 @@ from itertools import pairwise
 from hloviz_core.errors import HloError
 from hloviz_core.history.dump.catalogue import DumpedModule, Snapshot
 from hloviz_core.history.dump.pipelines import SCHEDULING, Credit, credit_snapshots, uncertain
-from hloviz_core.history.dump.snapshots import parse_snapshot, snapshot_text, usable_snapshots
+from hloviz_core.history.dump.snapshots import read_snapshot, usable_snapshots
 from hloviz_core.history.split.splitter import split
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
@@ -23,7 +23,10 @@ class DumpSource:
     def __init__(self, module: DumpedModule, warnings: list[str]) -> None:
         self.module = module
         self.snapshots, ending = usable_snapshots(module)
-        self.warnings = [*warnings, *module.warnings, *ending]
+        self.warnings = [
+            *warnings,
+            *(f"{module.name}: {each}" for each in module.warnings + ending),
+        ]
         self._memo = Memo()
         self._credits = credit_snapshots([s.name for s in self.snapshots], module.pass_regex())
         self.passes: list[PassRun] = []
@@ -40,8 +43,7 @@ class DumpSource:
 
     @cached_property
     def initial(self) -> Module:
-        first = self.snapshots[0]
-        module = parse_snapshot(first, snapshot_text(first), self._memo)
+        module = read_snapshot(self.snapshots[0], self._memo)
         self.warnings += module.warnings
         return module
 
@@ -57,16 +59,18 @@ class DumpSource:
     def module_after(self, run: PassRun) -> Module:
         """XLA's own snapshot, without the steps that lead to it."""
         snapshot = next(s for s in self.snapshots if s.name.number == self._numbers[run.index])
-        return parse_snapshot(snapshot, snapshot_text(snapshot), self._memo)
+        return read_snapshot(snapshot, self._memo)
 
     def _changed_snapshots(self) -> Iterator[tuple[Snapshot, Credit, Module]]:
-        previous = snapshot_text(self.snapshots[0])
+        previous = self.snapshots[0].file.read()
         follows_failure = False
         for snapshot in self.snapshots[1:]:
             credit = self._credits[snapshot.name.number]
             try:
-                text = snapshot_text(snapshot)
-                target = None if text == previous else parse_snapshot(snapshot, text, self._memo)
+                content = snapshot.file.read()
+                target = (
+                    None if content == previous else read_snapshot(snapshot, self._memo, content)
+                )
             except HloError as error:
                 self.warnings.append(f"a snapshot is skipped: {error}")
                 follows_failure = True
@@ -77,7 +81,7 @@ class DumpSource:
                     uncertain(credit, "unread files") if follows_failure else credit,
                     target,
                 )
-            previous, follows_failure = text, False
+            previous, follows_failure = content, False
 
     def _run_for(self, snapshot: Snapshot, credit: Credit) -> PassRun:
         """Names and sizes nearly always tell the runs beforehand. Else the list is put right.

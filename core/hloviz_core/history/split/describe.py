@@ -6,10 +6,12 @@ from typing import NamedTuple
 from hloviz_core.history.split.pair import Pair, changed_attributes
 from hloviz_core.history.split.plan import Change, Move
 from hloviz_core.history.split.renaming import Renamed
+from hloviz_core.history.split.values import PLACEMENT_KEYS
 from hloviz_core.ir import Delta, Edit, Instruction, Module
 from hloviz_core.ir.attributes import CALLEE_KEYS
 
 _MOST_OPERANDS = 3
+_LONGEST_QUOTE = 120
 
 
 class Account(NamedTuple):
@@ -123,10 +125,12 @@ class _Words:
                 return self._arrow(was, now), f"{now.name} replaces {was.name}"
         if (old.opcode, old.operands) != (new.opcode, new.operands):
             return self._arrow(old, new), f"{name} is now computed in another way"
-        aspects = _aspects(old, new) or ["computation"]
+        aspects = _aspects(old, new) or {"computation": "its computation"}
+        is_placement = aspects.keys() <= set(PLACEMENT_KEYS)
         copied = any(self._home[move.new].opcode == "copy" for move in moves)
-        rule = f"change {', '.join(aspects)} of {new.opcode}{', insert copy' if copied else ''}"
-        return rule, f"{name} keeps its operands, and changes its {' and '.join(aspects)}"
+        rule = f"change {', '.join(aspects)}{'' if is_placement else f' of {new.opcode}'}"
+        reason = f"{name} changes {' and '.join(aspects.values())}"
+        return f"{rule}, insert copy" if copied else rule, reason
 
     def _new_fusion(self, new: Instruction) -> Instruction | None:
         if new.opcode == "get-tuple-element" and new.operands:
@@ -158,9 +162,19 @@ def _pattern(instruction: Instruction, operands: Sequence[Instruction | None]) -
     return f"{instruction.opcode}({', '.join(each.opcode if each else '_' for each in operands)})"
 
 
-def _aspects(old: Instruction, new: Instruction) -> list[str]:
-    aspects = ["value"] if old.literal != new.literal else []
+def _aspects(old: Instruction, new: Instruction) -> dict[str, str]:
+    """What differs, in a word and in full."""
+    values: dict[str, tuple[object, object]] = {}
+    if old.literal != new.literal:
+        values["value"] = old.literal, new.literal
     if old.shape != new.shape:
-        aspects.append("layout" if old.shape.compatible(new.shape) else "shape")
-    keys = changed_attributes(old, new)
-    return list(dict.fromkeys(aspects + ["computation" if k in CALLEE_KEYS else k for k in keys]))
+        values["layout" if old.shape.compatible(new.shape) else "shape"] = old.shape, new.shape
+    for key in changed_attributes(old, new):
+        word = "computation" if key in CALLEE_KEYS else key
+        values[word] = old.attributes.get(key, "none"), new.attributes.get(key, "none")
+    return {
+        word: f"its {word}"
+        if len(f"{was}{now}") > _LONGEST_QUOTE
+        else f"its {word} from {was} to {now}"
+        for word, (was, now) in values.items()
+    }

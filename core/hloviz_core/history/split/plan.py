@@ -187,10 +187,14 @@ class _Planner:
                     break
 
     def _maker(self, name: str) -> str:
-        """The elements of a new tuple arrive together, with the instruction that makes it."""
+        """The elements of a new tuple arrive with it, and a send's end changes with its start."""
         new = self._after[name]
-        is_element = new.opcode == "get-tuple-element" and len(new.operands) == 1
-        return new.operands[0] if is_element and new.operands[0] not in self._kept else name
+        if len(new.predecessors) != 1:
+            return name
+        (operand,) = new.predecessors
+        is_element = new.opcode == "get-tuple-element" and operand not in self._kept
+        is_end = new.opcode.endswith("-done") and operand in self._defined
+        return operand if is_element or is_end else name
 
     def _in_order(self) -> list[Change]:
         if not self._defined and not self._moves:
@@ -208,7 +212,7 @@ class _Planner:
     def _host(self, move: Move) -> str | None:
         """The instruction whose step this move is a part of, if it has none of its own."""
         old, new = move.old, move.new
-        if self._maker(new) != new:
+        if self._maker(new) != new and (new not in self._kept or new in self._defined):
             return new
         if new not in self._kept:  # such as a copy that makes up for a new layout
             is_adapter = self._after[new].predecessors == (old,) and old in self._defined

@@ -9,7 +9,7 @@ from hloviz_core.ir import Attributes, Computation, Instruction, Module
 INLINED = ("fusion", "call")
 """Opcodes whose value is that of their one callee, given their operands."""
 
-_PLACEMENT_KEYS = ("sharding", "frontend_attributes")
+PLACEMENT_KEYS = ("sharding", "frontend_attributes")
 _ANNOTATING_TARGETS = ('"Sharding"', '"xla.sdy.FuncResultSharding"')
 # Calls can nest to exponential size, and to any depth. Past these bounds a callee is opaque.
 _MAX_DEPTH = 40
@@ -43,9 +43,7 @@ class Table:
         # By identity, which is much faster to hash. The entry keeps the object alive.
         essence = self._essences.get(id(attributes))
         if essence is None:
-            kept = frozenset(
-                pair for pair in attributes.essence() if pair[0] not in _PLACEMENT_KEYS
-            )
+            kept = frozenset(pair for pair in attributes.essence() if pair[0] not in PLACEMENT_KEYS)
             essence = self._essences[id(attributes)] = self.number(kept), attributes
         return opcode, shape.without_layout, literal, essence[0]
 
