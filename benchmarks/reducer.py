@@ -16,7 +16,7 @@ def rows() -> Iterator[Row]:
     output = SCRATCH / "reduced.hlo"
     for name, part, opcode in (
         ("ResNet-50", "resnet50", "reduce-window"),
-        ("Mixtral", "mixtral", "tanh"),
+        ("Mixtral", "mixtral", "scatter"),
     ):
         test = f"grep -q ' {opcode}('"
         ours = process([*HLOVIZ, "reduce", model(part), "--test", test, "-o", output]).seconds

@@ -14,6 +14,7 @@ Change = Callable[[Computation, Collection[str]], Computation]
 
 _TAKE_ANY_PARAMETERS = ("call", "fusion")
 _HAVE_BODIES = (*_TAKE_ANY_PARAMETERS, "conditional", "while")
+_ZEROS = {"pred": "false", **dict.fromkeys(COMPLEX, "(0, 0)"), "f8e8m0fnu": "1"}  # which has no 0
 
 
 def bodies(module: Module) -> list[Computation]:
@@ -76,8 +77,7 @@ def _zero(name: str, shape: Shape, scalar: tuple[str, ...]) -> Instruction:
     if scalar:
         spread = Instruction(name, "broadcast", shape, scalar)
         return spread._replace(attributes=spread.attributes.updated({"dimensions": ()}))
-    literal = {"pred": "false", **dict.fromkeys(COMPLEX, "(0, 0)")}.get(shape.element_type, "0")
-    return Instruction(name, "constant", shape, literal=literal)
+    return Instruction(name, "constant", shape, literal=_ZEROS.get(shape.element_type, "0"))
 
 
 def changed(module: Module, change: Change, places: Collection[Place]) -> Module:

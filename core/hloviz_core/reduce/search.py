@@ -79,6 +79,8 @@ class Reducer:
             return bool(names) and self._attempt(extract(module, module.entry, names))
 
         _minimize(groups, keeping)
+        if self._present is module:
+            keeping(groups)  # which still drops the parameters that nothing uses
 
     def _descend(self) -> bool:
         """Makes a computation that the entry calls the entry."""
