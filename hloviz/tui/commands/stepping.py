@@ -64,12 +64,14 @@ def end_of_pass(session: Session, number: int) -> int:
     return number
 
 
-def first_step(session: Session) -> None:
+def to_input(session: Session) -> None:
     go_to(session, 0)
 
 
-def last_step(session: Session) -> None:
+def to_result(session: Session) -> None:
     go_to(session, _END)
+    entry = session.module.entry
+    session.show(Mode.MODULE, Place(entry.name, entry.header.root))
 
 
 def go_to(session: Session, position: int) -> None:

@@ -60,10 +60,11 @@ class Session:
         self._begin(subject.history)
 
     def _begin(self, history: History) -> None:
+        entry = history.source.initial.entry
+        self.place = Place(entry.name, entry.ordered()[0].name)  # every copy then shares the order
         self.timeline = Timeline(history)
         self.survey = Survey(history, self._may_survey)
         self.mode = Mode.MODULE
-        self.place = self._top_of(self.module.entry)
         self.trail: Trail[Stop] = Trail()
         self.outline = Outline()
         self.focus: Focus | None = None
@@ -223,10 +224,6 @@ class Session:
         """To an instruction of the present module, remembering the way back."""
         self.trail.leave(self.here)
         self.show(Mode.MODULE, place)
-
-    @staticmethod
-    def _top_of(computation: Computation) -> Place:
-        return Place(computation.name, computation.ordered()[0].name)
 
 
 def _result_of(step: Step) -> Place | None:

@@ -16,7 +16,7 @@ from hloviz.tui.links import Link, ToStep
 from hloviz.tui.pages.page import spread
 from hloviz.tui.pages.plot import Plot
 from hloviz.tui.state.session import Mode
-from hloviz.tui.widgets.paint import strip
+from hloviz.tui.widgets.paint import Brush
 
 _ALWAYS_HINTED = 2  # help and quit, the last in the table
 
@@ -40,7 +40,7 @@ class Bar(Widget):
 
     def render_line(self, y: int) -> Strip:
         lines = self.lines(self.size.width)
-        return strip(self, lines[y] if y < len(lines) else Text(), self.size.width)
+        return Brush.of(self).paint(lines[y] if y < len(lines) else Text(), self.size.width)
 
     def on_click(self, event: events.Click) -> None:
         for cells, target in self._targets:
@@ -81,8 +81,9 @@ class PlotBar(Bar):
     _plot = Plot((), 0, 0)
 
     def show(self, plot: Plot) -> None:
-        self._plot = plot
-        self.refresh()
+        if plot != self._plot:
+            self._plot = plot
+            self.refresh()
 
     def lines(self, width: int) -> Sequence[Text]:
         self._targets = [

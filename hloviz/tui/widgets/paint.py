@@ -1,14 +1,15 @@
 """From a page's text to cells on the screen."""
 
 import re
+from typing import NamedTuple
 
+from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 from textual.widget import Widget
 
-from hloviz.tui.pages.page import clipped
 from hloviz.tui.themes import palette
 
 # Names and metadata are the user's text, and must not reach the terminal as commands.
@@ -19,15 +20,27 @@ def printable(text: str) -> str:
     return _CONTROL.sub(" ", text)
 
 
-def strip(widget: Widget, text: Text, width: int, tone: str = "") -> Strip:
-    """Exactly so wide. `tone` goes over all but the part of a line that changed."""
-    console = palette(widget.app.current_theme.dark, not widget.app.no_color)
-    line = clipped(text, width)
-    line.plain = printable(line.plain)
-    if tone:
-        marked = [span for span in line.spans if span.style in ("put", "cut")]
-        line.stylize(tone)
-        line.spans += marked
-    base = widget.rich_style + console.get_style(line.style or Style.null())
-    segments = [Segment(s.text, base + s.style) for s in line.render(console)]
-    return Strip(segments).adjust_cell_length(width, base)
+class Brush(NamedTuple):
+    tones: Console
+    base: Style
+
+    @staticmethod
+    def of(widget: Widget) -> "Brush":
+        return Brush(
+            palette(widget.app.current_theme.dark, not widget.app.no_color), widget.rich_style
+        )
+
+    def paint(self, text: Text, width: int, tone: str = "") -> Strip:
+        """Exactly so wide. `tone` goes over all but the part of a line that changed."""
+        if not text and not tone:
+            return Strip.blank(width, self.base)
+        line = text[: 2 * width] if len(text) > 2 * width else text.copy()
+        line.plain = printable(line.plain)
+        line.truncate(width, overflow="ellipsis", pad=True)
+        line.stylize_before(line.style)
+        if tone:
+            marked = [span for span in line.spans if span.style in ("put", "cut")]
+            line.stylize(tone)
+            line.spans += marked
+        segments = [Segment(each.text, self.base + each.style) for each in line.render(self.tones)]
+        return Strip(segments).adjust_cell_length(width, self.base)

@@ -9,14 +9,14 @@ from typing import ClassVar
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from hloviz.tui.links import Fold, Link, ToLayer, ToPass
 from hloviz.tui.pages.page import Page, Prose, Window
-from hloviz.tui.widgets.paint import printable, strip
+from hloviz.tui.widgets.paint import Brush, printable
 
 _MARGIN = 2  # lines kept in sight around the cursor
 _SIDEWAYS = 16
@@ -51,6 +51,8 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         self._fitted_to = 0
         self._left = 0
         self._on_move = on_move
+        self._state: tuple[Page, Window, Brush, str]  # all that the painted lines depend on
+        self._painted: dict[int, Strip] = {}
 
     @property
     def link(self) -> Link | None:
@@ -71,12 +73,23 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         if (index := next(found, None)) is not None:
             self._place_cursor(index, centre=True)
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        window = Window(
+            round(self.scroll_y), self.size.height, self._width, self._left, self.cursor
+        )
+        state = self.page, window, Brush.of(self), self._cursor_tone()
+        if not self._painted or state != self._state:
+            self._state, self._painted = state, {}
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        top, size = round(self.scroll_y), self.scrollable_content_region.size
-        if (index := top + y) >= len(self.page):
-            return Strip.blank(size.width, self.rich_style)
-        text = self.page.line(index, Window(top, size.height, size.width, self._left, self.cursor))
-        return strip(self, text, size.width, self._cursor_tone() if index == self.cursor else "")
+        if y not in self._painted:
+            page, window, brush, cursor_tone = self._state
+            index = window.top + y
+            text = page.line(index, window) if index < len(page) else Text()
+            tone = cursor_tone if index == window.cursor < len(page) else ""
+            self._painted[y] = brush.paint(text, window.width, tone)
+        return self._painted[y]
 
     def action_move(self, lines: int) -> None:
         index = min(max(self.cursor + lines, 0), len(self.page) - 1)
