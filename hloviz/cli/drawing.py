@@ -13,7 +13,7 @@ from hloviz.cli.output import Progress, note
 from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.files import write_whole
 from hloviz_core.history.step import Step
-from hloviz_core.history.timeline import Timeline
+from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.ir import Module
 
 if TYPE_CHECKING:
@@ -27,16 +27,15 @@ ExpandOption = Annotated[bool, Option("--expand-fusions", help="Draw the body of
 Judge = Callable[[Module, Step], "Verdict | None"]
 
 
-def judge_for(check: bool, inputs: Path | None) -> Judge:
+def judge_for(history: History, check: bool, inputs: Path | None) -> Judge:
     if not check:
         if inputs:
             raise HloError("--inputs is for the check, which --no-check turns off. Drop one")
         return lambda module, step: None
-    from hloviz_core.check.checker import Checker  # these import numpy
+    from hloviz_core.history.verdicts import StepChecker  # these import numpy
     from hloviz_core.interpret.npz import read_npz
 
-    checker = Checker(read_npz(inputs) if inputs else None)
-    return lambda module, step: checker.check(module, step.rewrite)
+    return StepChecker(history, read_npz(inputs) if inputs else None).check
 
 
 def steps_of(timeline: Timeline, passes: Sequence[str], progress: Progress) -> Iterator[Step]:

@@ -47,9 +47,9 @@ def report(
     chosen = [name.strip() for names in only_pass or () for name in names.split(",")]
     notes = [f"Only the steps of {', '.join(chosen)}."] if chosen else []
     with Graphviz() as graphviz, Progress() as progress:
-        judge = judge_for(check, inputs)
         history = Input(path, module, num_partitions, replica_count, passes, rules).history()
         timeline, page = Timeline(history), Report(history.source.initial.name, graphviz)
+        judge = judge_for(history, check, inputs)
         passed_over = Counter[str]()
         for step in steps_of(timeline, chosen, progress):
             verdict = judge(timeline.module, step)

@@ -6,17 +6,16 @@ A scene holds no reference to the module, so another thread may draw it while th
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from typing import NamedTuple
 
 from hloviz.render.changes import Change, Status, net_changes
+from hloviz.render.parts import Part, SceneNode, Side, changed_part, reducer_of, unchanged_part
 from hloviz.render.text import counted
-from hloviz_core.analysis.neighbourhood import in_order, nearest
+from hloviz_core.analysis.neighbourhood import nearest
 from hloviz_core.history.step import Step
-from hloviz_core.ir import Computation, Instruction, Module
-from hloviz_core.ir.order import dependencies_first
+from hloviz_core.ir import Computation, Module
 from hloviz_core.rewrite.rewrite import Rewrite
 
 __all__ = [
@@ -39,45 +38,11 @@ AROUND_LIMIT = 25
 CONTEXT = 6
 
 
-class Side(IntEnum):
-    BEFORE = 0
-    AFTER = 1
-
-
 class Focus(NamedTuple):
     """Instructions to show besides what changed. They do not count towards a scene's limit."""
 
     computation: str
     names: Collection[str]
-
-
-class SceneNode(NamedTuple):
-    name: str
-    status: Status
-    before: Instruction | None
-    after: Instruction | None
-    outside_users: tuple[int, int] = (0, 0)  # by side, how many users the scene lacks
-    places: tuple[int, int] = (0, 0)  # by side, from 1, among the part's nodes; only if it moved
-
-    def on(self, side: Side) -> Instruction | None:
-        return self.after if side else self.before
-
-
-@dataclass(frozen=True, slots=True)
-class Part:
-    """What a scene shows of one computation."""
-
-    computation: str
-    nodes: tuple[SceneNode, ...]  # of both sides, each after what it depends on
-    roots: tuple[str | None, str | None]  # by side; None where the computation does not exist
-    outside: Mapping[str, SceneNode]  # operands and control predecessors that `nodes` lacks
-    reducers: Mapping[str, str]  # the opcode of each callee that is one operation on its parameters
-
-    def line(self, node: SceneNode, side: Side) -> str | None:
-        """As HLO, or None where the node is not on that side."""
-        instruction = node.on(side)
-        root = "ROOT " if self.roots[side] == node.name else ""
-        return None if instruction is None else f"{root}{instruction}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +106,7 @@ def module_scene(
         chosen = home.instructions if names is None else names
         wanted += len(chosen)
         if room > 0:
-            parts.append(_unchanged_part(module, home, chosen, room))
+            parts.append(unchanged_part(module, home, chosen, room))
             room -= len(parts[-1].nodes)
     left_out = wanted - (limit - room)
     title = f"{module.name} · {computation}" if computation else module.name
@@ -173,7 +138,7 @@ def with_fusions(scene: Scene, module: Module, limit: int = MODULE_LIMIT) -> Sce
             if len(body) > room:
                 closed += 1
             else:
-                parts.append(_unchanged_part(module, body, body.instructions, room))
+                parts.append(unchanged_part(module, body, body.instructions, room))
                 room -= len(body)
     note = f"Too large to expand every fusion: {closed:,} left closed."
     return replace(scene, parts=tuple(parts), notes=scene.notes + ((note,) if closed else ()))
@@ -199,10 +164,10 @@ def _comparison(
         room -= len(around)
         wanted = (name for name in chosen.pop(change.computation, ()) if change.knows(name))
         if everything := {*names, *around, *wanted}:
-            parts.append(_changed_part(module, change, everything))
+            parts.append(changed_part(module, change, everything))
         left_out += len(set(change.touched) - everything)
     for name, names in chosen.items():  # the focus lies in a computation that did not change
-        parts.append(_unchanged_part(module, module.computations[name], names, len(names)))
+        parts.append(unchanged_part(module, module.computations[name], names, len(names)))
     notes = _header_notes(steps)
     if left_out:
         notes.append(f"Too large to show whole: {left_out:,} of {total:,} changes left out.")
@@ -231,68 +196,14 @@ def _header_notes(steps: Sequence[Step]) -> list[str]:
     return [f"The module's header changed: {', '.join(keys)}."] if keys else []
 
 
-def _changed_part(module: Module, change: Change, names: set[str]) -> Part:
-    def node(name: str) -> SceneNode:
-        return SceneNode(name, change.status(name), change.before(name), change.after(name))
-
-    moves = change.moves(names)
-    ordered = dependencies_first(sorted(names, key=change.place), change.predecessors)
-    nodes = tuple(
-        node(name)._replace(
-            outside_users=change.users_outside(name, names), places=moves.get(name, (0, 0))
-        )
-        for name in ordered
-    )
-    needed = (each for name in ordered for each in change.predecessors(name))
-    outside = {name: node(name) for name in needed if name not in names}
-    return Part(change.computation, nodes, change.roots, outside, _reducers(module, nodes))
-
-
-def _unchanged_part(module: Module, home: Computation, names: Collection[str], limit: int) -> Part:
-    def node(name: str, users: int = 0) -> SceneNode:
-        instruction = home.instructions.get(name)
-        return SceneNode(name, Status.CONTEXT, instruction, instruction, (users, users))
-
-    if len(names) == len(home) <= limit:  # needs no graph, so no networkx
-        nodes = tuple(node(each.name) for each in home)
-    else:
-        kept = in_order(home, names)[-limit:]  # the end, where the results are
-        inside = set(kept)
-        nodes = tuple(node(name, len(home.graph.succ[name].keys() - inside)) for name in kept)
-    inside = {each.name for each in nodes}
-    needed = (name for each in nodes for name in home[each.name].predecessors)
-    outside = {name: node(name) for name in needed if name not in inside}
-    return Part(
-        home.name, nodes, (home.header.root, home.header.root), outside, _reducers(module, nodes)
-    )
-
-
 def _worth_drawing(module: Module) -> list[Computation]:
     """Callers first, so that a limit cuts the innermost."""
-    folded = set()
+    folded: set[str] = set()
     for _, each in module.walk():
-        if each.attributes.callees and (each.opcode == "fusion" or _reducer(module, each)):
+        if each.attributes.callees and (each.opcode == "fusion" or reducer_of(module, each)):
             folded.update(each.attributes.callees)
     others = (each for each in reversed(module.ordered()) if each is not module.entry)
     return [module.entry, *(each for each in others if each.name not in folded)]
-
-
-def _reducer(module: Module, caller: Instruction) -> Computation | None:
-    """What a reduction or the like applies, if that is just one operation, such as `add`."""
-    names = caller.attributes.references("to_apply") if caller.attributes.callees else ()
-    callee = module.computations.get(names[0]) if names and caller.opcode != "call" else None
-    if callee is None or len(callee) != 3:
-        return None
-    root, parameters = callee.root, tuple(each.name for each in callee.parameters)
-    in_turn = root.operands == parameters or (
-        root.facts.commutative and root.operands[::-1] == parameters
-    )
-    return callee if len(parameters) == 2 and in_turn and not root.attributes.essence() else None
-
-
-def _reducers(module: Module, nodes: Iterable[SceneNode]) -> dict[str, str]:
-    found = (_reducer(module, each) for node in nodes if (each := node.after or node.before))
-    return {callee.name: callee.root.opcode for callee in found if callee}
 
 
 def _fused_computations(part: Part) -> Iterable[str]:

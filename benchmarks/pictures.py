@@ -1,0 +1,51 @@
+"""`hloviz svg` as a command, beside XLA's own picture."""
+
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import HLOVIZ, SCRATCH, Row, model, process
+
+PEER_SECONDS = 60
+TARGETS = {"dlrm": 0.33, "resnet50": 0.1, "llama3_8b_cp": 0.1}
+
+_XLA_DOT = """
+import pathlib, sys
+from jaxlib import _hlo
+module = _hlo.hlo_module_from_text(pathlib.Path(sys.argv[1]).read_text())
+pathlib.Path(sys.argv[2]).write_text(_hlo.hlo_module_to_dot_graph(module))
+"""
+# The wheel has Graphviz's dot as a library, and not as a program.
+_WHEEL_DOT = "import pygraphviz, sys; pygraphviz.AGraph(sys.argv[1]).draw(format='svg', prog='dot')"
+
+
+def rows() -> Iterator[Row]:
+    output = SCRATCH / "picture.svg"
+    for name, target in TARGETS.items():
+        ours = process([*HLOVIZ, "svg", model(name), "-o", output]).seconds
+        if "listed in order" in (picture := output.read_text()) or "left out" in picture:
+            raise RuntimeError(f"not all of {name} was laid out")
+        theirs, stopped = _peer_seconds(model(name))
+        peer = "jaxlib's DOT through `dot -Tsvg`"
+        yield Row(f"`hloviz svg` of all of {name}", ours, peer, theirs, "s", target, stopped)
+    step = [*HLOVIZ, "svg", model("mixtral"), "--passes", "algsimp", "--step", "1", "-o", output]
+    reading = process([*HLOVIZ, "print", model("mixtral")]).seconds
+    for work, command in (("with", step), ("without", [*step, "--no-check"])):
+        title = f"`hloviz svg --step 1` on Mixtral, {work} the verdict"
+        yield Row(title, process(command).seconds, "`hloviz print` of it", reading)
+
+
+def _peer_seconds(path: Path) -> tuple[float, bool]:
+    """The time of the layout alone, without jaxlib's share, and whether it had to be stopped."""
+    graph = SCRATCH / "xla.dot"
+    subprocess.run([sys.executable, "-c", _XLA_DOT, path, graph], check=True, capture_output=True)
+    dot = ["dot", "-Tsvg"] if shutil.which("dot") else [sys.executable, "-c", _WHEEL_DOT]
+    start = time.perf_counter()
+    try:
+        subprocess.run([*dot, graph], check=True, capture_output=True, timeout=PEER_SECONDS)
+    except subprocess.TimeoutExpired:
+        return PEER_SECONDS, True
+    return time.perf_counter() - start, False
