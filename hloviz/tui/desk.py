@@ -20,6 +20,7 @@ from hloviz.tui.state.pace import Interrupted
 from hloviz.tui.state.session import Mode, Session
 from hloviz.tui.state.subject import Subject
 from hloviz.tui.view import View, Viewer
+from hloviz_core.errors import HloError
 
 _HUSH = 0.15  # how long after a key the survey waits, so that the screen is painted first
 _LONGEST_WITHOUT_VIEW = 0.1
@@ -144,6 +145,8 @@ class Desk:
             session.message = Message("Interrupted.", "warning")
         except Refusal as refusal:
             session.message = Message(str(refusal), "warning")
+        except HloError as error:  # mostly about what was typed, and not worth keeping
+            self._report(failure(error) if error.location else Message(str(error), "warning"))
         except BaseException as error:  # a user's rules may even call exit
             self._report(failure(error))
         if session.moment != moment:
@@ -165,11 +168,11 @@ class Desk:
         self._viewed_at = time.monotonic()
         return self._latest
 
-    def _report(self, error: Message) -> None:
-        """One too long for the message line opens the list of errors."""
+    def _report(self, message: Message) -> None:
+        """An error is kept for later. One that shows a line of a file opens in the inspector."""
         session = self.session
-        session.message = error
-        if error not in session.errors:
-            session.errors.append(error)
-        if "\n" in error.text or len(error.text) > 2 * 78:
-            session.answer = notices_page([error], (), {})
+        session.message = message._replace(text=message.text.partition("\n")[0])
+        if message.tone == "wrong" and message not in session.errors:
+            session.errors.append(message)
+        if "\n" in message.text:
+            session.answer = notices_page([message], (), {})

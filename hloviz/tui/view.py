@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from hloviz.render.scene import counted, pass_scene, step_scene
+from hloviz.render.scene import pass_scene, step_scene
+from hloviz.render.text import counted
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToStep
 from hloviz.tui.pages import sidebar
 from hloviz.tui.pages.account import pass_account, step_account

@@ -13,10 +13,8 @@ from hloviz.render.scene import Scene, module_scene, pass_scene, step_scene, wit
 from hloviz.tui.commands.requests import Copy, Menu, Option
 from hloviz.tui.commands.stepping import arrive, end_of_pass
 from hloviz.tui.state.session import Mode, Session
-from hloviz_core.check.verdict import Verdict
+from hloviz_core.check.verdict import Case, Verdict
 from hloviz_core.files import write_whole
-
-Export = Callable[[Session, str], None]
 
 
 def export(session: Session) -> None:
@@ -30,7 +28,7 @@ def export(session: Session) -> None:
 
 
 def export_menu(session: Session) -> Menu:
-    subjects: list[tuple[str, Export]] = []
+    subjects: list[tuple[str, Callable[..., None]]] = []
     if step := session.timeline.last_step:
         subjects += [
             (f"step {step.number:,}", _export_step),
@@ -43,13 +41,18 @@ def export_menu(session: Session) -> Menu:
     )
     subjects.append((listing, _export_listing))
     options = [
-        Option(_label(format, subject), partial(_run, write=write, format=format))
+        Option(_label(format, subject), partial(write, format=format))
         for subject, write in subjects
         for format in ("svg", "png", "dot")
     ]
     expanded = partial(_export_listing, format="svg", fusions=True)
     options.append(Option(_label("svg", f"{listing}, with fusions expanded"), expanded))
     options.append(Option(_label("hlo", "module, as it is now"), _export_module))
+    verdict = session.survey.verdicts.get(session.timeline.position)
+    if verdict and verdict.witness and (case := verdict.witness.case):
+        options.append(
+            Option(_label("npz", "witness, for --inputs"), partial(_export_witness, case=case))
+        )
     return Menu("Export", options, "into the working directory, never over a file")
 
 
@@ -62,10 +65,6 @@ def copy_instruction(session: Session) -> Copy:
 
 def _label(format: str, subject: str) -> Text:
     return Text.assemble((f"{format.upper()} ", "opcode"), subject)
-
-
-def _run(session: Session, write: Export, format: str) -> None:
-    write(session, format)
 
 
 def _export_step(session: Session, format: str) -> None:
@@ -93,7 +92,16 @@ def _export_listing(session: Session, format: str, fusions: bool = False) -> Non
 def _export_module(session: Session) -> None:
     session.pace.tick("Printing the module")
     position = session.timeline.position
-    _write(session, f"after-step-{position}" if position else "input", "hlo", str(session.module))
+    stem = f"after-step-{position}" if position else "input"
+    _write(session, stem, "hlo", partial(write_whole, content=str(session.module)))
+
+
+def _export_witness(session: Session, case: Case) -> None:
+    from hloviz_core.interpret.npz import write_npz  # imports numpy
+
+    arrays = session.pace.wait_for("Making the inputs", case.arguments)
+    stem = f"step-{session.timeline.position}-inputs"
+    _write(session, stem, "npz", partial(write_npz, arrays=arrays))
 
 
 def _draw(
@@ -104,14 +112,16 @@ def _draw(
 
         return draw(scene, format, verdict)
 
-    _write(session, stem, format, session.pace.wait_for("Drawing", drawn))
+    content = session.pace.wait_for("Drawing", drawn)
+    _write(session, stem, format, partial(write_whole, content=content))
 
 
-def _write(session: Session, stem: str, suffix: str, content: str | bytes) -> None:
+def _write(session: Session, stem: str, suffix: str, write: Callable[[Path], None]) -> None:
+    """Under a name that nothing has yet."""
     session.pace.tick()
     stem = re.sub(r"[^\w.\-]+", "_", f"{session.module.name[:60]}-{stem[:100]}").lstrip(".-")
     names = (f"{stem}{f'-{n}' * (n > 1)}.{suffix}" for n in count(1))
     name = next(name for name in names if not os.path.lexists(name))
-    write_whole(Path(name), content)
+    write(Path(name))
     kept = "" if name == f"{stem}.{suffix}" else f", and kept the earlier {stem}.{suffix}"
     session.say(f"Wrote ./{name}{kept}")

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from hloviz.render.scene import counted
+from hloviz.render.text import counted
 from hloviz.tui.links import ToStep
-from hloviz.tui.pages.facts import LABEL_WIDTH, Fact, labelled
+from hloviz.tui.pages.facts import LABEL_WIDTH, Fact, labelled, stack_rows
 from hloviz.tui.pages.page import Prose, Row, row
 from hloviz.tui.pages.words import VERDICT_MARKS, scaled
 from hloviz.tui.state.survey import Survey
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.history.step import Step
+from hloviz_core.ir.source import Frame
 
 _INFERRED = "inferred from XLA's snapshots, which do not record the order of rewrites"
 _MOST_LISTED = 50
@@ -28,6 +29,7 @@ def step_account(step: Step, survey: Survey) -> Prose:
         *labelled("reason", [(Text(rewrite.reason), None)] if rewrite.reason else []),
         *_verdict_rows(survey.verdicts.get(step.number)),
         *_effect_rows(survey, step.number - 1, step.number),
+        *stack_rows(_stack(step)[:1]),
         *labelled("pass", [(Text.assemble(_pass_path(step), label), None)]),
     ]
     return Prose(rows, f"Step {step.number:,}" + (" · inferred" if rewrite.inferred else ""))
@@ -68,6 +70,14 @@ def _rule(step: Step) -> Text:
     return Text.assemble(
         (step.rewrite.rule, "name"), (f" at {subject}", "muted") if subject else ""
     )
+
+
+def _stack(step: Step) -> list[Frame]:
+    """Of the instruction that the rule matched, where the step removed or changed it."""
+    rewrite = step.rewrite
+    edit = rewrite.delta.edit_in(rewrite.computation)
+    subject = edit.before.instructions.get(rewrite.subject) if edit else None
+    return rewrite.delta.header_before.stack_frames.stack(subject.metadata) if subject else []
 
 
 def _pass_path(step: Step) -> str:

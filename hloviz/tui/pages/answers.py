@@ -22,10 +22,10 @@ _MOST_PROBLEMS = 300
 def why_page(
     instruction: Instruction, answers: Sequence[Answer], pipeline: Pipeline | None
 ) -> Prose:
-    """The rules that fire come first."""
+    """The rules that fire come first, and those that look at every opcode last."""
     running = {each.name for each in pipeline.passes} if pipeline else None
     rows = [Row(code(instruction), hang=None)]
-    for each in sorted(answers, key=lambda answer: not answer.fires):
+    for each in sorted(answers, key=lambda x: (not x.fires, x.rule.opcodes is None)):
         notes = [each.pass_.name]
         if running is not None and each.pass_.name not in running:
             notes.append("not in the pipeline")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from hloviz.render.scene import counted
+from hloviz.render.text import counted
 from hloviz.tui.pages.words import device_list
 from hloviz_core.analysis.devices import device_counts, group_mode, id_count
 from hloviz_core.ir import Instruction, Module, Shape

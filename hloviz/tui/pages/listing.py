@@ -6,7 +6,7 @@ from itertools import chain
 
 from rich.text import Text
 
-from hloviz.render.scene import counted
+from hloviz.render.text import counted
 from hloviz.tui.links import Link, Place
 from hloviz.tui.pages.code import painted, pieces
 from hloviz.tui.pages.lanes import Lanes, Vertex, lane_limit, window_rows

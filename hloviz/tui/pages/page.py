@@ -136,8 +136,8 @@ def spread(left: Text, right: Text, width: int) -> Text:
 
 def breaks(text: str, width: int, hang: int, most: int = 1000) -> list[int]:
     """Where each line after the first starts: after a space or a comma, where one is near."""
-    if not text.isascii() and cell_len(text) > len(text):
-        width //= 2  # wide characters
+    if not text.isascii():
+        width -= min(max(cell_len(text) - len(text), 0), width // 2)  # room for wide characters
     found: list[int] = []
     start, room = 0, max(width, 8)
     while len(text) - start > room and len(found) < most - 1:

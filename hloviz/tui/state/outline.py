@@ -44,9 +44,8 @@ class Outline:
     def items(self, survey: Survey) -> list[Item]:
         history = survey.history
         # A run after the last step so far may yet have some.
-        ended = history.complete or survey.stopped_by
         last = history.steps[-1].run.index if history.steps else -1
-        runs = list(history.passes) if ended else history.passes[: last + 1]
+        runs = list(history.passes) if history.complete else history.passes[: last + 1]
         within = {run.index: self._kept(survey, steps_of(history, run.index)) for run in runs}
         if self.filter:
             runs = [run for run in runs if within[run.index]]

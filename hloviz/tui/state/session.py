@@ -51,7 +51,6 @@ class Session:
         self.opened = subject.opened
         self.breakpoints: list[Breakpoint] = []
         self.message: Message | None = None
-        self.errors: list[Message] = []
         self.unified = False
         self.inspects_instruction = False  # while a change is shown
         self.shows_layers = False
@@ -64,6 +63,7 @@ class Session:
         self.place = Place(entry.name, entry.ordered()[0].name)  # every copy then shares the order
         self.timeline = Timeline(history)
         self.survey = Survey(history, self._may_survey)
+        self.errors: list[Message] = []
         self.mode = Mode.MODULE
         self.trail: Trail[Stop] = Trail()
         self.outline = Outline()
@@ -102,6 +102,7 @@ class Session:
         self.survey.adopt({number: each for number, each in known.items() if number <= position})
         self.survey.start()
         self.trail, self.outline = Trail(), Outline(grouped=self.outline.grouped)
+        self.errors, self.answer = [], None
 
     @property
     def history(self) -> History:

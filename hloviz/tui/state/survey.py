@@ -20,7 +20,7 @@ from hloviz_core.history.timeline import History, Timeline
 
 if TYPE_CHECKING:
     from hloviz_core.analysis.cost import Cost
-    from hloviz_core.check.checker import Checker
+    from hloviz_core.history.verdicts import StepChecker
 
 _NAP = 0.02
 
@@ -78,15 +78,15 @@ class Survey:
         return Timeline(self.history)
 
     @cached_property
-    def _checker(self) -> Checker:
-        from hloviz_core.check.checker import Checker  # imports numpy
+    def _checker(self) -> StepChecker:
+        from hloviz_core.history.verdicts import StepChecker  # imports numpy
 
-        return Checker()
+        return StepChecker(self.history)
 
     def _check(self, number: int) -> Verdict:
         self._checked.seek(number)
         try:
-            return self._checker.check(self._checked.module, self.history.steps[number - 1].rewrite)
+            return self._checker.check(self._checked.module, self.history.steps[number - 1])
         except Exception as error:
             return Verdict("unchecked", f"the check failed: {failure(error).text}")
 
@@ -143,9 +143,13 @@ class Survey:
 
         found: dict[Place, list[str]] = {}
         for problem in verify(self.history.source.initial.copy()):
-            place = Place(problem.computation, problem.instruction or "")
+            place = Place(problem.computation, problem.instruction)
             found.setdefault(place, []).append(problem.message)
         self.problems = found
+        if found:
+            self.messages.put(
+                Message("The input is not valid HLO. ! lists its problems.", "warning")
+            )
 
     def _take_turn(self) -> bool:
         """Waits until the user needs nothing. False once closed."""

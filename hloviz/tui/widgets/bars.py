@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from rich.text import Text
 from textual import events
+from textual.geometry import Size
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
 from hloviz.tui.actions import ACTIONS, Action
 from hloviz.tui.links import Link, ToStep
-from hloviz.tui.pages.page import spread
+from hloviz.tui.pages.page import breaks, spread
 from hloviz.tui.pages.plot import Plot
 from hloviz.tui.state.session import Mode
 from hloviz.tui.widgets.paint import Brush
@@ -100,10 +101,14 @@ class MessageLine(Bar):
     def show(self, text: Text) -> None:
         if (text, text.style) != (self.text, self.text.style):
             self.text = text
-            self.refresh()
+            self.refresh(layout=len(self.lines(self.size.width)) != self.size.height)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self.lines(width))
 
     def lines(self, width: int) -> Sequence[Text]:
-        return [Text.assemble(" ", self.text)]
+        cuts = breaks(self.text.plain, width - 2, hang=0, most=3)
+        return [Text.assemble(" ", line) for line in self.text.divide(cuts)]
 
 
 class Footer(Bar):

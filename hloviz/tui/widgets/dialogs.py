@@ -13,9 +13,9 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
+from hloviz.render.text import printable
 from hloviz.tui.links import Choice
 from hloviz.tui.pages.page import Index
-from hloviz.tui.widgets.paint import printable
 from hloviz.tui.widgets.pane import Pane
 
 
@@ -27,7 +27,7 @@ class Dialog(ModalScreen[None]):
 
     def __init__(self, title: str, hint: str, text: str = "") -> None:
         super().__init__()
-        self.field = Input(text, printable(hint), select_on_focus=False, compact=True)
+        self.field = Input(printable(text), printable(hint), select_on_focus=False, compact=True)
         self.field.cursor_blink = False
         self.frame = Vertical()
         self.frame.border_title = Text(printable(title))

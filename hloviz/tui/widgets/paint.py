@@ -16,10 +16,6 @@ from hloviz.tui.themes import palette
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
-    return _CONTROL.sub(" ", text)
-
-
 class Brush(NamedTuple):
     tones: Console
     base: Style
@@ -35,7 +31,7 @@ class Brush(NamedTuple):
         if not text and not tone:
             return Strip.blank(width, self.base)
         line = text[: 2 * width] if len(text) > 2 * width else text.copy()
-        line.plain = printable(line.plain)
+        line.plain = _CONTROL.sub(" ", line.plain)  # of the same length, so spans stay put
         line.truncate(width, overflow="ellipsis", pad=True)
         line.stylize_before(line.style)
         if tone:

@@ -14,9 +14,10 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from hloviz.render.text import printable
 from hloviz.tui.links import Fold, Link, ToLayer, ToPass
 from hloviz.tui.pages.page import Page, Prose, Window
-from hloviz.tui.widgets.paint import Brush, printable
+from hloviz.tui.widgets.paint import Brush
 
 _MARGIN = 2  # lines kept in sight around the cursor
 _SIDEWAYS = 16
