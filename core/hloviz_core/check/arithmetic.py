@@ -147,9 +147,10 @@ class Shaken(Arithmetic):
             return result
         sources = [each for each in leaves(tuple(operands)) if each.dtype.kind in "fc"]
         aligned = node.term.instruction.facts.elementwise
-        if node.opcode in _NEVER_ZERO and not result.all():
-            lost = (result == 0) & _throughout([(x != 0) & np.isfinite(x) for x in sources], True)
-            result = np.where(lost, self._direction * np.finfo(result.dtype).tiny, result)
+        tiny = np.finfo(result.dtype).tiny
+        if node.opcode in _NEVER_ZERO and (lost := np.abs(result) < tiny).any():
+            lost &= _throughout([(x != 0) & np.isfinite(x) for x in sources], aligned=True)
+            result = np.where(lost, self._direction * tiny, result)
         if not np.isfinite(result).all():
             new_inf = np.isinf(result) & _throughout([np.isfinite(x) for x in sources], aligned)
             new_nan = np.isnan(result) & _throughout([~np.isnan(x) for x in sources], aligned)

@@ -18,7 +18,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array
 from hloviz_core.interpret.budget import CannotRun
 from hloviz_core.interpret.plan import ILL_FORMED
-from hloviz_core.ir import Attributes, Delta, Module, Shape
+from hloviz_core.ir import Attributes, Module, Shape
 from hloviz_core.rewrite.rewrite import Rewrite
 
 
@@ -32,21 +32,26 @@ class Checker:
 
     def check(self, module_after: Module, rewrite: Rewrite) -> Verdict:
         """Only reads the module."""
-        return _guarded(lambda: self._decide(module_after, rewrite.delta, rewrite.inferred))
+        return _guarded(lambda: self._decide(module_after, rewrite, is_hasty=False))
 
-    def _decide(self, module: Module, delta: Delta, inferred: bool) -> Result:
+    def glance(self, module_after: Module, rewrite: Rewrite) -> Verdict:
+        """Like `check`, except that `differs` is only a suspicion, which is much quicker."""
+        return _guarded(lambda: self._decide(module_after, rewrite, is_hasty=True))
+
+    def _decide(self, module: Module, rewrite: Rewrite, is_hasty: bool) -> Result:
+        delta = rewrite.delta
         scope = Scope.of_step(module, delta)
         edit = delta.edit_in(scope.entry)
         if scope.new_entry or (edit and changes_parameters(edit)):
             _compare_parameters(scope)
         if reason := _changed_result(scope):
             # XLA has passes whose job is to change the result's shape. A rule has no such excuse.
-            return Result("unchecked" if inferred else "differs", reason)
+            return Result("unchecked" if rewrite.inferred else "differs", reason)
         given = None
         if self._inputs is not None:
             given = Given.of(self._inputs, scope.before.parameters(scope.before.header.entry))
         machines = Machines(lambda: self._count_devices(scope))
-        inquiry = Inquiry(Tester(machines, self._searcher), given)
+        inquiry = Inquiry(Tester(machines, self._searcher, is_hasty), given)
         result = worst(inquiry.decide(scope, computation) for computation in scope.changed)
         if result is UNREAD and not any(e.before.instructions or e.added for e in delta.edits):
             return Result("same", "no instruction changes")

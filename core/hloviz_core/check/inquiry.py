@@ -105,8 +105,9 @@ class Inquiry:
     def _is_worth_following(self, scope: Scope, computation: str, result: Result) -> bool:
         if result.status in ("same", "unchecked") or (self.given and self.given.pins):
             return False
-        is_small = len(scope.after[computation]) <= _SMALL
-        return result.status == "differs" or self.given is not None or is_small
+        if result.status == "differs":
+            return not self.tester.is_hasty
+        return self.given is not None or len(scope.after[computation]) <= _SMALL
 
     def _downstream(self, scope: Scope, computation: str, result: Result) -> Result:
         """A changed value may be cut off or cancelled before it leaves the computation."""

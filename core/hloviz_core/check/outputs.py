@@ -47,7 +47,7 @@ class Judge:
             node.opcode == "bitcast-convert" and epsilon(node.operands[0].shape.element_type)
             for node in lone
         )
-        folds = any(node.is_constant or node.term.instruction.callees for node in lone)
+        folds = any(node.is_constant or node.opcode in ("while", "conditional") for node in lone)
         self._shakes = _COARSE_SHAKES if folds or self._reads_bits else _SHAKES
         rounded = (n.shape for n in lone if may_round(n) and n.opcode not in CONVERSIONS)
         gaps = (epsilon(leaf.element_type) for shape in rounded for leaf in shape.leaves())

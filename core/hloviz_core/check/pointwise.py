@@ -26,9 +26,9 @@ from hloviz_core.interpret.arrays import Array, leaves
 from hloviz_core.interpret.budget import OverBudget
 from hloviz_core.ir import Shape
 
-_MAX_POINTS = 4096
+_MAX_POINTS = 2048
 _MIN_POINTS = 8
-_MAX_READS = 2_000_000  # elements in one run
+_MAX_READS = 500_000  # elements in one run
 _REPEATS = 8  # by how much reads along different paths may exceed the estimate
 
 

@@ -14,7 +14,7 @@ from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.arithmetic import Arithmetic
 from hloviz_core.check.dense import run_dense
 from hloviz_core.check.feeds import Feed, Given, TrialFeed
-from hloviz_core.check.gathering import Points
+from hloviz_core.check.gathering import Points, terms_read
 from hloviz_core.check.machines import Executor
 from hloviz_core.check.outputs import Judge, Mismatch, Output
 from hloviz_core.check.pointwise import Pointwise, choose_points, point_count
@@ -23,9 +23,11 @@ from hloviz_core.check.trials import Landmarks, Trial, trials
 from hloviz_core.interpret.arrays import Array, literal_array, working
 from hloviz_core.interpret.budget import CannotRun, OverBudget
 
-_CHEAP = 2_000_000  # work that is spent on a region without thought
+_CHEAP = 500_000  # work that is spent on a region without thought
 _MAX_ROUNDS = 6
+_MAX_TRACED = 64  # instructions; in a larger region, whole arrays are quicker if they fit
 _MAX_FAILED_RUNS = 3  # a loop may not end on some inputs, and each such run takes the whole budget
+_TRACING_WORK = 10**9
 _MAX_MARKS = 12
 _MAX_MEMO = 20_000
 
@@ -45,7 +47,7 @@ class Finding:
         """The input elements that the element depends on, where they can be traced."""
         if self.devices.total > 1 or not point_count(self.region):
             return None
-        run = Pointwise(self.region, self.feed, Arithmetic(Executor(self.devices, _CHEAP * 100)))
+        run = Pointwise(self.region, self.feed, Arithmetic(Executor(self.devices, _TRACING_WORK)))
         lane = self.feed.lane if isinstance(self.feed, TrialFeed) else 0
         pair = self.mismatch.output.pair
         for node in (pair.before, pair.after):
@@ -111,7 +113,8 @@ def _plan(
     whole = region.work * devices.total
     count = point_count(region)
     largest = max(pair.before.shape.size for pair in region.pairs)
-    if not count or (whole <= work and count < min(largest, 256)):
+    sums = any(terms_read(node) > 1 for node in region.nodes)  # which read elements many times
+    if not count or (whole <= work and (sums or len(region.nodes) > _MAX_TRACED)):
         _admit(region, devices, work)
         chosen = trials(landmarks, rounds=max(1, min(_MAX_ROUNDS, _CHEAP // max(whole, 1))))
         attempts = [_Attempt(TrialFeed(region, trial), None) for trial in chosen]

@@ -51,7 +51,9 @@ class Witness:
         return self.value + index + ("" if self.device is None else f" on device {self.device}")
 
     def lines(self) -> list[str]:
-        lines = [f"with {name} = {value}" for name, value in self.inputs]
+        lines = [
+            f"with {name} = {value}" if value else f"and {name}" for name, value in self.inputs
+        ]
         lines.append(f"{self.place} was {self.before}, and is now {self.after}")
         return lines + self._table()
 
@@ -78,7 +80,7 @@ class Witness:
             "device": self.device,
             "before": self.before,
             "after": self.after,
-            "inputs": dict(self.inputs),
+            "inputs": {name: value for name, value in self.inputs if value},
         }
 
 

@@ -71,6 +71,7 @@ class Tester:
 
     machines: Machines
     searcher: Searcher
+    is_hasty: bool = False  # follows a wrong value no further than an inexact one
 
     def on_given(
         self, scope: Scope, goals: Sequence[Goal], given: Given, work: int = GIVEN_WORK
@@ -107,7 +108,7 @@ class Tester:
             closed = result.finding.region.closed if result.finding else []
             if not (terms := [node.term for node in closed if may_open(node.term)]):
                 break
-            is_wrong = result.status == "differs"
+            is_wrong = result.status == "differs" and not self.is_hasty
             try:
                 _open(opened, terms, levels, may_open, _MAX_OPENED if is_wrong else _MAX_INEXACT)
                 region = Region(scope, self.machines, goals, opened.__contains__)

@@ -73,7 +73,7 @@ def _inputs(finding: Finding) -> tuple[tuple[str, str], ...]:
     nodes = _reaching(finding)
     shown = [line for node in nodes[:_MAX_INPUTS] for line in _whole(finding, node)]
     if (hidden := len(nodes) - _MAX_INPUTS) > 0:
-        shown.append((f"{hidden} more inputs", "…"))
+        shown.append((f"{hidden} more inputs", ""))
     return tuple(shown)
 
 

@@ -1,0 +1,64 @@
+"""What a bug report needs to say of a step that changes the result."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hloviz_core.check.verdict import Case, Verdict
+from hloviz_core.errors import HloError
+from hloviz_core.history.dump.pipelines import SCHEDULING
+from hloviz_core.history.lineage import Lineage
+from hloviz_core.history.step import Step
+from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.verdicts import StepChecker
+from hloviz_core.ir import Module
+from hloviz_core.ir.source import Frame
+
+
+@dataclass(frozen=True)
+class Culprit:
+    history: History
+    step: Step
+    verdict: Verdict
+    module_after: Module
+    source: Frame | None
+
+    @property
+    def flag(self) -> str | None:
+        """None for our own passes, and for what a dump shows but XLA has no pass by the name of."""
+        name = self.step.pass_name
+        if not self.step.rewrite.inferred or name.startswith("(") or name == SCHEDULING:
+            return None
+        return f"--xla_disable_hlo_passes={name}"
+
+    def smallest_case(self) -> Case | None:
+        """On a user's inputs the region reaches up to the parameters. On ours it need not."""
+        seeded = StepChecker(self.history).check(self.module_after, self.step)
+        verdicts = (each for each in (seeded, self.verdict) if each.status == self.verdict.status)
+        return next((each.witness.case for each in verdicts if each.witness), None)
+
+
+def culprit_of(history: History, step: Step, verdict: Verdict) -> Culprit:
+    timeline = Timeline(history)
+    timeline.seek(step.number)
+    return Culprit(history, step, verdict, timeline.module, _source(history, step, verdict))
+
+
+def _source(history: History, step: Step, verdict: Verdict) -> Frame | None:
+    lineage = Lineage(history)
+    for name, position in _suspects(step, verdict):
+        try:
+            if stack := lineage.blame(name, position).stack:
+                return stack[0]
+        except HloError:  # it is not there at that position
+            continue
+    return None
+
+
+def _suspects(step: Step, verdict: Verdict) -> Iterator[tuple[str, int]]:
+    """The instructions whose line is the most telling first, each with when to look it up."""
+    rewrite = step.rewrite
+    named = [rewrite.subject, verdict.witness.value if verdict.witness else ""]
+    yield from ((f"{rewrite.computation}/{name}", step.number - 1) for name in named if name)
+    for edit in rewrite.delta.edits:
+        yield from ((f"{edit.computation}/{n}", step.number - 1) for n in edit.before.instructions)
+        yield from ((f"{edit.computation}/{n}", step.number) for n in edit.added)

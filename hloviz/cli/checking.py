@@ -1,0 +1,110 @@
+"""What the commands that give verdicts share."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from hloviz.cli.output import FINDING, UNCHECKED, note, warn
+from hloviz_core.check.verdict import STATUSES, Status, Verdict, gravity
+from hloviz_core.errors import HloError
+from hloviz_core.history.step import Step
+from hloviz_core.history.timeline import History
+from hloviz_core.ir import Module
+
+if TYPE_CHECKING:
+    from hloviz_core.interpret.arrays import Array
+
+INTERRUPTED = 130  # as a shell reports SIGINT
+
+CheckOption = Annotated[bool, Option("--check", help="Give each step a verdict.")]
+WitnessOption = Annotated[
+    Path | None,
+    Option("--witness", metavar="OUT.npz", help="Save the inputs of the finding, for --inputs."),
+]
+
+
+class Audit:
+    """Checks steps as a command passes them, and keeps the score."""
+
+    def __init__(self, history: History, inputs: Path | None) -> None:
+        from hloviz_core.history.verdicts import StepChecker  # imports numpy
+
+        self._checker = StepChecker(history, read_inputs(inputs))
+        self.counts: Counter[Status] = Counter()
+        self.worst = Verdict("same", "no step")
+
+    def check(self, module_after: Module, step: Step) -> Verdict:
+        verdict = self._checker.check(module_after, step)
+        self.counts[verdict.status] += 1
+        self.worst = max(self.worst, verdict, key=lambda each: gravity(each.status))
+        return verdict
+
+    def finish(self, witness: Path | None, strict: bool) -> None:
+        note(tally(self.counts))
+        save_witness(self.worst, witness)
+        raise Exit(exit_status(self.counts, strict))
+
+
+def refuse_without_check(check: bool, **options: object) -> None:
+    for name, value in options.items():
+        if value and not check:
+            raise HloError(f"--{name} is about verdicts. Add --check")
+
+
+def read_inputs(path: Path | None) -> Mapping[str, Array] | None:
+    from hloviz_core.interpret.npz import read_npz
+
+    return None if path is None else read_npz(path)
+
+
+def save_witness(verdict: Verdict, path: Path | None) -> None:
+    from hloviz_core.interpret.npz import write_npz
+
+    if path is None:
+        return
+    if verdict.witness is None or verdict.witness.case is None:
+        note(f"there is no witness, so {path} is not written")
+        return
+    try:
+        arrays = verdict.witness.case.arguments()
+    except HloError as error:  # the finding matters more than its file
+        warn([f"{path} is not written: {error}"])
+        return
+    write_npz(path, arrays)
+    note(f"wrote {path}")
+
+
+def tally(counts: Mapping[Status, int]) -> str:
+    total = sum(counts.values())
+    each = ", ".join(f"{counts.get(status, 0):,} {status}" for status in STATUSES)
+    return f"{total:,} step{'s' * (total != 1)}: {each}"
+
+
+def exit_status(counts: Mapping[Status, int], strict: bool) -> int:
+    if counts.get("differs") or (strict and counts.get("inexact")):
+        return FINDING
+    return UNCHECKED if counts.get("unchecked") else 0
+
+
+def headline(step: Step) -> str:
+    inferred = " (inferred)" if step.rewrite.inferred else ""
+    return f"step {step.number}, {step.pass_name}: {step.rewrite.rule}{inferred}"
+
+
+@contextmanager
+def walking(history: History, counts: Mapping[Status, int] | None) -> Iterator[None]:
+    """Around a walk over the steps: tells of late warnings, and of the score if it is cut short."""
+    known = len(history.source.warnings)
+    try:
+        yield
+    except KeyboardInterrupt:
+        note("interrupted" if counts is None else f"interrupted after {tally(counts)}")
+        raise Exit(INTERRUPTED) from None
+    finally:
+        warn(history.source.warnings[known:])
