@@ -6,7 +6,7 @@ from hloviz_core.analysis.effects import reachable
 from hloviz_core.rewrite.node import Node, site_of
 from hloviz_core.rewrite.rule import Decline, Inline, Outcome, Pass, rule
 
-MAX_INLINED = 2_000_000
+MAX_INLINED = 500_000
 """Instructions in one computation. Nested calls can double the count at each level."""
 
 # Each asks XLA to keep the call as a unit.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from hloviz_core.errors import HloError
 from hloviz_core.rewrite.rewrite import Rewrite
 
-_FREE_STEPS = 30
+_FREE_STEPS = 200
 _STEPS_PER_ORIGINAL = 10
 
 
@@ -30,7 +30,7 @@ class _Family:
 
     founder: str
     steps: list[tuple[str, int]] = field(default_factory=list)  # the rule, and the growth
-    originals: set[str] = field(default_factory=set)  # those it has drawn on
+    originals: set[str] = field(default_factory=set)  # the founders of all it has drawn on
 
 
 class Runaway:
@@ -42,7 +42,6 @@ class Runaway:
 
     def __init__(self) -> None:
         self._families: dict[str, _Family] = {}
-        self._made: set[str] = set()
 
     def note(self, rewrite: Rewrite) -> None:
         edit = rewrite.delta.edit_in(rewrite.computation)
@@ -50,12 +49,14 @@ class Runaway:
         added, removed = edit.added, edit.removed
         family = self._families.setdefault(rewrite.subject, _Family(rewrite.subject))
         self._families.update(dict.fromkeys(added, family))
-        self._made.update(added)
         drawn_on = {name for new in added for name in edit.after.instructions[new].operands}
-        family.originals |= drawn_on.union(removed) - self._made
+        family.originals.update(map(self._founder, drawn_on.union(removed)))
         family.steps.append((rewrite.rule, len(added) - len(removed)))
         if len(family.steps) > _FREE_STEPS + _STEPS_PER_ORIGINAL * len(family.originals):
             raise _stopped(family, rewrite.computation)
+
+    def _founder(self, name: str) -> str:
+        return self._families[name].founder if name in self._families else name
 
 
 def _stopped(family: _Family, computation: str) -> HloError:

@@ -48,4 +48,4 @@ def _outcome(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     try:
         return ask(pass_, rule, node)
     except HloError as fault:
-        return Decline(str(fault))
+        return Decline(f"it would stop the run. {fault}")

@@ -1,13 +1,18 @@
 """What holds for every pass on seeded random modules."""
 
+import re
+from random import Random
+
 import numpy as np
 import pytest
 
+from hloviz_core.errors import HloError
 from hloviz_core.interpret.machine import evaluate
 from hloviz_core.ir.graph import build_graph
 from hloviz_core.passes import DEFAULT_PIPELINE
+from hloviz_core.read import parse
 from hloviz_core.rewrite.why import why
-from support.random_modules import random_module
+from support.random_modules import random_module, random_text
 from support.rules import run, timeline_of
 
 LAYOUTS = "reshape-decomposer,layout_normalization"
@@ -99,3 +104,39 @@ def test_why_agrees_with_the_driver(seed):
         timeline.forward()
     for home, each in timeline.module.walk():
         assert not firing(home.name, each.name)
+
+
+def damaged(seed):
+    """A fragment with lines cut out, or a module with operands, shapes or attributes mixed up."""
+    random, text = Random(seed), random_text(seed, size=15, layouts=seed % 4 > 1)
+    lines = text[text.index("ENTRY") :].splitlines()[1:-1]
+    if seed % 2:
+        return "\n".join(line for line in lines if random.random() < 0.8)
+    for _ in range(4):
+        pattern = random.choice(
+            [
+                r"(?<=\()[a-z-]+\.\d+",
+                r"(?<== )\w+\[\S*",
+                r"(?<=dimensions=)\S+\}",
+                r"(?<= )[a-z-]+(?=\()",
+            ]
+        )
+        if places := list(re.finditer(pattern, text)):
+            place, other = random.choices(places, k=2)
+            text = text[: place.start()] + other[0] + text[place.end() :]
+    return text
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(60), pytest.param(range(60, 1500), marks=pytest.mark.exhaustive)]
+)
+def test_fragments_and_invalid_modules_run_to_the_end(seeds):
+    steps = 0
+    for seed in seeds:
+        try:
+            module = parse(damaged(seed))
+        except HloError:
+            continue
+        for pipeline in (DEFAULT_PIPELINE, LAYOUTS):
+            steps += len(list(timeline_of(pipeline, module)))
+    assert steps > len(seeds)

@@ -299,7 +299,7 @@ def test_endless_rules_are_stopped_soon_and_named(rules, message):
     )
     with pytest.raises(HloError, match=message):
         timeline.seek(1000)
-    assert timeline.position < 60
+    assert timeline.position < 250
 
 
 def test_long_honest_work_is_not_stopped():
@@ -313,6 +313,21 @@ def test_long_honest_work_is_not_stopped():
     chain = "\n".join(f"v{i + 1} = f32[2] abs(v{i})" for i in range(3000))
     text = f"v0 = f32[2] parameter(0)\n{chain}\n r = f32[2] reverse(v3000), dimensions={{0}}"
     assert len(list(timeline_of(hoist, text))) == 3000
+
+
+def test_work_on_what_other_rewrites_made_is_honest_too():
+    @rule(on="abs")
+    def into_each_part(node):
+        (inner,) = node.operands
+        if inner.opcode == "add":
+            return Replace(op("sign", node.shape, inner), "for the test")
+        parts = [clone(node, each, shape=each.shape) for each in inner.operands]
+        return Replace(clone(inner, *parts), "abs is elementwise")
+
+    names = [f"s{i}" for i in range(300)]
+    parts = "".join(f"{name} = f32[1] subtract(x, x)\n" for name in names)
+    text = f"x = f32[1] parameter(0)\n{parts}c = f32[300] concatenate({','.join(names)}), dimensions={{0}}\n a = f32[300] abs(c)"
+    assert len(list(timeline_of(Pass("p", "", (add_the_negation, into_each_part)), text))) == 601
 
 
 def test_why_tells_which_of_two_rules_comes_first():
