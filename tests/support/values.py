@@ -30,14 +30,17 @@ def typed(values, element_type):
         return cast(np.asarray(values), dtype_of(element_type))
 
 
-def assert_same(ours, theirs, ulps=0, note=""):
-    """Floats may be apart by `ulps` units in the last place of the largest finite value."""
+def assert_same(ours, theirs, ulps=0, note="", least_scale=0):
+    """Floats may be apart by `ulps` units in the last place of the largest finite value.
+
+    `least_scale` stands in for that value where the result is what is left after cancelling.
+    """
     assert [(x.dtype, x.shape) for x in ours] == [(x.dtype, x.shape) for x in theirs], note
     for found, expected in zip(ours, theirs, strict=True):
         x, y = working(found), working(expected)
         if not ulps or x.dtype.kind not in "fc":
             np.testing.assert_array_equal(x, y, err_msg=note)
             continue
-        scale = float(np.abs(y[np.isfinite(y)]).max(initial=0))
+        scale = float(np.abs(y[np.isfinite(y)]).max(initial=least_scale))
         bound = ulps * float(ml_dtypes.finfo(found.dtype).eps) * scale
         np.testing.assert_allclose(x, y, rtol=0, atol=bound, err_msg=note)

@@ -57,7 +57,7 @@ def own_work(instruction: Instruction, operands: tuple[Shape, ...]) -> int:
     work += sum(leaf.size for operand in operands for leaf in operand.leaves())
     first = operands[0]
     speed = _PRODUCTS_PER_UNIT if first.element_type.startswith(_BLAS_TYPES) else 1
-    if opcode in ("dot", "ragged-dot"):
+    if opcode == "dot":
         axes = instruction.ints("lhs_contracting_dims")
         return work + result.size * prod(first.dims[axis] for axis in axes) // speed
     if opcode == "convolution":

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from hloviz_core.analysis.shapes.site import counted
 from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.interpret.arrays import (
     DTYPES,
@@ -51,7 +52,7 @@ def bind(
     """For each parameter, its value on each of `count` devices."""
     if len(given) != len(parameters):
         raise HloError(
-            f"the module takes {len(parameters)} arguments, but {len(given)} are given: "
+            f"the module takes {counted(len(parameters), 'argument')}, but gets {len(given)}: "
             + _listed([f"{p.name} is {p.shape.without_layout}" for p in parameters])
         )
     return [_bound(p.name, p.shape, each, count) for p, each in zip(parameters, given, strict=True)]
@@ -66,7 +67,7 @@ def arguments_from(arrays: Mapping[str, Array], parameters: Sequence[Instruction
     if arrays.keys() == set(numbered) != set(wanted):
         if len(arrays) != len(wanted):
             raise HloError(
-                f"the module takes {len(wanted)} arrays, but {len(arrays)} are given: "
+                f"the module takes {counted(len(wanted), 'array')}, but gets {len(arrays)}: "
                 + _listed(wanted)
             )
         arrays = {name: arrays[key] for name, key in zip(wanted, numbered, strict=True)}

@@ -16,7 +16,7 @@ from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.shape import UNBOUNDED
 
-MAX_CALL_DEPTH = 100
+MAX_CALL_DEPTH = 64  # each level takes several of the 1,000 frames that Python allows
 
 SCALAR_IDENTITIES = frozenset(("bitcast", "broadcast", "reshape", "reverse", "slice", "transpose"))
 _LANEWISE = frozenset(("constant", "tuple", "get-tuple-element", "bitcast-convert", "opt-barrier"))
@@ -25,7 +25,8 @@ _CALLS = frozenset(("call", "fusion", "map"))
 # An array with a dynamic dimension is held at its real size, which only these are ready for.
 _DYNAMIC = frozenset(
     """call concatenate conditional dot dynamic-reshape fusion get-dimension-size get-tuple-element
-    map opt-barrier reduce reverse set-dimension-size sort transpose tuple while""".split()  # noqa: SIM905
+    map opt-barrier parameter reduce reverse set-dimension-size sort transpose tuple
+    while""".split()  # noqa: SIM905
 )
 
 
@@ -143,6 +144,9 @@ class Planner:
         parameters = computation.parameters
         if [each.parameter_number for each in parameters] != list(range(len(parameters))):
             raise CannotRun(f"the parameters of {computation.name} are not numbered 0, 1, 2, ...")
+        for parameter in parameters:
+            with blaming(parameter):
+                _check_shapes(parameter, ())
         steps: list[tuple[Site, list[str]]] = []
         shapes: dict[str, Shape] = {}
         held: dict[str, int] = {}

@@ -4,7 +4,7 @@ import numpy as np
 
 from hloviz_core.interpret.arrays import Value, assemble
 from hloviz_core.interpret.registry import Routine, Site, kernel, routine
-from hloviz_core.ir import Instruction, Shape
+from hloviz_core.ir import Attributes, Instruction, Shape
 from hloviz_core.ir.opcodes import split_async
 
 _WRAPPED = {
@@ -26,7 +26,12 @@ def wrapped_instruction(start: Instruction) -> Instruction | None:
     """What a start runs, as an ordinary instruction; None for any other opcode."""
     short = split_async(start.opcode)
     opcode = short[0] if short and short[1] == "start" else _WRAPPED.get(start.opcode)
-    return start._replace(opcode=opcode, shape=start.shape.elements[1]) if opcode else None
+    if opcode is None:
+        return None
+    attributes = start.attributes
+    if start.opcode == "async-start":
+        attributes = Attributes({"to_apply": attributes["calls"]})
+    return start._replace(opcode=opcode, shape=start.shape.elements[1], attributes=attributes)
 
 
 def _contexts(shapes: tuple[Shape, ...]) -> list[Value]:

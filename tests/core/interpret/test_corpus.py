@@ -1,0 +1,44 @@
+"""XLA's unit-test modules, against what jaxlib computed for them."""
+
+from hloviz_core.errors import HloError
+from support.shared import records
+from support.values import assert_same, corpus_array, our_results
+
+_ENDLESS = "the loop's condition is always true; XLA deletes the loop, and we refuse it"
+
+EXPLAINED = {
+    "hlo_ordering_test.cc::RootNotLastInstruction#3": _ENDLESS,
+    "value_range_test.cc::MultiplyValuePassedToLoop#3": _ENDLESS,
+    "while_loop_simplifier_test.cc::FlattenNestedTuple#15": _ENDLESS,
+    "while_loop_simplifier_test.cc::FlattenNestedTupleWithOriginalValue#42": _ENDLESS,
+    "while_loop_simplifier_test.cc::OnlyConstantsInLoopCarry#16": _ENDLESS,
+    "while_loop_simplifier_test.cc::OnlyConstantsInLoopCarryWithOriginalValue#17": _ENDLESS,
+    "while_util_test.cc::MakeInstructionLiveInWithOriginalValue#1": _ENDLESS,
+    "hlo_parser_test.cc::WindowRhsReversalWrongSize#221": "rhs_reversal is too short for the window, so we refuse it",
+    "alias_info_test.cc::DUSFusionWithOutputOperandAliasing#8": "XLA's result lacks the five updated elements",
+    "elemental_ir_emitter_test.cc::DivideComplexNumbersWithFiniteNormRhs#5": (
+        "(nan, inf) / (1, 1) of constants is NaN in XLA; of parameters it is infinite, as ours is"
+    ),
+    "float_normalization_test.cc::BF16DotTuple#14": "XLA skips the rounding to bf16 before a convert to f32",
+    "instruction_fusion_test.cc::DoesNotFuseInsideSortComparator#27": "the sort is not stable, and has ties",
+    "sort_utils_test.cc::MatchNonParameterArithmeticReturnsMinusOne#6": "the comparator is no ordering",
+}
+
+
+def agrees(record):
+    expected = list(map(corpus_array, record["results"]))
+    try:
+        ours = our_results(record["hlo"], map(corpus_array, record["arguments"]))
+        assert len(ours) == len(expected)
+        for found, wanted in zip(ours, expected, strict=True):
+            assert_same([found], [wanted], ulps=2 if wanted.itemsize < 4 else 32, least_scale=0.1)
+    except (HloError, AssertionError):
+        return False
+    return True
+
+
+def test_every_result_agrees_or_is_explained():
+    corpus = records("unit-results.jsonl.gz")
+    others = {record["id"].rpartition("/")[2] for record in corpus if not agrees(record)}
+    assert others == set(EXPLAINED)
+    assert len(others) <= len(corpus) // 100
