@@ -157,7 +157,7 @@ def replay(path: str | Path, module: str | None = None) -> Timeline:
 
 
 def evaluate(module: Module, arguments: Sequence[object] | None = None) -> Any:
-    """The entry's result: an array, or nested tuples of arrays. Arguments default to seeded ones."""
+    """The result: an array, or nested tuples of arrays. Arguments default to seeded ones."""
     from hloviz_core.interpret import machine
 
     return machine.evaluate(module, arguments)

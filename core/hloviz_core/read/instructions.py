@@ -36,6 +36,7 @@ _VALUE_GOES_ON = re.compile(
     rf" *(?=[({{\[])|\s*<=\s*|(?<=\])(?:\s+(?=T\()|\s*,\s*device_ids=\s*| +(?={NUMBER}(?![\w.])))"
 )
 _LEFT_OUT = re.compile(rf"{CUT}|\{{\s*{CUT}\s*\}}")
+_PROSE = re.compile(r",\s+[A-Za-z']++(?: +[A-Za-z]|[.?!,])")
 _EXTERNAL_MARK = re.compile(r"(?<=\)) /\*external\*/")
 
 
@@ -54,7 +55,8 @@ class _Parts:
 class BodyReader:
     """Reads instructions into one body. What they hold inline goes into the module."""
 
-    def __init__(self, module: ModuleDraft) -> None:
+    def __init__(self, module: ModuleDraft, amid_prose: bool = False) -> None:
+        self._amid_prose = amid_prose
         self.module = module
         self.cursor = module.cursor
         self.body = Body()
@@ -209,7 +211,7 @@ class BodyReader:
 
     def _read_attributes(self, parts: _Parts) -> None:
         cursor = self.cursor
-        while cursor.eat(","):
+        while not (self._amid_prose and cursor.peek(_PROSE)) and cursor.eat(","):
             if cut := cursor.take(_CUT):
                 self.note_cut(f"attributes of {parts.name} are left out", cut.start())
                 continue

@@ -52,7 +52,7 @@ class _Document:
         self._memo = memo
         self._drafts: list[ModuleDraft] = []
         self._module = ModuleDraft(cursor, None)
-        self._lone = BodyReader(self._module)  # instructions outside any computation
+        self._lone = BodyReader(self._module, amid_prose=True)  # in no computation
         self._prose: list[int] = []  # offsets of the lines skipped since the last piece of HLO
         self._plain_from = 0  # the fast path has failed on the text before this offset
         memo.start_module()
@@ -112,7 +112,7 @@ class _Document:
         if module.name or module.computations:
             self._drafts.append(module)
         self._module = ModuleDraft(self._cursor, name)
-        self._lone = BodyReader(self._module)
+        self._lone = BodyReader(self._module, amid_prose=True)
         self._prose = []
 
     def _finished_modules(self) -> list[Module]:

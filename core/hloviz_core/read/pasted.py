@@ -28,6 +28,8 @@ _STRUCTURE = (
 _STARTS_STRUCTURE = re.compile(rf" *(?:$|{_STRUCTURE})")
 _STRUCTURE_ANYWHERE = re.compile(rf"{_NOT_IN_NAME}(?:{_STRUCTURE})")
 _OPENS_BODY = re.compile(rf" *(?:{landmarks.MODULE} *)?{landmarks.COMPUTATION}")
+_BARE_MODULE = re.compile(r"^ *(?:HloModule|ENTRY)\b", re.MULTILINE)
+_COMMENT = re.compile(r" *//")
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d")
 _MOST_FORMS = 32
 
@@ -44,35 +46,38 @@ def blank_clutter(text: str) -> str:
         text = _COLOUR.sub(lambda found: " " * len(found[0]), text)
     if "`" in text:
         text = _BACKTICKS.sub(lambda found: found[1] or " " * len(found[0]), text)
-    # Each module may come from another log.
-    starts = {0, *(text.rfind("\n", 0, found.start()) + 1 for found in _MODULE.finditer(text))}
-    return "".join(_blank_prefixes(text[a:b]) for a, b in pairwise([*sorted(starts), len(text)]))
+    # Beside a module that has no prefix, `//` starts a comment and is not a prefix itself.
+    has_comments = "//" in text and bool(_BARE_MODULE.search(text))
+    starts = {0, len(text)}  # each module may come from another log
+    for header in _MODULE.finditer(text):
+        start = text.rfind("\n", 0, header.start()) + 1
+        is_in_attribute = _ASSIGNED_SHAPE.search(text, start, header.start())
+        if not is_in_attribute and not (has_comments and _COMMENT.match(text, start)):
+            starts.add(start)
+    return "".join(_blank_prefixes(text[a:b], has_comments) for a, b in pairwise(sorted(starts)))
 
 
-def _blank_prefixes(text: str) -> str:
+def _blank_prefixes(text: str, has_comments: bool) -> str:
     if _is_bare(text):
         return text
     lines = text.split("\n")
-    starts = [_instruction_start(line) for line in lines]
-    found = [line[:start] for line, start in zip(lines, starts, strict=True) if start is not None]
-    prefixes = [prefix for prefix in found if prefix.strip()]
-    header = _MODULE.search(lines[0])
-    has_bodies = any(map(_OPENS_BODY.match, lines))
-    if has_bodies and 2 * len(prefixes) <= len(found):
+    code = {i: line for i, line in enumerate(lines) if not (has_comments and _COMMENT.match(line))}
+    starts = {i: start for i, line in code.items() if (start := _instruction_start(line)) >= 0}
+    prefixes = {i: lines[i][:start] for i, start in starts.items() if lines[i][:start].strip()}
+    header = _MODULE.search(code.get(0, ""))
+    if 2 * len(prefixes) <= len(starts) and any(map(_OPENS_BODY.match, lines)):
         # Few lines have one. Within a computation that is a fault, unless a logger stamped it.
-        prefixes = [prefix for prefix in prefixes if _CLOCK.search(prefix)]
-    elif header:
-        prefixes.append(lines[0][: header.start()])
-    forms = _forms_of(prefixes)
-    accepted = set(prefixes)
-    for index, (line, start) in enumerate(zip(lines, starts, strict=True)):
-        if index == 0 and header:
-            width = header.start() if prefixes or not _is_comment(line) else 0
-        elif start is not None:
-            width = start if line[:start] in accepted else 0
+        prefixes = {i: prefix for i, prefix in prefixes.items() if _CLOCK.search(prefix)}
+    lead = lines[0][: header.start()] if header else ""
+    forms = _forms_of([*prefixes.values(), lead if prefixes or _CLOCK.search(lead) else ""])
+    for i, line in code.items():
+        if i == 0 and header:
+            width = len(lead)
+        elif i in starts:
+            width = len(prefixes.get(i, ""))
         else:
             width = _prefix_width(line, forms)
-        lines[index] = " " * width + line[width:]
+        lines[i] = " " * width + line[width:]
     return "\n".join(lines)
 
 
@@ -82,21 +87,17 @@ def _is_bare(text: str) -> bool:
     if not first or not text[:200].lstrip().startswith("HloModule"):
         return False
     line = text[text.rfind("\n", 0, first.start()) + 1 : first.end()]
-    return not line[: _instruction_start(line)].strip() or bool(_OPENS_BODY.match(line))
+    return not line[: max(_instruction_start(line), 0)].strip() or bool(_OPENS_BODY.match(line))
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("//")
-
-
-def _instruction_start(line: str) -> int | None:
+def _instruction_start(line: str) -> int:
+    """Or the start of its computation, where that is on the same line. -1 where there is none."""
     assigned = _ASSIGNED_SHAPE.search(line)
-    if not assigned:
-        return None
-    found = _INSTRUCTION.search(line, 0, assigned.end())
     # `outfeed_shape=f32[2]`, on a line of its own, is an attribute.
-    if not found or (line[assigned.start() - 1] != " " and assigned[0][1] != " "):
-        return None
+    if not assigned or " " not in line[max(assigned.start() - 1, 0) : assigned.start() + 2]:
+        return -1
+    if not (found := _INSTRUCTION.search(line, 0, assigned.end())):
+        return -1
     opening = _STRUCTURE_ANYWHERE.search(line, 0, found.start())
     return opening.start() if opening and opening["name"] else found.start()
 
@@ -115,13 +116,15 @@ def _forms_of(prefixes: list[str]) -> list[re.Pattern[str]]:
 
 
 def _prefix_width(line: str, forms: list[re.Pattern[str]]) -> int:
+    """Of a line that holds no instruction with a shape."""
     widths = [found.end() for form in forms if (found := form.match(line))]
-    if _STARTS_STRUCTURE.match(line) or not forms:
-        return 0
-    for width in sorted(widths):
-        if _STARTS_STRUCTURE.match(line, width):
+    for width in sorted(widths) or [0]:
+        if not forms or _STARTS_STRUCTURE.match(line, width):
             return width
-    is_certain = widths and (len(forms) == 1 or "=" in line[widths[0] :].partition("{")[0])
-    if not is_certain and (structure := _STRUCTURE_ANYWHERE.search(line)):
-        return structure.start()
-    return widths[0] if widths else 0
+    # What follows a prefix may begin with a word, but with no mark that prefixes end in.
+    likeliest = max((w for w in widths if not line[w - 1].isalnum()), default=(widths or [0])[0])
+    if not widths or (len(forms) > 1 and "=" not in line[likeliest:].partition("{")[0]):
+        structure = _STRUCTURE_ANYWHERE.search(line)
+        if structure and "{" not in line[likeliest : structure.start()]:
+            return structure.start()
+    return likeliest

@@ -63,6 +63,8 @@ def constant_literal(text: str, shape: Shape) -> str:
     readable = _LITERAL.match(text)
     if readable and readable.end() < len(text):
         raise HloError(f"a constant holds numbers, not {text[readable.end() :][:24]!r}")
+    if text.count("{") != text.count("}"):
+        raise HloError("the braces of this constant do not match")
     if is_elided(text):
         return text if shape.is_tuple else "{...}"
     for leaf, values in zip(shape.leaves(), written_values(text, shape), strict=True):

@@ -1,0 +1,105 @@
+import random
+
+import networkx as nx
+import pytest
+
+from hloviz_core.errors import HloError
+from hloviz_core.ir import NO_ATTRIBUTES, Computation, Editor, Instruction, Shape
+from hloviz_core.ir.graph import build_graph
+from hloviz_core.read import parse
+from support import samples
+
+SCALAR = Shape.array("f32")
+
+
+def state(module):
+    graphs = {
+        name: ({n: dict(data) for n, data in c.graph.nodes.items()}, set(c.graph.edges(keys=True)))
+        for name, c in module.computations.items()
+    }
+    callers = {name: [i.name for _, i in module.callers(name)] for name in module.computations}
+    return str(module), module.header, graphs, callers
+
+
+def edit_at_random(editor, rng):
+    home = editor.module.entry
+    names = [each.name for each in home]
+    target = rng.choice(names)
+    earlier = names[: names.index(target) + 1]
+    match rng.randrange(6):
+        case 0:
+            operands = tuple(rng.choices(earlier, k=rng.randint(0, 3)))
+            attributes = NO_ATTRIBUTES.with_control_predecessors(tuple(earlier[-1:]))
+            new = Instruction(editor.fresh_name("new"), "tuple", SCALAR, operands, attributes)
+            editor.put(home.name, new, home.ranks[target])
+        case 1 if len(earlier) > 1:
+            old = home[target]
+            editor.put(home.name, old.rewired({n: rng.choice(earlier[:-1]) for n in old.operands}))
+        case 2 if not home.graph.succ[target] and target != home.root.name:
+            editor.remove(home.name, target)
+        case 3:
+            editor.set_root(home.name, target)
+        case 4:
+            editor.put(home.name, home[target], rng.uniform(-1, 9))
+        case 5:
+            name = editor.fresh_name("callee")
+            editor.add_computation(Computation.of(name, [Instruction("p", "iota", SCALAR)]))
+            attributes = NO_ATTRIBUTES.updated({"to_apply": f"%{name}"})
+            old = home[target]
+            editor.put(home.name, Instruction(target, "call", SCALAR, old.operands, attributes))
+            for callee in old.callees:
+                editor.remove_computation(callee)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_deltas_replay_and_reverse_exactly_and_the_graph_follows(seed):
+    rng = random.Random(seed)
+    module = parse(samples.CLEAN)
+    follower, states, deltas = module.copy(), [state(module)], []
+    for _ in range(12):
+        editor = Editor(module)
+        for _ in range(rng.randint(1, 4)):
+            edit_at_random(editor, rng)
+        deltas.append(editor.delta())
+        states.append(state(module))
+        assert nx.utils.graphs_equal(module.entry.graph, build_graph(list(module.entry)))
+    assert state(follower) == states[0]
+    for delta, expected in zip(deltas, states[1:], strict=True):
+        delta.apply(follower)
+        assert state(follower) == expected
+    for delta, expected in zip(reversed(deltas), reversed(states[:-1]), strict=True):
+        delta.reversed().apply(module)
+        assert state(module) == expected
+
+
+def test_a_delta_holds_only_the_net_change():
+    module = parse(samples.CLEAN)
+    editor = Editor(module)
+    editor.put("main", Instruction("brief", "iota", SCALAR), 0)
+    editor.remove("main", "brief")
+    editor.put("main", module.entry["zero"]._replace(literal="1"))
+    editor.put("main", module.entry["hops"], 99)
+    (edit,) = editor.delta().edits
+    assert (edit.removed, edit.added, edit.changed) == ([], [], ["zero"])
+    editor.roll_back()
+    assert str(module) == samples.CLEAN
+
+
+def test_the_graph_has_an_edge_for_each_operand_and_control_dependency():
+    module = parse(samples.CLEAN.replace("multiply(%mash, %hops)", "multiply(%mash, %mash)"))
+    graph = module.entry.graph
+    assert isinstance(graph, nx.MultiDiGraph)
+    assert set(graph.in_edges("beer", keys=True)) == {
+        ("mash", "beer", 0),
+        ("mash", "beer", 1),
+        ("zero", "beer", "control"),
+    }
+    assert graph.nodes["mash"] == {"opcode": "reduce", "shape": Shape.array("f32", [4])}
+    assert [user.name for user in module.entry.users("zero")] == ["mash"]
+
+
+def test_finding_an_instruction_by_what_a_user_types():
+    module = parse(samples.CLEAN)
+    assert [module.find(name)[1].name for name in ("%mash", "plus/x")] == ["mash", "x"]
+    with pytest.raises(HloError, match="Did you mean mash"):
+        module.find("mesh")

@@ -1,0 +1,86 @@
+import re
+
+import pytest
+
+from hloviz_core.errors import HloError
+from hloviz_core.read import load, parse
+from hloviz_core.read.lines import Memo
+from hloviz_core.read.parser import parse_module
+from support import samples
+from support.shared import MODELS, model_path, model_text, records
+from support.xla import xla_prints
+
+EXHAUSTIVE = pytest.mark.exhaustive
+SMALL_MODELS = [
+    name for name in MODELS if re.search("diffrax|dlrm|70b|_cp_|mha|mobile|resnet", name)
+]
+
+
+def contents(module):
+    return module.header, module.warnings, [(c.name, c.header, list(c)) for c in module.ordered()]
+
+
+def by_the_general_grammar(text):
+    class Forgetful(Memo):
+        def body(self, text):
+            return None
+
+    return parse_module(text, memo=Forgetful())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_xla_reads_our_print_of_a_model_as_it_reads_the_original(name):
+    module = load(model_path(name))
+    original, ours = xla_prints([model_text(name), str(module)])
+    assert original is not None
+    assert ours == original
+    assert len(module.computations) == len(re.findall(r"(?m)^\}", original))
+    assert module.instruction_count == len(re.findall(r"(?m)^  (ROOT )?%\S+ = ", original))
+    assert module.warnings == ()
+
+
+def test_xla_reads_our_print_of_each_unit_module_as_it_reads_the_original():
+    units = records("unit-modules.jsonl.gz")
+    originals = xla_prints(unit["hlo"] for unit in units)
+    ours = xla_prints(str(parse(unit["hlo"])) for unit in units)
+    failing = [
+        u["id"] for u, a, b in zip(units, originals, ours, strict=True) if a is None or a != b
+    ]
+    assert failing == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name if name in SMALL_MODELS else pytest.param(name, marks=EXHAUSTIVE) for name in MODELS],
+)
+def test_the_fast_path_reads_a_model_as_the_general_grammar_does(name):
+    text = model_text(name)
+    assert contents(parse(text)) == contents(by_the_general_grammar(text))
+
+
+@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=EXHAUSTIVE)])
+def test_the_fast_path_reads_unit_modules_as_the_general_grammar_does(stride):
+    for unit in records("unit-modules.jsonl.gz")[::stride]:
+        assert contents(parse(unit["hlo"])) == contents(by_the_general_grammar(unit["hlo"]))
+
+
+def test_the_fast_path_keeps_every_error():
+    def outcome(read, text):
+        try:
+            return contents(read(text))
+        except HloError as error:
+            return str(error)
+
+    clean = samples.CLEAN
+    for place in range(clean.index("%plus"), len(clean)):
+        for filler in ("", " ", ",", ")", "..."):
+            text = clean[:place] + filler + clean[place + 1 :]
+            assert outcome(parse, text) == outcome(by_the_general_grammar, text), text
+
+
+def test_snapshots_that_share_a_memo_share_their_instructions():
+    memo = Memo()
+    first = parse_module(samples.CLEAN, memo=memo)
+    second = parse_module(samples.CLEAN.replace("multiply", "add"), memo=memo)
+    assert first.entry["mash"] is second.entry["mash"]
+    assert (first.entry.root.opcode, second.entry.root.opcode) == ("multiply", "add")

@@ -1,0 +1,96 @@
+import gzip
+import subprocess
+import sys
+
+import pytest
+
+from hloviz.cli.main import COMMANDS
+from support import samples
+from support.cli import run, run_process
+
+
+@pytest.fixture
+def file(tmp_path):
+    path = tmp_path / "m.hlo"
+    path.write_text(samples.CLEAN)
+    return path
+
+
+def test_help_lists_every_command():
+    result = run("--help")
+    assert result.status == 0
+    assert all(f"\n  {name} " in result.out for name in COMMANDS)
+    assert run("--version").out.startswith("hloviz 0.")
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_help(name):
+    result = run(name, "--help")
+    assert (result.status, result.err) == (0, "")
+    assert result.out.startswith(f"Usage: hloviz {name} ")
+
+
+@pytest.mark.parametrize("command", ["--help", "print", "stats"])
+def test_light_commands_import_nothing_heavy(command, file):
+    arguments = [sys.executable, "-X", "importtime", "-m", "hloviz", command, file]
+    report = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numpy", "networkx", "textual", "graphviz", "jaxlib", "rich"}
+
+
+def test_a_misspelt_command_gets_a_suggestion():
+    result = run("stesp", "m.hlo")
+    assert result.status == 2
+    assert "Did you mean steps?" in result.err
+
+
+def test_print_reads_files_and_standard_input(file):
+    assert run("print", file).out == run("print", "-", stdin=samples.CLEAN).out == samples.CLEAN
+    assert "num_partitions=8" in run("print", file, "--num-partitions", 8).out
+
+
+def test_warnings_go_to_standard_error():
+    result = run("print", "-", stdin="a = f32[] abs(x)")
+    assert result.status == 0
+    assert result.err.startswith("warning: <stdin>:1: ")
+    assert "warning" not in result.out
+
+
+def test_print_writes_what_the_outputs_name_asks_for(file, tmp_path):
+    for name in ("out.hlo", "out.hlo.gz", "out.pb"):
+        assert run("print", file, "-o", tmp_path / name).status == 0
+        assert "multiply(%mash, %hops)" in run("print", tmp_path / name).out
+    assert gzip.decompress((tmp_path / "out.hlo.gz").read_bytes()).decode() == samples.CLEAN
+    assert b"HloModule" not in (tmp_path / "out.pb").read_bytes()
+
+
+def test_bad_input_exits_2_and_leaves_the_output_alone(file, tmp_path):
+    (output := tmp_path / "out.hlo").write_text("precious")
+    file.write_text(samples.CLEAN.replace("(%mash, %hops)", "(%mesh, %hops)"))
+    result = run_process("print", file, "-o", output)
+    assert (result.status, result.out) == (2, "")
+    assert result.err.startswith(f"{file}:27:35: beer uses mesh")
+    assert "Traceback" not in result.err
+    assert output.read_text() == "precious"
+    assert sorted(tmp_path.iterdir()) == [file, output]
+
+
+def test_the_input_is_never_the_output(file):
+    assert run("print", file, "-o", file).status == 2
+    assert file.read_text() == samples.CLEAN
+
+
+def test_an_output_that_cannot_be_written(file, tmp_path):
+    for output in (tmp_path / "absent" / "out.hlo", tmp_path):
+        result = run("print", file, "-o", output)
+        assert result.status == 2
+        assert "cannot write" in result.err
+
+
+def test_a_closed_pipe_ends_the_command_quietly(file):
+    command = [sys.executable, "-m", "hloviz", "print", file]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdout.close()
+        assert child.stderr.read() == b""
+    assert child.returncode == 141

@@ -1,0 +1,77 @@
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import hloviz
+from support.samples import entry
+
+TEXT = entry(
+    "p = s32[2,3] parameter(0)",
+    "i = s32[3] iota(), iota_dimension=0",
+    "b = s32[2,3] broadcast(i), dimensions={1}",
+    "dead = s32[2,3] negate(p)",
+    "ROOT r = s32[2,3] subtract(p, b)",
+)
+
+
+@hloviz.rule(on="subtract")
+def careless(node):
+    return hloviz.Replace(hloviz.op("add", node.shape, *node.operands), because="it looks alike")
+
+
+def test_every_public_name_is_there_and_no_other():
+    assert all(getattr(hloviz, name) for name in hloviz.__all__)
+    assert sorted(hloviz.__all__) == sorted(
+        name for names in hloviz._HOMES.values() for name in names
+    )
+    with pytest.raises(AttributeError):
+        _ = hloviz.Editor
+
+
+def test_a_timeline_moves_both_ways_and_leaves_the_module_alone():
+    module = hloviz.parse(TEXT)
+    original = str(module)
+    timeline = hloviz.trace(module, ["algsimp", "dce"])
+    assert timeline.back() is None
+    first, second = timeline
+    assert (first.pass_name, first.rule, first.changed) == ("algsimp", "broadcast_of_iota", ["r"])
+    assert (sorted(first.removed), len(first.added), first.inferred) == (["b", "i"], 1, False)
+    assert (second.number, second.removed, timeline.position) == (2, ["dead"], 2)
+    assert timeline.forward() is None
+    assert timeline.back() == second
+    timeline.seek(99)
+    assert timeline.position == 2
+    timeline.seek(0)
+    assert str(timeline.module) == str(module) == original
+
+
+def test_a_step_is_checked_and_drawn_wherever_the_timeline_is():
+    timeline = hloviz.trace(hloviz.parse(TEXT), ["algsimp", careless, "dce"])
+    steps = list(timeline)
+    assert [step.check().status for step in steps] == ["same", "differs", "same"]
+    assert "careless" in "".join(ElementTree.fromstring(steps[1].svg()).itertext())
+    assert "differs" in steps[1]._repr_svg_()
+    assert timeline.position == 3
+
+
+def test_given_inputs_decide_a_verdict():
+    text = entry("a = s32[2] parameter(0)", "b = s32[2] parameter(1)", "r = s32[2] subtract(a, b)")
+    (step,) = hloviz.trace(hloviz.parse(text), [careless])
+    verdicts = [step.check({"a": np.int32([1, 2]), "b": np.int32([0, b])}) for b in (0, 1)]
+    assert [verdict.status for verdict in verdicts] == ["same", "differs"]
+
+
+def test_evaluate_verify_and_draw():
+    module = hloviz.parse(TEXT)
+    assert hloviz.verify(module) == []
+    assert hloviz.evaluate(module, [np.ones((2, 3), np.int32)]).tolist() == [[1, 0, -1]] * 2
+    for picture in (hloviz.draw(module), hloviz.draw(module, around="b")):
+        assert "broadcast" in "".join(ElementTree.fromstring(picture._repr_svg_()).itertext())
+
+
+def test_bad_input_raises_the_one_error():
+    with pytest.raises(hloviz.HloError, match="Did you mean algsimp"):
+        hloviz.trace(hloviz.parse(TEXT), ["algsimpl"])
+    with pytest.raises(hloviz.HloError):
+        hloviz.replay("no such dump")
