@@ -18,6 +18,9 @@ HLOVIZ = (sys.executable, "-m", "hloviz")
 _scratch = TemporaryDirectory(prefix="hloviz-benchmarks-")
 SCRATCH = Path(_scratch.name)
 
+# An installed package has its bytecode, so the commands that are timed must not compile it anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @dataclass(frozen=True)
 class Row:

@@ -1,6 +1,8 @@
 """Finds the command that was asked for, imports only that, and runs it."""
 
+import atexit
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -41,7 +43,9 @@ _CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _spare_the_collector()
     first = arguments[0] if arguments else ""
     app = typer.Typer(
         add_completion=False,
@@ -65,6 +69,12 @@ def command_function(name: str) -> Callable[..., None]:
     module = import_module(f"hloviz.cli.{name}")
     function: Callable[..., None] = getattr(module, "print_" if name == "print" else name)
     return function
+
+
+def _spare_the_collector() -> None:
+    """A module is very many objects that live to the end, and each collection visits them all."""
+    gc.set_threshold(50_000, 20, 100)
+    atexit.register(gc.freeze)
 
 
 def _print_version(wanted: bool) -> None:

@@ -64,7 +64,7 @@ ENTRY /*here*/ %e (p f32[<=4,3]) -> () {
   p = f32[<=4,3]{0,1:T(2,2)S(1)} parameter( 0 ) // a comment, with = and {
   q = f32[?,2] parameter(1)
   %tuple = ((), (c64[2], pred[]), u4[2]{0:E(4)}) constant(((), ({(1, -2), (nan, 3e-2)}, true), {1, 15}))
-  %nan = bf16[3] constant({nan(0x3), -nan, .5})
+  %nan = bf16[3] constant({nan(0x3), -nan, 5.})
   big = f32[1000] constant({...})
   w = f32[2] parameter(2), parameter_replication={true}, sharding={devices=[2,4]<=[4,2]T(1,0) last_tile_dim_replicate}
   g = f32[4] all-gather(f32[2] %w), channel_id=1, dimensions={0}, use_global_device_ids=true,

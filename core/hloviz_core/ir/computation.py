@@ -30,7 +30,11 @@ class Computation:
     __slots__ = ("_graph", "_ordered", "_parameters", "header", "instructions", "name", "ranks")
 
     def __init__(
-        self, name: str, instructions: dict[str, Instruction], header: ComputationHeader
+        self,
+        name: str,
+        instructions: dict[str, Instruction],
+        header: ComputationHeader,
+        is_ordered: bool = False,
     ) -> None:
         self.name = name
         self.header = header
@@ -39,7 +43,7 @@ class Computation:
             zip(instructions, range(len(instructions)), strict=True)
         )
         self._graph: Graph | None = None
-        self._ordered: list[Instruction] | None = None
+        self._ordered = list(instructions.values()) if is_ordered else None
         self._parameters: list[Instruction] | None = None
 
     @staticmethod

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from hloviz_core.ir.computation import Computation, ComputationHeader
@@ -159,7 +161,7 @@ class Editor:
         return Edit(computation, before, after)
 
     def _highest_suffix(self) -> int:
-        names = [*self.module.computations, *(each.name for _, each in self.module.walk())]
-        names += [name for originals in self._originals.values() for name in originals]
-        suffixes = (name.rpartition(".")[2] for name in names)
-        return max((int(s) for s in suffixes if s.isdecimal() and len(s) < 19), default=0)
+        computations = self.module.computations
+        bodies = (each.instructions for each in computations.values())
+        names = " ".join(chain(computations, *bodies, *self._originals.values()))
+        return max(map(int, re.findall(r"\.([0-9]{1,18}) ", f"{names} ")), default=0)

@@ -4,7 +4,6 @@ It never reports a fault. At anything unusual it gives up, and the general gramm
 """
 
 import re
-from itertools import chain
 from sys import intern
 
 from hloviz_core.errors import HloError
@@ -26,7 +25,7 @@ from hloviz_core.read.values import (
 )
 
 PlainBody = tuple[dict[str, Instruction], str]
-"""Instructions by name, and the root's name."""
+"""Instructions by name, each after those it depends on, and the root's name."""
 
 _INDEX = r"/\*index=\d++\*/"
 _LINE = re.compile(
@@ -72,30 +71,25 @@ class Memo:
 
     def _read_body(self, text: str) -> PlainBody | None:
         instructions: dict[str, Instruction] = {}
+        defined: set[str] = set()
         root = None
-        known, read_line = self._lines, self._read_line
+        known, has_controls = self._lines, CONTROL_KEY in text
         for line in text.split("\n"):
-            read = known.get(line)
+            read = known.get(line) or self._read_line(line)
             if read is None:
-                read = read_line(line)
-                if read is None:
-                    if line.strip() and not line.lstrip().startswith("//"):
-                        return None
-                    continue
-                known[line] = read
-            instruction, is_root = read
-            name = instruction[0]
-            if name in instructions or (is_root and root):
+                if line.strip() and not line.lstrip().startswith("//"):
+                    return None
+                continue
+            instruction, is_root = known[line] = read
+            name = instruction.name
+            needed = instruction.predecessors if has_controls else instruction.operands
+            if name in defined or not defined.issuperset(needed) or (is_root and root):
                 return None
             instructions[name] = instruction
+            defined.add(name)
             if is_root:
                 root = name
-        used = set(chain.from_iterable([each[3] for each in instructions.values()]))
-        if CONTROL_KEY in text:
-            used.update(*(each.control_predecessors for each in instructions.values()))
-        if not instructions or not used <= instructions.keys():
-            return None
-        return instructions, root or next(reversed(instructions))
+        return (instructions, root or next(reversed(instructions))) if instructions else None
 
     def _read_line(self, line: str) -> tuple[Instruction, bool] | None:
         found = _LINE.match(line)

@@ -4,7 +4,7 @@ import re
 
 from hloviz_core.collector import collector_paused
 from hloviz_core.errors import HloError
-from hloviz_core.ir import Computation, Module
+from hloviz_core.ir import NO_ATTRIBUTES, Computation, Module
 from hloviz_core.ir.computation import ComputationHeader
 from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.ir.source import StackFrames
@@ -180,8 +180,8 @@ class _Document:
             return None
         cursor.position = closing.end()
         instructions, root = body
-        rank = len(self._module.computations)
-        return Computation(name, instructions.copy(), ComputationHeader(root, rank=rank))
+        header = ComputationHeader(root, NO_ATTRIBUTES, len(self._module.computations))
+        return Computation(name, instructions.copy(), header, is_ordered=True)
 
     def _sees_lone_instruction(self) -> bool:
         if self._cursor.peek(_INSTRUCTION):
