@@ -1,5 +1,6 @@
 """hloviz stats"""
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
@@ -8,6 +9,7 @@ from hloviz.cli.inputs import Input
 from hloviz.cli.output import note, print_json, warn
 from hloviz_core.analysis.cost import Cost
 from hloviz_core.analysis.statistics import Statistics, statistics
+from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
 
 _PREFIXES = "kMGTPE"
@@ -53,6 +55,9 @@ def every_module(given: Input) -> Iterator[Module]:
 
 
 def _as_json(found: Statistics) -> dict[str, object]:
+    counts = (found.total.bytes, found.total.flops, found.argument_bytes, found.result_bytes)
+    if max(counts) > sys.float_info.max:
+        raise HloError(f"the counts of {found.name} are too large for JSON. Leave out --json")
     return {
         "name": found.name,
         "computations": found.computations,

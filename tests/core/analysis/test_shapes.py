@@ -149,6 +149,7 @@ ASYNC = [
 ]
 
 REFUSED = [
+    ("f32[4000000000,4000000000] | reshape()", "more elements than XLA can count"),
     ("s32[2] | sqrt()", "operand p0 is s32[2], but must be floating-point or complex"),
     ("u8[2] | abs()", "signed"),
     ("f32[2] | add()", "add takes 2 operands, but has 1"),

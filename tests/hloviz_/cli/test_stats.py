@@ -58,3 +58,9 @@ def test_every_module_of_a_dump():
     modules = run("stats", dump, "--json").json["modules"]
     assert len(modules) == len(list(dump.glob("*before_optimizations.txt")))
     assert modules[0]["flops"] > 0
+
+
+def test_counts_past_all_use_are_refused_in_json_and_capped_in_text():
+    text = one_op(f"f32[{','.join(['1000000000'] * 600)}] | negate()")
+    assert run("stats", "-", "--json", stdin=text).status == 2
+    assert ">999E" in run("stats", "-", stdin=text).out

@@ -44,7 +44,8 @@ def _dot_dims(site: Site, rhs_groups: Ints = ()) -> list[Dim]:
                 f"{site.describe(0)} and {site.describe(1)}, so their {role} dimensions "
                 f"differ in size: {spell(left)} and {spell(right)}"
             )
-    batch = [dims_of(lhs)[axis] for axis in numbers.lhs_batch_dims]
+    lhs_dims = dims_of(lhs)
+    batch = [lhs_dims[axis] for axis in numbers.lhs_batch_dims]
     return batch + dims_without(lhs, lhs_used) + dims_without(rhs, rhs_used)
 
 

@@ -41,8 +41,14 @@ def _broadcast(site: Site) -> Shape:
     return result if tuple(sizes) == result.dims else replace(result, dims=tuple(sizes))
 
 
+def _check_countable(*shapes: Shape) -> None:
+    if any(shape.size >> 63 for shape in shapes):
+        raise HloError("it has more elements than XLA can count in 63 bits")
+
+
 def _reshape(site: Site) -> Shape:
     operand, result = site.array(0), site.declared_array
+    _check_countable(operand, result)
     if operand.size != result.size and UNBOUNDED not in (*operand.dims, *result.dims):
         raise HloError(
             f"{site.describe(0)}, of {counted(operand.size, 'element')}, "
@@ -63,6 +69,7 @@ def _bitcast(site: Site) -> Shape:
     operand, result = site.operands[0], site.declared
     if not (operand.is_array and result.is_array) or _is_padded(operand) or _is_padded(result):
         return result
+    _check_countable(operand, result)
     # Types narrower than a byte are packed only once layouts are assigned.
     same_bits = operand.size * BITS[operand.element_type] == result.size * BITS[result.element_type]
     if not same_bits and operand.byte_size != result.byte_size:
