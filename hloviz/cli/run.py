@@ -17,6 +17,7 @@ from hloviz_core.interpret.inputs import arguments_from, named_leaves
 from hloviz_core.interpret.machine import Budget, OverBudget, evaluate
 from hloviz_core.interpret.npz import read_npz, write_npz
 from hloviz_core.ir import Shape
+from hloviz_core.words import counted
 
 _SHOWN_WHOLE = 64
 _SHOWN_OF_MANY = 8
@@ -76,7 +77,7 @@ def run(
         for each in results:
             _print(*each)
     else:
-        note(f"wrote {len(results)} {'array' if len(results) == 1 else 'arrays'} to {output}")
+        note(f"wrote {counted(len(results), 'array')} to {output}")
 
 
 def _print(name: str, shape: Shape, array: Array) -> None:

@@ -36,6 +36,10 @@ class Budget:
         if needed > self.memory:
             raise OverBudget(f"{what} needs {needed:,} bytes, past the budget of {self.memory:,}")
 
+    def check_iterations(self, needed: int, loop: str) -> None:
+        if needed > self.iterations:
+            raise OverBudget(f"{loop} runs past the budget of {self.iterations:,} iterations")
+
     def check_work(self, needed: int, what: str) -> None:
         if needed > self.work:
             raise OverBudget(

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hloviz_core.analysis.shapes.site import counted
 from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.interpret.arrays import (
     DTYPES,
@@ -25,6 +24,7 @@ from hloviz_core.interpret.arrays import (
 )
 from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.element_types import COMPLEX, FLOAT, INTEGER, integer_range
+from hloviz_core.words import counted
 
 _KINDS = {
     "pred": "b",
@@ -105,7 +105,10 @@ def seeded_arguments(parameters: Sequence[Instruction], count: int = 1) -> list[
 def _seeded(random: np.random.Generator, shape: Shape, axis: tuple[int, ...]) -> Array:
     if not shape.is_array:
         return TOKEN
-    element_type, dims = shape.element_type, (*axis, *shape.dims)
+    element_type = shape.element_type
+    # A lone integer often bounds a loop, and devices that disagree on it would never meet.
+    shared = not shape.rank and _KINDS[element_type] in ("b", "iu")
+    dims = () if shared else (*axis, *shape.dims)
     if element_type in FLOAT or element_type in COMPLEX:
         values = np.asarray(random.random(dims, np.float32) * 2 - 1)
         if element_type in COMPLEX:
@@ -135,7 +138,7 @@ def _bound(name: str, shape: Shape, given: object, count: int) -> list[Value]:
     array = _typed(name, shape, given)
     if fits_dims(array, shape):
         return [array] * count
-    if array.shape[:1] == (count,) and fits_dims(array[0, ...], shape):
+    if count > 1 and array.shape[:1] == (count,) and fits_dims(array[0, ...], shape):
         return [array[device, ...] for device in range(count)]
     by_device = f" or, to differ by device, {[count, *shape.dims]}" if count > 1 else ""
     raise HloError(

@@ -11,7 +11,8 @@ from hloviz_core.interpret.arrays import dtype_of
 from hloviz_core.interpret.budget import CannotRun, own_work
 from hloviz_core.interpret.ops import OPERATIONS
 from hloviz_core.interpret.ops.asynchronous import operation_key, wrapped_instruction
-from hloviz_core.interpret.registry import Context, Site
+from hloviz_core.interpret.ops.movement import nothing
+from hloviz_core.interpret.registry import Context, Operation, Site
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.shape import UNBOUNDED
@@ -112,6 +113,8 @@ class Planner:
             raise HloError("its value is printed as {...}; dump with --xla_dump_large_constants")
         _check_shapes(instruction, shapes)
         self._check_types(instruction, shapes)
+        if operation.kernel and not any(leaf.size for leaf in instruction.shape.leaves()):
+            operation = Operation(kernel=nothing)
         site = Site(instruction, shapes, self._context, operation)
         parts: Sequence[Site | Plan]
         if (wrapped := wrapped_instruction(instruction)) is not None:

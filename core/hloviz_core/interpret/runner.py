@@ -67,7 +67,7 @@ class Runner:
         dims = np.broadcast_shapes(*(argument.shape for argument in arguments))
         if not plan.lanewise:
             return self._apply_to_each(callee, np.broadcast_arrays(*arguments))
-        self.spend(len(plan.steps) * (INSTRUCTION_WORK + int(np.prod(dims))))
+        self.spend(max(len(plan.steps), 1) * (INSTRUCTION_WORK + int(np.prod(dims))))
         results = leaves(self._apply_to_all(plan, arguments))
         return [each if each.shape == dims else np.broadcast_to(each, dims) for each in results]
 

@@ -122,7 +122,7 @@ def test_integer_rules(element_type):
 
 
 def test_predicates():
-    operations = each_of("pred", "not", "and or xor maximum minimum")
+    operations = each_of("pred", "not", "and or xor maximum minimum add multiply")
     assert not disagreements("pred", operations | comparisons() | {"select(x, y, x)": "pred"})
 
 
@@ -162,7 +162,9 @@ def test_convert(source):
     assert not disagreements(source, operations)
 
 
-@pytest.mark.parametrize("element_type", some_of(["bf16", "f16", "f32", "f64"], "bf16", "f32"))
+@pytest.mark.parametrize(
+    "element_type", some_of(["f8e4m3fn", "f8e5m2", "bf16", "f16", "f32", "f64"], "bf16", "f32")
+)
 def test_reduce_precision(element_type):
     formats = [(5, 10), (8, 7), (4, 3), (2, 0), (1, 1), (11, 52)]
     operations = {

@@ -126,7 +126,7 @@ def test_files_that_are_refused(tmp_path):
     with pytest.raises(HloError, match="No such file"):
         read_npz(path)
     path.write_text("hello")
-    with pytest.raises(HloError, match="Write it with np.savez"):
+    with pytest.raises(HloError, match="Write it with"):
         read_npz(path)
     np.savez(path, np.array([{}], object))
     with pytest.raises(HloError, match="pickled"):

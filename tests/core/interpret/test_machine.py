@@ -38,7 +38,7 @@ def test_the_opcodes_that_it_lacks():
             "backend's own",
         ),
         (
-            "a = f32[2] constant({1,2})\nb = f32[1] constant({1})\nROOT r = f32[2] add(a, b)",
+            "a = f32[2] constant({1,2})\nb = f32[3] constant({1,2,3})\nROOT r = f32[2] add(a, b)",
             "cannot run r",
         ),
         ("a = f32[2] constant({1,2})\nROOT r = s32[2] negate(a)", r"declared s32\[2\]"),
@@ -124,6 +124,11 @@ def test_values_are_freed_after_their_last_use():
     assert evaluate(module, budget=Budget(memory=8000))[3] == 3
     with pytest.raises(OverBudget):
         evaluate(module, budget=Budget(memory=7999))
+
+
+def test_an_array_with_no_elements_costs_nothing():
+    body = "a = f32[0,1000000,1000000] iota(), iota_dimension=1\nROOT r = cholesky(a), lower=true"
+    assert evaluate(parse(entry(body)), budget=Budget(memory=0)).shape == (0, 10**6, 10**6)
 
 
 def test_too_many_devices():

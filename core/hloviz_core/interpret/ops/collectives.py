@@ -113,7 +113,12 @@ def _meeting(
     instruction, context = site.instruction, site.context
     reducers = [context.sole_operation(name) or name for name in instruction.callees]
     shapes = [shape.without_layout for shape in site.operand_shapes]
-    key = (instruction.opcode, instruction.attributes.essence(), *reducers, *shapes)
+    key: tuple[object, ...] = (
+        instruction.opcode,
+        instruction.attributes.essence(),
+        *reducers,
+        *shapes,
+    )
 
     def answers(members: Members) -> list[Value]:
         return [packed(site, list(arrays)) for arrays in exchange(members)]

@@ -26,7 +26,7 @@ def _accumulated(site: Site, lhs: Array, rhs: Array, terms: int) -> tuple[Array,
         dtype = np.dtype(np.float64)  # exact at these sizes, and only floats have BLAS
     else:
         dtype = result.dtype
-    site.reserve(lhs.size + rhs.size, dtype.itemsize)
+    site.reserve(max(lhs.size, rhs.size, prod(site.dims)), dtype.itemsize)
     return lhs.astype(dtype, copy=False), rhs.astype(dtype, copy=False)
 
 
@@ -65,12 +65,12 @@ def _product(left: Array, right: Array) -> Array:
 def convolution(site: Site, lhs: Array, rhs: Array) -> Array:
     instruction = site.instruction
     axes, window = instruction.convolution_dimensions, instruction.window
-    if not (lhs.size and rhs.size and prod(site.dims)):
+    if not (lhs.size and rhs.size):
         return np.zeros(site.dims, site.dtype)
     lhs, rhs = _accumulated(site, lhs, rhs, rhs.size)
     lhs = lhs.transpose(axes.input_batch, axes.input_feature, *axes.input_spatial)
     rhs = rhs.transpose(axes.kernel_output, axes.kernel_input, *axes.kernel_spatial)
-    rhs = np.flip(rhs, [2 + axis for axis, each in enumerate(window) if each.reversed])
+    rhs = np.flip(rhs, tuple(2 + axis for axis, each in enumerate(window) if each.reversed))
 
     # Either kind of grouping becomes one leading dimension of both operands.
     batch_groups = instruction.integer("batch_group_count", 1)

@@ -32,12 +32,12 @@ def scan(site: Site, device: int, *operands: Array) -> Routine:
         for shape in shapes[: len(shapes) - len(carries)]
     ]
     trips = range((*inputs, *outputs)[0].shape[axis])
+    context.budget.check_iterations(len(trips), f"the scan {instruction.name}")
     for trip in reversed(trips) if instruction.flag("is_reverse") else trips:
-        at = (*[slice(None)] * axis, trip, ...)
-        arguments = [*(each[at] for each in inputs), *carries]
+        arguments = [*(np.moveaxis(each, axis, 0)[trip, ...] for each in inputs), *carries]
         results = list(leaves((yield from context.call(instruction.callees[0], device, arguments))))
         for output, result in zip(outputs, results, strict=False):
-            output[at] = result
+            np.moveaxis(output, axis, 0)[trip] = result
         carries = results[len(outputs) :]
     return packed(site, [*outputs, *carries])
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hloviz_core.interpret.arrays import Array, cast, dtype_of, working
+from hloviz_core.interpret.arrays import Array, cast, dtype_of, element_type_of, working
 from hloviz_core.interpret.registry import Site, kernel
 from hloviz_core.ir.element_types import COMPLEX, INTEGER, integer_range
 
@@ -49,7 +49,8 @@ def reduce_precision(site: Site, x: Array) -> Array:
         return x
     exponent_bits = site.instruction.integer("exponent_bits")
     mantissa_bits = site.instruction.integer("mantissa_bits")
-    own_exponent, own_mantissa = _FORMATS[site.instruction.shape.element_type]
+    x = working(x) if x.itemsize == 1 else x  # most fp8 types have no inf to overflow to
+    own_exponent, own_mantissa = _FORMATS[element_type_of(x.dtype)]
     bits = x.view(f"u{x.itemsize}")
     if (dropped := own_mantissa - mantissa_bits) > 0:
         half = ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)
@@ -64,4 +65,4 @@ def reduce_precision(site: Site, x: Array) -> Array:
     return np.where(np.isnan(working(x)), x, np.asarray(bits).view(x.dtype))
 
 
-_FORMATS = {"f8e5m2": (5, 2), "bf16": (8, 7), "f16": (5, 10), "f32": (8, 23), "f64": (11, 52)}
+_FORMATS = {"bf16": (8, 7), "f16": (5, 10), "f32": (8, 23), "f64": (11, 52)}

@@ -51,7 +51,7 @@ def _places(starts: Sequence[Array], sizes: Sequence[int], dims: Sequence[int]) 
 def gather(site: Site, x: Array, indices: Array) -> Array:
     """A window that sticks out is moved back inside."""
     numbers = site.instruction.gather_dimensions
-    if not (prod(site.dims) and x.size):  # from an empty operand, XLA gathers zeros
+    if not x.size:  # from an empty operand, XLA gathers zeros
         return np.zeros(site.dims, x.dtype)
     if not x.ndim:
         return np.broadcast_to(x, site.dims)
@@ -80,7 +80,7 @@ def scatter(site: Site, *operands: Array) -> Value:
     count = len(operands) // 2
     arrays, indices, updates = operands[:count], operands[count], operands[count + 1 :]
     numbers, dims = site.instruction.scatter_dimensions, arrays[0].shape
-    if not (updates[0].size and arrays[0].size):
+    if not updates[0].size:
         return packed(site, list(arrays))
     site.reserve(updates[0].size)
     addressing = _Addressing(

@@ -4,7 +4,6 @@ import numpy as np
 
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Value, cast, literal_array
-from hloviz_core.interpret.budget import OverBudget
 from hloviz_core.interpret.registry import Routine, Site, routine
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.element_types import INTEGER, integer_range
@@ -15,23 +14,21 @@ _Slot = int | None
 
 @routine("while")
 def loop(site: Site, device: int, state: Value) -> Routine:
-    context, name = site.context, site.instruction.name
+    context, name = site.context, f"the loop {site.instruction.name}"
     condition, body = (context.computations[callee] for callee in site.instruction.callees)
-    limit = context.budget.iterations
-    too_long = OverBudget(f"the loop {name} runs past the budget of {limit:,} iterations")
     if _constant(condition.root):
         raise HloError("its condition is always true, so it never ends")
     if (trips := _trip_count(condition, body, state)) is not None:
         if (final := _only_counted(body, state, trips)) is not None:
             return final
-        if trips > limit:
-            raise too_long
-        context.budget.check_work(trips * site.work, f"the loop {name}")
-    for _ in range(limit + 1):
-        if not (yield from context.call(condition.name, device, [state])):
-            return state
+        context.budget.check_iterations(trips, name)
+        context.budget.check_work(trips * site.work, name)
+    trip = 0
+    while (yield from context.call(condition.name, device, [state])):
+        trip += 1
+        context.budget.check_iterations(trip, name)
         state = yield from context.call(body.name, device, [state])
-    raise too_long
+    return state
 
 
 def _constant(instruction: Instruction) -> int | None:

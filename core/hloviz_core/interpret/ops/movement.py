@@ -6,9 +6,15 @@ from math import prod
 import numpy as np
 
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import TOKEN, Array, Value, cast, literal_value
+from hloviz_core.interpret.arrays import TOKEN, Array, Value, assemble, cast, literal_value
 from hloviz_core.interpret.registry import Site, kernel
 from hloviz_core.ir.dimensions import Pad
+
+
+def nothing(site: Site, *operands: Value) -> Value:
+    """Stands in for any kernel whose result has no elements, so that none has to handle that."""
+    shape = site.instruction.shape
+    return assemble(shape, (np.empty(leaf.dims, bool) for leaf in shape.leaves()))
 
 
 @kernel("constant")
@@ -54,8 +60,8 @@ def get_tuple_element(site: Site, operand: tuple[Value, ...]) -> Value:
 @kernel("iota")
 def iota(site: Site) -> Array:
     axis = site.instruction.iota_dimension
-    counts = cast(np.arange(site.dims[axis] if prod(site.dims) else 0), site.dtype)
-    return spread(counts, (axis,), site.dims) if counts.size else counts.reshape(site.dims)
+    site.reserve(site.dims[axis])
+    return spread(cast(np.arange(site.dims[axis]), site.dtype), (axis,), site.dims)
 
 
 @kernel("broadcast")

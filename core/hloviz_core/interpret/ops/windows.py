@@ -27,11 +27,7 @@ def windows_of(site: Site, x: Array, filler: object, window: Sequence[WindowDime
     padding = [*[Pad()] * leading, *(Pad(d.low, d.high, d.base_dilation - 1) for d in window)]
     x = padded(site, x, np.asarray(filler, x.dtype), padding)
     spans = [(d.size - 1) * d.window_dilation + 1 for d in window]
-    room = [size - span for size, span in zip(x.shape[leading:], spans, strict=True)]
-    if any(spare < 0 for spare in room):
-        places = [max(0, spare // d.stride + 1) for spare, d in zip(room, window, strict=True)]
-        return np.empty([*x.shape[:leading], *places, *(d.size for d in window)], x.dtype)
-    view = sliding_window_view(x, spans, range(leading, x.ndim))
+    view: Array = sliding_window_view(x, spans, tuple(range(leading, x.ndim)))
     steps = [*(d.stride for d in window), *(d.window_dilation for d in window)]
     return view[(..., *(slice(None, None, step) for step in steps))]
 
@@ -75,8 +71,9 @@ def _neutral(opcode: str, x: Array) -> Array:
 def select_and_scatter(site: Site, x: Array, source: Array, initial: Array) -> Array:
     """Each window keeps its choice while `select(choice, next)` holds, and never picks padding."""
     instruction, flat = site.instruction, x.reshape(-1)
-    if not x.size:
-        return x
+    start = np.broadcast_to(cast(initial, site.dtype), x.shape)
+    if not source.size:
+        return start
     site.reserve(x.size)
     places = windows_of(site, np.arange(x.size).reshape(x.shape), -1, instruction.window)
     chosen = np.full(source.shape, -1)
@@ -85,5 +82,5 @@ def select_and_scatter(site: Site, x: Array, source: Array, initial: Array) -> A
         pair = np.asarray(flat[chosen]), np.asarray(flat[rival])
         (stays,) = site.context.apply(instruction.callee("select"), *pair)
         chosen = np.where((rival >= 0) & ((chosen < 0) | ~stays), rival, chosen)
-    start, found = np.broadcast_to(cast(initial, site.dtype), x.shape), chosen >= 0
+    found = chosen >= 0
     return fold_at(site, instruction.callee("scatter"), [start], chosen[found], [source[found]])[0]

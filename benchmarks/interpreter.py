@@ -1,0 +1,42 @@
+"""The interpreter, against what XLA needs to give the same values: a compile and a run."""
+
+from collections.abc import Iterator
+
+from harness import Row, seconds, transformer_dump
+
+from hloviz_core.interpret.arrays import Array, leaves
+from hloviz_core.interpret.inputs import seeded_arguments
+from hloviz_core.interpret.machine import evaluate
+from hloviz_core.read import parse
+
+_LIMIT_SECONDS = 0.5
+
+
+def _compile_and_run(text: str, arguments: list[Array]) -> object:
+    import jax
+    from jaxlib import _hlo, _jax
+
+    proto = _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
+    device = jax.devices("cpu")[0]
+    program = _jax.mlir.hlo_to_stablehlo(proto)
+    executable = device.client.compile_and_load(program, [device], _jax.CompileOptions())
+    results = executable.execute_sharded(jax.device_put(arguments, device))
+    return jax.block_until_ready(results.disassemble_into_single_device_arrays())
+
+
+def rows() -> Iterator[Row]:
+    texts = {
+        stage: next(transformer_dump().glob(f"*train_step*{stage}_optimizations.txt")).read_text()
+        for stage in ("before", "after")
+    }
+    arrays = list(leaves(tuple(seeded_arguments(parse(texts["before"]).entry.parameters))))
+    theirs = seconds(lambda: _compile_and_run(texts["before"], arrays))
+    for stage, text in texts.items():
+        module = parse(text)
+        yield Row(
+            f"Evaluating the transformer step, {stage} optimisation (limit {_LIMIT_SECONDS} s)",
+            seconds(lambda: evaluate(module, arrays)),  # noqa: B023
+            "jaxlib compiling and running it once",
+            theirs,
+            target=round(_LIMIT_SECONDS / theirs, 2),
+        )
