@@ -144,16 +144,14 @@ class _Words:
 
     def _arrow(self, old: Instruction, new: Instruction) -> str:
         """Operands that merely carry over are left blank, so that like steps read alike."""
+        touched = self._edit.after.instructions
         written = [self._home[name] for name in self._added]
-        if is_written := new.name in self._added or new.name == old.name:
+        if is_written := new.name in touched:
             written.append(new)
         inputs = {name for each in written for name in each.operands}
         consumed = [None if name in inputs else self.old(name) for name in old.operands]
-        made = [self._home[name] if self._is_made(name, old) else None for name in new.operands]
-        return f"{_pattern(old, consumed)} → {_pattern(new, made if is_written else [])}"
-
-    def _is_made(self, name: str, old: Instruction) -> bool:
-        return name in self._added or (name in self._edit.after.instructions and name != old.name)
+        made = [touched.get(name) for name in new.operands if is_written]
+        return f"{_pattern(old, consumed)} → {_pattern(new, made)}"
 
 
 def _pattern(instruction: Instruction, operands: Sequence[Instruction | None]) -> str:

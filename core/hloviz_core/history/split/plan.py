@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
+from hloviz_core.history.split.kept import READS_BYTES
 from hloviz_core.history.split.pair import Pair, same_but_for_operands
 from hloviz_core.history.split.values import INLINED
 from hloviz_core.ir import Instruction
@@ -38,19 +39,6 @@ class Change:
     remove: list[str] = field(default_factory=list)  # unused already
     define: list[str] = field(default_factory=list)  # these take their new definitions
     moves: list[Move] = field(default_factory=list)
-
-
-def kept_names(pair: Pair) -> set[str]:
-    """Of a pair whose matched names are equal."""
-    before, after = pair.before.instructions, pair.after.instructions
-    reshaped = [name for name in pair.origins if before[name].shape is not after[name].shape]
-    changed = {name for name in reshaped if before[name].shape != after[name].shape}
-    relaid = {name for name in changed if before[name].shape.compatible(after[name].shape)}
-    if relaid:  # a new layout is a new value to whatever reads the bytes
-        for user in (*before.values(), *after.values()):
-            if user.opcode in ("bitcast", "fusion"):
-                relaid.difference_update(user.operands)
-    return pair.origins.keys() - (changed - relaid)
 
 
 def plan(pair: Pair, kept: set[str], lasting_callees: Container[str]) -> list[Change]:
@@ -86,30 +74,33 @@ class _Planner:
 
     def _altered(self) -> list[Instruction]:
         """The kept instructions that have something to do, in their new form."""
-        before, kept = self._before, self._kept
+        before, kept, reused = self._before, self._kept, self._reused
         return [
             new
             for name, new in self._after.items()
             if name in kept
             and (
                 before[name] != new
-                or ((self._reused or new.attributes.callees) and self._names_mislead(new))
+                or (reused and not reused.isdisjoint(new.predecessors))
+                or (new.attributes.callees and self._attributes_mislead(new))
             )
         ]
 
-    def _names_mislead(self, new: Instruction) -> bool:
-        """Whether it refers to something by a name that stands for another thing before."""
-        return not self._reused.isdisjoint(new.predecessors) or any(
+    def _attributes_mislead(self, new: Instruction) -> bool:
+        """Whether they hold a name that stands for another thing before."""
+        return not self._reused.isdisjoint(new.control_predecessors) or any(
             callee not in self._lasting_callees for callee in new.callees
         )
 
     def _swaps(self, new: Instruction) -> dict[int, Swap]:
         """The operands that differ, by position."""
-        operands = zip(self._before[new.name].operands, new.operands, strict=False)
-        return {place: swap for place, swap in enumerate(operands) if swap[0] != swap[1]}
+        operands = enumerate(zip(self._before[new.name].operands, new.operands, strict=False))
+        return {at: (was, now) for at, (was, now) in operands if was != now or now in self._reused}
 
     def _only_operands_differ(self, new: Instruction) -> bool:
-        return same_but_for_operands(self._before[new.name], new) and not self._names_mislead(new)
+        return same_but_for_operands(self._before[new.name], new) and not self._attributes_mislead(
+            new
+        )
 
     def _certain_swaps(self, new: Instruction) -> set[Swap]:
         """Those that this user shows to be replacements, because it keeps its own value."""
@@ -120,7 +111,7 @@ class _Planner:
 
     def _plan_instruction(self, new: Instruction, attested: set[Swap]) -> None:
         swaps = self._swaps(new)
-        fitting = {swap for swap in swaps.values() if self._fits(*swap)}
+        fitting = {swap for swap in swaps.values() if self._fits(new, *swap)}
         safe = {swap for swap in fitting if swap in attested or self._pair.equal_values(*swap)}
         doubtful = set(swaps.values()) - safe
         # If every other operand keeps its value, so does this user with the last one swapped.
@@ -134,9 +125,9 @@ class _Planner:
             if swap in safe:
                 self._move(*swap).uses.append((new.name, place))
 
-    def _fits(self, old: str, new: str) -> bool:
-        shapes_agree = self._before[old].shape.compatible(self._after[new].shape)
-        return shapes_agree and old not in self._reused
+    def _fits(self, user: Instruction, old: str, new: str) -> bool:
+        was, now = self._before[old].shape, self._after[new].shape
+        return was == now if user.opcode in READS_BYTES else was.compatible(now)
 
     def _move(self, old: str, new: str) -> Move:
         if (old, new) not in self._moves:

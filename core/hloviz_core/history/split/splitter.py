@@ -11,9 +11,10 @@ from hloviz_core.history.split.describe import (
     describe_renaming,
 )
 from hloviz_core.history.split.editing import overwrite_module
+from hloviz_core.history.split.kept import kept_names
 from hloviz_core.history.split.matching import match
 from hloviz_core.history.split.pair import Matching, Pair, same_signature
-from hloviz_core.history.split.plan import kept_names, plan
+from hloviz_core.history.split.plan import plan
 from hloviz_core.history.split.renaming import Renamed, Renaming, rename
 from hloviz_core.history.split.workbench import Bench, ModuleBench
 from hloviz_core.ir import Delta, Editor, Module

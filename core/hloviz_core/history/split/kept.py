@@ -1,0 +1,68 @@
+"""Which matched instructions can be trusted to hold the same value before and after a pass."""
+
+from hloviz_core.history.split.pair import Pair, changed_attributes
+from hloviz_core.history.split.values import PLACEMENT_KEYS
+from hloviz_core.ir import Instruction
+
+READS_BYTES = ("bitcast", "fusion")
+"""Opcodes to which an operand in a new layout is a new value."""
+
+
+def kept_names(pair: Pair) -> set[str]:
+    """Of a pair whose matched names are equal."""
+    before, after = pair.before.instructions, pair.after.instructions
+    changed = [name for name in pair.origins if before[name] != after[name]]
+    return pair.origins.keys() - _reshaped(pair, changed) - _repurposed(pair, changed)
+
+
+def _reshaped(pair: Pair, changed: list[str]) -> set[str]:
+    before, after = pair.before.instructions, pair.after.instructions
+    reshaped = {name for name in changed if before[name].shape != after[name].shape}
+    relaid = {name for name in reshaped if before[name].shape.compatible(after[name].shape)}
+    for user in (*before.values(), *after.values()) if relaid else ():
+        if user.opcode in READS_BYTES:
+            relaid.difference_update(user.operands)
+    return reshaped - relaid
+
+
+def _repurposed(pair: Pair, changed: list[str]) -> set[str]:
+    """XLA may change an instruction in place, and make up for that below it.
+
+    In reduce(negate(x)) → negate(reduce(x)) the reduce keeps its name, and not its value. What
+    gives such an instruction away is that none of its former users has stayed with it.
+    """
+    before, after = pair.before.instructions, pair.after.instructions
+    doubts = {
+        name: found for name in changed if (found := _doubts(pair, before[name], after[name]))
+    }
+    if not doubts:
+        return set()
+    used, vouched = {pair.after.header.root}, {pair.before.header.root} & {pair.after.header.root}
+    for user in after.values():
+        if not doubts.keys().isdisjoint(user.operands):
+            used.update(user.operands)
+            if user.name in pair.origins:
+                vouched.update(set(user.operands).intersection(before[user.name].operands))
+    witnessed = {swap for name in vouched & doubts.keys() for swap in doubts[name] if swap}
+    return {name for name in doubts.keys() & used - vouched if not doubts[name] <= witnessed}
+
+
+def _doubts(pair: Pair, old: Instruction, new: Instruction) -> set[tuple[str, str] | None]:
+    """The operands swapped for others that are not known to be equal. None for any other change."""
+    if new.opcode == "parameter":
+        return set()
+    if (old.opcode, old.literal, len(old.operands)) != (
+        new.opcode,
+        new.literal,
+        len(new.operands),
+    ) or any(key not in PLACEMENT_KEYS for key in changed_attributes(old, new)):
+        return {None}
+    swaps = zip(old.operands, new.operands, strict=True)
+    return {swap for swap in swaps if swap[0] != swap[1] and not _is_replacement(pair, *swap)}
+
+
+def _is_replacement(pair: Pair, old: str, new: str) -> bool:
+    """XLA hands the metadata of an instruction on to a new one that replaces it."""
+    metadata = pair.before[old].attributes.get("metadata")
+    is_heir = new not in pair.before and pair.after[new].attributes.get("metadata") == metadata
+    return pair.equal_values(old, new) or (is_heir and metadata is not None)
