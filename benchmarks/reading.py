@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from harness import HLOVIZ, SCRATCH, Row, model, model_names, process, seconds
 from jaxlib import _hlo
 
 import hloviz
+from harness import HLOVIZ, SCRATCH, Row, model, model_names, process, seconds
 
 _LARGE_BYTES = 500_000
 _OPEN = "import hloviz, sys; hloviz.load(sys.argv[1]).entry.graph"

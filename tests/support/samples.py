@@ -73,7 +73,7 @@ ENTRY /*here*/ %e (p f32[<=4,3]) -> () {
   inline = f32[] reduce(w, f32[] constant(0)), dimensions={0}, to_apply={
     l = f32[] parameter(0)  r = f32[] parameter(1)  ROOT s = f32[] add(l, r)
   }
-  call = f32[2] custom-call(w), custom_call_target="a\"b, c=d", literal=s32[2] {1, 2}, backend_config={"x":  {"y": "}"}}
+  call = f32[2] custom-call(w), custom_call_target="a\"b, c=d", literal=s32[2]{0} {1, 2}, backend_config={"x":  {"y": "}"}}
   start = ((f32[2]), f32[2], s32[]) negate-start(w)
   done = f32[2] negate-done(start)
   ROOT nothing = () tuple()

@@ -14,7 +14,7 @@ CUT = r"(?:\.\.\.++|…)"
 
 _SPACE = re.compile(SPACE)
 _REFERENCE = re.compile(rf"%?({NAME})")
-_BRACKET = re.compile(rf"""{STRING}|'[^'"\n]*'|{COMMENT}|[\[\](){{}}"]""")
+_BRACKET = re.compile(rf"""\[[\d,]*+\]|\{{[\d,]*+\}}|{STRING}|'[^'"\n]*'|{COMMENT}|[\[\](){{}}"]""")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -76,13 +76,13 @@ class Cursor:
                 opened.append(token.start())
                 if len(opened) > MAX_NESTING:
                     raise self._too_deep(token.start())
-            elif token[0] in ")]}":
+            elif token[0] in _CLOSERS.values():
                 if token[0] != _CLOSERS[self.text[opened[-1]]]:
                     break
                 opened.pop()
-                if not opened:
-                    self.position = token.end()
-                    return
+            if not opened:
+                self.position = token.end()
+                return
         raise self.error(f"this '{self.text[opened[-1]]}' is never closed", opened[-1])
 
     @contextmanager

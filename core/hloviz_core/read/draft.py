@@ -1,14 +1,16 @@
 """A module while it is being read, and what remains to do once all of it is."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.ir import EXTERNAL, NO_ATTRIBUTES, Computation, Instruction, Module, Shape
 from hloviz_core.ir.module import ModuleHeader
-from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.ir.shape import TOKEN, UNKNOWN
 from hloviz_core.ir.source import StackFrames
 from hloviz_core.read.cursor import Cursor
 
+_TRANSFERS = frozenset(("recv-done", "send", "send-done"))
 _CHANGES_TYPE = frozenset(
     [
         "abs",
@@ -90,45 +92,54 @@ class ModuleDraft:
 
     def finish(self) -> Module:
         entry = self.entry or next(reversed(self.computations))
-        called = {
-            callee
-            for computation in self.computations.values()
-            for instruction in computation.instructions.values()
-            for callee in instruction.attributes.callees
-        }
+        bodies = (computation.instructions.values() for computation in self.computations.values())
+        instructions = list(chain.from_iterable(bodies))
+        called = {callee for each in instructions for callee in each.attributes.callees}
         if missing := sorted(called - self.computations.keys()):
             self.warn(f"called but not defined, so external: {_some(missing)}", self.start)
         name = self.name or f"module_{entry}"
         header = ModuleHeader(name, entry, self.attributes, self.stack_frames)
         module = Module(header, self.computations.values(), self.warnings)
-        if self._omitted_shapes:
+        if self._omitted_shapes or _TRANSFERS & {each.opcode for each in instructions}:
             for computation in module.ordered():
-                self._infer_shapes(computation, module)
+                module.computations[computation.name] = self._with_all_shapes(computation, module)
         return module
 
-    def _infer_shapes(self, computation: Computation, module: Module) -> None:
-        from hloviz_core.analysis.shapes import infer_shape  # XLA's own text never omits one
-
-        if not (omitted := self._omitted_shapes.get(computation.name)):
-            return
+    def _with_all_shapes(self, computation: Computation, module: Module) -> Computation:
+        omitted = self._omitted_shapes.get(computation.name, {})
         instructions = computation.instructions.copy()
         for each in computation:
-            if each.name not in omitted:
-                continue
-            operands = [instructions[name].shape for name in each.operands]
-            try:
-                known = UNKNOWN not in operands
-                shape = infer_shape(each, operands, module.computations) if known else None
-            except HloError as error:
-                cause = f"cannot infer the shape of {each.name}: {error.cause}"
-                raise self.cursor.error(cause, omitted[each.name]) from None
-            if shape is None:
-                cause = f"cannot infer the shape of {each.name}; write it before {each.opcode}"
-                raise self.cursor.error(cause, omitted[each.name])
-            instructions[each.name] = each._replace(shape=shape)
-        module.computations[computation.name] = Computation(
-            computation.name, instructions, computation.header
-        )
+            if each.name in omitted or each.opcode in _TRANSFERS:
+                operands = [instructions[name] for name in each.operands]
+                try:
+                    infer = _inferred_shape if each.name in omitted else _transfer_shape
+                    instructions[each.name] = each._replace(shape=infer(each, operands, module))
+                except HloError as error:
+                    cause = f"cannot infer the shape of {each.name}: {error.cause}"
+                    raise self.cursor.error(cause, omitted[each.name]) from None
+        return Computation(computation.name, instructions, computation.header)
+
+
+def _inferred_shape(each: Instruction, operands: list[Instruction], module: Module) -> Shape:
+    from hloviz_core.analysis.shapes import infer_shape  # XLA's own text never omits one
+
+    shape = infer_shape(each, [operand.shape for operand in operands], module.computations)
+    if shape is None:
+        raise HloError(f"write it before {each.opcode}")
+    return shape
+
+
+def _transfer_shape(each: Instruction, operands: list[Instruction], _: Module) -> Shape:
+    """XLA takes the data's shape from the operand, whatever is written."""
+    written = each.shape.elements
+    if each.opcode == "send-done" and written:
+        return TOKEN
+    if each.opcode == "send" and len(written) == 3 and operands and operands[0].shape != UNKNOWN:
+        return Shape.tuple_of((operands[0].shape, *written[1:]))
+    if each.opcode == "recv-done" and operands and (context := operands[0].shape.elements):
+        is_as_written = written and written[0].compatible(context[0])
+        return each.shape if is_as_written else Shape.tuple_of((context[0], TOKEN))
+    return each.shape
 
 
 def _external_shape(name: str, body: Body) -> Shape:

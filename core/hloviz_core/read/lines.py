@@ -27,10 +27,13 @@ from hloviz_core.read.values import (
 PlainBody = tuple[dict[str, Instruction], str]
 """Instructions by name, each after those it depends on, and the root's name."""
 
+_Line = tuple[str, str | None, Instruction]  # its name, some text where it is the root, and itself
+_new_tuple = tuple.__new__  # several times faster than a named tuple's constructor
+
 _INDEX = r"/\*index=\d++\*/"
 _LINE = re.compile(
     rf"""\ *+(ROOT\ )?%?({NAME})\ =\ (\(.*?\)|[a-z]\S*+)\ ([a-z][a-z0-9\-]*+)
-    \((?: (%?{NAME}(?:,\ %?{NAME})*+) | ((?:[^()]++|\([^()]*+\))*+) )\)(.*)""",
+    \((?: %({NAME}(?:,\ %{NAME})*+) | ((?:[^()]++|\([^()]*+\))*+) )\)(.*)""",
     re.VERBOSE,
 )
 _OPERAND = re.compile(rf"(?:^|, )(?:{_INDEX})?(?:([a-z]\S*+|\([^()]*+\)) )?%?({NAME})|(.)")
@@ -47,8 +50,9 @@ _SPECIAL_KEYS = frozenset(("", *OLD_KEYS))
 class Memo:
     """What has been read already. Snapshots that share one also share their instructions."""
 
-    def __init__(self) -> None:
-        self._lines: dict[str, tuple[Instruction, bool]] = {}
+    def __init__(self, is_shared: bool = True) -> None:
+        self._is_shared = is_shared  # within one module no line repeats, so none is worth keeping
+        self._lines: dict[str, _Line | None] = {}
         self._shapes: dict[str, Shape] = {}
         self._attributes: dict[str, Attributes] = {"": NO_ATTRIBUTES}
         self._literals: dict[tuple[str, str], str] = {}
@@ -71,27 +75,31 @@ class Memo:
 
     def _read_body(self, text: str) -> PlainBody | None:
         instructions: dict[str, Instruction] = {}
-        defined: set[str] = set()
         root = None
-        known, has_controls = self._lines, CONTROL_KEY in text
+        read_line = self._recall_line if self._is_shared else self._read_line
+        has_controls = CONTROL_KEY in text
         for line in text.split("\n"):
-            read = known.get(line) or self._read_line(line)
-            if read is None:
+            if (read := read_line(line)) is None:
                 if line.strip() and not line.lstrip().startswith("//"):
                     return None
                 continue
-            instruction, is_root = known[line] = read
-            name = instruction.name
-            needed = instruction.predecessors if has_controls else instruction.operands
-            if name in defined or not defined.issuperset(needed) or (is_root and root):
+            name, is_root, instruction = read
+            for needed in instruction.predecessors if has_controls else instruction.operands:
+                if needed not in instructions:
+                    return None
+            if name in instructions or (is_root and root):
                 return None
             instructions[name] = instruction
-            defined.add(name)
             if is_root:
                 root = name
         return (instructions, root or next(reversed(instructions))) if instructions else None
 
-    def _read_line(self, line: str) -> tuple[Instruction, bool] | None:
+    def _recall_line(self, line: str) -> _Line | None:
+        if (read := self._lines.get(line)) is None:
+            read = self._lines[line] = self._read_line(line)
+        return read
+
+    def _read_line(self, line: str) -> _Line | None:
         found = _LINE.match(line)
         if found is None:
             return _read_unusual_line(line)
@@ -102,17 +110,16 @@ class Memo:
             return _read_unusual_line(line)
         operands: tuple[str, ...] | None = ()
         literal = ""
-        if opcode in _SPECIAL_OPCODES:
-            if opcode == "parameter":
-                literal = parameter_number(names or other)
-            elif opcode != "constant" or not (literal := self._literal(shape_text, names or other)):
-                return _read_unusual_line(line)
-        elif names:
-            operands = tuple(names.replace("%", "").split(", "))
-        elif (operands := self._decorated_operands(other)) is None:
+        if opcode not in _SPECIAL_OPCODES:
+            operands = tuple(names.split(", %")) if names else self._other_operands(other)
+        elif opcode == "parameter" and not names:
+            literal = parameter_number(other)
+        elif opcode != "constant" or names or not (literal := self._literal(shape_text, other)):
+            operands = None
+        if operands is None:
             return _read_unusual_line(line)
         fields = (name, intern(opcode), shape, operands, attributes, literal)
-        return tuple.__new__(Instruction, fields), root is not None
+        return name, root, _new_tuple(Instruction, fields)
 
     def _shape(self, text: str) -> Shape:
         if text not in self._shapes:
@@ -127,8 +134,8 @@ class Memo:
             self._literals[key] = "" if looks_like_a_fill(literal, shape) else literal
         return self._literals[key]
 
-    def _decorated_operands(self, text: str) -> tuple[str, ...] | None:
-        """Operands with shapes or index comments before them."""
+    def _other_operands(self, text: str) -> tuple[str, ...] | None:
+        """Operands without `%`, or with shapes or index comments before them."""
         if text.startswith(","):
             return None
         operands = []
@@ -152,7 +159,7 @@ class Memo:
         return attributes
 
 
-def _read_unusual_line(line: str) -> tuple[Instruction, bool] | None:
+def _read_unusual_line(line: str) -> _Line | None:
     """By the general grammar, provided that the line is one whole instruction and no more."""
     cursor = Cursor(line)
     if cursor.at_end():
@@ -163,5 +170,5 @@ def _read_unusual_line(line: str) -> tuple[Instruction, bool] | None:
     stands_alone = len(reader.body.instructions) == 1 and not module.computations
     is_whole = cursor.at_end() and not module.warnings and instruction.shape is not UNKNOWN
     if stands_alone and is_whole and instruction.opcode != EXTERNAL:
-        return instruction, reader.body.root is not None
+        return instruction.name, reader.body.root, instruction
     return None

@@ -36,7 +36,8 @@ def parse_modules(text: str, file: str = "<text>", memo: Memo | None = None) -> 
     original = with_plain_newlines(text)
     refuse_other_text(original, file)
     with collector_paused():
-        return _Document(Cursor(blank_clutter(original), file, original), memo or Memo()).read()
+        cursor = Cursor(blank_clutter(original), file, original)
+        return _Document(cursor, memo or Memo(is_shared=False)).read()
 
 
 def parse_module(text: str, file: str = "<text>", memo: Memo | None = None) -> Module:

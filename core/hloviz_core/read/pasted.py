@@ -15,7 +15,9 @@ from hloviz_core.read.cursor import CUT, NAME
 _NOT_IN_NAME = r"(?<![\w.%])(?<!\w-)"
 _ODD_SPACE = re.compile("[\t\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
-_BACKTICKS = re.compile(r'("(?:[^"\\\n]|\\.)*+")|`+')
+_SHORT_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
+_OUTSIDE_STRINGS = re.compile(rf'(?:[^"]++|{_SHORT_STRING.pattern})*+')
+_BACKTICKS = re.compile(rf"({_SHORT_STRING.pattern})|`+")
 _MODULE = re.compile(rf"{landmarks.MODULE}(?= *(?:$|,|/[/*]|ENTRY))", re.MULTILINE)
 _ASSIGNED_SHAPE = re.compile(rf"= *{landmarks.SHAPE}")
 _INSTRUCTION = re.compile(rf"{_NOT_IN_NAME}{landmarks.DEFINITION}{landmarks.SHAPE}")
@@ -45,16 +47,27 @@ def blank_clutter(text: str) -> str:
     if "\x1b" in text:
         text = _COLOUR.sub(lambda found: " " * len(found[0]), text)
     if "`" in text:
-        text = _BACKTICKS.sub(lambda found: found[1] or " " * len(found[0]), text)
+        text = "\n".join([_blank_backticks(s) if "`" in s else s for s in text.split("\n")])
     # Beside a module that has no prefix, `//` starts a comment and is not a prefix itself.
     has_comments = "//" in text and bool(_BARE_MODULE.search(text))
     starts = {0, len(text)}  # each module may come from another log
     for header in _MODULE.finditer(text):
         start = text.rfind("\n", 0, header.start()) + 1
-        is_in_attribute = _ASSIGNED_SHAPE.search(text, start, header.start())
-        if not is_in_attribute and not (has_comments and _COMMENT.match(text, start)):
+        is_comment = has_comments and _COMMENT.match(text, start)
+        if not is_comment and not _is_within_string(text, start, header.start()):
             starts.add(start)
     return "".join(_blank_prefixes(text[a:b], has_comments) for a, b in pairwise(sorted(starts)))
+
+
+def _is_within_string(text: str, line_start: int, offset: int) -> bool:
+    """As a module in an attribute is."""
+    outside = _OUTSIDE_STRINGS.match(text, line_start, offset)
+    string = outside and _SHORT_STRING.match(text, outside.end())
+    return bool(string and string.end() > offset)
+
+
+def _blank_backticks(line: str) -> str:
+    return _BACKTICKS.sub(lambda found: found[1] or " " * len(found[0]), line)
 
 
 def _blank_prefixes(text: str, has_comments: bool) -> str:

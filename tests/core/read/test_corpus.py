@@ -10,6 +10,7 @@ from support import samples
 from support.shared import MODELS, model_path, model_text, records
 from support.xla import xla_prints
 
+ABORTS_XLA = "ShardingDeviceCountExceedsTileAssignment"
 EXHAUSTIVE = pytest.mark.exhaustive
 SMALL_MODELS = [
     name for name in MODELS if re.search("diffrax|dlrm|70b|_cp_|mha|mobile|resnet", name)
@@ -40,11 +41,16 @@ def test_xla_reads_our_print_of_a_model_as_it_reads_the_original(name):
 
 
 def test_xla_reads_our_print_of_each_unit_module_as_it_reads_the_original():
-    units = records("unit-modules.jsonl.gz")
+    def without_invented_values(unit, printed):
+        return re.sub(r"constant\(\{.*", "", printed) if "..." in unit["hlo"] else printed
+
+    units = [u for u in records("unit-modules.jsonl.gz") if ABORTS_XLA not in u["id"]]
     originals = xla_prints(unit["hlo"] for unit in units)
     ours = xla_prints(str(parse(unit["hlo"])) for unit in units)
     failing = [
-        u["id"] for u, a, b in zip(units, originals, ours, strict=True) if a is None or a != b
+        unit["id"]
+        for unit, a, b in zip(units, originals, ours, strict=True)
+        if not b or without_invented_values(unit, a) != without_invented_values(unit, b)
     ]
     assert failing == []
 

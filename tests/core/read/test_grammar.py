@@ -116,3 +116,26 @@ def test_a_deep_chain_needs_no_recursion():
     lines = [f"n{i + 1} = negate(n{i})" for i in reversed(range(3000))]
     module = parse(entry(*lines, "n0 = f32[] parameter(0)"))
     assert [each.name for each in module.entry][:2] == ["n0", "n1"]
+
+
+def test_a_module_within_an_attribute_is_part_of_it():
+    inner = "HloModule inner ENTRY e { p = f32[] parameter(0) }"
+    header = f'HloModule m, origin_recovery_table={{\n {{"a"}}: {{"b"}}, "{inner}"\n}}'
+    module = parse(entry("x = f32[] parameter(0)", header=header))
+    assert (module.name, module.warnings) == ("m", ())
+    assert inner in module.header.attributes["origin_recovery_table"]
+
+
+def test_transfers_take_their_shapes_from_their_operands_as_in_xla():
+    text = entry(
+        "x = f32[2,2]{0,1} parameter(0)",
+        "k = token[] after-all()",
+        "s = (f32[9], u32[], token[]) send(x, k), channel_id=1",
+        "r = (f32[3], u32[], token[]) recv(k), channel_id=2",
+        "got = token[] recv-done(r), channel_id=2",
+        "sent = (f32[9], token[]) send-done(s), channel_id=1",
+        "ROOT t = tuple(s, got, sent)",
+    )
+    shape = "((f32[2,2]{0,1}, u32[], token[]), (f32[3]{0}, token[]), token[])"
+    assert str(parse(text).entry.root.shape) == shape
+    assert f"ROOT %t = {shape}" in xla_print(text)
