@@ -72,7 +72,7 @@ class Graphviz:
                 f"pictures need Graphviz, but pygraphviz does not load ({self._wheel_error}) and "
                 "there is no dot on PATH. Install the package graphviz (apt install graphviz, "
                 "brew install graphviz), or what pygraphviz needs (apt install libx11-6 "
-                "libxext6 libxrender1 libglib2.0-0)."
+                "libxext6 libxrender1 libglib2.0-0 libexpat1)."
             )
         command = [dot, f"-T{format}"]
         try:

@@ -15,7 +15,7 @@ from hloviz.render.text import columns, counted
 from hloviz_core.ir import Instruction
 
 FONT_SIZE = 12
-COLUMN_WIDTH = 0.61 * FONT_SIZE  # no common monospaced font is wider
+COLUMN_WIDTH = 0.625 * FONT_SIZE  # monospaced fonts take 0.6, which Pango rounds up to pixels
 LINE_HEIGHT = 15
 PADDING = 6
 INDENT = 13

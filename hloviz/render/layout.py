@@ -16,7 +16,7 @@ _FRAME_TOP = 24  # room for the computation's name
 _FRAME_SIDE = 12
 _GAP = 24
 _POINTS_PER_INCH = 72
-_QUICK = "nslimit=4 nslimit1=4 mclimit=0.3"
+_HUGE = 3000  # cards
 
 Boxes = dict[Key, Box]
 Routes = dict[tuple[Key, Key], list[Point]]
@@ -47,9 +47,8 @@ def lay_out(scene: Scene, graphviz: Graphviz) -> Layout:
 
 def _source(figure: Figure) -> str:
     # With `pack`, dot lays out each connected piece alone, which is far quicker.
-    quick = _QUICK if figure.detail is Detail.FOLDED else ""
     lines = [
-        f"digraph {{ nodesep=0.3 ranksep=0.5 pack=true packmode=array {quick}",
+        f"digraph {{ nodesep=0.3 ranksep=0.5 pack=true packmode=array {_effort(figure)}",
         'node [shape=box fixedsize=true label=""] edge [arrowhead=none]',
     ]
     numbers = {card.key: number for number, card in enumerate(figure.cards)}
@@ -63,6 +62,13 @@ def _source(figure: Figure) -> str:
         lines.append(f"subgraph cluster{index} {{ margin={_FRAME_TOP + 2} {inside} }}")
     lines += [f"{numbers[source]} -> {numbers[target]}" for source, target in figure.links]
     return "\n".join([*lines, "}"])
+
+
+def _effort(figure: Figure) -> str:
+    """Caps dot's iterations. Straightening a long chain takes it the longest."""
+    if figure.detail is Detail.FULL:
+        return ""
+    return f"nslimit={0.05 if len(figure.cards) > _HUGE else 4} nslimit1=4 mclimit=0.3"
 
 
 def _clusters(figure: Figure) -> list[str]:

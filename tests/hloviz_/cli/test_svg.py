@@ -1,6 +1,7 @@
 import pytest
 
 from support.cli import run, run_process
+from support.dumps import real_dump
 from support.pictures import FUSED, IOTA, Svg, chain
 
 TWO_STEPS = IOTA.replace(
@@ -111,3 +112,13 @@ def test_bad_usage_is_explained_and_writes_nothing(tmp_path, monkeypatch, argume
     assert result.status == 2
     assert message in result.err
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("in.hlo", IOTA)]
+
+
+def test_the_step_of_real_xla_that_breaks_a_program(tmp_path):
+    assert (
+        run("svg", real_dump("int8_square"), "--each-step", "algsimp", "-o", tmp_path).status == 0
+    )
+    pictures = [Svg(path.read_bytes()) for path in tmp_path.iterdir()]
+    (wrong,) = [picture for picture in pictures if "differs" in picture.groups("verdict")]
+    assert "abs(multiply) → multiply" in wrong.text
+    assert "inferred" in wrong.text
