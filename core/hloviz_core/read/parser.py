@@ -23,6 +23,7 @@ _MODULE = re.compile(landmarks.MODULE)
 _PROSE_GOES_ON = re.compile(rf" +(?!ENTRY|{landmarks.COMPUTATION})[A-Za-z]")
 _COMPUTATION = re.compile(landmarks.COMPUTATION)
 _TABLES = re.compile(rf"(?:{landmarks.TABLE_TITLE}\b\s*+(?:{landmarks.TABLE_ROW}\s*+)*+)++")
+_TABLE_ENTRY = re.compile(f"{landmarks.TABLE_TITLE}|{landmarks.TABLE_ROW}")
 _INSTRUCTION = re.compile(rf"{SPACE}{landmarks.DEFINITION}{landmarks.SHAPE}")
 _SHAPELESS_INSTRUCTION = re.compile(rf"{landmarks.DEFINITION}({NAME})\(")
 _CLOSING_BRACE = re.compile(r"\n *+\}")
@@ -78,9 +79,9 @@ class _Document:
             cursor.position = found.end()
             self._module.attributes = BodyReader(self._module).read_attributes()
         elif found := cursor.take(_TABLES):
-            lines = map(str.strip, found[0].strip().split("\n"))
-            earlier = self._module.stack_frames.text
-            self._module.stack_frames = StackFrames(f"{earlier}\n\n".lstrip() + "\n".join(lines))
+            entries = _TABLE_ENTRY.findall(f"{self._module.stack_frames.text}\n{found[0]}")
+            lines = (f"\n{entry}" if entry[0].isalpha() else entry for entry in entries)
+            self._module.stack_frames = StackFrames("\n".join(lines).lstrip())
         elif self._sees_lone_instruction():
             return self._read_lone_instruction()
         elif (self._module.name or self._lone.body.instructions) and not self._module.entry:

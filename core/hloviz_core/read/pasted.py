@@ -38,7 +38,7 @@ _MOST_FORMS = 32
 
 def with_plain_newlines(text: str) -> str:
     text = text.removeprefix("\ufeff")
-    return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
+    return re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text
 
 
 def blank_clutter(text: str) -> str:

@@ -144,11 +144,9 @@ def test_what_surrounds_a_module_changes_nothing(wrap):
         lambda text: text.rstrip(),
     ],
 )
-def test_how_a_file_is_saved_changes_no_instruction(save):
-    clean, module = parse(samples.CLEAN), parse(save(samples.CLEAN))
-    assert module.warnings == ()
-    assert [list(c) for c in module.ordered()] == [list(c) for c in clean.ordered()]
-    assert module.stack(module.entry["mash"]) == clean.stack(clean.entry["mash"])
+def test_how_a_file_is_saved_changes_nothing(save):
+    module = parse(save(samples.CLEAN))
+    assert (str(module), module.warnings) == (samples.CLEAN, ())
 
 
 def test_modules_from_different_logs_share_a_file():
