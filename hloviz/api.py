@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from hloviz.render.scene import Scene
-    from hloviz_core.check.checker import Checker
     from hloviz_core.check.verdict import Verdict
+    from hloviz_core.history.verdicts import StepChecker
 
 
 class Picture(str):
@@ -118,7 +118,7 @@ class _Inspector:
 
     def __init__(self, history: core.History) -> None:
         self._timeline = core.Timeline(history)
-        self._checker: Checker | None = None
+        self._checker: StepChecker | None = None
 
     def module_after(self, step: core_step.Step) -> Module:
         self._timeline.seek(step.number)
@@ -127,13 +127,14 @@ class _Inspector:
     def check(self, step: core_step.Step, inputs: Mapping[str, ArrayLike] | None) -> Verdict:
         import numpy as np  # slow to import, and stepping does not need it
 
-        from hloviz_core.check.checker import Checker
+        from hloviz_core.history.verdicts import StepChecker
 
+        history = self._timeline.history
         if inputs is None:
-            checker = self._checker = self._checker or Checker()
+            checker = self._checker = self._checker or StepChecker(history)
         else:
-            checker = Checker({name: np.asarray(value) for name, value in inputs.items()})
-        return checker.check(self.module_after(step), step.rewrite)
+            checker = StepChecker(history, {key: np.asarray(x) for key, x in inputs.items()})
+        return checker.check(self.module_after(step), step)
 
 
 def trace(module: Module, passes: str | Iterable[str | Rule] | None = None) -> Timeline:
