@@ -100,7 +100,9 @@ def svg(
             timeline = Timeline(source.history())
             write(view.of_pass(timeline, _first_run(timeline, whole_pass, progress)), None, output)
         else:
-            write(view.of_module(_final_module(source, progress)), None, output)
+            final = _final_module(source, progress)
+            with collector_paused():
+                write(view.of_module(final), None, output)
 
 
 def _at_most_one(given: dict[str, object]) -> None:

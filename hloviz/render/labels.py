@@ -36,6 +36,8 @@ def describe(
     room = _ATTRIBUTE_LINES if in_full else _ATTRIBUTE_LINES // 2
     if len(details) > room:
         details[room - 1 :] = [Line(f"{details[room - 1].text} …", details[room - 1].tone)]
+    if in_full:
+        details = [each for line in details for each in _broken(line)]
     return [Line(clipped(text, COLUMNS), tone) for text, tone in lines + details]
 
 
@@ -70,6 +72,14 @@ def _attributes(
             yield Line(f"{key}={clipped(value, 20)} ({operation})", "muted")
         elif key not in ANNOTATION_KEYS and (key, value) != ("dimensions", "{}"):
             yield Line(f"{key}={value[:COLUMNS]}", "muted")
+
+
+def _broken(line: Line) -> list[Line]:
+    """Gives a long value, such as the pairs of a permute, a line of its own."""
+    key, _, value = line.text.partition("=")
+    if len(line.text) <= COLUMNS or key in _LEAST_TELLING:
+        return [line]
+    return [Line(f"{key}=", line.tone), Line(f"  {value}", line.tone)]
 
 
 def _from_difference(key: str, value: str, other: str) -> str:

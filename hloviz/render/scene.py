@@ -64,7 +64,10 @@ def step_scene(
     context: int = CONTEXT,
     focus: Focus | None = None,
 ) -> Scene:
-    """What the step touched, its direct neighbours, and the nearest up to `context` unchanged."""
+    """What the step touched, its direct neighbours, and the nearest up to `context` unchanged.
+
+    A step that touches more gets less of that last kind, so that it stays compact.
+    """
     rewrite = step.rewrite
     title = f"Step {step.number} · {step.pass_name} · {rewrite.rule}"
     scene = _comparison(module_after, [step], limit, context, focus)
@@ -160,7 +163,8 @@ def _comparison(
     for change, names in zip(changes, shown, strict=True):
         # The first leaves half of the room to the rest.
         share = room if change is changes[-1] else room // 2
-        around = change.context(names, share, context // 2 if parts else context) if names else []
+        filling = (context // 2 if parts else context) - len(names) // 2
+        around = change.context(names, share, max(filling, 0)) if names else []
         room -= len(around)
         wanted = (name for name in chosen.pop(change.computation, ()) if change.knows(name))
         if everything := {*names, *around, *wanted}:

@@ -257,3 +257,9 @@ def test_the_corpus_is_laid_out_tidily(svg):
         picture = svg(with_fusions(module_scene(module), module))
         assert Detail.LISTED.value not in picture.text, str(module)
         assert_tidy(picture)
+
+
+def test_the_pairs_of_a_permute_get_a_line_of_their_own(svg):
+    pairs = "{{0,3},{1,1},{2,0},{3,2},{4,5},{5,4}}"
+    text = f"ENTRY e {{ x = f32[2] parameter(0)\n ROOT p = f32[2] collective-permute(x), source_target_pairs={pairs} }}"
+    assert lines_of(svg(module_scene(parse(text))).groups("node")["p"])[-1].strip() == pairs
