@@ -1,5 +1,6 @@
 """The Textual application."""
 
+import asyncio
 import gc
 import os
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from textual import events
 from textual.app import App, SystemCommand
 from textual.screen import Screen
+from textual.widgets import Input
 
 from hloviz.tui.actions import ACTIONS
 from hloviz.tui.desk import Desk
@@ -26,7 +28,8 @@ class Explorer(App[None]):
     CSS_PATH = "explorer.tcss"
 
     def __init__(self, subject: Subject) -> None:
-        super().__init__()
+        # Otherwise Textual answers NO_COLOR with greys, not with the terminal's own two colours.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.workbench = Workbench(Desk(subject))
         for theme in themes():
             self.register_theme(theme)
@@ -38,6 +41,15 @@ class Explorer(App[None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseScrollDown | events.MouseScrollUp):
             self.workbench.desk.hush()
+        if (
+            isinstance(event, events.Key)
+            and not event.is_forwarded
+            and isinstance(self.focused, Input)
+        ):
+            # Letters reach a field by its own queue, which a bound key would overtake.
+            arrived = asyncio.Event()
+            if self.focused.call_later(arrived.set):
+                await arrived.wait()
         await super().on_event(event)
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:

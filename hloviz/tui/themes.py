@@ -38,6 +38,7 @@ _TONES = {  # in colour, and without
     "muted": ("{muted}", "dim"),
     "label": ("{muted}", "dim"),
     "heading": ("bold {muted}", "bold underline"),
+    "context": ("not bold {muted}", "not bold dim"),
     "divider": ("{faint}", "dim"),
     "name": ("bold", "bold"),
     "keyword": ("bold {amber}", "bold"),

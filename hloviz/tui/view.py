@@ -49,6 +49,7 @@ class View:
     message: Message | None
     mode: Mode
     is_answering: bool
+    has_witness: bool
     pipeline: str  # as its prompt starts
     source_line: str  # of the selection
     jumps: int
@@ -76,6 +77,8 @@ class Viewer:
             message=session.message,
             mode=session.mode,
             is_answering=session.answer is not None,
+            has_witness=session.mode is Mode.STEP
+            and session.timeline.position in session.survey.findings,
             pipeline=_editable(session.pipeline),
             source_line=_source_line(session),
             jumps=session.jumps,

@@ -62,7 +62,7 @@ class User:
 
     async def settle(self):
         await self.pilot.pause(0)
-        while self.desk.is_busy or self.desk.results:
+        while self.app.return_code is None and (self.desk.is_busy or self.desk.results):
             await self.pilot.pause(0.005)
         await self.pilot.pause(0)
 
@@ -101,3 +101,50 @@ async def exploring(subject, size=(120, 40)):
         await pilot.pause()
         await user.settle()
         yield user
+
+
+MODEL = """HloModule model
+
+FileNames
+1 "net.py"
+
+FunctionNames
+1 "layer"
+
+FileLocations
+1 {file_name_id=1 function_name_id=1 line=2 end_line=2 column=1 end_column=9}
+2 {file_name_id=1 function_name_id=1 line=3 end_line=3 column=1 end_column=9}
+
+StackFrames
+1 {file_location_id=1 parent_frame_id=1}
+2 {file_location_id=2 parent_frame_id=1}
+
+fused {
+  inner = f32[2,3] parameter(0)
+  ROOT squash = f32[2,3] tanh(inner), metadata={op_name="net/head/tanh" stack_frame_id=2}
+}
+
+condition {
+  tested = f32[2,3] parameter(0)
+  ROOT never = pred[] constant(false)
+}
+
+body {
+  state = f32[2,3] parameter(0)
+  ROOT head = f32[2,3] fusion(state), kind=kLoop, calls=fused, metadata={op_name="net/head/tanh"}
+}
+
+ENTRY main {
+  x = f32[2,3] parameter(0)
+  count = f32[3] iota(), iota_dimension=0
+  grid = f32[2,3] broadcast(count), dimensions={1}, metadata={op_name="net/embed/grid" stack_frame_id=1}
+  sum = f32[2,3] add(x, grid), metadata={op_name="net/embed/add" stack_frame_id=1}
+  bias = f32[] parameter(1)
+  row = f32[3] broadcast(bias), dimensions={}
+  wide = f32[2,3] broadcast(row), dimensions={1}
+  unused = f32[2,3] negate(x)
+  loop = f32[2,3] while(sum), condition=condition, body=body
+  ROOT result = f32[2,3] multiply(loop, wide)
+}
+"""
+"""Its steps: broadcast_of_iota at grid, broadcast_of_broadcast at wide, and dce at unused."""

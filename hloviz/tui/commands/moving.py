@@ -63,7 +63,8 @@ def enter(session: Session) -> Menu | None:
         )
         raise Refusal(f"{instruction.name} calls {missing}.")
     if len(callees) == 1:
-        return to_computation(session, callees[0])
+        to_computation(session, callees[0])
+        return None
     roles = {text.removeprefix("%"): key for key, text in instruction.attributes.items()}
     options = [
         Option(
@@ -127,5 +128,6 @@ def _return_to(session: Session, stop: Stop | None, way: str) -> None:
 def _one_of(session: Session, title: str, home: Computation, names: Sequence[str]) -> Menu | None:
     places = [Place(home.name, name) for name in names]
     if len(places) == 1:
-        return session.jump(places[0])
+        session.jump(places[0])
+        return None
     return Menu(title, [Option(code(home[p.name]), partial(Session.jump, place=p)) for p in places])

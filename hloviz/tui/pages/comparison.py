@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import copy
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from rich.text import Text
@@ -43,6 +44,7 @@ class Entry(NamedTuple):
     cells: tuple[Cell | None, ...]
     place: Place | None = None
     heading: tuple[str, ...] = ()  # by column
+    left_place: Place | None = None  # of a removed instruction beside an added one
 
 
 class Comparison(Page):
@@ -62,6 +64,9 @@ class Comparison(Page):
 
     def link(self, index: int) -> Link | None:
         return self._entries[self._lines[index][0]].place
+
+    def left_link(self, index: int) -> Link | None:
+        return self._entries[self._lines[index][0]].left_place
 
     def continues(self, index: int) -> bool:
         return self._lines[index][1] > 0
@@ -114,6 +119,8 @@ class Comparison(Page):
         end = starts[line + 1] if line + 1 < len(starts) else starts[line] + self._column_width
         text = painted(cell.line, end)[starts[line] : end]
         text.rstrip()
+        if cell.status is Status.CONTEXT:
+            text.stylize("context")
         return margin + text
 
     def _breaks(self, cell: Cell | None) -> list[int]:
@@ -143,7 +150,19 @@ def _entries(part: Part, unified: bool) -> Iterator[Entry]:
         return
     before, after = (name if root else "no such computation" for root in part.roots)
     yield Entry((None, None), None, (f"Before · {before}", f"After · {after}"))
-    yield from map(Entry, pairs, places)
+    for is_shared, run in groupby(map(Entry, pairs, places), lambda entry: all(entry.cells)):
+        entries = list(run)
+        yield from entries if is_shared else _abreast(entries)
+
+
+def _abreast(entries: Sequence[Entry]) -> list[Entry]:
+    """Removed beside added, aligned at the end, where the old result meets the new one."""
+    removed, added = ([each for each in reversed(entries) if each.cells[side]] for side in Side)
+    rows = [
+        Entry((old.cells[0], new.cells[1]), new.place, (), old.place) if old and new else old or new
+        for old, new in zip_longest(removed, added)
+    ]
+    return [each for each in reversed(rows) if each]
 
 
 def _cells(part: Part) -> list[tuple[Cell | None, Cell | None]]:

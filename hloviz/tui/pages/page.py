@@ -41,7 +41,13 @@ class Page(ABC):
     def link(self, index: int) -> Link | None: ...
 
     def index_of(self, link: Link) -> int | None:
-        return next((i for i in range(len(self)) if self.link(i) == link), None)
+        return next(
+            (i for i in range(len(self)) if link in (self.link(i), self.left_link(i))), None
+        )
+
+    def left_link(self, index: int) -> Link | None:
+        """Where the left half of a line leads, if that is elsewhere."""
+        return None
 
     def continues(self, index: int) -> bool:
         """Whether the line is the rest of the one above."""
@@ -142,7 +148,7 @@ def breaks(text: str, width: int, hang: int, most: int = 1000) -> list[int]:
     start, room = 0, max(width, 8)
     while len(text) - start > room and len(found) < most - 1:
         end = start + room
-        gap = text.rfind(" ", start + room // 3, end + 1)
+        gap = text.rfind(" ", start + room // 6, end + 1)
         if gap < 0:
             gap = text.rfind(",", start + room // 3, end)
         start = end if gap < 0 else gap + 1

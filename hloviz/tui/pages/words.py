@@ -42,7 +42,8 @@ def layout_in_words(shape: Shape) -> str:
 
 def _details(text: str) -> list[str]:
     meanings = {"T": "in tiles of {}", "S": "in memory space {}", "E": "{} bits an element"}
-    found, letter = [], ""
+    found: list[str] = []
+    letter = ""
     for piece in filter(None, text.split(")")):
         named, _, value = piece.partition("(")
         if not named and letter == "T":

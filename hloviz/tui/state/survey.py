@@ -52,7 +52,7 @@ class Survey:
     @property
     def progress(self) -> tuple[object, ...]:
         """Differs whenever there is more to show."""
-        counts = map(len, (self.history.steps, self.totals, self.verdicts, self.problems))
+        counts = len(self.history.steps), len(self.totals), len(self.verdicts), len(self.problems)
         return *counts, self.history.complete, self.is_done, self.pasts.is_tracing
 
     def start(self) -> None:

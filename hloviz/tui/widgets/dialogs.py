@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from asyncio import Event
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from rich.text import Text
@@ -19,6 +19,13 @@ from hloviz.tui.pages.page import Index
 from hloviz.tui.widgets.pane import Pane
 
 
+class Field(Input):
+    # With priority, Backspace keeps its place among the letters when keys arrive together.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        replace(binding, priority=True) for binding in Binding.make_bindings(Input.BINDINGS)
+    ]
+
+
 class Dialog(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "accept", priority=True),
@@ -27,7 +34,7 @@ class Dialog(ModalScreen[None]):
 
     def __init__(self, title: str, hint: str, text: str = "") -> None:
         super().__init__()
-        self.field = Input(printable(text), printable(hint), select_on_focus=False, compact=True)
+        self.field = Field(printable(text), printable(hint), select_on_focus=False, compact=True)
         self.field.cursor_blink = False
         self.frame = Vertical()
         self.frame.border_title = Text(printable(title))
@@ -38,13 +45,6 @@ class Dialog(ModalScreen[None]):
 
     def on_mount(self) -> None:
         self.set_focus(self.field)
-
-    async def typed(self) -> str:
-        """The text, once the keys that came before this one have reached it."""
-        arrived = Event()
-        if self.field.call_later(arrived.set):
-            await arrived.wait()
-        return self.field.value
 
     async def action_cancel(self) -> None:
         await self.app.pop_screen()
@@ -69,7 +69,7 @@ class PromptDialog(Dialog):
             self._on_change(event.value)
 
     async def action_accept(self) -> None:
-        await self._end(await self.typed())
+        await self._end(self.field.value)
 
     async def action_cancel(self) -> None:
         await self._end(None)
@@ -119,14 +119,14 @@ class MenuDialog(Dialog):
         event.stop()
         self.app.call_later(self.action_accept)  # a screen cannot wait for its own removal
 
-    async def action_move(self, lines: int) -> None:
-        self._narrow(await self.typed())
+    def action_move(self, lines: int) -> None:
+        self._narrow(self.field.value)
         self.list.action_move(lines)
 
     async def action_accept(self) -> None:
         if not self.is_active:
             return
-        self._narrow(text := await self.typed())
+        self._narrow(text := self.field.value)
         link = self.list.link
         await self.app.pop_screen()
         await self._on_choice(link.index if isinstance(link, Choice) else text)

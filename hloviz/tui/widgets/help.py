@@ -14,7 +14,7 @@ from hloviz.tui.widgets.pane import Pane
 
 _IN_ANY_PANE = (
     ("↑ ↓", "Move the cursor. So do j, k, Page Up, Page Down, Home and End"),
-    ("← →", "Scroll a listing sideways. So do h and l"),
+    ("← →", "Scroll a listing sideways, or choose a side of a change. So do h and l"),
     ("mouse", "Click to select, twice to open. The breadcrumb, plot and footer take clicks too"),
 )
 _SIGNS = (

@@ -26,8 +26,10 @@ class Brush(NamedTuple):
             palette(widget.app.current_theme.dark, not widget.app.no_color), widget.rich_style
         )
 
-    def paint(self, text: Text, width: int, tone: str = "") -> Strip:
-        """Exactly so wide. `tone` goes over all but the part of a line that changed."""
+    def paint(
+        self, text: Text, width: int, tone: str = "", start: int = 0, end: int | None = None
+    ) -> Strip:
+        """Exactly so wide. `tone` covers `start` to `end`, but for the part that changed."""
         if not text and not tone:
             return Strip.blank(width, self.base)
         line = text[: 2 * width] if len(text) > 2 * width else text.copy()
@@ -36,7 +38,7 @@ class Brush(NamedTuple):
         line.stylize_before(line.style)
         if tone:
             marked = [span for span in line.spans if span.style in ("put", "cut")]
-            line.stylize(tone)
+            line.stylize(tone, start, end)
             line.spans += marked
         segments = [Segment(each.text, self.base + each.style) for each in line.render(self.tones)]
         return Strip(segments).adjust_cell_length(width, self.base)

@@ -21,6 +21,7 @@ from hloviz.tui.widgets.paint import Brush
 
 _MARGIN = 2  # lines kept in sight around the cursor
 _SIDEWAYS = 16
+_UNSIZED = 80
 
 
 class Pane(ScrollView, can_focus=True, inherit_bindings=False):
@@ -48,16 +49,19 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         super().__init__(id=id)
         self.page: Page = Prose()
         self.cursor = 0
-        self._given = self.page  # before it was fitted
+        self._given: Page = self.page  # before it was fitted
         self._fitted_to = 0
         self._left = 0
+        self._on_left = False  # of a line whose halves lead to different places
         self._on_move = on_move
-        self._state: tuple[Page, Window, Brush, str]  # all that the painted lines depend on
+        self._state: tuple[Page, Window, Brush, str, bool]  # all that the painted lines depend on
         self._painted: dict[int, Strip] = {}
 
     @property
     def link(self) -> Link | None:
-        return self.page.link(self.cursor) if self.cursor < len(self.page) else None
+        if self.cursor >= len(self.page):
+            return None
+        return (self._on_left and self._left_link) or self.page.link(self.cursor)
 
     def show(self, page: Page, follow: Sequence[Link] = ()) -> None:
         """The cursor goes to the first of `follow` that is there, or else stays on its row."""
@@ -72,24 +76,28 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
             self._fit(None if is_other else self.link)
         found = (index for link in follow if (index := self.page.index_of(link)) is not None)
         if (index := next(found, None)) is not None:
+            self._on_left = self.page.link(index) not in follow
             self._place_cursor(index, centre=True)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         window = Window(
             round(self.scroll_y), self.size.height, self._width, self._left, self.cursor
         )
-        state = self.page, window, Brush.of(self), self._cursor_tone()
+        state = self.page, window, Brush.of(self), self._cursor_tone(), self._on_left
         if not self._painted or state != self._state:
             self._state, self._painted = state, {}
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         if y not in self._painted:
-            page, window, brush, cursor_tone = self._state
+            page, window, brush, cursor_tone, on_left = self._state
             index = window.top + y
             text = page.line(index, window) if index < len(page) else Text()
             tone = cursor_tone if index == window.cursor < len(page) else ""
-            self._painted[y] = brush.paint(text, window.width, tone)
+            start, middle, end = 0, window.width // 2, window.width
+            if tone and page.left_link(index):
+                start, end = (start, middle - 1) if on_left else (middle + 1, end)
+            self._painted[y] = brush.paint(text, window.width, tone, start, end)
         return self._painted[y]
 
     def action_move(self, lines: int) -> None:
@@ -107,7 +115,10 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
 
     def action_shift(self, direction: int) -> None:
         self._left = max(self._left + direction * _SIDEWAYS, 0)
+        self._on_left = direction < 0
         self.refresh()
+        if self._left_link:
+            self._report_move()
 
     def on_resize(self) -> None:
         if self._fitted_to != self._width:
@@ -118,7 +129,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         offset = event.get_content_offset(self)
         if offset is None or (index := round(self.scroll_y) + offset.y) >= len(self.page):
             return
-        self.cursor = self._start_of(index)
+        self.cursor, self._on_left = self._start_of(index), offset.x < self._width // 2
         self.refresh()
         self._report_move()
         # Where the cursor previews, one click is the cursor's, unless the row only folds.
@@ -128,7 +139,12 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
 
     @property
     def _width(self) -> int:
-        return max(self.size.width - 1, 1)  # the scrollbar always has its column
+        """Less the scrollbar's column. A hidden pane has no size, and is fitted again later."""
+        return max((self.size.width or _UNSIZED) - 1, 1)
+
+    @property
+    def _left_link(self) -> Link | None:
+        return self.page.left_link(self.cursor) if self.cursor < len(self.page) else None
 
     def _cursor_tone(self) -> str:
         if self.has_focus or not self.can_focus:
@@ -146,7 +162,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _fit(self, keep: Link | None) -> None:
         self._fitted_to = self._width
-        self.page = self._given.fitted(self._width) if self.size.width else self._given
+        self.page = self._given.fitted(self._width)
         self.virtual_size = Size(0, len(self.page))
         if keep and self.link != keep and (index := self.page.index_of(keep)) is not None:
             self.scroll_to(y=self.scroll_y + index - self.cursor, animate=False, force=True)
@@ -160,7 +176,10 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         margin = min(_MARGIN, max(height - 1, 0) // 2)
         if centre and not top <= index < top + height:
             top = index - height // 2
-        top = min(max(top, index + margin + 1 - height), index - margin)
+        end = index + 1
+        while end < len(self.page) and self._is_continued(end):
+            end += 1
+        top = min(max(top, end + margin - height), index - margin)
         if height:
             self.scroll_to(y=max(top, 0), animate=False, force=True)
         self.refresh()

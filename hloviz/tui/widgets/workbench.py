@@ -23,11 +23,12 @@ from hloviz.tui.links import Link, Place, ToComputation, ToModule
 from hloviz.tui.themes import DARK, LIGHT
 from hloviz.tui.view import View
 from hloviz.tui.widgets.bars import Breadcrumb, Clicked, Footer, MessageLine, PlotBar
+from hloviz.tui.widgets.dialogs import MenuDialog, PromptDialog
 from hloviz.tui.widgets.help import HelpDialog
 from hloviz.tui.widgets.pane import Pane
 
 _PATIENCE = 0.04  # how long a key waits for its result before progress is shown instead
-_WIDE = 110
+_WIDE, _TALL = 110, 34
 _TICK = 0.1
 _REFRESH = 0.4
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -35,7 +36,6 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 class Workbench(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "#main"
-    VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (34, "-tall")]
     BINDINGS: ClassVar[list[BindingType]] = [
         *(
             Binding("comma" if key == "," else key, f"perform({index})", priority=True)
@@ -76,7 +76,8 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.call_after_refresh(self._start)
 
     def on_resize(self, event: Resize) -> None:
-        """Two columns need room, so a narrow screen starts with a unified diff."""
+        self.set_class(event.size.height < _TALL, "-short")
+        # Two columns need room, so a narrow screen starts with a unified diff.
         if (is_narrow := event.size.width < _WIDE) != self._is_narrow:
             self._is_narrow = is_narrow
             self.desk.refresh(lambda session: setattr(session, "unified", is_narrow))
@@ -189,6 +190,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.breadcrumb.show(view.breadcrumb, view.status)
         self.plot.show(view.plot)
         self.footer.show(view.mode)
+        self.inspector.set_class(view.has_witness, "-witness")
         if before and view.is_answering and view.inspector.page is not before.inspector.page:
             self.set_focus(self.inspector)
         elif before and before.is_answering > view.is_answering and self.inspector.has_focus:
@@ -213,8 +215,6 @@ class Workbench(Screen[None], inherit_bindings=False):
             self.desk.refresh()
 
     async def _grant(self, request: Request) -> None:
-        from hloviz.tui.widgets.dialogs import MenuDialog, PromptDialog  # not for the first screen
-
         if isinstance(request, Copy):
             self.app.copy_to_clipboard(request.text)
         elif self.app.screen is not self:
