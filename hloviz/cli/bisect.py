@@ -1,7 +1,9 @@
 """hloviz bisect"""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +27,8 @@ from hloviz_core.files import write_whole
 from hloviz_core.history import bisect as search
 from hloviz_core.history.culprit import Culprit, culprit_of
 from hloviz_core.history.step import Step
+from hloviz_core.history.timeline import History
+from hloviz_core.history.verdicts import by_position
 from hloviz_core.interpret.npz import write_npz
 
 _BELOW_HLO = (
@@ -59,22 +63,21 @@ def bisect(
 ) -> None:
     """Find the first step that changes the result: the first that differs, else is inexact.
 
+    Without --module, every module of a dump is searched, largest first.
+
     The exit status is 1 if a step differs, and 3 if nothing is found but some could not be checked.
     """
     for written in (svg, witness, *_pair_files(pair)):
         refuse_overwriting(written, path, inputs)
+    if svg:
+        from hloviz.render.picture import format_of
+
+        format_of(svg)  # a wrong suffix is told before the work
     if jobs > 1 and path == "-":
         raise HloError("each of several --jobs reads the input anew. Put it in a file")
     source = Input(path, module, num_partitions, replica_count, passes, rules)
-    history, bisection = source.history(), search.Bisection()
-    workers = (jobs, replace(source, quiet=True).history) if jobs > 1 else None
-    with walking(history, bisection.counts), Progress() as progress:
-
-        def report(step: Step) -> None:
-            progress.update(f"checked step {step.number:,}, in {step.pass_name}")
-
-        search.bisect(history, bisection, read_inputs(inputs), workers, report)
-    culprit = culprit_of(history, *bisection.found) if bisection.found else None
+    bisection = _search(source, read_inputs(inputs), jobs)
+    culprit = culprit_of(*bisection.found) if bisection.found else None
     verdict = culprit.verdict if culprit else _acquittal(bisection)
     if as_json:
         print_json(_as_json(verdict, culprit, bisection))
@@ -88,6 +91,45 @@ def bisect(
     raise Exit(exit_status({verdict.status: 1}, strict))
 
 
+def _search(source: Input, inputs: search.Inputs, jobs: int) -> search.Bisection:
+    bisection = search.Bisection()
+    for chosen, history in _histories(source, inputs):
+        workers = (jobs, replace(chosen, quiet=True).history) if jobs > 1 else None
+        with walking(history, bisection.counts), Progress() as progress:
+            search.bisect(history, bisection, inputs, workers, partial(_report, progress))
+        if bisection.counts["differs"]:
+            break
+        jobs = 1  # the other modules are smaller, and most are too small to share out
+    return bisection
+
+
+def _histories(source: Input, inputs: search.Inputs) -> Iterator[tuple[Input, History]]:
+    """Unless one is named, every module of a dump that the inputs fit, largest first."""
+    first = source.history()
+    if source.dump is None:
+        yield source, first
+        return
+    if not first.passes:
+        raise HloError(f"{source.path} shows no pass at work. Make the dump with hloviz record")
+    modules = source.dump.modules if source.module_name is None else []
+    misfits = []
+    for name in [source.module_name, *(each.name for each in modules[1:])]:
+        history = first if name == source.module_name else History(source.dump.source(name))
+        try:
+            if inputs is not None:
+                by_position(inputs, history.source.initial)
+        except HloError as error:
+            misfits.append(error)
+            continue
+        yield replace(source, module_name=name), history
+    if len(misfits) >= max(len(modules), 1):
+        raise misfits[0]
+
+
+def _report(progress: Progress, step: Step) -> None:
+    progress.update(f"checked step {step.number:,}, in {step.pass_name}")
+
+
 def _acquittal(bisection: search.Bisection) -> Verdict:
     if bisection.unchecked:
         return Verdict("unchecked", "no step that could be checked changes the result")
@@ -98,7 +140,8 @@ def _lines(verdict: Verdict, culprit: Culprit | None, bisection: search.Bisectio
     if culprit is None:
         return [*verdict.lines(), *_coverage(bisection), _BELOW_HLO]
     rewrite = culprit.step.rewrite
-    lines = [headline(culprit.step), f"  in {rewrite.computation}: {rewrite.reason}"]
+    place = f"module {culprit.module_after.name}, computation {rewrite.computation}"
+    lines = [headline(culprit.step), f"  in {place}: {rewrite.reason}"]
     if frame := culprit.source:
         lines.append(f"  from {frame}{f' in {frame.function}' if frame.function else ''}")
     lines += [*verdict.lines(), *_coverage(bisection)]
@@ -111,10 +154,10 @@ def _coverage(bisection: search.Bisection) -> list[str]:
     """What was checked, with one reason for each pass where something was not."""
     stopped = ", up to this one" if bisection.counts["differs"] else ""
     lines = [f"Checked {tally(bisection.counts)}{stopped}."]
-    counts = Counter(step.pass_name for step, _ in bisection.unchecked)
+    counts = Counter(each.step.pass_name for each in bisection.unchecked)
     for name, count in counts.most_common(_LISTED):
-        unchecked = [each for each in bisection.unchecked if each[0].pass_name == name]
-        step, verdict = max(unchecked, key=lambda each: each[1].witness is not None)
+        unchecked = [each for each in bisection.unchecked if each.step.pass_name == name]
+        _, step, verdict = max(unchecked, key=lambda each: each.verdict.witness is not None)
         lines.append(f"  {count:,} unchecked in {name}, as in step {step.number}: {verdict.reason}")
     if len(counts) > _LISTED:
         lines.append(f"  and in {len(counts) - _LISTED} more passes; see hloviz steps --check")
@@ -129,12 +172,13 @@ def _as_json(
     return {
         **verdict.as_json(),
         **{field: step.get(field) for field in _STEP_FIELDS},
+        "module": culprit.module_after.name if culprit else None,
         "source": {"file": frame.file, "line": frame.line} if frame else None,
         "flag": culprit.flag if culprit else None,
         "counts": {status: bisection.counts[status] for status in STATUSES},
         "unchecked": [
             {"step": each.number, "pass": each.pass_name, "reason": why.reason}
-            for each, why in bisection.unchecked
+            for _, each, why in bisection.unchecked
         ],
     }
 

@@ -16,6 +16,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import History
 from hloviz_core.ir import Module
+from hloviz_core.words import counted
 
 if TYPE_CHECKING:
     from hloviz_core.interpret.arrays import Array
@@ -81,9 +82,8 @@ def save_witness(verdict: Verdict, path: Path | None) -> None:
 
 
 def tally(counts: Mapping[Status, int]) -> str:
-    total = sum(counts.values())
     each = ", ".join(f"{counts.get(status, 0):,} {status}" for status in STATUSES)
-    return f"{total:,} step{'s' * (total != 1)}: {each}"
+    return f"{counted(sum(counts.values()), 'step')}: {each}"
 
 
 def exit_status(counts: Mapping[Status, int], strict: bool) -> int:

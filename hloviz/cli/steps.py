@@ -74,7 +74,8 @@ def _print_steps(run: Iterable[Judged], as_json: bool, progress: Progress) -> No
         status = f"{verdict.status:9}  " if verdict else ""
         print(f"{step.number:>6}  {status}{step.rewrite.rule}: {step.rewrite.reason}")
         if verdict and verdict.status != "same":
-            print("\n".join(f"{'':8}{line}" for line in verdict.lines()))
+            details = [verdict.reason, *verdict.lines()[1:]]
+            print("\n".join(f"{'':19}{line}" for line in details))
 
 
 def _verdict_fields(verdict: Verdict) -> dict[str, object]:

@@ -9,7 +9,7 @@ from hloviz_core.check.feeds import Given
 from hloviz_core.check.inquiry import IDENTICAL, UNREAD, Inquiry, worst
 from hloviz_core.check.machines import Machines
 from hloviz_core.check.matching import Matcher
-from hloviz_core.check.scope import Scope, changes_parameters
+from hloviz_core.check.scope import Focus, Scope, changes_parameters
 from hloviz_core.check.search import Searcher
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.check.widening import Result, Tester
@@ -34,13 +34,18 @@ class Checker:
         """Only reads the module."""
         return _guarded(lambda: self._decide(module_after, rewrite, is_hasty=False))
 
-    def glance(self, module_after: Module, rewrite: Rewrite) -> Verdict:
-        """Like `check`, except that `differs` is only a suspicion, which is much quicker."""
-        return _guarded(lambda: self._decide(module_after, rewrite, is_hasty=True))
+    def glance(self, module_after: Module, rewrite: Rewrite, focus: Focus | None = None) -> Verdict:
+        """Like `check`, except that `differs` is only a suspicion, which is much quicker.
 
-    def _decide(self, module: Module, rewrite: Rewrite, is_hasty: bool) -> Result:
+        With `focus`, only those of the changed instructions are compared.
+        """
+        return _guarded(lambda: self._decide(module_after, rewrite, is_hasty=True, focus=focus))
+
+    def _decide(
+        self, module: Module, rewrite: Rewrite, is_hasty: bool, focus: Focus | None = None
+    ) -> Result:
         delta = rewrite.delta
-        scope = Scope.of_step(module, delta)
+        scope = replace(Scope.of_step(module, delta), focus=focus)
         edit = delta.edit_in(scope.entry)
         if scope.new_entry or (edit and changes_parameters(edit)):
             _compare_parameters(scope)

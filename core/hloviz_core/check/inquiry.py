@@ -47,7 +47,9 @@ class Inquiry:
         except CannotRun as error:
             result = Result("unchecked", error.cause)
         if result is None:
-            return self._through_callers(scope, computation)
+            result = self._through_callers(scope, computation)
+            is_stuck = result.status == "unchecked"
+            return (self._on_first_trip(scope, computation) if is_stuck else None) or result
         if not self._is_worth_following(scope, computation, result):
             return result
         result = self._downstream(scope, computation, result)
@@ -57,6 +59,8 @@ class Inquiry:
 
     def test(self, scope: Scope, goals: Sequence[Goal]) -> Result | None:
         """None where the inputs given reach the goals only through the callers."""
+        if not goals:
+            return IDENTICAL
         for label, before, after in goals:
             if not before.shape.compatible(after.shape):
                 was, now = before.shape.without_layout, after.shape.without_layout
@@ -81,26 +85,12 @@ class Inquiry:
         matcher = Matcher(scope.terms)
         if not (sources := matcher.sources(goals)):
             return IDENTICAL
-        exits = matcher.unsettled(goals)
-        if (
-            not self.given
-            and exits != sources
-            and (cleared := self._cleared(scope, sources, exits))
-        ):
-            return cleared
+        if not self.given and (exits := matcher.unsettled(goals)) != sources:
+            # The user of a changed value often makes up for it, as in abs(-x) to abs(x).
+            for each in (sources, exits):
+                if (result := self._hasty().test_each(scope, each)) and _is_cleared(result):
+                    return result
         return self.test_each(scope, sources)
-
-    def _cleared(self, scope: Scope, sources: list[Goal], exits: list[Goal]) -> Result | None:
-        """The user of a changed value often makes up for it, as in `abs(-x)` to `abs(x)`."""
-        try:
-            if not all(goal.before.shape.compatible(goal.after.shape) for goal in sources + exits):
-                return None
-            if (local := self.tester.locally(scope, sources, self.work)).status != "differs":
-                return self.tester.widened(scope, sources, local)
-            outer = self.tester.locally(scope, exits, self.work) if exits else IDENTICAL
-        except CannotRun:
-            return None
-        return None if outer.status == "differs" else self.tester.widened(scope, exits, outer)
 
     def _is_worth_following(self, scope: Scope, computation: str, result: Result) -> bool:
         if result.status in ("same", "unchecked") or (self.given and self.given.pins):
@@ -169,3 +159,10 @@ class Inquiry:
 
     def _thorough(self, result: Result) -> Inquiry:
         return replace(self, work=CONFIRMING_WORK) if result.status == "differs" else self
+
+    def _hasty(self) -> Inquiry:
+        return replace(self, tester=replace(self.tester, is_hasty=True))
+
+
+def _is_cleared(result: Result) -> bool:
+    return result.status in ("same", "inexact")

@@ -84,6 +84,7 @@ class Judge:
         # A number that turns into inf or NaN on ordinary inputs is wrong, unless by overflow.
         lost = [mask & is_ordinary & _is_lost(o) for mask, o in zip(wrong, precise, strict=True)]
         noise = [np.zeros((2, *gap.shape), gap.dtype) for gap in gaps]
+        overflows = True  # a true one shows in every run; that of a stand-in only in some
         for number in range(self._shakes):
             if not any(mask.any() for mask in wrong + lost):
                 break
@@ -93,8 +94,9 @@ class Judge:
                 drift = [_distance(moved.before, still.before), _distance(moved.after, still.after)]
                 noise[i] = np.maximum(noise[i], drift)
                 wrong[i] &= gaps[i] > _MARGIN * noise[i].sum(axis=0)
-                lost[i] &= (noise[i][0] <= _size(still) / 100) & (not shaken.overflowed)
-        return [one | other for one, other in zip(wrong, lost, strict=True)]
+                lost[i] &= noise[i][0] <= _size(still) / 100
+            overflows &= shaken.overflowed
+        return wrong if overflows else list(map(np.logical_or, wrong, lost))
 
     def _beyond_rounding(self, output: Output, unequal: Array) -> Array:
         before, after = working(output.before), working(output.after)

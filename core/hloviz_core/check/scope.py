@@ -12,6 +12,9 @@ from hloviz_core.check.versions import Version
 from hloviz_core.interpret.budget import CannotRun
 from hloviz_core.ir import Delta, Edit, Instruction, Module
 
+Focus = Mapping[str, frozenset[str]]
+"""Names of instructions, by their computation."""
+
 
 class Goal(NamedTuple):
     """Two terms that must have the same value."""
@@ -32,6 +35,7 @@ class Scope:
     distinct: frozenset[str]  # callees that are compared through their callers
     new_entry: bool = False  # the two entries have nothing in common
     first_trips: Mapping[str, tuple[str, Instruction]] = field(default_factory=dict)
+    focus: Focus | None = None  # of all that changed, the part to compare
 
     @staticmethod
     def of_step(module: Module, delta: Delta) -> Scope:
@@ -71,14 +75,15 @@ class Scope:
                 Goal("result", terms.root(old), terms.root(new)),
                 *self._effects(old, new, *listed),
             ]
-        names = sorted(self.changed[computation])
+        changed = (self.focus or self.changed).get(computation, frozenset())
+        names = sorted(changed)
         goals = [
             Goal(name, terms.value(old, name), terms.value(new, name))
             for name in names
-            if not self.changed[computation].issuperset(_users(self.module, computation, name))
+            if not changed.issuperset(_users(self.module, computation, name))
         ]
         roots = self.before.root(computation), self.after.root(computation)
-        if roots[0] != roots[1] or roots[0] in self.changed[computation]:
+        if roots[0] != roots[1] or roots[0] in changed:
             goals.append(Goal(roots[0], terms.root(old), terms.root(new)))
         return goals + self._effects(old, new, names, names)
 
@@ -90,7 +95,7 @@ class Scope:
             edge = {u for name in edge for u in _users(self.module, computation, name)} - changed
             changed |= edge
             levels -= 1
-        return replace(self, changed={**self.changed, computation: frozenset(changed)})
+        return replace(self, changed={**self.changed, computation: frozenset(changed)}, focus=None)
 
     def lifted(self, computations: Iterable[str]) -> Scope:
         """With these compared through their callers, not in place."""
@@ -101,7 +106,7 @@ class Scope:
             for home, caller in self.module.callers(callee):
                 if home.name not in distinct or (self.new_entry and home.name == self.entry):
                     changed[home.name] = changed.get(home.name, frozenset()) | {caller.name}
-        return replace(self, changed=changed, distinct=distinct)
+        return replace(self, changed=changed, distinct=distinct, focus=None)
 
     def homes_of_calls(self, callee: str) -> list[str]:
         """The nearest computations that lead to a lifted one, and are compared in place."""

@@ -99,6 +99,7 @@ class Searcher:
 
 
 def search_given(region: Region, given: Given, work: int) -> Searched:
+    _admit(region, Devices(), work)  # before any array is looked at, which may mean making it
     many = region.is_per_device or any(map(given.differs_by_device, region.inputs))
     devices = region.machines.count_devices() if many else Devices()
     _admit(region, devices, work)

@@ -14,6 +14,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
 
 from hloviz_core.check.verdict import Status, Verdict
 from hloviz_core.history.step import Step
@@ -26,20 +27,27 @@ Inputs = Mapping[str, Array] | None
 _BATCH = 16  # steps that a worker takes at a time
 
 
+class Checked(NamedTuple):
+    history: History
+    step: Step
+    verdict: Verdict
+
+
 @dataclass
 class Bisection:
-    """What is known so far. It stays valid if the search is interrupted."""
+    """What is known so far, of one history or of several. It outlasts an interrupt."""
 
     counts: Counter[Status] = field(default_factory=Counter)
-    unchecked: list[tuple[Step, Verdict]] = field(default_factory=list)
-    found: tuple[Step, Verdict] | None = None  # the first that differs, else the first inexact
+    unchecked: list[Checked] = field(default_factory=list)
+    found: Checked | None = None  # the first that differs, else the first that is inexact
 
-    def add(self, step: Step, verdict: Verdict) -> None:
-        self.counts[verdict.status] += 1
-        if verdict.status == "unchecked":
-            self.unchecked.append((step, verdict))
-        elif verdict.status == "differs" or (verdict.status == "inexact" and not self.found):
-            self.found = step, verdict
+    def add(self, checked: Checked) -> None:
+        status = checked.verdict.status
+        self.counts[status] += 1
+        if status == "unchecked":
+            self.unchecked.append(checked)
+        elif status == "differs" or (status == "inexact" and not self.found):
+            self.found = checked
 
 
 def bisect(
@@ -49,7 +57,7 @@ def bisect(
     workers: tuple[int, Callable[[], History]] | None = None,
     on_step: Callable[[Step], None] = lambda _: None,
 ) -> None:
-    """Fills in `bisection`. Each of several `workers` opens the history anew, so that must pickle."""
+    """Fills in `bisection`. `workers` is a count, and a way to open the history that pickles."""
     checker, timeline = StepChecker(history, inputs), Timeline(history)
     verdicts = (
         _shared_out(history, inputs, *workers)
@@ -58,14 +66,15 @@ def bisect(
     )
     with closing(verdicts):
         for step, verdict in verdicts:
-            bisection.add(step, verdict)
+            bisection.add(Checked(history, step, verdict))
             on_step(step)
             if verdict.status == "differs":
                 break
-    if workers and bisection.found:  # a witness stays in the process that found it
-        step = bisection.found[0]
+    if workers and bisection.found and bisection.found.history is history:
+        # A witness stays in the process that found it.
+        step = bisection.found.step
         timeline.seek(step.number)
-        bisection.found = step, checker.check(timeline.module, step)
+        bisection.found = Checked(history, step, checker.check(timeline.module, step))
 
 
 def _shared_out(

@@ -57,7 +57,8 @@ def _source(history: History, step: Step, verdict: Verdict) -> Frame | None:
 def _suspects(step: Step, verdict: Verdict) -> Iterator[tuple[str, int]]:
     """The instructions whose line is the most telling first, each with when to look it up."""
     rewrite = step.rewrite
-    named = [rewrite.subject, verdict.witness.value if verdict.witness else ""]
+    case = verdict.witness and verdict.witness.case
+    named = [case.before.entry.root.name if case else "", rewrite.subject]
     yield from ((f"{rewrite.computation}/{name}", step.number - 1) for name in named if name)
     for edit in rewrite.delta.edits:
         yield from ((f"{edit.computation}/{n}", step.number - 1) for n in edit.before.instructions)

@@ -1,12 +1,13 @@
-"""Verdicts on the steps of a history, where a step's neighbours may bear on it."""
+"""Verdicts on the steps of a history, where other steps may bear on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
 from hloviz_core.analysis.devices import device_counts
 from hloviz_core.check.checker import Checker, check_modules
 from hloviz_core.check.feeds import Given
+from hloviz_core.check.scope import Focus
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import PassRun, Step
@@ -15,21 +16,20 @@ from hloviz_core.interpret.arrays import Array
 from hloviz_core.ir import Editor, Module
 from hloviz_core.rewrite.rewrite import Rewrite
 
-_WINDOWS = ((0, 1), (1, 0), (0, 2), (2, 0), (1, 1), (0, 4), (4, 0), (3, 3), (0, 16), (16, 0))
-"""How many steps before and after a suspect one are taken together with it, in turn."""
+_MAX_PARTNERS = 4
 
 
 class StepChecker:
     """Checks the steps of one history, in any order. Each thread needs its own.
 
     An inferred step may be half of what XLA did, such as taking a `negate` from above a `reduce`
-    while the next step puts it back below. So it is not blamed before its neighbours are heard.
+    while the next step puts it back below. So it is not blamed before its partners are heard.
     """
 
     def __init__(self, history: History, inputs: Mapping[str, Array] | None = None) -> None:
         """Raises `HloError` where the inputs do not fit the history's first module."""
         self._history = history
-        self._inputs = None if inputs is None else _by_position(inputs, history.source.initial)
+        self._inputs = None if inputs is None else by_position(inputs, history.source.initial)
         self._checker = Checker(self._inputs)
         self._scratch: Timeline | None = None
         self._passes: dict[int, Verdict] = {}
@@ -41,24 +41,32 @@ class StepChecker:
         if (verdict := self._checker.glance(module_after, step.rewrite)).status != "differs":
             return verdict
         steps = self._steps_of(step.run, step.number)
-        if together := self._with_neighbours(step, steps):
+        if together := self._with_partners(step, steps):
             return together
         verdict = self._checker.check(module_after, step.rewrite)
         if verdict.status != "differs" or len(steps) == 1:
             return verdict
         return self._within_pass(verdict, steps)
 
-    def _with_neighbours(self, step: Step, steps: Sequence[Step]) -> Verdict | None:
-        place = step.number - steps[0].number
-        spans = (
-            (max(place - back, 0), min(place + ahead + 1, len(steps))) for back, ahead in _WINDOWS
-        )
-        for start, stop in dict.fromkeys(spans):
-            if stop - start > 1:
-                verdict = self._checker.glance(*self._merged(steps[start:stop]))
-                if verdict.status in ("same", "inexact"):
-                    numbers = f"{steps[start].number} to {steps[stop - 1].number}"
-                    return replace(verdict, reason=f"over steps {numbers}, {verdict.reason}")
+    def _with_partners(self, step: Step, steps: Sequence[Step]) -> Verdict | None:
+        """Takes in the nearest steps that touch the same instructions, one by one."""
+        group, numbers, first = [step], [step.number], steps[0].number
+        for _ in range(_MAX_PARTNERS):
+            touched = _touched(group)
+            others = [
+                s
+                for s in steps
+                if s.number not in numbers and not touched.isdisjoint(_touched([s]))
+            ]
+            if not others:
+                break
+            group.append(min(others, key=lambda other: abs(other.number - step.number)))
+            numbers = sorted(each.number for each in group)
+            span = steps[numbers[0] - first : numbers[-1] - first + 1]
+            verdict = self._checker.glance(*self._merged(span), _focus(group, span))
+            if verdict.status in ("same", "inexact"):
+                listed = ", ".join(str(number) for number in numbers if number != step.number)
+                return replace(verdict, reason=f"together with step {listed}, {verdict.reason}")
         return None
 
     def _within_pass(self, verdict: Verdict, steps: Sequence[Step]) -> Verdict:
@@ -103,6 +111,22 @@ class StepChecker:
         return self._at(steps[-1].number), Rewrite("", "", "", delta, inferred=True)
 
 
+def _touched(steps: Iterable[Step]) -> set[tuple[str, str]]:
+    edits = (edit for step in steps for edit in step.rewrite.delta.edits)
+    return {(e.computation, name) for e in edits for name in (*e.before.instructions, *e.added)}
+
+
+def _focus(group: Sequence[Step], span: Sequence[Step]) -> Focus:
+    """What the group touches. Where a step between them replaces any of that, its part too."""
+    touched = _touched(group)
+    for step in span:
+        edits = step.rewrite.delta.edits
+        if any((edit.computation, name) in touched for edit in edits for name in edit.removed):
+            touched |= _touched([step])
+    homes = {home for home, _ in touched}
+    return {home: frozenset(name for each, name in touched if each == home) for home in homes}
+
+
 def _redo(editor: Editor, rewrite: Rewrite) -> None:
     editor.set_module_header(rewrite.delta.header_after)
     for edit in rewrite.delta.edits:
@@ -116,7 +140,8 @@ def _redo(editor: Editor, rewrite: Rewrite) -> None:
             editor.put(edit.computation, instruction, edit.after.ranks[name])
 
 
-def _by_position(inputs: Mapping[str, Array], module: Module) -> dict[str, Array]:
+def by_position(inputs: Mapping[str, Array], module: Module) -> dict[str, Array]:
+    """Raises `HloError` where they do not fit its parameters."""
     given = Given.of(inputs, module.entry.parameters)
     given.check_fit(module.entry.parameters, device_counts(module))
     return given.by_position()
