@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hloviz_core.analysis.effects import reachable
-from hloviz_core.analysis.verify import verify_instruction
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.element_types import COMPLEX
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.rewrite.build import New, op
+from hloviz_core.rewrite.faults import flaw_in
 from hloviz_core.rewrite.node import Node, site_of
 from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Replace, rule
 
@@ -87,8 +87,7 @@ def _against_operation(node: Node) -> str | None:
     for each in (instruction, *(each for callee in callees for each in callee)):
         if reason := _why_never_folded(each):
             return f"{each.opcode} {reason}"
-    problems = verify_instruction(module, home, instruction)
-    return f"it is not valid: {problems[0].message}" if problems else None
+    return flaw_in(module, home, instruction)
 
 
 def _why_never_folded(instruction: Instruction) -> str | None:

@@ -16,6 +16,7 @@ from hloviz_core.passes.algsimp.match import (
 from hloviz_core.rewrite.build import op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.words import counted
 
 _COMPLEX_INFINITY = Decline("a complex infinity would become NaN, by way of 0 * inf")
 
@@ -102,9 +103,9 @@ def divide_by_power_of_two(node: Node) -> Outcome:
     bits = divisor.bit_length() - 1
     if node.opcode == "divide":
         shift = op("shift-right-logical", node.shape, x, filled(node.shape, bits))
-        return Replace(shift, because=f"dividing by {divisor} drops the low {bits} bits")
+        return Replace(shift, because=f"dividing by {divisor} drops {counted(bits, 'low bit')}")
     mask = op("and", node.shape, x, filled(node.shape, divisor - 1))
-    return Replace(mask, because=f"the remainder by {divisor} is the low {bits} bits")
+    return Replace(mask, because=f"the remainder by {divisor} is {counted(bits, 'low bit')}")
 
 
 @rule(on=("subtract", "xor"))

@@ -8,6 +8,7 @@ from hloviz_core.passes.algsimp.match import has_one_user, repeated_scalar
 from hloviz_core.rewrite.build import Value, clone, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.words import counted
 
 
 def _joined(concatenate: Node, pieces: list[Value]) -> Value:
@@ -41,10 +42,8 @@ def concatenate_with_nothing(concatenate: Node) -> Outcome:
     pieces: list[Value] = [each for each in operands if each.shape.dims[axis]] or [operands[0]]
     if len(pieces) == len(operands) > 1:
         return Decline("it has several operands, and each adds to the length")
-    because = f"{len(operands) - len(pieces)} of its operands add nothing along axis {axis}"
-    return Replace(
-        _joined(concatenate, pieces), because if len(operands) > 1 else "it has only one operand"
-    )
+    because = f"its whole length along axis {axis} comes from {counted(len(pieces), 'operand')}"
+    return Replace(_joined(concatenate, pieces), because=because)
 
 
 @rule(on="concatenate")
@@ -84,7 +83,7 @@ def concatenate_as_pad(concatenate: Node) -> Outcome:
     """concatenate(x, broadcast(v)) -> pad(x, v), on either side"""
     (axis,), operands = concatenate.dimensions, concatenate.operands
     if len(operands) != 2:
-        return Decline(f"it has {len(operands)} operands, not 2")
+        return Decline(f"it has {counted(len(operands), 'operand')}, not 2")
     first, second = operands
     if value := repeated_scalar(second):
         x, pad = first, Pad(high=second.shape.dims[axis])

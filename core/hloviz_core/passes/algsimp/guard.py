@@ -6,10 +6,10 @@ The driver guards the instruction that is replaced. These guard the ones that a 
 from dataclasses import replace
 from functools import wraps
 
-from hloviz_core.analysis.verify import verify_instruction
-from hloviz_core.ir.element_types import FLOAT
+from hloviz_core.ir.element_types import COMPLEX, FLOAT
 from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.rewrite.build import New, Value, unfold
+from hloviz_core.rewrite.faults import flaw_in
 from hloviz_core.rewrite.node import Node, site_of
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, Rule
 
@@ -21,12 +21,18 @@ _KEEP_LAYOUT = ("concatenate", "dynamic-update-slice", "pad", "reverse", "slice"
 
 
 def guarded(rule: Rule) -> Rule:
+    """The rule behind these guards. Where it can change a float, its reason says so."""
+
     @wraps(rule.function)
     def function(node: Node) -> Outcome:
         outcome = rule.function(node)
-        if isinstance(outcome, Replace) and (doubt := _doubt(node, outcome.value)):
+        if not isinstance(outcome, Replace):
+            return outcome
+        if doubt := _doubt(node, outcome.value):
             return Decline(doubt)
-        return outcome
+        if rule.exact or node.shape.element_type not in FLOAT | COMPLEX:
+            return outcome
+        return replace(outcome, because=f"{outcome.because} (exact only on real numbers)")
 
     return replace(rule, function=function)
 
@@ -67,8 +73,7 @@ def _against_bypassing(node: Node) -> str | None:
         return f"{node.name} mixes {' and '.join(sorted(floats))}"
     if node.opcode == "negate" and "f8e8m0fnu" in floats:
         return f"{node.name} negates a type that has no sign"
-    problems = verify_instruction(context.module, home, instruction)
-    return f"{node.name} is not valid: {problems[0].message}" if problems else None
+    return flaw_in(context.module, home, instruction)
 
 
 def _mixes_layouts(new: New) -> bool:

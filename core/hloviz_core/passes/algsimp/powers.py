@@ -13,6 +13,7 @@ from hloviz_core.passes.algsimp.match import (
 from hloviz_core.rewrite.build import Value, clone, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.words import counted
 
 
 @rule(on="power")
@@ -163,5 +164,5 @@ def divide_by_broadcast(divide: Node) -> Outcome:
     reciprocal = op("divide", y.shape, filled(y.shape, 1), y)
     return Replace(
         op("multiply", divide.shape, x, clone(broadcast, reciprocal)),
-        because=f"it then divides {y.shape.size:,} times, not {divide.shape.size:,}",
+        because=f"it then divides {counted(y.shape.size, 'time')}, not {divide.shape.size:,}",
     )

@@ -20,6 +20,7 @@ from hloviz_core.passes.algsimp.match import (
 from hloviz_core.rewrite.build import clone, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.words import counted
 
 _PLAIN = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
 
@@ -51,7 +52,7 @@ def reduce_of_empty(reduce: Node) -> Outcome:
     """reduce(empty, init) -> broadcast(init)"""
     x, init, *others = reduce.operands
     if x.shape.size:
-        return Decline(f"{x.name} has {x.shape.size:,} elements")
+        return Decline(f"{x.name} has {counted(x.shape.size, 'element')}")
     if others:
         return Decline("it reduces several arrays at once")
     return Replace(spread(init, reduce.shape), because=f"{x.name} has no elements to fold in")

@@ -81,6 +81,13 @@ def test_the_rules_for_iota_and_broadcast_come_first(rule, lines):
     assert [step.rewrite.rule for step in steps] == [rule]
 
 
+@pytest.mark.parametrize(("element_type", "warns"), [("f32", True), ("s32", False)])
+def test_an_inexact_rule_says_so_where_it_meets_floats(element_type, warns):
+    text = f"x = {element_type}[] parameter(0)\nROOT r = add(x, {element_type}[] constant(0))"
+    (step,) = timeline_of(ALGSIMP, text)
+    assert step.rewrite.reason.endswith("(exact only on real numbers)") == warns
+
+
 def test_what_jax_emits_for_keepdims_collapses():
     assert_rewrites(
         ALGSIMP,

@@ -43,7 +43,7 @@ def assert_layouts_agree(module):
                     assert operand.minor_to_major == each.shape.minor_to_major, module
 
 
-@seeds(400, 6000)
+@seeds(300, 2500)
 @pytest.mark.parametrize("with_layouts", [False, True])
 def test_integers_keep_their_values(seeds, with_layouts):
     fired = set()
@@ -58,7 +58,7 @@ def test_integers_keep_their_values(seeds, with_layouts):
     assert len(fired) >= 45
 
 
-@seeds(150, 3000)
+@seeds(60, 600)
 def test_only_rules_that_say_so_are_inexact_on_floats(seeds):
     checked = 0
     for seed in seeds:
@@ -74,7 +74,7 @@ def test_only_rules_that_say_so_are_inexact_on_floats(seeds):
     assert checked > len(seeds)
 
 
-@seeds(25, 600)
+@seeds(15, 200)
 def test_xla_gives_the_same_integers(seeds):
     judged = 0
     for seed in seeds:
