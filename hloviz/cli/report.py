@@ -12,9 +12,9 @@ from hloviz.cli.output import Progress, refuse_overwriting, warn
 from hloviz.render.engine import Graphviz
 from hloviz.render.report.page import Report
 from hloviz.render.scene import STEP_LIMIT, step_scene, with_fusions
-from hloviz.render.text import counted
 from hloviz_core.errors import HloError
 from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.words import counted
 
 MAX_STEPS = 500
 MAX_MEGABYTES = 100

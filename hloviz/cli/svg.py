@@ -17,12 +17,12 @@ from hloviz.render.picture import draw, format_of
 from hloviz.render.scene import (
     Scene,
 )
-from hloviz.render.text import counted
 from hloviz_core.collector import collector_paused
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import Timeline
 from hloviz_core.ir import Module
+from hloviz_core.words import counted
 
 if TYPE_CHECKING:
     from hloviz_core.check.verdict import Verdict

@@ -11,8 +11,9 @@ from hloviz.render.labels import Line, describe, reference
 from hloviz.render.palette import Family, family_of
 from hloviz.render.scene import Part, Scene, SceneNode, Side, Status
 from hloviz.render.simplify import Detail, Folding, fold
-from hloviz.render.text import columns, counted
+from hloviz.render.text import columns
 from hloviz_core.ir import Instruction
+from hloviz_core.words import counted
 
 FONT_SIZE = 12
 COLUMN_WIDTH = 0.625 * FONT_SIZE  # monospaced fonts take 0.6, which Pango rounds up to pixels

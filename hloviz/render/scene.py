@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from hloviz.render.changes import Change, Status, net_changes
 from hloviz.render.parts import Part, SceneNode, Side, changed_part, reducer_of, unchanged_part
-from hloviz.render.text import counted
 from hloviz_core.analysis.neighbourhood import nearest
 from hloviz_core.history.step import Step
 from hloviz_core.ir import Computation, Module
 from hloviz_core.rewrite.rewrite import Rewrite
+from hloviz_core.words import counted
 
 __all__ = [
     "Focus",

@@ -16,8 +16,9 @@ from hloviz.render.report.listing import diff_html, plain_html
 from hloviz.render.scene import Scene
 from hloviz.render.sheet import compose
 from hloviz.render.svg import write_svg
-from hloviz.render.text import clipped, counted
+from hloviz.render.text import clipped
 from hloviz_core.history.step import PassRun, Step
+from hloviz_core.words import counted
 
 if TYPE_CHECKING:
     from hloviz_core.check.verdict import Verdict
