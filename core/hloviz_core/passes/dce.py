@@ -2,6 +2,7 @@
 
 from hloviz_core.rewrite.node import Node, site_of
 from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Remove, rule
+from hloviz_core.words import counted
 
 
 @rule()
@@ -10,7 +11,7 @@ def dead_instruction(node: Node) -> Outcome:
     if node.is_root:
         return Decline("it is the root")
     if count := node.user_count:
-        return Decline(f"it has {count} user{'s' * (count > 1)}")
+        return Decline(f"it has {counted(count, 'user')}")
     return Remove(f"nothing uses {node.name}")
 
 
