@@ -128,6 +128,8 @@ def _search(
     with Progress() as progress:
         try:
             on_try(reducer)
+            if not isinstance(judge, CommandTest):
+                reducer.leap(judge.guess)
             reducer.run()
         except KeyboardInterrupt:
             return reducer, False

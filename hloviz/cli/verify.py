@@ -6,10 +6,10 @@ from hloviz.cli import options
 from hloviz.cli.inputs import Input
 from hloviz.cli.output import FINDING, print_json
 from hloviz.cli.stats import every_module
-from hloviz_core.analysis.shapes.site import counted
 from hloviz_core.analysis.verify import Problem
 from hloviz_core.analysis.verify import verify as problems_of
 from hloviz_core.ir import Module
+from hloviz_core.words import counted
 
 _LINE_WIDTH = 200
 

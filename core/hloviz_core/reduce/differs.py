@@ -15,11 +15,16 @@ from hloviz_core.passes.pipeline import Pipeline
 
 
 def first_wrong_step(
-    module: Module, pipeline: Pipeline, worth_checking: Callable[[Step], bool]
+    module: Module,
+    pipeline: Pipeline,
+    worth_checking: Callable[[Step], bool],
+    *,
+    at_a_glance: bool = False,
 ) -> Step | None:
     timeline, checker = Timeline(History(RuleSource(module, pipeline))), Checker()
+    check = checker.glance if at_a_glance else checker.check
     for step in filter(worth_checking, timeline):
-        if checker.check(timeline.module, step.rewrite).status == "differs":
+        if check(timeline.module, step.rewrite).status == "differs":
             return step
     return None
 
@@ -34,8 +39,16 @@ class DiffersTest:
         self._seconds = seconds
 
     def __call__(self, module: Module, text: str) -> bool:
+        return self._finds(module, at_a_glance=False)
+
+    def guess(self, module: Module, text: str) -> bool:
+        """Much quicker on a large module, since it does not confirm what it suspects."""
+        return self._finds(module, at_a_glance=True)
+
+    def _finds(self, module: Module, at_a_glance: bool) -> bool:
         # A fork has the user's rules loaded already, and can be ended whatever they are doing.
-        child = multiprocessing.get_context("fork").Process(target=self._try, args=(module,))
+        forks = multiprocessing.get_context("fork")
+        child = forks.Process(target=self._try, args=(module, at_a_glance))
         child.start()
         try:
             child.join(self._seconds)
@@ -45,10 +58,13 @@ class DiffersTest:
             child.kill()
             child.join()
 
-    def _try(self, module: Module) -> None:
+    def _try(self, module: Module, at_a_glance: bool) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers it
         try:
-            step = first_wrong_step(module, self._pipeline, lambda s: s.rewrite.rule == self._rule)
+            step = first_wrong_step(module, self._pipeline, self._is_ours, at_a_glance=at_a_glance)
         except HloError:
             step = None
         os._exit(0 if step else 1)
+
+    def _is_ours(self, step: Step) -> bool:
+        return step.rewrite.rule == self._rule

@@ -57,6 +57,15 @@ class Reducer:
             self._attempt(replace.without_attributes(self._present, keys))
         return self.best
 
+    def leap(self, guess: Test) -> None:
+        """Searches by a quicker test, and keeps what that finds if the real test agrees."""
+
+        def on_try(rough: Reducer) -> None:
+            self.tries = rough.tries
+            self._on_try(self)
+
+        self._attempt(Reducer(self.best, guess, on_try).run())
+
     def _attempt(self, candidate: Module) -> bool:
         text = str(candidate)
         if (key := _digest(text)) not in self._passed:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from hloviz_core.analysis.devices import GroupMode, group_mode
-from hloviz_core.analysis.shapes.site import counted
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.collectives import parse_pairs, parse_replica_groups
@@ -13,6 +12,7 @@ from hloviz_core.ir.device_order import DeviceOrder
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.shape import TOKEN, UNKNOWN
 from hloviz_core.ir.sharding import Sharding, parse_sharding
+from hloviz_core.words import counted
 
 
 def check_collective(module: Module, computation: Computation, op: Instruction) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hloviz_core.analysis.shapes import infer_shape
 from hloviz_core.analysis.shapes.agreement import agree, dims_agree
-from hloviz_core.analysis.shapes.site import counted, expect, mismatch
+from hloviz_core.analysis.shapes.site import expect, mismatch
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.dimensions import integers_in
@@ -13,6 +13,7 @@ from hloviz_core.ir.element_types import FLOAT
 from hloviz_core.ir.opcodes import split_async
 from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.ir.syntax import COMMENT
+from hloviz_core.words import counted
 
 _PASS_VALUES_ON = frozenset(
     (

@@ -13,10 +13,11 @@ from hloviz_core.analysis.shapes import (
     reductions,
     transfers,
 )
-from hloviz_core.analysis.shapes.site import Rule, Site, counted
+from hloviz_core.analysis.shapes.site import Rule, Site
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.opcodes import split_async
+from hloviz_core.words import counted
 
 RULES: dict[str, Rule] = {
     **collectives.RULES,

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from hloviz_core.analysis.shapes.site import U32, Rule, Site, counted, each_of, one_or_tuple
+from hloviz_core.analysis.shapes.site import U32, Rule, Site, each_of, one_or_tuple
 from hloviz_core.analysis.shapes.transfers import async_state
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Shape
 from hloviz_core.ir.shape import UNBOUNDED
+from hloviz_core.words import counted
 
 
 def _shard_count(site: Site, whole: Shape, shard: Shape, axis: int) -> int:

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from functools import reduce
 
-from hloviz_core.analysis.shapes.site import PRED, S32, Rule, Site, counted, each_of
+from hloviz_core.analysis.shapes.site import PRED, S32, Rule, Site, each_of
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Shape
 from hloviz_core.ir.shape import TOKEN
 from hloviz_core.limits import MAX_NESTING
+from hloviz_core.words import counted
 
 _MOST_INFERRED_ELEMENTS = 1 << 14
 

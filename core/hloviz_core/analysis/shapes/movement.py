@@ -11,7 +11,6 @@ from hloviz_core.analysis.shapes.site import (
     array_of,
     check_axes,
     check_count,
-    counted,
     dims_of,
 )
 from hloviz_core.errors import HloError
@@ -20,6 +19,7 @@ from hloviz_core.ir.attributes import spell
 from hloviz_core.ir.dimensions import Ranges
 from hloviz_core.ir.element_types import BITS, INTEGER
 from hloviz_core.ir.shape import UNBOUNDED
+from hloviz_core.words import counted
 
 
 def _retyped(shape: Shape, element_type: str) -> Shape:

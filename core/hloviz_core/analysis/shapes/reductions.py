@@ -12,7 +12,6 @@ from hloviz_core.analysis.shapes.site import (
     array_of,
     check_axes,
     check_count,
-    counted,
     dims_of,
     dims_without,
     expect,
@@ -22,6 +21,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.ir import Shape
 from hloviz_core.ir.dimensions import Window
 from hloviz_core.ir.shape import UNBOUNDED
+from hloviz_core.words import counted
 
 
 def window_positions(base: Sequence[Dim], window: Window) -> list[Dim]:

@@ -8,6 +8,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.attributes import spell
 from hloviz_core.ir.shape import UNKNOWN, descending
+from hloviz_core.words import counted
 
 PRED = Shape.array("pred")
 S32 = Shape.array("s32")
@@ -118,10 +119,6 @@ Rule = Callable[[Site], Shape]
 
 def each_of(opcodes: str, rule: Rule) -> dict[str, Rule]:
     return dict.fromkeys(opcodes.split(), rule)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def mismatch(subject: str, found: Shape, expected: Shape) -> HloError:
