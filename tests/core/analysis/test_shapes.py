@@ -125,7 +125,7 @@ WRITTEN = [
     (
         "f32[2] token[] | send(), channel_id=1",
         "(f32[2], u32[], token[])",
-        "(f32[3], u32[], token[])",
+        "(f32[2], s32[], token[])",
     ),
     ("token[] | recv(), channel_id=1", "(f32[2], u32[], token[])", "(f32[2], token[])"),
 ]
