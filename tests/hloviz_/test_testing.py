@@ -70,7 +70,7 @@ def test_what_fails(assertion, arguments, message):
 
 def test_the_guide_shows_its_example_file_and_its_tests_pass(tmp_path):
     rules, tests = re.findall(
-        r"```python\n(.*?)```", (DOCS / "own-rules.md").read_text(), re.DOTALL
+        r"```py(?:thon)?\n(.*?)```", (DOCS / "own-rules.md").read_text(), re.DOTALL
     )
     assert rules == (DOCS / "examples/my_rules.py").read_text()
     (tmp_path / "my_rules.py").write_text(rules)
