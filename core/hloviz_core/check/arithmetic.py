@@ -5,7 +5,7 @@ result then does is the measure of how far the precise run can be trusted, eleme
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 
 import ml_dtypes
@@ -30,7 +30,6 @@ _EXACT = frozenset(
 )
 CONVERSIONS = frozenset(("convert", "reduce-precision"))
 _NEVER_ZERO = frozenset(("divide", "exponential", "logistic", "multiply", "power"))
-_POLES = frozenset(("atanh", "divide", "log", "log-plus-one", "rsqrt"))
 _STAND_INS = (1e30, 0.3)  # for inf and NaN, with either sign
 
 
@@ -52,7 +51,6 @@ class Arithmetic:
 
     executor: Executor
     precise: bool = False
-    overflowed: bool = field(default=False, init=False)  # known only to a shaken run
 
     def admit(self, node: Node, value: Value) -> Value:
         """An input, on its way in."""
@@ -154,7 +152,6 @@ class Shaken(Arithmetic):
         if not np.isfinite(result).all():
             new_inf = np.isinf(result) & _throughout([np.isfinite(x) for x in sources], aligned)
             new_nan = np.isnan(result) & _throughout([~np.isnan(x) for x in sources], aligned)
-            self.overflowed |= node.opcode not in _POLES and bool(new_inf.any())
             result = np.where(new_inf | new_nan, self._stand_in, result)
         return np.asarray(result + 0.0)
 

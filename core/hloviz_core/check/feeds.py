@@ -13,7 +13,7 @@ import numpy as np
 from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.region import Node, Region
 from hloviz_core.check.terms import Term
-from hloviz_core.check.trials import ORDINARY, Landmarks, Trial
+from hloviz_core.check.trials import Landmarks, Trial
 from hloviz_core.interpret.arrays import TOKEN, Array, Value, dtype_of, leaves
 from hloviz_core.interpret.inputs import arguments_from, bind, named_leaves
 from hloviz_core.ir import Instruction, Shape
@@ -23,10 +23,6 @@ _CHUNK = 1 << 16  # making elements takes many times their own memory
 
 
 class Feed(Protocol):
-    @property
-    def is_ordinary(self) -> bool:
-        """Whether its floats are all moderate and not zero."""
-
     def arrays(self, node: Node, devices: Devices) -> Sequence[Value]:
         """An input's value on each device."""
 
@@ -39,10 +35,6 @@ class TrialFeed:
     region: Region
     trial: Trial
     lane: int = 0
-
-    @property
-    def is_ordinary(self) -> bool:
-        return self.trial.kind in ORDINARY
 
     @cached_property
     def _slots(self) -> dict[Node, int]:
@@ -69,7 +61,6 @@ class Given:
 
     arguments: Sequence[Value] | None
     pins: Mapping[str, Array]
-    is_ordinary: bool = False
 
     @staticmethod
     def of(arrays: Mapping[str, Array], parameters: Sequence[Instruction]) -> Given:

@@ -85,10 +85,11 @@ class Inquiry:
         matcher = Matcher(scope.terms)
         if not (sources := matcher.sources(goals)):
             return IDENTICAL
-        if not self.given and (exits := matcher.unsettled(goals)) != sources:
+        if (exits := matcher.unsettled(goals)) != sources:
             # The user of a changed value often makes up for it, as in abs(-x) to abs(x).
             for each in (sources, exits):
-                if (result := self._hasty().test_each(scope, each)) and _is_cleared(result):
+                result = self._hasty().test_each(scope, each)
+                if result and result.status in ("same", "inexact"):
                     return result
         return self.test_each(scope, sources)
 
@@ -114,7 +115,9 @@ class Inquiry:
             if outer.status == "same":
                 return replace(outer, reason=f"it changes {label}, but past that, {outer.reason}")
             if outer.status != "unchecked":
-                return result if outer.doubt else replace(outer, excerpt=result.excerpt)
+                return (
+                    replace(outer, excerpt=result.excerpt) if _outranks(outer, result) else result
+                )
         return result
 
     def _further(self, grown: Scope, computation: str, result: Result) -> Result:
@@ -136,11 +139,11 @@ class Inquiry:
         outer = self._thorough(result)._through_callers(scope, computation)
         if outer.status == "same":
             return replace(outer, reason=f"as {computation} is called, {outer.reason}")
-        if outer.status != "unchecked" and (result.is_loose or not outer.doubt):
+        if _outranks(outer, result) or (outer.doubt and result.is_loose):
             return replace(outer, excerpt=result.excerpt)
         if not result.is_loose or result.status == "inexact":
             return result
-        doubt = f"the callers of {computation} could not be run ({outer.reason})"
+        doubt = f"the callers of {computation} settle nothing ({outer.reason or 'inexact'})"
         return self._on_first_trip(scope, computation) or replace(result, doubt=doubt)
 
     def _through_callers(self, scope: Scope, computation: str) -> Result:
@@ -164,5 +167,7 @@ class Inquiry:
         return replace(self, tester=replace(self.tester, is_hasty=True))
 
 
-def _is_cleared(result: Result) -> bool:
-    return result.status in ("same", "inexact")
+def _outranks(outer: Result, inner: Result) -> bool:
+    """Whether a finding further on settles more than the one that led to it."""
+    is_open = outer.doubt or (outer.is_murky and inner.status == "differs")
+    return outer.status != "unchecked" and not is_open

@@ -41,7 +41,7 @@ Run = Callable[[Arithmetic], list[Output]]
 
 class Judge:
     def __init__(self, region: Region, executor: Executor) -> None:
-        self._executor = executor
+        self.executor = executor
         lone = [node for node in region.nodes if not node.is_shared]
         self._reads_bits = any(
             node.opcode == "bitcast-convert" and epsilon(node.operands[0].shape.element_type)
@@ -59,44 +59,42 @@ class Judge:
         )
         self.saw_numbers = False  # whether any trial gave something besides NaN
 
-    def mismatch(self, run: Run, is_ordinary: bool) -> Mismatch | None:
+    def mismatch(self, run: Run, is_tame: bool) -> Mismatch | None:
         """The worst that one set of inputs shows."""
         with np.errstate(all="ignore"):
-            outputs = self._run(run, Arithmetic(self._executor))
+            outputs = self._run(run, Arithmetic(self.executor))
             self.saw_numbers |= not outputs or any(_has_numbers(each.before) for each in outputs)
             unequal = [_unequal(each.before, each.after) for each in outputs]
             if not any(mask.any() for mask in unequal):
                 return None
-            wrong = self._wrong(run, unequal, is_ordinary) if self._has_floats else unequal
+            wrong = self._wrong(run, unequal, is_tame) if self._has_floats else unequal
             if found := _first("differs", outputs, iter(wrong)):
                 return found
             return _first("inexact", outputs, map(self._beyond_rounding, outputs, unequal))
 
     def _run(self, run: Run, arithmetic: Arithmetic) -> list[Output]:
-        self._executor.begin_run()
+        self.executor.begin_run()
         return run(arithmetic)
 
-    def _wrong(self, run: Run, unequal: list[Array], is_ordinary: bool) -> list[Array]:
+    def _wrong(self, run: Run, unequal: list[Array], is_tame: bool) -> list[Array]:
         """Where the versions still part in higher precision, and by more than shaking explains."""
-        precise = self._run(run, Arithmetic(self._executor, precise=True))
+        precise = self._run(run, Arithmetic(self.executor, precise=True))
         gaps = [_distance(each.before, each.after) for each in precise]
         wrong = [m & (g > FINE * _size(o)) for m, g, o in zip(unequal, gaps, precise, strict=True)]
-        # A number that turns into inf or NaN on ordinary inputs is wrong, unless by overflow.
-        lost = [mask & is_ordinary & _is_lost(o) for mask, o in zip(wrong, precise, strict=True)]
+        # Tame inputs overflow nothing, so a number that they turn into inf or NaN is wrong.
+        lost = [mask & is_tame & _is_lost(o) for mask, o in zip(wrong, precise, strict=True)]
         noise = [np.zeros((2, *gap.shape), gap.dtype) for gap in gaps]
-        overflows = True  # a true one shows in every run; that of a stand-in only in some
         for number in range(self._shakes):
             if not any(mask.any() for mask in wrong + lost):
                 break
-            shaken = Shaken(self._executor, number, self._reads_bits)
+            shaken = Shaken(self.executor, number, self._reads_bits)
             for i, moved in enumerate(self._run(run, shaken)):
                 still = precise[i]
                 drift = [_distance(moved.before, still.before), _distance(moved.after, still.after)]
                 noise[i] = np.maximum(noise[i], drift)
                 wrong[i] &= gaps[i] > _MARGIN * noise[i].sum(axis=0)
                 lost[i] &= noise[i][0] <= _size(still) / 100
-            overflows &= shaken.overflowed
-        return wrong if overflows else list(map(np.logical_or, wrong, lost))
+        return list(map(np.logical_or, wrong, lost))
 
     def _beyond_rounding(self, output: Output, unequal: Array) -> Array:
         before, after = working(output.before), working(output.after)

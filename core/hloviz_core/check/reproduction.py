@@ -42,7 +42,7 @@ class _Inputs(Mapping[str, Array]):
 
 
 def replay_of(finding: Finding) -> Given:
-    return Given(None, _Inputs(finding), finding.feed.is_ordinary)
+    return Given(None, _Inputs(finding))
 
 
 def case_of(finding: Finding, excerpt: Finding) -> Case:

@@ -19,8 +19,8 @@ from hloviz_core.check.machines import Executor
 from hloviz_core.check.outputs import Judge, Mismatch, Output
 from hloviz_core.check.pointwise import Pointwise, choose_points, point_count
 from hloviz_core.check.region import Node, Region
-from hloviz_core.check.trials import Landmarks, Trial, trials
-from hloviz_core.interpret.arrays import Array, literal_array, working
+from hloviz_core.check.trials import ORDINARY, TAME, Kind, Landmarks, Trial, trials
+from hloviz_core.interpret.arrays import Array, leaves, literal_array, working
 from hloviz_core.interpret.budget import CannotRun, OverBudget
 
 _CHEAP = 500_000  # work that is spent on a region without thought
@@ -68,34 +68,36 @@ class Finding:
 class Searched(NamedTuple):
     finding: Finding | None
     extent: str  # what was tried
+    agreed: bool  # whether some ordinary inputs gave no finding
 
 
 class _Attempt(NamedTuple):
     feed: Feed
-    points: list[Points] | None  # None for whole arrays
+    kind: Kind | None  # None for the user's inputs, unless they are as tame as the small kind
+    points: list[Points] | None = None  # None for whole arrays
 
 
 class Searcher:
     """Remembers regions by their structure, since models repeat their layers."""
 
     def __init__(self) -> None:
-        self._memo: dict[Hashable, tuple[int | None, str]] = {}
+        self._memo: dict[Hashable, tuple[int | None, Searched]] = {}
 
     def seeded(self, region: Region, work: int, marks: Marks = ()) -> Searched:
         """Raises `CannotRun`, or `OverBudget` where a run would take more than `work`."""
         key = region.signature, marks, work
-        if region.signature is not None and key in self._memo and self._memo[key][0] is None:
-            return Searched(None, self._memo[key][1])
+        telling, known = self._memo.get(key, (None, None))
+        if known and telling is None:
+            return known
         devices = region.machines.count_devices() if region.is_per_device else Devices()
         attempts, extent = _plan(region, devices, work, _landmarks(region, marks))
-        telling = self._memo[key][0] if region.signature and key in self._memo else None
-        chosen = attempts if telling is None else attempts[telling : telling + 1]
-        index, finding, failed = _try(region, Executor(devices, work), chosen)
-        if failed:
-            extent += f", though {failed} could not be run"
-        if region.signature is not None and telling is None and len(self._memo) < _MAX_MEMO:
-            self._memo[key] = index, extent
-        return Searched(finding, extent)
+        judge = Judge(region, Executor(devices, work))
+        if known and telling is not None:
+            return known._replace(finding=_attempt(region, judge, attempts[telling]))
+        telling, searched = _try(region, judge, attempts, extent)
+        if region.signature is not None and len(self._memo) < _MAX_MEMO:
+            self._memo[key] = telling, searched._replace(finding=None)
+        return searched
 
 
 def search_given(region: Region, given: Given, work: int) -> Searched:
@@ -103,9 +105,17 @@ def search_given(region: Region, given: Given, work: int) -> Searched:
     many = region.is_per_device or any(map(given.differs_by_device, region.inputs))
     devices = region.machines.count_devices() if many else Devices()
     _admit(region, devices, work)
-    executor = Executor(devices, work)
-    finding = _attempt(region, Judge(region, executor), devices, _Attempt(given, None))
-    return Searched(finding, "the inputs given")
+    arrays = (
+        array for node in region.inputs for array in leaves(tuple(given.arrays(node, devices)))
+    )
+    attempt = _Attempt(given, "small" if all(map(_is_tame, arrays)) else None)
+    finding = _attempt(region, Judge(region, Executor(devices, work)), attempt)
+    return Searched(finding, "the inputs given", agreed=finding is None)
+
+
+def _is_tame(array: Array) -> bool:
+    sizes = np.abs(working(array).real)
+    return sizes.dtype.kind != "f" or bool(((sizes >= TAME[0]) & (sizes <= TAME[1])).all())
 
 
 def _plan(
@@ -118,7 +128,7 @@ def _plan(
     if not count or (whole <= work and (sums or len(region.nodes) > _MAX_TRACED)):
         _admit(region, devices, work)
         chosen = trials(landmarks, rounds=max(1, min(_MAX_ROUNDS, _CHEAP // max(whole, 1))))
-        attempts = [_Attempt(TrialFeed(region, trial), None) for trial in chosen]
+        attempts = [_Attempt(TrialFeed(region, trial), trial.kind) for trial in chosen]
         on = f" on {devices.total} devices" if devices.total > 1 else ""
         return attempts, f"{len(attempts)} sets of inputs{on}"
     attempts = list(_sampled(region, trials(landmarks, rounds=1), count))
@@ -126,7 +136,7 @@ def _plan(
         return attempts, f"{len(attempts) * count:,} sets of inputs"
     if whole > work:
         return attempts, f"{len(attempts) * count:,} sampled elements"
-    attempts.append(_Attempt(attempts[0].feed, None))
+    attempts.append(attempts[0]._replace(points=None))
     return attempts, f"one set of inputs and {(len(attempts) - 1) * count:,} sampled elements"
 
 
@@ -134,7 +144,7 @@ def _sampled(region: Region, chosen: Sequence[Trial], count: int) -> Iterator[_A
     for trial in chosen:
         shapes = (pair.before.shape for pair in region.pairs)
         points = [choose_points(region, shape, count, trial.seed) for shape in shapes]
-        yield _Attempt(TrialFeed(region, trial), points)
+        yield _Attempt(TrialFeed(region, trial), trial.kind, points)
 
 
 def _admit(region: Region, devices: Devices, work: int) -> None:
@@ -149,36 +159,38 @@ def _admit(region: Region, devices: Devices, work: int) -> None:
 
 
 def _try(
-    region: Region, executor: Executor, attempts: Sequence[_Attempt]
-) -> tuple[int | None, Finding | None, int]:
-    """The first attempt that differs, else the first inexact one; and how many did not run."""
-    judge = Judge(region, executor)
-    first: tuple[int | None, Finding | None] = None, None
+    region: Region, judge: Judge, attempts: Sequence[_Attempt], extent: str
+) -> tuple[int | None, Searched]:
+    """The first attempt that differs, else the first that is inexact, with its index."""
+    findings: dict[int, Finding | None] = {}
     failures: list[CannotRun] = []
-    ran = 0
     for index, attempt in enumerate(attempts):
         try:
-            finding = _attempt(region, judge, executor.devices, attempt)
+            finding = findings[index] = _attempt(region, judge, attempt)
         except CannotRun as error:
             failures.append(error)
             if sum(isinstance(each, OverBudget) for each in failures) == _MAX_FAILED_RUNS:
                 break
             continue
-        ran += 1
         if finding and finding.mismatch.status == "differs":
-            return index, finding, 0
-        first = (index, finding) if finding and not first[1] else first
-    if not first[1] and ran <= len(attempts) // 3:
+            return index, Searched(finding, extent, agreed=False)
+    telling = next((index for index, finding in findings.items() if finding), None)
+    if telling is not None:
+        agreed = any(not found and attempts[i].kind in ORDINARY for i, found in findings.items())
+        return telling, Searched(findings[telling], extent, agreed)
+    if len(findings) <= len(attempts) // 3:
         raise failures[0]
-    if not first[1] and not judge.saw_numbers and region.inputs:
+    if region.inputs and not judge.saw_numbers:
         raise CannotRun("every input tried gave only NaN")
-    return *first, len(attempts) - ran
+    if missed := len(attempts) - len(findings):
+        extent += f", though {missed} of them could not be run"
+    return None, Searched(None, extent, agreed=True)
 
 
-def _attempt(region: Region, judge: Judge, devices: Devices, attempt: _Attempt) -> Finding | None:
-    feed, points = attempt
+def _attempt(region: Region, judge: Judge, attempt: _Attempt) -> Finding | None:
+    (feed, kind, points), devices = attempt, judge.executor.devices
     run = partial(run_dense, region, feed) if points is None else partial(_at, region, feed, points)
-    if (mismatch := judge.mismatch(run, feed.is_ordinary)) is None:
+    if (mismatch := judge.mismatch(run, is_tame=kind == "small")) is None:
         return None
     if points is None:
         return Finding(region, feed, devices, mismatch, mismatch.column)

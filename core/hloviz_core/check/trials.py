@@ -28,7 +28,9 @@ KINDS: tuple[Kind, ...] = (
     "alike",  # one edge throughout each array, which a maximum or a minimum cannot hide
 )
 ORDINARY: frozenset[Kind] = frozenset(KINDS[:3])
-"""Kinds that hold no zero, inf or NaN among floats, and nothing large."""
+
+TAME = (0.015, 0.125)
+"""Floats of a size within these bounds, as all of the small kind are, overflow nothing."""
 
 
 class Landmarks(NamedTuple):

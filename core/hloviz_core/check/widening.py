@@ -37,6 +37,7 @@ class Result:
     finding: Finding | None = None
     excerpt: Finding | None = None  # the same in a region small enough to read
     doubt: str = ""  # why its inputs may be ones that the computation never has
+    is_murky: bool = False  # inexact on all ordinary inputs, so a wrong value might hide in it
 
     @property
     def is_loose(self) -> bool:
@@ -62,7 +63,10 @@ def result_of(searched: Searched) -> Result:
             f"an operand of {output.label} differs, and what that does to its result is unknown"
         )
         return Result("unchecked", reason, finding, finding)
-    return Result(finding.mismatch.status, "", finding, finding)
+    status = finding.mismatch.status
+    return Result(
+        status, "", finding, finding, is_murky=status == "inexact" and not searched.agreed
+    )
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,9 @@ class Tester:
                 wider = result_of(self.searcher.seeded(region, work, marks))
             except CannotRun as error:
                 doubt = f"what makes {terms[0].name} could not be run ({error.cause})"
+                return replace(result, doubt=doubt if is_wrong else "")
+            if wider.is_murky and result.status == "differs":
+                doubt = f"with what makes {terms[0].name}, rounding or overflow hides the answer"
                 return replace(result, doubt=doubt if is_wrong else "")
             if wider.status == "same":
                 return replace(wider, reason=f"{wider.reason}, given how {terms[0].name} is made")

@@ -5,11 +5,10 @@ from dataclasses import replace
 from itertools import takewhile
 
 from hloviz_core.analysis.devices import device_counts
-from hloviz_core.check.checker import Checker, check_modules
+from hloviz_core.check.checker import Checker
 from hloviz_core.check.feeds import Given
 from hloviz_core.check.scope import Focus
 from hloviz_core.check.verdict import Verdict
-from hloviz_core.errors import HloError
 from hloviz_core.history.step import PassRun, Step
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.interpret.arrays import Array
@@ -73,14 +72,7 @@ class StepChecker:
         """XLA's snapshots are the only modules that it vouches for."""
         run = steps[0].run
         if run.index not in self._passes:
-            before = self._at(steps[0].number - 1).copy()
-            try:
-                whole = check_modules(before, self._at(steps[-1].number), self._inputs)
-            except HloError as error:
-                whole = Verdict("unchecked", error.cause)
-            if whole.status == "unchecked":  # too large to run from end to end
-                whole = self._checker.check(*self._merged(steps))
-            self._passes[run.index] = whole
+            self._passes[run.index] = self._checker.check(*self._merged(steps))
         whole = self._passes[run.index]
         if whole.status in ("same", "inexact"):
             return Verdict("same", f"other steps of {run.name} make up for what this one changes")

@@ -110,6 +110,7 @@ INEXACT = {
 SQUARE = "m = s8[4] multiply(v, v)\n" + ABS_GOES.format("s8[4]")
 DIFFERS = {
     "150 instructions down": X + chain(150, "x") + ABS_GOES.format("f32[4]"),
+    "a wrong value that then overflows": X + splat("c", -1e9) + "-d = f32[4] subtract(c, x)\n+d = f32[4] subtract(x, c)\ne = f32[4] exponential(d)\nr = f32[4] sine(e)",
     "in a callee": called("negate"),
     "in one of two calls": called("exponential", "add(u, v)").replace("ROOT c", "u = f32[4] call(e), to_apply=f\nv = f32[4] call(x), to_apply=f\nROOT c"),
     "in a loop": loop(SQUARE, "s8[4]", trips=1),
