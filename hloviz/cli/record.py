@@ -13,6 +13,7 @@ from typer import Argument, Exit, Option
 from hloviz.cli.output import note, warn
 from hloviz_core.errors import HloError
 from hloviz_core.history.dump import Dump
+from hloviz_core.words import counted
 
 _MOST_LISTED = 10
 
@@ -113,7 +114,7 @@ def _report(directory: Path) -> None:
         return
     warn(dump.warnings)
     modules = dump.modules
-    note(f"\nRecorded {len(modules)} module{'s' * (len(modules) > 1)} in {directory}:")
+    note(f"\nRecorded {counted(len(modules), 'module')} in {directory}:")
     width = max(len(module.name) for module in modules[:_MOST_LISTED])
     for module in modules[:_MOST_LISTED]:
         size = f"{-(-module.size // 1000):,} kB"

@@ -3,11 +3,15 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from random import Random
+
+from hloviz_core.read import parse
 
 PROGRAMS = Path(__file__).with_name("programs")
 EVERY_PASS = "--xla_dump_hlo_pass_re=.* --xla_dump_large_constants"
@@ -57,3 +61,19 @@ def copy_of_module(dump, module, destination):
         if file.name.endswith((".txt", ".debug_options")):
             shutil.copy2(file, destination)
     return destination
+
+
+def written_dump(directory, texts, module="module_0000.f"):
+    """A dump made by hand, from the middle of each file's name to its text."""
+    directory.mkdir(parents=True, exist_ok=True)
+    for middle, text in texts.items():
+        (directory / f"{module}.{middle}.txt").write_text(text)
+    return directory
+
+
+def scrambled(module, seed=0):
+    """The same module with its names dealt out anew, so that each means something else."""
+    random, new_names = Random(seed), {}
+    for names in (sorted({each.name for _, each in module.walk()}), sorted(module.computations)):
+        new_names |= zip(names, random.sample(names, len(names)), strict=True)
+    return parse(re.sub(r"%([\w.\-]+)", lambda found: f"%{new_names[found[1]]}", str(module)))

@@ -49,14 +49,14 @@ def align(a: DumpSource, b: DumpSource, progress: Callable[[PassRun], None]) -> 
 
 
 def _paired(a: list[PassRun], b: list[PassRun]) -> Iterator[PassPair]:
-    keys = ([_key(run) for run in runs] for runs in (a, b))
-    for tag, a_start, a_end, b_start, b_end in SequenceMatcher(None, *keys, False).get_opcodes():
+    matcher = SequenceMatcher(None, list(map(_key, a)), list(map(_key, b)), autojunk=False)
+    for tag, a_start, a_end, b_start, b_end in matcher.get_opcodes():
         old, new = a[a_start:a_end], b[b_start:b_end]
         if tag == "equal":
             yield from map(PassPair, old, new)
         else:
-            lone = [*(PassPair(run, None) for run in old), *(PassPair(None, run) for run in new)]
-            yield from lone
+            yield from (PassPair(run, None) for run in old)
+            yield from (PassPair(None, run) for run in new)
 
 
 def _key(run: PassRun) -> tuple[str, ...]:

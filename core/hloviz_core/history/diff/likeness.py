@@ -39,6 +39,8 @@ class _Guesser:
         for depth in _DEPTHS:
             self._spread(self._seed(old_views[depth], new_views[depth]), same_form)
         self._spread(list(self._origins), lambda old, new: old.opcode == new.opcode)
+        if self._same_inputs(before.root, after.root):
+            self._join(before.header.root, after.header.root)
         self._spread(list(self._origins), self._same_inputs)
 
     def _join(self, old: str, new: str) -> bool:

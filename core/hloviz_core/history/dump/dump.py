@@ -48,11 +48,12 @@ class Dump:
         """By name or a part of it. Without one, the largest."""
         if module is None:
             return self.modules[0]
+        if module.isdecimal() and module.startswith("0"):  # XLA's own number, not a place
+            module = f"module_{module}"
         names = [each.name for each in self.modules]
-        if not any(module in name for name in names) and not module.isdecimal():
-            full_names = [each.full_name for each in self.modules]
-            names = full_names if any(module in name for name in full_names) else names
-        return self.modules[choose(names, module)]
+        full_names = [each.full_name for each in self.modules]
+        by_file = "module_" in module and module not in names
+        return self.modules[choose(full_names if by_file else names, module)]
 
     def source(self, module: str | None = None) -> DumpSource:
         return DumpSource(self.find(module), self._archive_warnings)

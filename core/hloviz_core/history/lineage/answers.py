@@ -71,9 +71,12 @@ class Lineage:
         with self._lock:
             life = self._find(name, position)
             self._followed(None)
-            if position is None:
-                position = _number(life.born)
-            return _offspring([life], position, any_merge=True)
+            if position is not None:
+                return _offspring([life], position, any_merge=True)
+            whole = _offspring([life], _number(life.born), any_merge=True)
+            # Its own changes are all in its past.
+            events = [each for each in whole.events if each[1:] != (life.place, "changed")]
+            return Offspring(events, whole.instructions)
 
     def from_line(self, file: str, line: int) -> Offspring:
         """What this line led to, with whatever it calls. `file` may be the end of a path."""

@@ -30,7 +30,7 @@ class Links:
 
     clones: dict[Place, Place] = field(default_factory=dict)  # the same instruction, elsewhere
     rewrites: dict[Place, Place] = field(default_factory=dict)  # made to replace it, or a part
-    merges: dict[Place, Place] = field(default_factory=dict)  # an existing one took over its users
+    merges: dict[Place, Place] = field(default_factory=dict)  # another took over its users
 
 
 def find_links(module_after: Module, rewrite: Rewrite) -> Links:
@@ -142,6 +142,9 @@ class _Walk:
         )
         self._link_by(lambda each: (name := each.metadata.get("op_name")) and (each.opcode, name))
         self._link_the_rest(replaced)
+        for old, new in replaced:  # such as a call, whose result is a clone of its callee's root
+            if links.clones.get(new, old) != old and old not in self._inputs:
+                links.merges[old] = new
         return links
 
     def _compare(self, old: _Site, new: _Site) -> None:
@@ -184,7 +187,8 @@ class _Walk:
         """Where the walk could not follow, as into a loop whose tuple changed."""
         clones = self._links.clones
         if unlinked := [place for place in self._added if place not in clones]:
-            taken, originals = set(clones.values()), defaultdict(deque)
+            taken = set(clones.values())
+            originals: dict[Hashable, deque[Place]] = defaultdict(deque)
             for place, old in self._possible_originals():
                 if place not in taken:
                     originals[key(old)].append(place)

@@ -82,13 +82,14 @@ class Register:
             if origin := links.clones.get(life.place) or links.rewrites.get(life.place):
                 life.parent = self.alive[origin]
                 life.parent.children.append(life)
-        for old, new in links.merges.items():
-            if (gone := self.alive.get(old)) and (heir := self.alive.get(new)):
-                gone.merges.append(Merge(step, heir, alike(gone.instruction, heir.instruction)))
+        merged = [(self.alive.get(old), new) for old, new in links.merges.items()]
         for place in ended:
             self.alive.pop(place).ended = step
         for life in lives:
             self._add(life)
+        for gone, new in merged:
+            if gone and (heir := self.alive.get(new)):
+                gone.merges.append(Merge(step, heir, alike(gone.instruction, heir.instruction)))
         changed = [self._change(step, Place(e.computation, n)) for e in edits for n in e.changed]
         self._inherit_stamps(lives, changed)
 

@@ -9,6 +9,7 @@ from hloviz_core.history.split.renaming import Renamed
 from hloviz_core.history.split.values import PLACEMENT_KEYS
 from hloviz_core.ir import Delta, Edit, Instruction, Module
 from hloviz_core.ir.attributes import CALLEE_KEYS
+from hloviz_core.words import counted
 
 _MOST_OPERANDS = 3
 _LONGEST_QUOTE = 120
@@ -20,10 +21,6 @@ class Account(NamedTuple):
     computation: str
     subject: str = ""
     replacements: tuple[tuple[str, str], ...] = ()
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def describe_renaming(renamed: Renamed, delta: Delta) -> Account:
@@ -145,12 +142,10 @@ class _Words:
     def _arrow(self, old: Instruction, new: Instruction) -> str:
         """Operands that merely carry over are left blank, so that like steps read alike."""
         touched = self._edit.after.instructions
-        written = [self._home[name] for name in self._added]
-        if is_written := new.name in touched:
-            written.append(new)
-        inputs = {name for each in written for name in each.operands}
+        made = [touched.get(name) for name in new.operands if new.name in touched]
+        written = [touched.get(new.name), *made, *map(touched.get, self._added)]
+        inputs = {name for each in written if each for name in each.operands}
         consumed = [None if name in inputs else self.old(name) for name in old.operands]
-        made = [touched.get(name) for name in new.operands if is_written]
         return f"{_pattern(old, consumed)} → {_pattern(new, made)}"
 
 

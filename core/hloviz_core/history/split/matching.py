@@ -131,6 +131,10 @@ class _Matcher:
             value = structural(home, new, numbers)
             if value in known or old is None or not old.shape.compatible(new.shape):
                 return value
+            if new.shape.is_tuple and not self._by_name:  # a loop's state may have been reordered
+                operands = [old_values[name] for name in old.operands]
+                if operands != [numbers.get(name) for name in new.operands]:
+                    return value
             return old_values[old.name]
 
         pair.new_values = self._new.assuming(pair.after, number)

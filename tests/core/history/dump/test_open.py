@@ -1,0 +1,186 @@
+"""Dumps made by hand: names, archives, and what can be wrong with them."""
+
+import os
+import shutil
+import tarfile
+
+import pytest
+
+from hloviz_core.errors import HloError
+from hloviz_core.history.dump import Dump, is_dump, storage
+from hloviz_core.history.dump.names import FIRST, LAST, parse_name
+from hloviz_core.history.timeline import History
+from support.dumps import written_dump
+
+
+def text(opcode="negate", header=""):
+    return f"HloModule f{header}\n\nENTRY main {{\n  x = f32[] parameter(0)\n  ROOT r = f32[] {opcode}(x)\n}}\n"
+
+
+RUN = {
+    "before_optimizations": text(),
+    "0000.p.after_pipeline-start.before_a": text(),
+    "0001.p.after_a.before_b": text("abs"),
+    "0002.p.after_c.before_d": text("tanh"),
+    "cpu_after_optimizations": text("tanh"),
+}
+
+
+def credits(source):
+    return [step.pass_name for step in History(source)]
+
+
+@pytest.mark.parametrize(
+    ("file", "module", "number", "pipeline", "after"),
+    [
+        ("module_0001.jit_f.0003.p.after_x.before_y.txt", "jit_f", 3, "p", "x"),
+        ("17.module_0001.jit_f.cl_813.0003.p.after_x.before_y.hlo.pb.gz", "jit_f", 3, "p", "x"),
+        (
+            "module_0001.Graph.1234.0003.p_after_q.after_after_x.before_y.txt",
+            "Graph.1234",
+            3,
+            "p_after_q",
+            "after_x",
+        ),
+        ("module_0001.10003.p.after_x.before_y.txt", "", 10003, "p", "x"),
+        ("module_0001.f.0007.copy-insertion.after_adding_copies.txt", "f", 7, "copy-insertion", ""),
+        ("module_0001.Graph.1234.before_optimizations.txt", "Graph.1234", FIRST, "", ""),
+        ("module_0001.jit_f.sm_8.0_gpu_after_optimizations.txt", "jit_f", LAST, "", ""),
+        ("module_0001.Graph.1234.sm_9.0a_gpu_after_optimizations.txt", "Graph.1234", LAST, "", ""),
+        ("module_0001.jit_f.gfx90a_gpu_after_optimizations.txt", "jit_f", LAST, "", ""),
+        ("module_0001.jit_f.cl_813.after_optimizations.txt", "jit_f", LAST, "", ""),
+    ],
+)
+def test_names(file, module, number, pipeline, after):
+    name = parse_name(file)
+    assert (name.module, name.number, name.pipeline, name.after) == (
+        module,
+        number,
+        pipeline,
+        after,
+    )
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "cpu_after_optimizations-buffer-assignment.txt",
+        "sm_8.0_gpu_after_optimizations-memory-usage-report.txt",
+        "thunk_sequence.txt",
+        "ir-no-opt.ll",
+    ],
+)
+def test_other_files_are_no_snapshots(end):
+    assert parse_name(f"module_0001.Graph.1234.{end}") is None
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "xztar"])
+def test_archives_with_folders(kind, tmp_path):
+    written_dump(tmp_path / "report/xla/dump", RUN)
+    archive = shutil.make_archive(tmp_path / "attached", kind, tmp_path / "report")
+    without_suffix = shutil.copy(archive, tmp_path / "download")
+    for path in (archive, without_suffix, tmp_path / "report"):
+        assert is_dump(path)
+        assert credits(Dump(path).source()) == ["a", "c"]
+        assert Dump(path).warnings == []
+
+
+def test_an_archive_is_never_unpacked(tmp_path):
+    dump = written_dump(tmp_path / "dump", RUN)
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for file in dump.iterdir():
+            archive.add(file, f"../{file.name}")
+    before = sorted(tmp_path.parent.iterdir()), sorted(tmp_path.iterdir())
+    assert credits(Dump(tmp_path / "a.tar").source()) == ["a", "c"]
+    assert (sorted(tmp_path.parent.iterdir()), sorted(tmp_path.iterdir())) == before
+
+
+def test_archives_past_the_limits_are_refused(tmp_path, monkeypatch):
+    archive = shutil.make_archive(tmp_path / "a", "gztar", written_dump(tmp_path / "dump", RUN))
+    monkeypatch.setattr(storage, "MAX_TEXT_BYTES", 10)
+    with pytest.raises(HloError, match="larger than the limit"):
+        Dump(archive).final()
+    monkeypatch.setattr(storage, "MAX_ARCHIVE_BYTES", 10)
+    with pytest.raises(HloError, match="unpacks to more than"):
+        Dump(archive)
+
+
+def test_what_is_no_dump(tmp_path):
+    (tmp_path / "broken.zip").write_bytes(b"PK\3\4 and no more")
+    (tmp_path / "plain.hlo").write_text(text())
+    assert not is_dump(tmp_path / "plain.hlo")
+    with pytest.raises(HloError, match="hloviz record"):
+        Dump(tmp_path)
+    with pytest.raises(HloError, match="cannot read"):
+        Dump(tmp_path / "broken.zip")
+
+
+def test_modules_come_largest_first_under_unique_names(tmp_path):
+    written_dump(tmp_path, RUN, "module_0001.f")
+    written_dump(tmp_path, RUN, "module_0002.f")
+    written_dump(tmp_path, {name: text("exponential") for name in RUN}, "module_0003.g")
+    dump = Dump(tmp_path)
+    assert [module.name for module in dump.modules] == ["g", "module_0001.f", "module_0002.f"]
+    assert dump.final().entry.root.opcode == "exponential"
+    assert dump.find("module_0003").name == "g"
+    assert dump.find("0002").name == "module_0002.f"
+    with pytest.raises(HloError, match="several modules match"):
+        dump.find("f")
+
+
+def test_snapshots_are_read_on_demand_and_a_bad_one_is_skipped(tmp_path):
+    source = Dump(written_dump(tmp_path, RUN | {"0001.p.after_a.before_b": text("abs(")})).source()
+    assert source.initial.name == "f"
+    assert ([run.name for run in source.passes], source.warnings) == (["a", "c"], [])
+    assert credits(source) == ["(unread files up to c)"]
+    assert "0001.p.after_a" in source.warnings[0]
+
+
+def test_a_gap(tmp_path):
+    source = Dump(
+        written_dump(tmp_path, {k: v for k, v in RUN.items() if "0001" not in k})
+    ).source()
+    assert "files are missing (0001)" in source.warnings[0]
+    assert credits(source) == ["(missing files up to c)"]
+
+
+@pytest.mark.parametrize("length", [0, 13, 50])
+def test_a_cut_off_last_file(length, tmp_path):
+    files = dict(list(RUN.items())[:3]) | {"0002.p.after_c.before_d": text("tanh")[:length]}
+    dump = Dump(written_dump(tmp_path, files))
+    assert "0002.p.after_c.before_d.txt is cut off" in dump.warnings[0]
+    assert dump.source().warnings == dump.warnings
+    assert credits(dump.source()) == ["a"]
+    assert dump.final().entry.root.opcode == "abs"
+
+
+def test_a_compile_that_stopped(tmp_path):
+    assert "ends early" in Dump(written_dump(tmp_path, dict(list(RUN.items())[:3]))).warnings[0]
+
+
+def test_of_mixed_runs_the_newer_is_used(tmp_path):
+    stale = {"0001.p.after_z.before_a": text("sine"), "0003.p.after_d.before_e": text("sine")}
+    for file in written_dump(tmp_path, stale).iterdir():
+        os.utime(file, (1, 1))
+    source = Dump(written_dump(tmp_path, RUN)).source()
+    assert "mixes runs" in source.warnings[0]
+    assert credits(source) == ["a", "c"]
+
+
+def test_two_modules_with_one_number_are_mixed_runs(tmp_path):
+    written_dump(tmp_path, RUN, "module_0000.g")
+    assert "mixes runs: g has" in Dump(written_dump(tmp_path, RUN)).source("f").warnings[0]
+
+
+def test_a_change_that_sizes_do_not_show_gets_a_run_of_its_own(tmp_path):
+    files = {
+        "before_optimizations": text("sine"),
+        "0000.p.after_pipeline-start.before_a": text("tanh"),
+        "0001.q.after_pipeline-start.before_a": text("tanh", ", is_scheduled=true"),
+        "0002.q.after_b.before_c": text("abs", ", is_scheduled=true"),
+    }
+    source = Dump(written_dump(tmp_path, files)).source()
+    steps = list(History(source))
+    assert [step.pass_name for step in steps] == ["(before p)", "scheduling", "b"]
+    assert [step.run for step in steps] == source.passes
+    assert [run.index for run in source.passes] == [0, 1, 2]
