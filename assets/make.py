@@ -21,7 +21,7 @@ from hloviz.examples import tour  # noqa: E402
 from support.dumps import PROGRAMS, real_dump  # noqa: E402
 from support.explorer import User, exploring  # noqa: E402
 
-SIZE = (126, 36)
+SIZE = (132, 38)
 FONTS = "'DejaVu Sans Mono', Menlo, Consolas, monospace"
 
 
@@ -31,6 +31,7 @@ async def save(user: User, name: str, title: str) -> None:
     svg = user.app.export_screenshot(title=title, simplify=True)
     svg = re.sub(r"\s*@font-face \{.*?\}|\s*<!--.*?-->", "", svg, flags=re.DOTALL)
     svg = svg.replace("Fira Code, monospace", FONTS).replace("&#160;", " ")
+    svg = svg.replace("font-size: 20px", "font-size: 20.26px")  # so that these fonts fill a cell
     svg = svg.replace("<text ", '<text xml:space="preserve" ')
     (ASSETS / name).write_text(re.sub(r"terminal-\d+", "t", svg), encoding="utf-8")
 
@@ -40,10 +41,10 @@ async def from_the_tour() -> None:
     numbers = {step.rewrite.rule: step.number for step in history}
     async with exploring(history, SIZE) as user:
         await user.enter("g", str(numbers["normalize_unary"]))
-        await save(user, "explorer.svg", "hloviz")
         await user.press("e")
         shutil.move(next(Path().glob("tour-step-*.svg")), ASSETS / "step.svg")
         await user.enter("g", str(numbers["slice_of_all_gather"]))
+        await save(user, "explorer.svg", "hloviz")
         await user.enter("/", "my_values")
         await user.press("w")
         await save(user, "why.svg", "Why did the rule not fire?")

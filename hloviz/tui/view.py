@@ -11,7 +11,6 @@ from typing import NamedTuple
 from rich.text import Text
 
 from hloviz.render.scene import pass_scene, step_scene
-from hloviz.render.text import counted
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToStep
 from hloviz.tui.pages import sidebar
 from hloviz.tui.pages.account import pass_account, step_account
@@ -26,6 +25,7 @@ from hloviz.tui.state.messages import Message
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.passes import PASSES
 from hloviz_core.passes.pipeline import USER_PASS, Pipeline
+from hloviz_core.words import counted
 
 _STEP_NODES = 600
 _PASS_NODES = 3000

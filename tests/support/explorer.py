@@ -53,7 +53,8 @@ class User:
     async def enter(self, key, text):
         """Opens a prompt or a menu, types, and accepts."""
         await self.press(key)
-        self.app.screen.field.value = text
+        self.app.screen.query_one("Input").value = text
+        await self.settle()
         await self.press("enter")
 
     async def click(self, widget, x, y, times=1):
@@ -61,7 +62,8 @@ class User:
         await self.settle()
 
     async def settle(self):
-        await self.pilot.pause(0)
+        for _ in range(2):  # a click passes from its widget to the screen, and on to the app
+            await self.pilot.pause(0)
         while self.app.return_code is None and (self.desk.is_busy or self.desk.results):
             await self.pilot.pause(0.005)
         await self.pilot.pause(0)

@@ -1,7 +1,7 @@
 """What the cursor, Enter and a click do to a row."""
 
 from hloviz.tui.commands import finding, moving, stepping
-from hloviz.tui.commands.requests import Refusal, Request
+from hloviz.tui.commands.requests import Refusal
 from hloviz.tui.links import Fold, Link, Place, ToComputation, ToLayer, ToModule, ToPass, ToStep
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
@@ -30,10 +30,8 @@ def preview(session: Session, link: Link) -> None:
             finding.show_layer(session, path)
 
 
-def follow(session: Session, link: Link) -> Request | None:
+def follow(session: Session, link: Link) -> None:
     match link:
-        case Place() if link == session.place and session.answer is None:
-            return moving.enter(session)
         case Place():
             if session.find(link) is None:
                 raise Refusal(f"There is no {link.name} at this step.")
@@ -55,12 +53,6 @@ def follow(session: Session, link: Link) -> Request | None:
             session.outline.folds[link] = not was_open
         case ToLayer(path):
             session.toggled_layers ^= {path}
-    return None
-
-
-def open_selection(session: Session) -> Request | None:
-    session.answer = None
-    return moving.enter(session)
 
 
 def _touches(step: Step, place: Place) -> bool:

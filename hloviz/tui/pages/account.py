@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from hloviz.render.text import counted
 from hloviz.tui.links import ToStep
 from hloviz.tui.pages.facts import LABEL_WIDTH, Fact, labelled, stack_rows
 from hloviz.tui.pages.page import Prose, Row, row
@@ -16,8 +15,9 @@ from hloviz.tui.state.survey import Survey
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.history.step import Step
 from hloviz_core.ir.source import Frame
+from hloviz_core.words import counted
 
-_INFERRED = "inferred from XLA's snapshots, which do not record the order of rewrites"
+_INFERRED = "inferred from two snapshots, which do not record the order of rewrites"
 _MOST_LISTED = 50
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from hloviz.render.text import counted
 from hloviz.tui.pages.words import device_list
 from hloviz_core.analysis.devices import device_counts, group_mode, id_count
 from hloviz_core.ir import Instruction, Module, Shape
 from hloviz_core.ir.sharding import Sharding
+from hloviz_core.words import counted
 
 _MOST_ROWS = 64
 _KINDS = {

@@ -6,12 +6,12 @@ from itertools import chain
 
 from rich.text import Text
 
-from hloviz.render.text import counted
 from hloviz.tui.links import Link, Place
 from hloviz.tui.pages.code import painted, pieces
 from hloviz.tui.pages.lanes import Lanes, Vertex, lane_limit, window_rows
 from hloviz.tui.pages.page import Page, Window
 from hloviz_core.ir import Computation
+from hloviz_core.words import counted
 
 MARKS = {"problem": ("!", "wrong"), "breakpoint": ("◆", "breakpoint"), "match": ("›", "match")}
 """The sign in the margin, the most urgent first."""

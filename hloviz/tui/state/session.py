@@ -225,6 +225,7 @@ class Session:
         """To an instruction of the present module, remembering the way back."""
         self.trail.leave(self.here)
         self.show(Mode.MODULE, place)
+        self.answer = None
 
 
 def _result_of(step: Step) -> Place | None:

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 from hloviz.tui.links import Place
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.pasts import Pasts
+from hloviz_core.analysis.cost import Cost, module_cost, step_cost
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.history.timeline import History, Timeline
 
 if TYPE_CHECKING:
-    from hloviz_core.analysis.cost import Cost
     from hloviz_core.history.verdicts import StepChecker
 
 _NAP = 0.02
@@ -94,8 +94,6 @@ class Survey:
         try:
             if not self._take_turn():
                 return
-            from hloviz_core.analysis.cost import module_cost, step_cost
-
             timeline = Timeline(self.history)
             self.totals.append(module_cost(timeline.module))
             while self._take_turn() and self._make(timeline.position + 1):

@@ -115,8 +115,7 @@ class MenuDialog(Dialog):
     def on_input_changed(self) -> None:
         self._narrow(self.field.value)
 
-    def on_pane_opened(self, event: Pane.Opened) -> None:
-        event.stop()
+    def on_pane_opened(self) -> None:
         self.app.call_later(self.action_accept)  # a screen cannot wait for its own removal
 
     def action_move(self, lines: int) -> None:

@@ -47,8 +47,7 @@ class HelpDialog(ModalScreen[None]):
         self.list.show(Prose(list(_rows()), "Keys", hint), [Choice(0)])
         self.set_focus(self.list)
 
-    def on_pane_opened(self, event: Pane.Opened) -> None:
-        event.stop()
+    def on_pane_opened(self) -> None:
         self.app.call_later(self.action_accept)  # a screen cannot wait for its own removal
 
     async def action_accept(self) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from rich.text import Text
@@ -38,12 +37,8 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         Binding("left,h", "shift(-1)", priority=True),
     ]
 
-    @dataclass
     class Opened(Message):
-        """By a click."""
-
-        pane: Pane
-        link: Link
+        """The row at the cursor, by a click."""
 
     def __init__(self, id: str, on_move: Callable[[Pane, Link], None] | None = None) -> None:
         super().__init__(id=id)
@@ -125,17 +120,25 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
             self._fit(self.link)
         self._place_cursor(self.cursor, centre=True)
 
-    def on_click(self, event: events.Click) -> None:
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        """Not on release: a pane grows as it takes the focus, and its rows move."""
         offset = event.get_content_offset(self)
         if offset is None or (index := round(self.scroll_y) + offset.y) >= len(self.page):
             return
         self.cursor, self._on_left = self._start_of(index), offset.x < self._width // 2
         self.refresh()
         self._report_move()
-        # Where the cursor previews, one click is the cursor's, unless the row only folds.
-        clicks = 1 if self._on_move is None or isinstance(self.link, Fold | ToPass | ToLayer) else 2
-        if event.chain == clicks and self.link:
-            self.post_message(self.Opened(self, self.link))
+        if self.link and self._opens_at_once:
+            self.post_message(self.Opened())
+
+    def on_click(self, event: events.Click) -> None:
+        if event.chain == 2 and self.link and not self._opens_at_once:
+            self.post_message(self.Opened())
+
+    @property
+    def _opens_at_once(self) -> bool:
+        """Where the cursor previews, one click only moves it, unless the row is one that folds."""
+        return self._on_move is None or isinstance(self.link, Fold | ToPass | ToLayer)
 
     @property
     def _width(self) -> int:

@@ -16,7 +16,7 @@ from textual.message import Message
 from textual.screen import Screen
 
 from hloviz.tui.actions import ACTIONS, Action, Ask
-from hloviz.tui.commands import finding, following
+from hloviz.tui.commands import finding, following, moving
 from hloviz.tui.commands.requests import Command, Copy, Menu, Prompt, Request
 from hloviz.tui.desk import Desk
 from hloviz.tui.links import Link, Place, ToComputation, ToModule
@@ -102,7 +102,7 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     async def action_open(self) -> None:
         if self.focused is self.main:
-            await self._run(following.open_selection)
+            await self._run(moving.enter)
         elif isinstance(self.focused, Pane) and (link := self.focused.link):
             await self._follow(link)
 
@@ -139,8 +139,8 @@ class Workbench(Screen[None], inherit_bindings=False):
     async def action_help(self) -> None:
         await self.app.push_screen(HelpDialog(self.perform))
 
-    def on_pane_opened(self, event: Pane.Opened) -> None:
-        self.app.call_later(self._follow, event.link)
+    def on_pane_opened(self) -> None:
+        self.app.call_later(self.action_open)
 
     def on_clicked(self, event: Clicked) -> None:
         if isinstance(event.target, Action):

@@ -173,7 +173,10 @@ async def test_every_action_is_bound_and_in_the_help_and_the_palette():
         assert all(f"{action.key}  {action.title}" in listed for action in ACTIONS)
         await user.press("enter")
         assert user.position == 1
-        await user.enter("ctrl+p", "Previous step")
+        await user.press("ctrl+p", *"previous")
+        while "Go to" in user.screen or "Previous pass" not in user.screen:
+            await user.pilot.pause(0.05)
+        await user.press("enter")
         while user.position:
             await user.pilot.pause(0.05)
         await user.press("tab", "z")
@@ -286,9 +289,19 @@ async def test_without_colour_nothing_is_coloured_and_the_cursor_still_shows(mon
 
 
 @in_event_loop
-async def test_a_real_dump_lists_its_modules_and_continues_to_the_wrong_rewrite():
+async def test_a_dumps_modules_are_listed_largest_first(tmp_path):
+    small = "HloModule small\nENTRY e {\n ROOT c = f32[] constant(1)\n}\n"
+    Path("module_0000.small.before_optimizations.txt").write_text(small)
+    Path("module_0001.model.before_optimizations.txt").write_text(MODEL)
+    async with exploring(subject_of(Input(str(tmp_path), quiet=True))) as user:
+        assert re.match(r"▌model .*\n small ", user.text_of(user.bench.modules))
+        await user.click(user.bench.modules, 5, 2)
+        assert "small › e" in user.screen
+
+
+@in_event_loop
+async def test_a_real_dump_continues_to_the_wrong_rewrite():
     async with exploring(subject_of(Input(str(real_dump("int8_square")), quiet=True))) as user:
-        assert "Modules" in user.screen
         await user.press("c")
         await user.await_survey()
         for shown in (

@@ -8,7 +8,7 @@ from hloviz.cli.explore import subject_of
 from hloviz.cli.inputs import Input
 from hloviz.examples import tour
 from hloviz.tui.actions import ACTIONS, Ask
-from hloviz.tui.commands import finding, following
+from hloviz.tui.commands import finding, following, moving
 from hloviz.tui.commands.requests import Menu
 from hloviz.tui.desk import Desk
 from hloviz.tui.pages.page import Window
@@ -74,9 +74,7 @@ def _next_command(chance, result):
         act = chance.choice([following.preview, following.follow])
         return lambda session: act(session, link)
     usable = [a.does for a in ACTIONS if not isinstance(a.does, str) and "Export" not in a.title]
-    does = chance.choice(
-        [*usable, finding.dismiss, finding.toggle_layers, following.open_selection]
-    )
+    does = chance.choice([*usable, finding.dismiss, finding.toggle_layers, moving.enter])
     return (
         (lambda session: does.prompt(view).accept(session, text)) if isinstance(does, Ask) else does
     )

@@ -213,4 +213,4 @@ def test_a_witness_is_exported_as_inputs(tmp_path, monkeypatch):
     stepping.continue_(session)
     choose(session, sharing.export_menu(session), "witness")
     (written,) = tmp_path.glob("*.npz")
-    assert [array.shape[-1] for array in np.load(written).values()][-2:] == [2, 2]  # keys, values
+    assert len(np.load(written)) == len(session.module.entry.parameters)

@@ -138,7 +138,7 @@ def test_the_survey_makes_measures_and_checks_every_step():
 
 
 def test_a_failure_to_measure_is_a_message_and_the_rest_goes_on(monkeypatch):
-    monkeypatch.setattr("hloviz_core.analysis.cost.step_cost", lambda *_: 1 // 0)
+    monkeypatch.setattr("hloviz.tui.state.survey.step_cost", lambda *_: 1 // 0)
     survey = surveyed(history_of(MODEL))
     assert "ZeroDivisionError" in survey.messages.get_nowait().text
     assert len(survey.verdicts) == 3
