@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +53,19 @@ class Input:
         self._warn(module.warnings)
         return module
 
+    def every_module(self) -> Iterator[Module]:
+        """All that the path holds, unless --module chooses one."""
+        if self.module_name is not None:
+            yield self.module()
+        elif self.dump is None:
+            for module in self.modules:
+                self._warn(module.warnings)
+                yield module
+        else:
+            for dumped in self.dump.modules:
+                yield self.dump.final(dumped.name)
+            self._warn(self.dump.warnings)
+
     def history(self) -> History:
         """A dump's own steps, or for a file those of the passes."""
         from hloviz_core.history.timeline import History
@@ -72,9 +85,8 @@ class Input:
         return History(source)
 
     def pipeline(self) -> Pipeline:
-        from hloviz_core.passes.user_rules import load_rules
-
         from hloviz_core.passes.pipeline import parse_pipeline
+        from hloviz_core.passes.user_rules import load_rules
 
         return parse_pipeline(self.passes, load_rules(self.rules) if self.rules else None)
 

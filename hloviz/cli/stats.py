@@ -6,11 +6,10 @@ from dataclasses import asdict
 
 from hloviz.cli import options
 from hloviz.cli.inputs import Input
-from hloviz.cli.output import note, print_json, warn
+from hloviz.cli.output import note, print_json
 from hloviz_core.analysis.cost import Cost
 from hloviz_core.analysis.statistics import Statistics, statistics
 from hloviz_core.errors import HloError
-from hloviz_core.ir import Module
 
 _PREFIXES = "kMGTPE"
 _HEADINGS = ("instructions", "bytes", "FLOPs")
@@ -29,7 +28,7 @@ def stats(
     A dump's modules are counted as XLA left them in the end.
     """
     given = Input(path, module, num_partitions, replica_count)
-    found = [statistics(each) for each in every_module(given)]
+    found = [statistics(each) for each in given.every_module()]
     if json:
         print_json({"modules": [_as_json(each) for each in found]})
     elif len(found) == 1:
@@ -38,20 +37,6 @@ def stats(
         rows = [(each.name, f"{each.computations:,}", *_cells(each.total)) for each in found]
         print("\n".join(_table([("module", "computations", *_HEADINGS), *rows])))
         note("For the opcodes of one, add --module NAME.")
-
-
-def every_module(given: Input) -> Iterator[Module]:
-    """All that the path holds, unless --module chooses one."""
-    if given.module_name is not None:
-        yield given.module()
-    elif given.dump is None:
-        for module in given.modules:
-            warn(module.warnings)
-            yield module
-    else:
-        for dumped in given.dump.modules:
-            yield given.dump.final(dumped.name)
-        warn(given.dump.warnings)
 
 
 def _as_json(found: Statistics) -> dict[str, object]:

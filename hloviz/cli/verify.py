@@ -5,7 +5,6 @@ from typer import Exit
 from hloviz.cli import options
 from hloviz.cli.inputs import Input
 from hloviz.cli.output import FINDING, print_json
-from hloviz.cli.stats import every_module
 from hloviz_core.analysis.verify import Problem
 from hloviz_core.analysis.verify import verify as problems_of
 from hloviz_core.ir import Module
@@ -26,7 +25,7 @@ def verify(
     It checks every module of a file. Of a dump, it checks one module as XLA left it in the end.
     """
     given = Input(path, module, num_partitions, replica_count)
-    modules = [given.module()] if given.dump else every_module(given)
+    modules = [given.module()] if given.dump else given.every_module()
     found = [(each, problems_of(each)) for each in modules]
     if json:
         rows = [{"module": m.name, **p._asdict()} for m, problems in found for p in problems]

@@ -1,1 +1,1 @@
-"""The numpy machine and the equivalence check."""
+"""The numpy machine."""

@@ -30,6 +30,7 @@ class Module:
         header: ModuleHeader,
         computations: Iterable[Computation],
         warnings: Iterable[str] = (),
+        is_fragment: bool = False,
     ) -> None:
         """Takes the computations over, and ranks them in the order given."""
         self.header = header
@@ -39,6 +40,7 @@ class Module:
                 computation.header = computation.header._replace(rank=rank)
             self.computations[computation.name] = computation
         self.warnings = tuple(warnings)  # what the reader had to assume
+        self.is_fragment = is_fragment  # an excerpt, so that what it lacks is no fault
         self._callers: dict[str, set[tuple[str, str]]] | None = None
 
     def __str__(self) -> str:
@@ -121,7 +123,7 @@ class Module:
 
     def copy(self) -> Module:
         """Cheap: the instructions are shared."""
-        twin = Module(self.header, (), self.warnings)
+        twin = Module(self.header, (), self.warnings, self.is_fragment)
         twin.computations = {name: each.copy() for name, each in self.computations.items()}
         return twin
 

@@ -44,6 +44,7 @@ class ModuleDraft:
         self.cursor = cursor
         self.start = cursor.position
         self.name = name  # None where the text has no HloModule line
+        self.is_fragment = name is None
         self.attributes = NO_ATTRIBUTES
         self.stack_frames = StackFrames()
         self.computations: dict[str, Computation] = {}
@@ -72,6 +73,7 @@ class ModuleDraft:
         """Makes a computation, in which each name that is used is defined or external."""
         if not body.instructions:
             raise self.cursor.error(f"computation {name} has no instructions", offset)
+        self.is_fragment |= body.is_cut
         missing = [used for used in body.first_uses if used not in body.instructions]
         if missing and self.name is not None and not body.is_cut:
             user, place = body.first_uses[missing[0]]
@@ -81,7 +83,8 @@ class ModuleDraft:
         externals = [Instruction(used, EXTERNAL, _external_shape(used, body)) for used in missing]
         computation = Computation.of(name, [*externals, *body.instructions.values()], body.root)
         if names := [external.name for external in computation.externals]:
-            self.warn(f"{name} is a fragment; external to it: {_some(names)}", offset)
+            self.is_fragment = True
+            self.warn(f"used but not defined, so external: {_some(names)}", offset)
         if omitted := {
             each.name: body.offsets[each.name]
             for each in body.instructions.values()
@@ -99,7 +102,7 @@ class ModuleDraft:
             self.warn(f"called but not defined, so external: {_some(missing)}", self.start)
         name = self.name or f"module_{entry}"
         header = ModuleHeader(name, entry, self.attributes, self.stack_frames)
-        module = Module(header, self.computations.values(), self.warnings)
+        module = Module(header, self.computations.values(), self.warnings, self.is_fragment)
         if self._omitted_shapes or _TRANSFERS & {each.opcode for each in instructions}:
             for computation in module.ordered():
                 module.computations[computation.name] = self._with_all_shapes(computation, module)

@@ -78,7 +78,7 @@ class BodyReader:
         return self.body
 
     def note_cut(self, message: str, offset: int) -> None:
-        self.body.is_cut = True
+        self.body.is_cut = self.module.is_fragment = True
         self.module.warn(message, offset)
 
     def read_instruction(self) -> Instruction:

@@ -16,7 +16,7 @@ def check_references(module: Module, computation: Computation, op: Instruction) 
         if name not in computation.instructions:
             raise HloError(f"it uses {name}, which {computation.name} does not define")
     for name in op.callees:
-        if name not in module.computations and not module.warnings:  # a fragment has warnings
+        if name not in module.computations and not module.is_fragment:
             raise HloError(f"it calls {name}, which the module does not define")
 
 
@@ -97,7 +97,7 @@ def module_faults(module: Module) -> Iterator[tuple[str, str, str]]:
                 if each.opcode == "fusion" and callee in module.computations:
                     fused.add(callee)
         later.remove(computation.name)
-    if module.warnings:  # in a fragment, the users may be among what is left out
+    if module.is_fragment:  # the users may be among what is left out
         return
     for computation in module.computations.values():
         for name, message in _unused(computation, computation.name in fused):
