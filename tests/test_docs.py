@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import runpy
 import select
 import shlex
 import shutil
@@ -95,6 +96,11 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_command_reference_is_current():
+    script = runpy.run_path(PROJECT / "docs" / "make_commands.py")
+    assert script["reference"]() == script["PAGE"].read_text(), "run docs/make_commands.py"
 
 
 def test_the_api_reference_has_every_public_name():
