@@ -82,7 +82,7 @@ def responsive() -> Iterator[None]:
     """
     thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
     gc.set_threshold(10_000, 5, 1 << 30)
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.002)
     try:
         yield
     finally:

@@ -237,8 +237,8 @@ def _status(session: Session) -> Text:
         Text(f"{VERDICT_MARKS[s][0]} {n:,} {s}", VERDICT_MARKS[s][1])
         for s, n in sorted(found.items())
     ]
-    if not survey.is_done and history.steps:
+    if survey.has_all_steps and not survey.is_done:
         parts.append(Text(f"checked {len(survey.verdicts):,}", "muted"))
-    total = f"{len(history.steps):,}{'' if history.complete or survey.stopped_by else '+'}"
+    total = f"{len(history.steps):,}{'' if history.complete or survey.has_all_steps else '+'}"
     parts.append(Text(f"step {position:,} of {total}"))
     return Text("  ").join(parts)

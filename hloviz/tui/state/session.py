@@ -218,7 +218,7 @@ class Session:
         step = self.timeline.last_step
         self.mode = mode if step else Mode.MODULE
         self.place = place or (step and _result_of(step)) or self.place
-        self.survey.wanted = max(self.timeline.position, 1)
+        self.survey.wanted = self.timeline.position
         self.jumps += 1
 
     def jump(self, place: Place) -> None:

@@ -1,15 +1,16 @@
-"""Runs ahead of the user: makes the steps, measures them, verifies the input and checks each step.
+"""Runs ahead of the user: verifies the input, makes and measures the steps, and checks each.
 
-Both workers have timelines of their own. They hold still while the user is being served, since
-Python runs one thread at a time.
+It has timelines of its own. Python runs one thread at a time, so it is one thread, which holds
+still between pieces of work while the user is being served.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from queue import SimpleQueue
-from threading import Event, Lock, Thread
+from threading import Lock, Thread
 from typing import TYPE_CHECKING
 
 from hloviz.tui.links import Place
@@ -33,34 +34,37 @@ class Survey:
         self.verdicts: dict[int, Verdict] = {}  # by step
         self.findings: list[int] = []  # the steps that differ or are inexact, as they were found
         self.problems: dict[Place, list[str]] = {}  # of the input
-        self.stopped_by: Message | None = None  # what the source raised in place of a step
         self.messages: SimpleQueue[Message] = SimpleQueue()
-        self.wanted = 1  # checking goes on from this step
+        self.wanted = 0  # the step on screen, which is checked first
+        self.has_all_steps = False  # or all that came before the source failed
+        self.is_done = False
         self._may_run = may_run
-        self._closed = Event()
-        self._all_made = Event()
+        self._closed = False
         self._checking = Lock()
-        self._workers = [
-            Thread(target=self._guarded, args=(work,), name=f"survey{work.__name__}", daemon=True)
-            for work in (self._measure_all, self._check_all)
-        ]
-
-    @property
-    def is_done(self) -> bool:
-        return not any(worker.is_alive() for worker in self._workers)
 
     @property
     def progress(self) -> tuple[object, ...]:
         """Differs whenever there is more to show."""
         counts = len(self.history.steps), len(self.totals), len(self.verdicts), len(self.problems)
-        return *counts, self.history.complete, self.is_done, self.pasts.is_tracing
+        return *counts, self.has_all_steps, self.is_done, self.pasts.is_tracing
 
     def start(self) -> None:
-        for worker in self._workers:
-            worker.start()
+        Thread(target=self.run, name="survey", daemon=True).start()
 
     def close(self) -> None:
-        self._closed.set()
+        self._closed = True
+
+    def run(self) -> None:
+        """A stage that fails leaves a message, and the next one still runs."""
+        for stage in (self._verify, self._measure, self._make_rest, self._check_all):
+            try:
+                pieces = stage()
+                while self._take_turn() and next(pieces, False):
+                    if 1 <= (wanted := self.wanted) <= len(self.history.steps):
+                        self.verdict(wanted)
+            except BaseException as error:  # a user's rules may even call exit
+                self.messages.put(failure(error))
+        self.is_done = True
 
     def verdict(self, number: int) -> Verdict:
         """Of a step that is made, checking it now if need be. Any thread may ask."""
@@ -73,90 +77,60 @@ class Survey:
         self.verdicts.update(verdicts)
         self.findings += [n for n, v in verdicts.items() if v.status in ("differs", "inexact")]
 
-    @cached_property
-    def _checked(self) -> Timeline:
-        return Timeline(self.history)
+    def _take_turn(self) -> bool:
+        """Waits until the user needs nothing. False once closed."""
+        while not self._closed and not self._may_run():
+            time.sleep(_NAP)
+        return not self._closed
 
-    @cached_property
-    def _checker(self) -> StepChecker:
-        from hloviz_core.history.verdicts import StepChecker  # imports numpy
+    def _verify(self) -> Iterator[bool]:
+        from hloviz_core.analysis.verify import verify  # not for the first screen
 
-        return StepChecker(self.history)
-
-    def _check(self, number: int) -> Verdict:
-        self._checked.seek(number)
-        try:
-            return self._checker.check(self._checked.module, self.history.steps[number - 1])
-        except Exception as error:
-            return Verdict("unchecked", f"the check failed: {failure(error).text}")
-
-    def _measure_all(self) -> None:
-        try:
-            if not self._take_turn():
-                return
-            timeline = Timeline(self.history)
-            self.totals.append(module_cost(timeline.module))
-            while self._take_turn() and self._make(timeline.position + 1):
-                step = timeline.forward()
-                assert step
-                self.totals.append(self.totals[-1] + step_cost(timeline.module, step.rewrite.delta))
-        finally:
-            while self._take_turn() and self._make(len(self.history.steps) + 1):
-                pass  # a failure to measure must not end the list of steps
-            self._all_made.set()
-
-    def _make(self, number: int) -> bool:
-        try:
-            return self.history.step(number) is not None
-        except Exception as error:
-            if self.stopped_by is None:
-                self.stopped_by = failure(error)
-                self.messages.put(self.stopped_by)
-            return False
-
-    def _check_all(self) -> None:
-        self._guarded(self._verify)
-        start = ahead = oldest = 1
-        while self._take_turn():
-            ended = self._all_made.is_set()
-            if self.wanted != start:
-                start = ahead = self.wanted
-            ahead, oldest = self._next_unchecked(ahead), self._next_unchecked(oldest)
-            if waiting := [n for n in (ahead, oldest) if n <= len(self.history.steps)]:
-                self.verdict(waiting[0])
-            elif ended:
-                return
-            else:
-                self._closed.wait(_NAP)
-
-    def _next_unchecked(self, number: int) -> int:
-        while number in self.verdicts:
-            number += 1
-        return number
-
-    def _verify(self) -> None:
-        if not self._take_turn():
-            return
-        from hloviz_core.analysis.verify import verify
-
+        yield True
         found: dict[Place, list[str]] = {}
         for problem in verify(self.history.source.initial.copy()):
             place = Place(problem.computation, problem.instruction)
             found.setdefault(place, []).append(problem.message)
         self.problems = found
         if found:
-            self.messages.put(
-                Message("The input is not valid HLO. ! lists its problems.", "warning")
-            )
+            self.messages.put(Message("The input is not valid HLO. ! lists why.", "warning"))
 
-    def _take_turn(self) -> bool:
-        """Waits until the user needs nothing. False once closed."""
-        while not self._may_run() and not self._closed.wait(_NAP):
-            pass
-        return not self._closed.is_set()
+    def _measure(self) -> Iterator[bool]:
+        timeline = Timeline(self.history)
+        self.totals.append(module_cost(timeline.module))
+        yield True
+        for step in timeline:
+            self.totals.append(self.totals[-1] + step_cost(timeline.module, step.rewrite.delta))
+            yield True
 
-    def _guarded(self, work: Callable[[], None]) -> None:
+    def _make_rest(self) -> Iterator[bool]:
+        """Some are left only where measuring failed."""
         try:
-            work()
+            yield from (True for _ in self.history)
+        finally:
+            self.has_all_steps = True
+
+    def _check_all(self) -> Iterator[bool]:
+        """From the step on screen to the end, and then those before it."""
+        total = len(self.history.steps)
+        start = ahead = 0
+        while len(self.verdicts) < total:
+            if self.wanted != start:
+                start = ahead = self.wanted
+            ahead = ahead % total + 1
+            self.verdict(ahead)
+            yield True
+
+    @cached_property
+    def _checker(self) -> tuple[StepChecker, Timeline]:
+        from hloviz_core.history.verdicts import StepChecker  # imports numpy
+
+        return StepChecker(self.history), Timeline(self.history)
+
+    def _check(self, number: int) -> Verdict:
+        try:
+            checker, timeline = self._checker
+            timeline.seek(number)
+            return checker.check(timeline.module, self.history.steps[number - 1])
         except Exception as error:
-            self.messages.put(failure(error))
+            return Verdict("unchecked", f"the check failed: {failure(error).text}")

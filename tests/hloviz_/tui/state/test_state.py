@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from hloviz.tui.links import Fold, Place, ToPass, ToStep
@@ -121,11 +119,10 @@ def test_stepping_into_a_closed_pass_opens_it():
     assert ToStep(2) in [item.link for item in outline.items(Survey(history))]
 
 
-def surveyed(history, **options):
-    survey = Survey(history, **options)
-    survey.start()
-    while not survey.is_done:
-        time.sleep(0.01)
+def surveyed(history, wanted=0):
+    survey = Survey(history)
+    survey.wanted = wanted
+    survey.run()
     return survey
 
 
@@ -135,6 +132,10 @@ def test_the_survey_makes_measures_and_checks_every_step():
     assert survey.totals[1:] == [module_cost(timeline.module) for _ in timeline]
     assert {n: v.status for n, v in survey.verdicts.items()} == dict.fromkeys((1, 2, 3), "same")
     assert survey.messages.empty()
+
+
+def test_checking_starts_with_the_step_on_screen():
+    assert list(surveyed(history_of(MODEL), wanted=2).verdicts) == [2, 3, 1]
 
 
 def test_a_failure_to_measure_is_a_message_and_the_rest_goes_on(monkeypatch):
