@@ -10,7 +10,7 @@ from hloviz_core.ir.shape import TOKEN, UNKNOWN
 from hloviz_core.ir.source import StackFrames
 from hloviz_core.read.cursor import Cursor
 
-_TRANSFERS = frozenset(("recv-done", "send", "send-done"))
+_TRANSFERS = frozenset(("outfeed", "recv-done", "send", "send-done"))
 _CHANGES_TYPE = frozenset(
     [
         "abs",
@@ -133,9 +133,9 @@ def _inferred_shape(each: Instruction, operands: list[Instruction], module: Modu
 
 
 def _transfer_shape(each: Instruction, operands: list[Instruction], _: Module) -> Shape:
-    """XLA takes the data's shape from the operand, whatever is written."""
+    """XLA works these out from the operands, whatever is written."""
     written = each.shape.elements
-    if each.opcode == "send-done" and written:
+    if each.opcode in ("outfeed", "send-done") and each.shape.is_tuple:
         return TOKEN
     if each.opcode == "send" and len(written) == 3 and operands and operands[0].shape != UNKNOWN:
         return Shape.tuple_of((operands[0].shape, *written[1:]))

@@ -102,6 +102,13 @@ class BodyReader:
             self.body.root = parts.name
         return self._add(parts, start)
 
+    def read_nameless_instruction(self) -> None:
+        """As XLA prints one in canonical form, from its shape on."""
+        parts, start = _Parts(self._anonymous_name("root")), self.cursor.skip_space()
+        self._read_operation(parts)
+        self._read_attributes(parts)
+        self._add(parts, start)
+
     def read_attributes(self) -> Attributes:
         """Of a module or a computation."""
         parts = _Parts("")

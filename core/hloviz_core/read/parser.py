@@ -25,6 +25,8 @@ _COMPUTATION = re.compile(landmarks.COMPUTATION)
 _TABLES = re.compile(rf"(?:{landmarks.TABLE_TITLE}\b\s*+(?:{landmarks.TABLE_ROW}\s*+)*+)++")
 _TABLE_ENTRY = re.compile(f"{landmarks.TABLE_TITLE}|{landmarks.TABLE_ROW}")
 _INSTRUCTION = re.compile(rf"{SPACE}{landmarks.DEFINITION}{landmarks.SHAPE}")
+_NAMELESS_INSTRUCTION = re.compile(rf"{landmarks.SHAPE}[^=\n]*?[\]}})] [a-z][a-z\-]*\(")
+_NAMELESS_COMPUTATION = re.compile(r"(?P<entry>)(?P<mark>)(?P<name>)\{")
 _SHAPELESS_INSTRUCTION = re.compile(rf"{landmarks.DEFINITION}({NAME})\(")
 _CLOSING_BRACE = re.compile(r"\n *+\}")
 _KEYWORD = re.compile(r"(?:HloModule|ENTRY)\b")
@@ -61,6 +63,8 @@ class _Document:
 
     def read(self) -> list[Module]:
         cursor = self._cursor
+        if cursor.peek(_NAMELESS_INSTRUCTION):
+            self._lone.read_nameless_instruction()
         while not cursor.at_end():
             start = cursor.position
             if not self._read_hlo():
@@ -72,7 +76,8 @@ class _Document:
 
     def _read_hlo(self) -> bool:
         cursor = self._cursor
-        if (found := cursor.peek(_COMPUTATION)) and self._is_computation(found):
+        found = cursor.peek(_COMPUTATION) or cursor.peek(_NAMELESS_COMPUTATION)
+        if found and self._is_computation(found):
             self._read_computation(found)
         elif (found := cursor.peek(_MODULE)) and not _PROSE_GOES_ON.match(cursor.text, found.end()):
             self._start_module(found["module"])
@@ -143,12 +148,15 @@ class _Document:
         return cursor.error("there is no HLO here: no HloModule, computation or instruction")
 
     def _is_computation(self, header: re.Match[str]) -> bool:
-        if header["entry"] or header["mark"] or (self._module.name and not self._module.entry):
+        if header["entry"] or header["mark"]:
             return True
+        if self._module.name and not self._module.entry:
+            return bool(header["name"])
         return bool(_INSTRUCTION.match(self._cursor.text, header.end()))
 
     def _read_computation(self, header: re.Match[str]) -> None:
-        cursor, name, start = self._cursor, header["name"], header.start()
+        cursor, start = self._cursor, header.start()
+        name = header["name"] or self._module.unused_name("_")
         repeats = header["entry"] or name in self._module.computations
         if self._module.entry and repeats and (self._prose or self._module.name is None):
             self._start_module(None)

@@ -139,3 +139,11 @@ def test_transfers_take_their_shapes_from_their_operands_as_in_xla():
     shape = "((f32[2,2]{0,1}, u32[], token[]), (f32[3]{0}, token[]), token[])"
     assert str(parse(text).entry.root.shape) == shape
     assert f"ROOT %t = {shape}" in xla_print(text)
+
+
+def test_xlas_canonical_form_has_no_names():
+    body = "{\n  tmp_0 = f32[2]{0} parameter(0)\n  ROOT tmp_1 = f32[2]{0} abs(f32[2]{0} tmp_0)\n}"
+    assert parse(body).entry.root.opcode == "abs"
+    module = parse(f"f32[2]{{0}} fusion(f32[2]{{0}}), kind=kLoop, calls=\n{body}")
+    assert (module.entry.root.opcode, module.instruction_count) == ("fusion", 3)
+    assert xla_print(str(module))
