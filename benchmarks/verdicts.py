@@ -10,9 +10,8 @@ from collections import Counter
 from collections.abc import Iterator
 from random import Random
 
-from harness import HLOVIZ, Row, model, model_names, process, transformer_dump
-
 import hloviz
+from harness import HLOVIZ, Row, model, model_names, process, transformer_dump
 from hloviz_core.check.checker import Checker
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.history.rules import RuleSource

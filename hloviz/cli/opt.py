@@ -46,7 +46,7 @@ def opt(
     history = Input(path, module, num_partitions, replica_count, passes, rules).history()
     audit = Audit(history, inputs) if check else None
     timeline = Timeline(history)
-    with walking(history, audit and audit.counts), Progress() as progress:
+    with walking(history, audit.counts if audit else None), Progress() as progress:
         for step in islice(timeline, steps):
             progress.update(f"step {step.number:,}, {step.pass_name}")
             if audit and (verdict := audit.check(timeline.module, step)).status != "same":

@@ -50,7 +50,7 @@ def steps(
     history = Input(path, module, num_partitions, replica_count, passes, rules).history()
     audit = Audit(history, inputs) if check else None
     timeline = Timeline(history)
-    with walking(history, audit and audit.counts), Progress() as progress:
+    with walking(history, audit.counts if audit else None), Progress() as progress:
         judged = (
             (step, audit.check(timeline.module, step) if audit else None)
             for step in steps_of(timeline, only or (), progress)

@@ -6,17 +6,15 @@ result then does is the measure of how far the precise run can be trusted, eleme
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
-import ml_dtypes
 import numpy as np
 
+from hloviz_core.check.floats import epsilon
 from hloviz_core.check.machines import Executor
 from hloviz_core.check.region import Node
-from hloviz_core.interpret.arrays import Array, Value, carried, dtype_of, leaves
+from hloviz_core.interpret.arrays import Array, Value, carried, leaves
 from hloviz_core.interpret.machine import PerDevice
 from hloviz_core.ir import Instruction, Shape
-from hloviz_core.ir.element_types import COMPLEX, FLOAT
 
 FINE = 1e-11
 """How far a shaken run moves a value: well above f64's own error, and below any other type's."""
@@ -35,14 +33,6 @@ _STAND_INS = (1e30, 0.3)  # for inf and NaN, with either sign
 
 def may_round(node: Node) -> bool:
     return node.opcode not in _EXACT
-
-
-@cache
-def epsilon(element_type: str) -> float:
-    """The gap between 1 and the next value; 0 for a type that is exact."""
-    if element_type not in FLOAT and element_type not in COMPLEX:
-        return 0.0
-    return float(ml_dtypes.finfo(dtype_of(element_type)).eps)
 
 
 @dataclass

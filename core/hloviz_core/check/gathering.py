@@ -21,7 +21,7 @@ class Points(NamedTuple):
     lanes: Array  # which set of inputs each belongs to
     places: Array  # row-major
 
-    def index(self, dims: Sequence[int]) -> list[Array]:
+    def coordinates(self, dims: Sequence[int]) -> list[Array]:
         return list(np.unravel_index(self.places, dims)) if dims else []
 
     def at(self, index: Sequence[Array], dims: Sequence[int]) -> Points:
@@ -81,7 +81,7 @@ def _constant(site: Site, points: Points) -> Gathering:
 
 def _iota(site: Site, points: Points) -> Gathering:
     yield from ()
-    counts = points.index(site.dims)[site.instruction.iota_dimension]
+    counts = points.coordinates(site.dims)[site.instruction.iota_dimension]
     return cast(counts, dtype_of(site.node.shape.element_type, site.arithmetic.precise))
 
 
@@ -90,38 +90,38 @@ def _reshape(site: Site, points: Points) -> Gathering:
 
 
 def _broadcast(site: Site, points: Points) -> Gathering:
-    index = points.index(site.dims)
+    index = points.coordinates(site.dims)
     return site.read(0, points, [index[axis] for axis in site.instruction.dimensions])
 
 
 def _transpose(site: Site, points: Points) -> Gathering:
-    index = points.index(site.dims)
+    index = points.coordinates(site.dims)
     return site.read(0, points, [index[axis] for axis in np.argsort(site.instruction.dimensions)])
 
 
 def _bitcast(site: Site, points: Points) -> Gathering:
     source, target = site.node.term.operand_shapes[0], site.node.shape
-    index, order = points.index(target.dims), target.minor_to_major[::-1]
+    index, order = points.coordinates(target.dims), target.minor_to_major[::-1]
     memory = points.at([index[axis] for axis in order], [target.dims[axis] for axis in order])
     order = source.minor_to_major[::-1]
-    index = memory.index([source.dims[axis] for axis in order])
+    index = memory.coordinates([source.dims[axis] for axis in order])
     return site.read(0, points, [index[order.index(axis)] for axis in range(source.rank)])
 
 
 def _reverse(site: Site, points: Points) -> Gathering:
-    index = points.index(site.dims)
+    index = points.coordinates(site.dims)
     for axis in site.instruction.dimensions:
         index[axis] = site.dims[axis] - 1 - index[axis]
     return site.read(0, points, index)
 
 
 def _slice(site: Site, points: Points) -> Gathering:
-    pairs = zip(points.index(site.dims), site.instruction.ranges, strict=True)
+    pairs = zip(points.coordinates(site.dims), site.instruction.ranges, strict=True)
     return site.read(0, points, [part.start + i * part.stride for i, part in pairs])
 
 
 def _pad(site: Site, points: Points) -> Gathering:
-    index, inside = points.index(site.dims), np.ones(points.places.shape, bool)
+    index, inside = points.coordinates(site.dims), np.ones(points.places.shape, bool)
     for axis, size in enumerate(site.node.operands[0].shape.dims):
         pad = site.instruction.padding[axis]
         index[axis], between = np.divmod(index[axis] - pad.low, pad.interior + 1)
@@ -131,7 +131,7 @@ def _pad(site: Site, points: Points) -> Gathering:
 
 
 def _concatenate(site: Site, points: Points) -> Gathering:
-    index, (axis,) = points.index(site.dims), site.instruction.dimensions
+    index, (axis,) = points.coordinates(site.dims), site.instruction.dimensions
     result = yield from site.read(0, points, index)
     for position, previous in enumerate(site.node.operands[:-1], start=1):
         index[axis] = index[axis] - previous.shape.dims[axis]
@@ -151,13 +151,14 @@ def _starts(
 
 def _dynamic_slice(site: Site, points: Points) -> Gathering:
     starts = yield from _starts(site, points, 1, site.dims)
-    return (yield from site.read(0, points, list(map(np.add, points.index(site.dims), starts))))
+    index = list(map(np.add, points.coordinates(site.dims), starts))
+    return (yield from site.read(0, points, index))
 
 
 def _dynamic_update_slice(site: Site, points: Points) -> Gathering:
     sizes = site.node.operands[1].shape.dims
     starts = yield from _starts(site, points, 2, sizes)
-    index, inside = points.index(site.dims), np.ones(points.places.shape, bool)
+    index, inside = points.coordinates(site.dims), np.ones(points.places.shape, bool)
     for axis, size in enumerate(sizes):
         index[axis] = index[axis] - starts[axis]
         inside &= (index[axis] >= 0) & (index[axis] < size)
@@ -172,7 +173,7 @@ def _along(
     dims = site.node.operands[position].shape.dims
     count, length = points.places.size, prod(dims[axis] for axis in axes)
     rows = Points(np.repeat(points.lanes, length), np.tile(np.arange(length), count))
-    index = dict(zip(axes, rows.index([dims[axis] for axis in axes]), strict=True))
+    index = dict(zip(axes, rows.coordinates([dims[axis] for axis in axes]), strict=True))
     index |= {axis: np.repeat(coordinate, length) for axis, coordinate in kept.items()}
     flat = yield from site.read(position, rows, [index[axis] for axis in range(len(dims))])
     return flat.reshape(count, length)
@@ -181,14 +182,14 @@ def _along(
 def _reduce(site: Site, points: Points) -> Gathering:
     axes, rank = sorted(site.instruction.dimensions), site.node.operands[0].shape.rank
     others = [axis for axis in range(rank) if axis not in axes]
-    kept = dict(zip(others, points.index(site.dims), strict=True))
+    kept = dict(zip(others, points.coordinates(site.dims), strict=True))
     rows = yield from _along(site, 0, points, kept, axes)
     start = yield from site.read(1, points, [])
     return site.compute(points.places.shape, [rows, start[0, ...]], dimensions=(1,))
 
 
 def _dot(site: Site, points: Points) -> Gathering:
-    numbers, index = site.instruction.ints, points.index(site.dims)
+    numbers, index = site.instruction.ints, points.coordinates(site.dims)
     free = iter(index[len(numbers("lhs_batch_dims")) :])
     rows = []
     for position, side in enumerate(("lhs", "rhs")):

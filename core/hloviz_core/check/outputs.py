@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
-from hloviz_core.check.arithmetic import CONVERSIONS, FINE, Arithmetic, Shaken, epsilon, may_round
+from hloviz_core.check.arithmetic import CONVERSIONS, FINE, Arithmetic, Shaken, may_round
+from hloviz_core.check.floats import epsilon, float_limits
 from hloviz_core.check.machines import Executor
 from hloviz_core.check.region import Pair, Region
 from hloviz_core.interpret.arrays import Array, working
@@ -107,7 +107,7 @@ class Judge:
         far = distance > gap**_DIGITS_KEPT * np.maximum(size, typical)
         if gap < 1e-6:  # in a narrow type, ordinary sums lose every digit now and then
             far |= distance > size / 2
-        far &= distance > float(ml_dtypes.finfo(output.before.dtype).tiny)
+        far &= distance > float_limits(output.shape.element_type).tiny
         return np.asarray(unequal & (far | (distance == 0)))  # equal yet unequal: 0 and -0
 
 

@@ -110,7 +110,8 @@ class Scope:
 
     def homes_of_calls(self, callee: str) -> list[str]:
         """The nearest computations that lead to a lifted one, and are compared in place."""
-        homes, seen, waiting = [], {callee}, [callee]
+        homes: list[str] = []
+        seen, waiting = {callee}, [callee]
         while waiting:
             for name in sorted(
                 {home.name for home, _ in self.module.callers(waiting.pop())} - seen

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from math import isqrt
 from typing import Literal, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
+from hloviz_core.check.floats import float_limits
 from hloviz_core.interpret.arrays import Array, cast, dtype_of
 from hloviz_core.ir.element_types import COMPLEX_PART, INTEGER, integer_range
 
@@ -99,7 +99,8 @@ class Trial:
         if self.kind == "ties":
             return np.asarray((_below(bits, 11) - 4) / 2)
         if self.kind == "wide":
-            return np.asarray(sign * np.minimum(10 ** (6 * fraction - 3), _highest(element_type)))
+            highest = float_limits(element_type).highest
+            return np.asarray(sign * np.minimum(10 ** (6 * fraction - 3), highest))
         return _pick(self._edges(element_type), bits)
 
     def _among(self, plain: Array, element_type: str, bits: Array) -> Array:
@@ -120,7 +121,7 @@ def trials(landmarks: Landmarks, rounds: int) -> list[Trial]:
 def _edges(element_type: str, marks: tuple[int | float, ...], special: bool) -> Array:
     if element_type in INTEGER:
         return _integer_edges(element_type, (int(m) for m in marks if abs(m) < 1 << 64))
-    highest, tiny = _highest(element_type), float(ml_dtypes.finfo(dtype_of(element_type)).tiny)
+    _, tiny, highest = float_limits(element_type)
     sizes = [0.0, 1.0, 0.5, 2.0, 2.5, 100.0, highest, 2 * highest**0.5, tiny, tiny**0.5 / 2]
     sizes += [abs(float(mark)) for mark in marks] + [np.inf] * special
     kept = [size for size in sizes if size <= highest or size == np.inf]
@@ -135,11 +136,6 @@ def _integer_edges(element_type: str, marks: Iterable[int]) -> Array:
     edges.update(near for mark in marks for near in (mark - 1, mark, mark + 1, -mark))
     wrapped = sorted(edge % (1 << 64) for edge in edges if low <= edge <= high)
     return np.array(wrapped, np.uint64).view(np.int64)
-
-
-@cache
-def _highest(element_type: str) -> float:
-    return float(ml_dtypes.finfo(dtype_of(element_type)).max)
 
 
 def _below(bits: Array, bound: int | Array) -> Array:

@@ -108,9 +108,12 @@ class Tester:
     ) -> Result:
         assert result.finding is not None
         marks, opened = result.finding.marks, set[Term]()
-        for levels in _LEVELS:
+        for number, levels in enumerate(_LEVELS):
             closed = result.finding.region.closed if result.finding else []
-            if not (terms := [node.term for node in closed if may_open(node.term)]):
+            closed = [node for node in closed if may_open(node.term)]
+            # An input of one version alone is the likeliest to be made from another input.
+            lone = [node for node in closed if not node.is_shared and number == 0]
+            if not (terms := [node.term for node in lone or closed]):
                 break
             is_wrong = result.status == "differs" and not self.is_hasty
             try:
