@@ -19,10 +19,13 @@ Guesser = Callable[[Pair, Table], None]
 def match(before: Module, after: Module, guess: Guesser | None = None) -> Matching:
     old = Numbering(before, table := Table())
     named = _Matcher(old, Numbering(after, table, old), table, guess, by_name=True)
-    if not (named.run().doubts_names or (guess and named.matching.pairs)):
+    pairs = named.run().matching.pairs.values()
+    may_be_renaming = sum(len(pair.before) - len(pair.after) for pair in pairs) == 0
+    if not (named.doubts_names or (pairs and (guess or may_be_renaming))):
         return named.matching
     nameless = _Matcher(old, Numbering(after, table), table, guess, by_name=False).run()
-    return max(nameless, named, key=_Matcher.score).matching
+    winner_of_ties_first = (nameless, named) if named.doubts_names else (named, nameless)
+    return max(winner_of_ties_first, key=_Matcher.score).matching
 
 
 class _Matcher:

@@ -172,6 +172,13 @@ def test_dead_code_goes_one_sink_at_a_time():
     assert found == ["remove dead computation", "remove dead sine", "remove dead tanh"]
 
 
+def test_equal_values_that_swap_names_are_a_renaming():
+    text = (
+        XY + "a = f32[4] abs(x)\nb = f32[4] abs(x)\ns = f32[4] sine({})\nt = f32[4] subtract(s, {})"
+    )
+    assert rules(text.format("a", "b"), text.format("b", "a")) == ["rename"]
+
+
 def test_a_new_order_is_one_step_that_says_so():
     lines = ["a = f32[4] abs(x)\n", "b = f32[4] sine(y)\n"]
     before, after = (XY + "".join(order) + "s = f32[4] add(a, b)" for order in (lines, lines[::-1]))
