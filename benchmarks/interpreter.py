@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from harness import Row, seconds, transformer_dump
-
 from hloviz_core.interpret.arrays import Array, leaves
 from hloviz_core.interpret.inputs import seeded_arguments
 from hloviz_core.interpret.machine import evaluate

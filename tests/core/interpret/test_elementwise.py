@@ -77,7 +77,7 @@ def xla_departs(element_type, operation, x, y):
     if element_type == "f4e2m1fn":  # it takes the largest value for inf, and there is no NaN
         return abs(x) == 6 if opcode == "convert" else opcode in ("divide", "remainder") and y == 0
     if "f8e8m0fnu" in element_type + operation:  # it flushes 2^-127 to zero, which this type lacks
-        return any(0 < abs(each) <= 2**-127 for each in (x, y))
+        return any(0 < abs(each) <= 2**-127 for each in (x, y, x / y if opcode == "divide" else 1))
     if "to f4e2m1fn" in operation:
         return x != x
     if element_type in COMPLEX and opcode == "atan2" and (x * y).real == 0:
