@@ -123,7 +123,7 @@ class Change:
         direct = [each for name in names for each in self._telling_operands(name)]
         for name in names:
             if name in home and self.status(name) is not Status.REWIRED:
-                direct += nsmallest(_FEW, home.graph.succ[name], key=home.place)
+                direct += nsmallest(_FEW, home.successors(name), key=home.place)
         found = dict.fromkeys(name for name in direct if name in home and name not in touched)
         seeds = [*names, *found]
         for name in nearest(home, seeds, len(seeds) + wanted):
@@ -133,7 +133,7 @@ class Change:
 
     def users_outside(self, name: str, inside: set[str]) -> tuple[int, int]:
         home = self._home
-        after = home.graph.succ[name].keys() - inside if home and name in home else set()
+        after = home.successors(name) - inside if home and name in home else set()
         untouched = [user for user in after if user not in self._was]
         return len(untouched) + len(self._former_users[name] - inside), len(after)
 

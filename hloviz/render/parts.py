@@ -70,7 +70,7 @@ def unchanged_part(module: Module, home: Computation, names: Collection[str], li
     else:
         kept = in_order(home, names)[-limit:]  # the end, where the results are
         inside = set(kept)
-        nodes = tuple(node(name, len(home.graph.succ[name].keys() - inside)) for name in kept)
+        nodes = tuple(node(name, len(home.successors(name) - inside)) for name in kept)
     inside = {each.name for each in nodes}
     needed = (name for each in nodes for name in home[each.name].predecessors)
     outside = {name: node(name) for name in needed if name not in inside}

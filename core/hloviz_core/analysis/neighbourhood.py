@@ -16,7 +16,6 @@ def nearest(computation: Computation, seeds: Iterable[str], limit: int) -> list[
     crowd out the chain that a seed is on. The cost follows `limit`, not the computation, and a
     greater limit only adds names.
     """
-    graph = computation.graph
     arrival = count()
     frontier = [(0.0, next(arrival), name) for name in seeds]
     found: dict[str, None] = {}
@@ -26,7 +25,7 @@ def nearest(computation: Computation, seeds: Iterable[str], limit: int) -> list[
             continue
         found[name] = None
         operands = dict.fromkeys(computation[name].predecessors)
-        users = graph.succ[name]
+        users = computation.successors(name)
         for neighbours, degree, length in (
             (operands, len(operands), 1.0),
             (nsmallest(limit, users, key=computation.place), len(users), 1.25),

@@ -184,5 +184,4 @@ def _changed_by(module: Module, edit: Edit) -> frozenset[str]:
 
 def _users(module: Module, computation: str, name: str) -> list[str]:
     """Also of a name that is gone, if something still refers to it."""
-    home = module.computations[computation]
-    return [user.name for user in home.users(name)] if name in home.graph else []
+    return [user.name for user in module.computations[computation].users(name)]

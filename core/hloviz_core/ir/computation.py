@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Set
 from typing import TYPE_CHECKING, NamedTuple
 
 from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
@@ -27,7 +28,16 @@ class Computation:
     computation. Ranks may tie or contradict the edges: `ordered` puts operands first regardless.
     """
 
-    __slots__ = ("_graph", "_ordered", "_parameters", "header", "instructions", "name", "ranks")
+    __slots__ = (
+        "_graph",
+        "_ordered",
+        "_parameters",
+        "_successors",
+        "header",
+        "instructions",
+        "name",
+        "ranks",
+    )
 
     def __init__(
         self,
@@ -43,6 +53,7 @@ class Computation:
             zip(instructions, range(len(instructions)), strict=True)
         )
         self._graph: Graph | None = None
+        self._successors: defaultdict[str, dict[str, None]] | None = None
         self._ordered = list(instructions.values()) if is_ordered else None
         self._parameters: list[Instruction] | None = None
 
@@ -93,15 +104,31 @@ class Computation:
             self._graph = build_graph(self.instructions.values())
         return self._graph
 
+    def successors(self, name: str) -> Set[str]:
+        """The names of its users and control successors, in no order. It follows edits.
+
+        Stepping asks only this, which is built in an eighth of the graph's time, without networkx.
+        """
+        if self._successors is None:
+            self._successors = defaultdict(dict)
+            for each in self.instructions.values():
+                for predecessor in each.predecessors:
+                    self._successors[predecessor][each.name] = None
+        return self._successors.get(name, {}).keys()
+
     def users(self, name: str) -> list[Instruction]:
         """Those that have it as an operand, once each, by rank."""
-        edges = self.graph.succ[name]
-        names = [user for user, keys in edges.items() if len(keys) > 1 or "control" not in keys]
-        return [self.instructions[user] for user in sorted(names, key=self.place)]
+        following = self._by_rank(self.successors(name))
+        return [
+            each for each in following if not each.control_predecessors or name in each.operands
+        ]
 
     def control_successors(self, name: str) -> list[Instruction]:
-        names = [user for user, keys in self.graph.succ[name].items() if "control" in keys]
-        return [self.instructions[user] for user in sorted(names, key=self.place)]
+        following = self._by_rank(self.successors(name))
+        return [each for each in following if name in each.control_predecessors]
+
+    def _by_rank(self, names: Iterable[str]) -> list[Instruction]:
+        return [self.instructions[name] for name in sorted(names, key=self.place)]
 
     def place(self, name: str) -> tuple[float, str]:
         """A key to sort by."""
@@ -136,5 +163,12 @@ class Computation:
             instruction and instruction.opcode == "parameter"
         ):
             self._parameters = None
+        if self._successors is not None:
+            before = set(old.predecessors if old else ())
+            after = set(instruction.predecessors if instruction else ())
+            for predecessor in before - after:
+                del self._successors[predecessor][name]
+            for predecessor in after - before:
+                self._successors[predecessor][name] = None
         if self._graph is not None and old is not instruction:
             patch_graph(self._graph, name, old, instruction)

@@ -92,7 +92,7 @@ class _Change:
     def _is_dead(self, instruction: Instruction, keep: str) -> bool:
         return not (
             instruction.name in (keep, self.home.header.root)
-            or self.home.graph.succ[instruction.name]
+            or self.home.successors(instruction.name)
             or why_pinned(self.context, self.home, instruction)
         )
 

@@ -65,9 +65,8 @@ class Node(TypedAttributes):
     @property
     def user_count(self) -> int:
         """`len(node.users)`, without listing them."""
-        edges = self._computation.graph.succ[self.name]
         if not self._context.has_control_edges:
-            return len(edges)
+            return len(self._computation.successors(self.name))
         return len(self._computation.users(self.name))
 
     @property

@@ -17,6 +17,8 @@ def state(module):
         name: ({n: dict(data) for n, data in c.graph.nodes.items()}, set(c.graph.edges(keys=True)))
         for name, c in module.computations.items()
     }
+    for name, c in module.computations.items():
+        assert all(c.successors(n) == c.graph.succ[n].keys() for n in graphs[name][0])
     callers = {name: [i.name for _, i in module.callers(name)] for name in module.computations}
     return str(module), module.header, graphs, callers
 
