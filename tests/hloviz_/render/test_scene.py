@@ -89,7 +89,7 @@ def test_a_step_does_not_walk_its_computation():
 
     text = chain(100)
     module, step = step_between(text, text.replace("negate(n49)", "sine(n49)"))
-    assert module.entry.graph
+    assert module.entry.successors("n0")  # built once, on first use
     module.entry.instructions = Unwalkable(module.entry.instructions)
     module.computations = Unwalkable(module.computations)
     assert statuses(step_scene(module, step).parts[0])["n50"] == "changed"
