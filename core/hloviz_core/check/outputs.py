@@ -35,6 +35,12 @@ class Mismatch(NamedTuple):
     device: int
     column: int
 
+    @property
+    def is_sign_of_zero(self) -> bool:
+        """Which is reported only where nothing else is amiss."""
+        _, output, device, column = self
+        return bool(output.before[device, column] == output.after[device, column])
+
 
 Run = Callable[[Arithmetic], list[Output]]
 
@@ -70,7 +76,8 @@ class Judge:
             wrong = self._wrong(run, unequal, is_tame) if self._has_floats else unequal
             if found := _first("differs", outputs, iter(wrong)):
                 return found
-            return _first("inexact", outputs, map(self._beyond_rounding, outputs, unequal))
+            found = _first("inexact", outputs, map(self._beyond_rounding, outputs, unequal))
+            return found or _first("inexact", outputs, map(_zeros_apart, outputs, unequal))
 
     def _run(self, run: Run, arithmetic: Arithmetic) -> list[Output]:
         self.executor.begin_run()
@@ -108,7 +115,11 @@ class Judge:
         if gap < 1e-6:  # in a narrow type, ordinary sums lose every digit now and then
             far |= distance > size / 2
         far &= distance > float_limits(output.shape.element_type).tiny
-        return np.asarray(unequal & (far | (distance == 0)))  # equal yet unequal: 0 and -0
+        return np.asarray(unequal & far)
+
+
+def _zeros_apart(output: Output, unequal: Array) -> Array:
+    return np.asarray(unequal & (working(output.before) == working(output.after)))
 
 
 def _first(

@@ -68,7 +68,7 @@ class Finding:
 class Searched(NamedTuple):
     finding: Finding | None
     extent: str  # what was tried
-    agreed: bool  # whether some ordinary inputs gave no finding
+    agreed: bool  # whether some ordinary inputs gave the same numbers
 
 
 class _Attempt(NamedTuple):
@@ -110,7 +110,9 @@ def search_given(region: Region, given: Given, work: int) -> Searched:
     )
     attempt = _Attempt(given, "small" if all(map(_is_tame, arrays)) else None)
     finding = _attempt(region, Judge(region, Executor(devices, work)), attempt)
-    return Searched(finding, "the inputs given", agreed=finding is None)
+    return Searched(
+        finding, "the inputs given", agreed=not finding or finding.mismatch.is_sign_of_zero
+    )
 
 
 def _is_tame(array: Array) -> bool:
@@ -176,7 +178,8 @@ def _try(
             return index, Searched(finding, extent, agreed=False)
     telling = next((index for index, finding in findings.items() if finding), None)
     if telling is not None:
-        agreed = any(not found and attempts[i].kind in ORDINARY for i, found in findings.items())
+        ordinary = (found for i, found in findings.items() if attempts[i].kind in ORDINARY)
+        agreed = any(not found or found.mismatch.is_sign_of_zero for found in ordinary)
         return telling, Searched(findings[telling], extent, agreed)
     if len(findings) <= len(attempts) // 3:
         raise failures[0]

@@ -37,7 +37,7 @@ def _reason(finding: Finding) -> str:
         cause = "one version gives NaN"
     elif np.isinf(pair).any():
         cause = "one version gives inf"
-    elif pair[0] == pair[1]:
+    elif finding.mismatch.is_sign_of_zero:
         cause = "a zero changes its sign"
     else:
         cause = "one version loses digits"

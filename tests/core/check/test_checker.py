@@ -96,6 +96,7 @@ INEXACT = {
     "overflow in f64": ("x = f64[4] parameter(0)\n-e = f64[4] exponential(x)\n-r = f64[4] log(e)\n+r = f64[4] copy(x)", "real numbers"),
     "overflow in a loop": (loop("-e = f32[4] exponential(v)\n-r = f32[4] log(e)\n+r = f32[4] copy(v)"), "inf"),
     "the sign of zero": (X + splat("c", 0) + "-r = f32[4] add(x, c)\n+r = f32[4] copy(x)", "sign"),
+    "the sign of zero, given a fact": (X + splat("z", 0) + "p = pred[4] parameter(1)\nc = f32[4] convert(p)\nk = f32[4] add(c, x)\n-m = f32[4] multiply(c, x)\n+m = f32[4] select(p, x, z)\nr = (f32[4], f32[4]) tuple(m, k)", "sign"),
     "inf minus inf": (X + splat("c", 0) + "-r = f32[4] subtract(x, x)\n+r = f32[4] copy(c)", "NaN"),
     "outside the domain": (X + "-s = f32[4] sqrt(x)\n-r = f32[4] multiply(s, s)\n+r = f32[4] copy(x)", "NaN"),
     "cancellation": (X + splat("c", 1e8) + "-s = f32[4] add(x, c)\n-r = f32[4] subtract(s, c)\n+r = f32[4] copy(x)", "digits"),
