@@ -37,5 +37,5 @@ def rows() -> Iterator[Row]:
             seconds(lambda: evaluate(module, arrays)),  # noqa: B023
             "jaxlib compiling and running it once",
             theirs,
-            target=round(_LIMIT_SECONDS / theirs, 2),
+            target=float(f"{_LIMIT_SECONDS / theirs:.3g}"),
         )

@@ -28,8 +28,8 @@ def windows_of(site: Site, x: Array, filler: object, window: Sequence[WindowDime
     x = padded(site, x, np.asarray(filler, x.dtype), padding)
     spans = [(d.size - 1) * d.window_dilation + 1 for d in window]
     view: Array = sliding_window_view(x, spans, tuple(range(leading, x.ndim)))
-    steps = [*(d.stride for d in window), *(d.window_dilation for d in window)]
-    return view[(..., *(slice(None, None, step) for step in steps))]
+    steps = [*[1] * leading, *(d.stride for d in window), *(d.window_dilation for d in window)]
+    return view[tuple(slice(None, None, step) for step in steps)]
 
 
 @kernel("reduce-window")
