@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from hloviz.tui.state.search import listed_computations
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.source import parse_fields
 
@@ -29,20 +30,24 @@ class Layer:
         return layer
 
     def visible(self, toggled: Collection[Path]) -> Iterator[tuple[Layer, bool]]:
-        """Those below it, each with whether it is open. An only child starts open."""
-        stack = [(child, len(self.children) == 1) for child in reversed(self.children.values())]
+        """Those below it, each with whether it is open."""
+        stack = self._listed()[::-1]
         while stack:
-            layer, only = stack.pop()
-            is_open = only != (layer.path in toggled)
-            yield layer, is_open
-            if is_open:
-                children = layer.children.values()
-                stack += [(child, len(children) == 1) for child in reversed(children)]
+            layer, dominates = stack.pop()
+            yield layer, (is_open := dominates != (layer.path in toggled))
+            stack += layer._listed()[::-1] if is_open else []
+
+    def _listed(self) -> list[tuple[Layer, bool]]:
+        """Layers before single operations. One that holds most of the layers starts open."""
+        sizes = [(x, x.sizes.total() if x.children else 0) for x in self.children.values()]
+        total = sum(size for _, size in sizes)
+        return [(x, 2 * size > total) for x, size in sorted(sizes, key=lambda pair: not pair[1])]
 
 
 def layer_tree(module: Module) -> Layer:
     root = Layer()
-    counts = Counter((layer_path(each), home.name) for home, each in module.walk())
+    homes = listed_computations(module)
+    counts = Counter((layer_path(each), home.name) for home in homes for each in home)
     for (path, computation), count in counts.items():
         layer = root
         for depth, part in enumerate(path, 1):

@@ -98,6 +98,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         elif not isinstance(action.does, Ask):
             await self._run(action.does)
         elif self.view:
+            self.set_focus(self.main)
             await self._grant(action.does.prompt(self.view))
 
     async def action_open(self) -> None:

@@ -87,7 +87,7 @@ async def test_finding_the_way_by_keys():
             sizes.append(len(user.bench.main.page))
         assert sizes == [5, 2, 10, 6, 3, 6, 10, 10, 10, 2]
         await user.press("L", "end")
-        assert "net/embed" in user.bench.main.page.title
+        assert "net/head" in user.bench.main.page.title
 
 
 @in_event_loop

@@ -61,7 +61,7 @@ def test_layers_split_outside_brackets_and_count_by_computation():
     assert layer_path(parse(line).entry["p"]) == ("jit(f)", "jvp(a/b)", "t[x=1/2]")
     tree = layer_tree(parse(MODEL))
     assert tree.find(("net", "head")).sizes == {"fused": 1, "body": 1}
-    assert {layer.path[-1] for layer, _ in tree.visible(())} == {"net", "head", "embed"}
+    assert [layer.path[-1] for layer, _ in tree.visible(())] == ["net", "embed", "head"]
     assert [layer.path for layer, _ in tree.visible({("net",)})] == [("net",)]
 
 
