@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import gc
 import os
 import pty
 import struct
@@ -125,6 +126,7 @@ def _measure(what: str, path: str, result: str) -> None:
     from hloviz.cli.explore import subject_of
     from hloviz.cli.inputs import Input
     from hloviz.tui.app import Explorer, responsive
+    from hloviz_core.collector import collector_paused
 
     async def drive(pilot) -> None:
         await pilot.pause(0)
@@ -132,8 +134,11 @@ def _measure(what: str, path: str, result: str) -> None:
         Path(result).write_text(" ".join(map(str, figures)))
         pilot.app.exit()
 
+    with collector_paused():  # as the command does
+        subject = subject_of(Input(path, quiet=True))
+        gc.freeze()
     with responsive():
-        Explorer(subject_of(Input(path, quiet=True))).run(auto_pilot=drive)
+        Explorer(subject).run(auto_pilot=drive)
 
 
 if __name__ == "__main__":

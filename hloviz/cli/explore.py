@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,6 +50,7 @@ def explore(
         subject = _tour(given) if path is None else subject_of(given)
         from hloviz.tui import app  # bad input is refused without the wait for Textual
 
+        gc.freeze()  # all of this stays, so no collection need look through it
     app.explore(subject.history, subject.modules, subject.opened, subject.rule_files)
 
 
