@@ -12,18 +12,19 @@ _FROM_TENSORFLOW = "print f.experimental_get_compiler_ir(*args)(stage='hlo')"
 _MLIR = r"^[^\n\"]{0,200}?(?:\bfunc\.func\b|= \"?(?:stablehlo|mhlo|vhlo)\.\w)"
 _MLIR_BYTECODE = b"ML\xefR"
 _HEADER = re.compile(r"HloModule\s+%?[\w.\-]+:?[ \t]*(?:\n|,\s*\w+=|/[/*]|ENTRY)")
+_ESCAPED_BODY = re.compile(r"^(?>.*?HloModule ).*?\\n\\n(?:ENTRY|%|FileNames)", re.MULTILINE)
 _SAMPLE = 1 << 16
 
 _TEXT_FORMATS = (
-    (r"^IR \{|= .*\b(?:aten|xla|prim)::\w+\(", "PyTorch/XLA lazy IR", _FROM_TORCH),
+    (r"^IR \{|^(?>.*?= ).*\b(?:aten|xla|prim)::\w+\(", "PyTorch/XLA lazy IR", _FROM_TORCH),
     (r"torch\.ops\.aten\.", "a PyTorch FX graph", _FROM_TORCH),
     (_MLIR, "StableHLO", "give the file to hloviz.load or to a command, which convert it"),
-    (r"\{ lambda [^;]*;", "a jaxpr", _FROM_JAX),
+    (r"\{ lambda (?:;|\w+:)", "a jaxpr", _FROM_JAX),
     (r"^; ModuleID|^define .*@|^target triple", "LLVM IR", _FROM_DUMP),
     (r"^\.version \d.*\n\.target", "PTX", _FROM_DUMP),
     (r"\A\s*(?:strict )?digraph\b", "a Graphviz graph", _FROM_DUMP),
     (r"(?i)\A\s*<(?:!doctype|html|\?xml|svg)", "HTML or XML", _FROM_DUMP),
-    (r"^\s*entry_computation_name:|^hlo_module \{", "an HLO proto in text format", _FROM_DUMP),
+    (r"^ *entry_computation_name:|^hlo_module \{", "an HLO proto in text format", _FROM_DUMP),
     (r"^node \{\s+name:", "a TensorFlow GraphDef", _FROM_TENSORFLOW),
     (
         r"\ABufferAssignment:|\AHloLiveRange|\ATotal bytes",
@@ -48,7 +49,7 @@ _BINARY_FORMATS = {
 
 def refuse_other_text(text: str, file: str) -> None:
     if _HEADER.search(text) and not re.match(r"\s*(?:<|digraph\b)", text[:_SAMPLE]):
-        if re.search(r"HloModule [^\n]*?\\n\\n(?:ENTRY|%|FileNames)", text[:_SAMPLE]):
+        if _ESCAPED_BODY.search(text, 0, _SAMPLE):
             raise _escaped(file)
         return
     if re.search(r"HloModule [\w.\-]+\\n", text[:_SAMPLE]):

@@ -103,6 +103,8 @@ class _Document:
         is_unfinished = module.name is not None and module.entry is None
         opens_body = line.endswith("{") and _INSTRUCTION.match(cursor.text, start + len(line))
         if opens_body or (is_unfinished and _KEYWORD.match(line)):
+            if "&gt;" in line:
+                raise cursor.error("this is escaped as HTML. Copy it from the page, not its source")
             raise cursor.expected("a computation, such as ENTRY main { ... }")
         if line == "HloModule" or line.startswith("HloModule,"):
             raise cursor.error("expected the module's name after HloModule")

@@ -12,11 +12,14 @@ from hloviz_core.ir.syntax import STRING
 from hloviz_core.read import landmarks
 from hloviz_core.read.cursor import CUT, NAME
 
+_LONGEST_PREFIX = 1000
 _NOT_IN_NAME = r"(?<![\w.%])(?<!\w-)"
 _ODD_SPACE = re.compile("[\t\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_COLOURED_WORD = re.compile(r"(?<!\S)[^\s\x1b]*+\x1b\S*+")
 _SHORT_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
 _OUTSIDE_STRINGS = re.compile(rf'(?:[^"]++|{_SHORT_STRING.pattern})*+')
+_COMMENT_OPENER = re.compile(rf"({_SHORT_STRING.pattern})|/\*")
 _BACKTICKS = re.compile(rf"({_SHORT_STRING.pattern})|`+")
 _MODULE = re.compile(rf"{landmarks.MODULE}(?= *(?:$|,|/[/*]|ENTRY))", re.MULTILINE)
 _ASSIGNED_SHAPE = re.compile(rf"= *{landmarks.SHAPE}")
@@ -28,26 +31,30 @@ _STRUCTURE = (
     rf"|{landmarks.TABLE_TITLE} *$|{landmarks.TABLE_ROW} *$"
 )
 _STARTS_STRUCTURE = re.compile(rf" *(?:$|{_STRUCTURE})")
-_STRUCTURE_ANYWHERE = re.compile(rf"{_NOT_IN_NAME}(?:{_STRUCTURE})")
+_STRUCTURE_ANYWHERE = re.compile(rf"(.{{0,{_LONGEST_PREFIX}}}?){_NOT_IN_NAME}(?:{_STRUCTURE})")
 _OPENS_BODY = re.compile(rf" *(?:{landmarks.MODULE} *)?{landmarks.COMPUTATION}")
 _BARE_MODULE = re.compile(r"^ *(?:HloModule|ENTRY)\b", re.MULTILINE)
 _COMMENT = re.compile(r" *//")
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d")
 _MOST_FORMS = 32
+_MANY_OPENERS = 100
 
 
 def with_plain_newlines(text: str) -> str:
     text = text.removeprefix("\ufeff")
-    return re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text
+    if "\r" in text:
+        text = re.sub(r"(?<!\r)\r++\n", "\n", text).replace("\r", "\n")
+    return text if "\n" in text else text.replace("\u2028", "\n")
 
 
 def blank_clutter(text: str) -> str:
     if "\t" in text or not text.isascii():
         text = _ODD_SPACE.sub(" ", text)
     if "\x1b" in text:
-        text = _COLOUR.sub(lambda found: " " * len(found[0]), text)
+        text = _COLOURED_WORD.sub(_without_colour, text)
     if "`" in text:
         text = "\n".join([_blank_backticks(s) if "`" in s else s for s in text.split("\n")])
+    text = _blank_unclosed_comments(text)
     # Beside a module that has no prefix, `//` starts a comment and is not a prefix itself.
     has_comments = "//" in text and bool(_BARE_MODULE.search(text))
     starts = {0, len(text)}  # each module may come from another log
@@ -57,6 +64,25 @@ def blank_clutter(text: str) -> str:
         if not is_comment and not _is_within_string(text, start, header.start()):
             starts.add(start)
     return "".join(_blank_prefixes(text[a:b], has_comments) for a, b in pairwise(sorted(starts)))
+
+
+def _without_colour(word: re.Match[str]) -> str:
+    """grep colours a part of a name, so a blank in the code's own place would split it."""
+    padded = str.rjust if word[0].startswith("\x1b") else str.ljust
+    return padded(_COLOUR.sub("", word[0]), len(word[0]))
+
+
+def _blank_unclosed_comments(text: str) -> str:
+    """Each would have the rest of the text searched for its end. The `/` stays, to be refused."""
+    last_end = text.rfind("*/")
+    if text.count("/*", last_end + 1) < _MANY_OPENERS:
+        return text
+    start = text.rfind("\n", 0, max(last_end, 0)) + 1  # no string begins before its line
+
+    def blanked(found: re.Match[str]) -> str:
+        return found[0] if found[1] or start + found.start() < last_end else "/ "
+
+    return text[:start] + _COMMENT_OPENER.sub(blanked, text[start:])
 
 
 def _is_within_string(text: str, line_start: int, offset: int) -> bool:
@@ -111,8 +137,8 @@ def _instruction_start(line: str) -> int:
         return -1
     if not (found := _INSTRUCTION.search(line, 0, assigned.end())):
         return -1
-    opening = _STRUCTURE_ANYWHERE.search(line, 0, found.start())
-    return opening.start() if opening and opening["name"] else found.start()
+    opening = _STRUCTURE_ANYWHERE.match(line, 0, found.start())
+    return opening.end(1) if opening and opening["name"] else found.start()
 
 
 def _forms_of(prefixes: list[str]) -> list[re.Pattern[str]]:
@@ -120,7 +146,7 @@ def _forms_of(prefixes: list[str]) -> list[re.Pattern[str]]:
     forms = Counter(
         " *".join(
             r"\w++" if word else re.escape(mark)
-            for word, mark in re.findall(r"(\w+)|(\S)", prefix[:1000])
+            for word, mark in re.findall(r"(\w+)|(\S)", prefix[:_LONGEST_PREFIX])
         )
         for prefix in prefixes
         if prefix.strip()
@@ -137,7 +163,7 @@ def _prefix_width(line: str, forms: list[re.Pattern[str]]) -> int:
     # What follows a prefix may begin with a word, but with no mark that prefixes end in.
     likeliest = max((w for w in widths if not line[w - 1].isalnum()), default=(widths or [0])[0])
     if not widths or (len(forms) > 1 and "=" not in line[likeliest:].partition("{")[0]):
-        structure = _STRUCTURE_ANYWHERE.search(line)
-        if structure and "{" not in line[likeliest : structure.start()]:
-            return structure.start()
+        structure = _STRUCTURE_ANYWHERE.match(line)
+        if structure and "{" not in line[likeliest : structure.end(1)]:
+            return structure.end(1)
     return likeliest

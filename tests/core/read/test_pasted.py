@@ -232,3 +232,28 @@ def test_stack_frames_lead_from_the_innermost_call_outwards():
     module = load(PASTED / "torch_xla_save.hlo")
     assert module.stack(module.entry["tanh.2"]) == [("demo.py", 4, "step")]
     assert module.stack(module.entry["negate.3"]) == []
+
+
+SMALL = "HloModule m\nENTRY e (x: f32[2]) -> f32[2] {\n x = f32[2] parameter(0)\n y = log-plus-one(x)\n}\n"
+
+
+@pytest.mark.parametrize("word", ["plus", "32", "x"])
+def test_colour_within_a_word_does_not_split_it(word):
+    coloured = SMALL.replace(word, f"\x1b[01;31m\x1b[K{word}\x1b[m\x1b[K")
+    assert str(parse(coloured)) == str(parse(SMALL))
+
+
+def test_unicode_line_separators_end_lines():
+    assert str(parse(SMALL.replace("\n", "\u2028"))) == str(parse(SMALL))
+
+
+def test_html_escapes_are_named():
+    with pytest.raises(HloError, match=r"2:1: this is escaped as HTML"):
+        parse(SMALL.replace(">", "&gt;"))
+
+
+def test_an_unclosed_comment_is_text_in_a_string_and_an_error_in_a_body():
+    attribute = f', metadata={{op_name="a*/b{"/*c" * 200}"}}'
+    assert attribute in str(parse(SMALL.replace("(x)", f"(x) /* one */{attribute}")))
+    with pytest.raises(HloError, match=r"4:\d+: .*\n.*/\* never closed"):
+        parse(SMALL.replace("(x)", "(x)" + " /* never closed" * 200))
