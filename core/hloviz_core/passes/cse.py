@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import lru_cache
 from heapq import heappop, heappush
+from itertools import chain
 
-from hloviz_core.ir import EXTERNAL, Computation, Instruction
-from hloviz_core.ir.literal import is_elided
+from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
+from hloviz_core.ir.literal import format_literal, is_elided, written_values
 from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.rewrite.context import Context
 from hloviz_core.rewrite.guards import INPUTS, why_ordered
@@ -14,6 +16,9 @@ from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Replace, rule
 
 # These mark a place or own a buffer, and an after-all may start a chain of effects.
 _UNIQUE = (*INPUTS, "after-all", "async-start", "copy-start", "domain")
+
+_LONGEST_READ = 2000
+"""A longer literal comes from a printer, which spells each number one way."""
 
 # Which of 0 and -0 these two give may depend on the order.
 _COMMUTATIVE = {name for name, facts in OPCODES.items() if facts.commutative} - {
@@ -91,7 +96,23 @@ def _outline(instruction: Instruction) -> Hashable:
     opcode, operands = instruction.opcode, instruction.operands
     if opcode in _COMMUTATIVE:
         operands = tuple(sorted(operands))
-    return opcode, operands, instruction.literal.replace(" ", "")
+    return opcode, operands, _values(instruction)
+
+
+def _values(instruction: Instruction) -> str:
+    literal = instruction.literal
+    if instruction.opcode != "constant":
+        return literal
+    if len(literal) > _LONGEST_READ or is_elided(literal) or "nan(" in literal:
+        return literal.replace(" ", "")
+    return _respelled(literal, instruction.shape)
+
+
+@lru_cache(maxsize=4096)
+def _respelled(literal: str, shape: Shape) -> str:
+    """The same for 1, 1.0 and 1e0. Not for 0 and -0, nor for nan and -nan."""
+    values = list(chain(*written_values(literal, shape)))
+    return format_literal(values, [len(values)])
 
 
 def _essence(context: Context, instruction: Instruction) -> Hashable:
@@ -109,7 +130,7 @@ def _own_essence(context: Context, instruction: Instruction) -> Hashable:
     return (
         instruction.opcode,
         str(shape) if context.has_layouts else shape.without_layout,
-        instruction.literal.replace(" ", ""),
+        _values(instruction),
         instruction.attributes.essence(),
     )
 

@@ -72,3 +72,19 @@ def test_reducers_are_compared_by_content():
 )
 def test_near_misses(a, b, because):
     assert_declines("cse", f"{XY}z = f32[] constant(7)\n a = {a}\n b = {b}", because)
+
+
+@pytest.mark.parametrize(
+    ("shape", "a", "b", "merges"),
+    [
+        ("f32[]", "1", "1.0e0", True),
+        ("f32[2]", "{0.5, -0}", "{.5,-0.0}", True),
+        ("pred[]", "true", "1", True),
+        ("f32[]", "nan", "-nan", False),
+        ("f32[]", "nan", "nan(0x1)", False),
+        ("s64[]", "9007199254740992", "9007199254740993", False),
+    ],
+)
+def test_constants_are_compared_by_value(shape, a, b, merges):
+    text = f"a = {shape} constant({a})\n b = {shape} constant({b})\n t = tuple(a, b)"
+    assert run("cse", text).module.entry.root.operands == ("a", "a" if merges else "b")
