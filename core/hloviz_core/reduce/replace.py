@@ -1,6 +1,6 @@
 """Replaces instructions by simpler values, in the entry and in the computations that it runs."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.ir import Computation, Instruction, Module, Shape
@@ -36,13 +36,26 @@ def twins_of(home: Computation, each: Instruction) -> list[str]:
 
 def bypassed(home: Computation, names: Collection[str], choice: int) -> Computation:
     twins: dict[str, str] = {}
-    kept = []
+    stayed: set[str] = set()
     for each in home:
         if each.name in names and (found := twins_of(home, each)):
-            twins[each.name] = twins.get(found[choice], found[choice])
-        else:
-            kept.append(each._replace(operands=tuple(twins.get(n, n) for n in each.operands)))
-    return _rebuilt(home, kept, twins.get(home.header.root, home.header.root))
+            twin = twins.get(found[choice], found[choice])
+            if twin not in names or twin in stayed:
+                twins[each.name] = twin
+                continue
+        stayed.add(each.name)  # on a cycle, one must stay for the others to lead to
+    return _substituted(home, twins)
+
+
+def _substituted(
+    home: Computation, stand_ins: Mapping[str, str], added: Iterable[Instruction] = ()
+) -> Computation:
+    kept = [
+        each._replace(operands=tuple(stand_ins.get(name, name) for name in each.operands))
+        for each in home
+        if each.name not in stand_ins
+    ]
+    return _rebuilt(home, [*added, *kept], stand_ins.get(home.header.root, home.header.root))
 
 
 def is_worth_zeroing(home: Computation, each: Instruction) -> bool:
@@ -62,13 +75,7 @@ def zeroed(home: Computation, names: Collection[str]) -> Computation:
         return zeros[shape].name
 
     replaced = {each.name: zero(each.shape) for each in home if each.name in names}
-    kept = [
-        each._replace(operands=tuple(replaced.get(name, name) for name in each.operands))
-        for each in home
-        if each.name not in replaced
-    ]
-    root = replaced.get(home.header.root, home.header.root)
-    return _rebuilt(home, [*zeros.values(), *kept], root)
+    return _substituted(home, replaced, zeros.values())
 
 
 def _zero(name: str, shape: Shape, scalar: tuple[str, ...]) -> Instruction:
@@ -104,11 +111,16 @@ def _pruned(
 ) -> tuple[Computation, list[int]]:
     """Also gives the old numbers of the parameters that are left."""
     body = {each.name: _with_arguments_left(each, taken) for each in home}
-    needed = {home.header.root}
-    for each in reversed(body.values()):
-        is_fixed = each.opcode in INPUTS and not may_drop_parameters
-        if each.name in needed or is_fixed or has_own_effect(each):
-            needed.update((each.name, *each.operands))
+    waiting = [home.header.root] + [
+        each.name
+        for each in home
+        if has_own_effect(each) or (each.opcode in INPUTS and not may_drop_parameters)
+    ]
+    needed: set[str] = set()
+    while waiting:
+        if (name := waiting.pop()) not in needed:
+            needed.add(name)
+            waiting += body[name].operands
     parameters = [each for each in home.parameters if each.name in needed]
     body |= {each.name: each._replace(literal=str(i)) for i, each in enumerate(parameters)}
     kept = [each for each in body.values() if each.name in needed]

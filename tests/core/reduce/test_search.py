@@ -182,3 +182,11 @@ def test_any_instruction_can_be_the_centre(name):
 def test_a_region_that_cannot_be_cut(text, name, cause):
     with pytest.raises(HloError, match=cause):
         region_around(parse(text), name, 1)
+
+
+@pytest.mark.parametrize("loop", ["a = f32[] negate(a)", "a = f32[] negate(b)\n b = f32[] abs(a)"])
+def test_a_cycle_can_be_what_is_kept(loop):
+    module = parse(f"ENTRY e {{\n{loop}\n c = f32[] sine(a)\n ROOT d = f32[] tanh(c)\n}}")
+    result, _ = reduced(module, lambda each, _: not nx.is_directed_acyclic_graph(each.entry.graph))
+    assert result.instruction_count == 1
+    assert result.entry.root.operands == (result.entry.root.name,)
