@@ -65,7 +65,7 @@ def objection(pass_: Pass, node: Node, outcome: Replace | Remove | Inline) -> st
     if isinstance(outcome, Remove):
         return _against_removing(node)
     if isinstance(outcome, Inline):
-        return _against_inlining(node)
+        return _against_shapes(pass_, node) or _against_inlining(node)
     return (
         _against_shapes(pass_, node)
         or _against_replacing(node, outcome.value)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from hloviz_core.ir import Attributes, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.typed import TypedAttributes
+from hloviz_core.limits import MAX_UNWRITTEN_VALUES
 from hloviz_core.rewrite.context import Context
 
 if TYPE_CHECKING:
@@ -84,6 +85,8 @@ class Node(TypedAttributes):
         literal, shape = self._instruction.literal, self.shape
         if self.opcode != "constant" or is_elided(literal) or not shape.is_array:
             return None
+        if shape.size > MAX_UNWRITTEN_VALUES and "{" not in literal:
+            return None  # one number, and more zeros than memory holds
         return _array(literal, shape.element_type, shape.dims)
 
     def called(self, key: str) -> Node | None:

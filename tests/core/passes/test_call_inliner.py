@@ -83,3 +83,8 @@ def test_a_missing_or_recursive_callee():
 def test_growth_is_bounded(monkeypatch):
     monkeypatch.setattr(call_inliner, "MAX_INLINED", 5)
     assert_declines("call-inliner", f"{F}{XY}c = f32[2,2] call(x, y), to_apply=f", "over 5")
+
+
+def test_an_operand_of_unknown_shape_does_not_become_the_root():
+    text = "f {\n p = f32[] parameter(0)\n}\n\n...\n c = f32[] call(gone), to_apply=f"
+    assert "the shape of gone is not known" in answers("call-inliner", text)[0].reason

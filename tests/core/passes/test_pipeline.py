@@ -7,6 +7,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.passes import DEFAULT_PIPELINE, PASSES
 from hloviz_core.passes.pipeline import parse_pipeline
 from hloviz_core.rewrite.rule import Pass
+from support.rules import run
 
 OWN = Pass("rules", "", ())
 
@@ -57,3 +58,8 @@ def test_listing_the_passes_imports_nothing_slow():
     code = """from hloviz_core.passes import PASSES; import sys
 assert list(PASSES.values()) and not {"numpy", "networkx"} & sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_constant_too_large_to_fill_is_left_alone():
+    text = "c = f32[1000000,1000000] constant(0)\n r = f32[1000000,1000000] negate(c)"
+    assert run(DEFAULT_PIPELINE, text).position == 0
