@@ -3,20 +3,25 @@
 import linecache
 import sys
 from collections.abc import Iterable
+from contextlib import redirect_stdout
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from types import ModuleType
 
-from hloviz_core.errors import HloError, Location, did_you_mean
+from hloviz_core.errors import HloError, Location
 from hloviz_core.ir.opcodes import OPCODES, split_async
 from hloviz_core.passes.pipeline import USER_PASS
 from hloviz_core.rewrite.lines import failing_line, location_of
-from hloviz_core.rewrite.rule import Pass, Rule
+from hloviz_core.rewrite.node import Node, site_of
+from hloviz_core.rewrite.rule import Outcome, Pass, Rule
 
 
 def load_rules(paths: Iterable[Path]) -> Pass:
     """Runs each file afresh, so that a second call sees what was edited."""
-    return user_pass(rule for path in dict.fromkeys(paths) for rule in _rules_in(Path(path)))
+    with redirect_stdout(sys.stderr):
+        own = user_pass(rule for path in dict.fromkeys(paths) for rule in _rules_in(Path(path)))
+    return replace(own, rules=tuple(map(_kept_apart, own.rules)))
 
 
 def user_pass(rules: Iterable[Rule]) -> Pass:
@@ -26,13 +31,31 @@ def user_pass(rules: Iterable[Rule]) -> Pass:
             cause = f"two rules are named {rule.name}. Steps go by that name, so rename one"
             raise HloError(cause, location_of(rule.line))
         for opcode in sorted(rule.opcodes or ()):
-            # An opcode that is like none of ours may be newer than this release.
-            known = opcode in OPCODES or split_async(opcode)
-            if not known and get_close_matches(opcode, OPCODES, cutoff=0.75):
-                nearest = did_you_mean(opcode, OPCODES)
-                cause = f"rule {rule.name} is on {opcode}, which is no opcode.{nearest}"
+            if meant := _opcode_meant(opcode):
+                cause = (
+                    f"rule {rule.name} is on {opcode}, which is no opcode. Did you mean {meant}?"
+                )
                 raise HloError(cause, location_of(rule.line))
     return Pass(USER_PASS, "Your own rules", tuple(named.values()), trusted=False)
+
+
+def _opcode_meant(opcode: str) -> str | None:
+    """One that is like none of ours may be newer than this release."""
+    if opcode in OPCODES or split_async(opcode):
+        return None
+    longer = sorted((each for each in OPCODES if each.startswith(opcode)), key=len)
+    return next(iter(longer or get_close_matches(opcode.lower(), OPCODES, cutoff=0.75)), None)
+
+
+def _kept_apart(rule: Rule) -> Rule:
+    """What it prints stays out of the command's result, and it gets a node of its own to spoil."""
+
+    def function(node: Node) -> Outcome:
+        context, home, instruction = site_of(node)
+        with redirect_stdout(sys.stderr):
+            return rule.function(Node(instruction, home, context))
+
+    return replace(rule, function=function)
 
 
 def _rules_in(path: Path) -> list[Rule]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from hloviz_core.ir import NO_ATTRIBUTES, Attributes, Shape
-from hloviz_core.ir.attributes import CONTROL_KEY
+from hloviz_core.ir.attributes import CALLEE_KEYS, CONTROL_KEY
+from hloviz_core.ir.dimensions import Pad, Padding, Range, Ranges
 from hloviz_core.rewrite.lines import Line, calling_line
 from hloviz_core.rewrite.node import Node, site_of
 
@@ -31,7 +33,7 @@ Value = Node | New
 
 def op(opcode: str, shape: Shape, *operands: Value, **attributes: object) -> New:
     """Any instruction: `op("transpose", shape, x, dimensions=(1, 0))`."""
-    return New(opcode, shape, operands, NO_ATTRIBUTES.updated(attributes))
+    return New(opcode, shape, operands, NO_ATTRIBUTES.updated(_typed(attributes)))
 
 
 def iota(shape: Shape, dimension: int) -> New:
@@ -61,8 +63,29 @@ def clone(node: Node, *operands: Value, shape: Shape | None = None, **attributes
     dropped: dict[str, object] = {CONTROL_KEY: None, "origin": None}
     if shape.dims != node.shape.dims or shape.elements != node.shape.elements:
         dropped["sharding"] = None
-    kept = node.attributes.updated(dropped | attributes)
+    kept = node.attributes.updated(dropped | _typed(attributes))
     return New(node.opcode, shape, operands or node.operands, kept, site_of(node)[2].literal)
+
+
+def _typed(attributes: dict[str, object]) -> dict[str, object]:
+    """Plain Python values, as the values that print as their attribute must."""
+    return {key: _typed_value(key, value) for key, value in attributes.items()}
+
+
+def _typed_value(key: str, value: object) -> object:
+    if hasattr(value, "tolist"):  # from numpy
+        value = value.tolist()
+    if isinstance(value, tuple | list):
+        if key == "padding":
+            return Padding(Pad(*each) for each in value)
+        if key == "slice":
+            return Ranges(Range(*each) for each in value)
+    elif isinstance(value, str) and not value.startswith(("%", "{", '"')):
+        if key in CALLEE_KEYS:
+            return f"%{value}"
+        if key == "custom_call_target":
+            return json.dumps(value, ensure_ascii=False)
+    return value
 
 
 def unfold(value: Value) -> tuple[list[New], list[Node]]:

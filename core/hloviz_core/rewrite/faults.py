@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from hloviz_core.analysis.effects import reachable
 from hloviz_core.analysis.verify import verify_instruction
 from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.ir.shape import UNKNOWN
-from hloviz_core.ir.typed import PARSERS
+from hloviz_core.read.cursor import Cursor
+from hloviz_core.read.draft import ModuleDraft
+from hloviz_core.read.instructions import BodyReader
+from hloviz_core.read.shapes import parse_shape
 from hloviz_core.rewrite.build import New, Value, unfold
 from hloviz_core.rewrite.lines import Line, location_of
 from hloviz_core.rewrite.node import Node, site_of
@@ -81,10 +85,12 @@ def require_valid(node: Node, outcome: Replace) -> None:
     for each in used:
         if site_of(each)[1] is not home:
             raise Fault(f"uses {each.name}, which is in another computation", outcome.line)
+        if each.name not in home:
+            raise Fault(f"uses {each.name}, which an earlier step removed", outcome.line)
     if later := _depending_on(node, used):
         raise Fault(f"uses {later}, which depends on {node.name}: that is a cycle", outcome.line)
     for new in made:
-        if flaw := _flaw_in_new(context.module, new):
+        if flaw := _flaw_in_text(new) or _flaw_in_new(context.module, home, new):
             raise Fault(f"makes an invalid {new.opcode}: {flaw}", new.line)
 
 
@@ -115,18 +121,35 @@ def _depending_on(node: Node, others: list[Node]) -> str | None:
     return next((name for name in sorted(unsure) if nx.has_path(graph, node.name, name)), None)
 
 
-def _flaw_in_new(module: Module, new: New) -> str | None:
+def _flaw_in_text(new: New) -> str | None:
+    """Whatever is made gets printed, so the reader must take it."""
+    try:
+        if parse_shape(written := str(new.shape)) != new.shape:
+            return f"{written} is no shape"
+    except (HloError, TypeError) as error:
+        return f"its shape is malformed: {error.args[0]}"
+    for key, text in new.attributes.items():
+        cursor = Cursor(f", {key}={text}")
+        try:
+            if (
+                len(BodyReader(ModuleDraft(cursor, "")).read_attributes()) != 1
+                or not cursor.at_end()
+            ):
+                return f"{key}={text} is not one attribute. A string needs double quotes within it"
+        except HloError as error:
+            return f"{key}={text}: {error.cause.removeprefix(f'bad {key}: ')}"
+    return None
+
+
+def _flaw_in_new(module: Module, home: Computation, new: New) -> str | None:
     if new.opcode == "parameter" or (new.opcode == "constant" and not new.literal):
         return "op cannot make one"
     if new.opcode not in OPCODES:
         return f"HLO has no such opcode.{did_you_mean(new.opcode, OPCODES)}"
     if missing := [name for name in new.attributes.callees if name not in module.computations]:
         return f"the module has no computation {missing[0]}"
-    for key in PARSERS.keys() & new.attributes.keys():
-        try:
-            PARSERS[key](new.attributes[key])
-        except HloError as error:
-            return f"{key}={new.attributes[key]}: {error.cause}"
+    if home.name in reachable(module, new.attributes.callees):
+        return f"{home.name} would call itself"
     operands = [
         Instruction(f"operand.{number}", "parameter", each.shape, literal=str(number))
         for number, each in enumerate(new.operands)

@@ -64,6 +64,8 @@ def rule(
     if callable(on):
         raise TypeError('write @rule(on="add") for one opcode, or @rule() for all')
     opcodes = None if on is None else frozenset([on] if isinstance(on, str) else on)
+    if not all(isinstance(each, str) for each in opcodes or ()):
+        raise TypeError('an opcode is text, as in @rule(on=["add", "subtract"])')
 
     def decorate(function: Callable[[Node], Outcome]) -> Rule:
         summary = cleandoc(function.__doc__ or "").partition("\n")[0]

@@ -84,7 +84,7 @@ class Point:\n    x: int\n"""
         (
             'return Replace(op("call", node.shape, node, to_apply="add"), "")',
             4,
-            "must name one computation",
+            "add has 2 parameters, but is given 1",
         ),
         ('return Replace(op("parameter", node.shape), "")', 4, "op cannot make one"),
         ('return Replace(op("add", node.shape, node, 1.0), "")', 4, "use constant(shape, number)"),
@@ -135,3 +135,62 @@ def test_a_missing_file_and_a_repeated_name(write, tmp_path):
         load_rules([tmp_path / "absent.py"])
     with pytest.raises(HloError, match="two rules are named mine"):
         load_rules([write(on_negate("pass")), write(on_negate("pass"), "more.py")])
+
+
+def making(value):
+    return on_negate(f'x, shape = node.operand(0), node.shape\nreturn Replace({value}, "")')
+
+
+@pytest.mark.parametrize(
+    ("value", "printed"),
+    [
+        ('op("slice", shape, x, slice=[(0, 3)])', "slice={[0:3]}"),
+        ('op("pad", shape, x, x.operand(1), padding=[(1, -1)])', "padding=1_-1"),
+        ('op("reverse", shape, x, dimensions=__import__("numpy").arange(1))', "dimensions={0}"),
+        ('op("map", shape, x, x, dimensions=[0], to_apply="add")', "to_apply=%add"),
+        ('op("custom-call", shape, x, custom_call_target="my op")', 'custom_call_target="my op"'),
+    ],
+)
+def test_attributes_may_be_plain_values(write, value, printed):
+    assert printed in str(run(load_rules([write(making(value))]), TEXT).module)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ('op("sine", shape, x, note="a b")', "note=a b is not one attribute"),
+        ('op("sine", shape, x, note="{")', "never closed"),
+        ('op("copy", shape, op("copy", shape.with_layout((1,)), x))', "its shape is malformed"),
+        ('op("copy", shape, op("reshape", shape.with_dims([3.0]), x))', "its shape is malformed"),
+        ('op("call", shape, *x.operands, to_apply="main")', "main would call itself"),
+    ],
+)
+def test_what_could_not_be_read_back_is_a_fault(write, value, message):
+    with pytest.raises(HloError, match=rf"mine\.py:5:.*{message}"):
+        run(load_rules([write(making(value))]), TEXT)
+
+
+def test_a_node_kept_from_an_earlier_step_is_a_fault(write):
+    source = """seen = []
+@rule(on=["negate", "abs"])
+def mine(node):
+    seen.append(node)
+    return Replace(seen[0] if seen[1:] else node.operand(0), "")"""
+    with pytest.raises(HloError, match="uses n, which an earlier step removed"):
+        run(load_rules([write(HEAD + source)]), TEXT)
+
+
+def test_printing_and_assigning_do_no_harm(write, capsys):
+    body = 'print("asked")\nnode.name = "other"\nreturn Replace(node.operand(0), "")'
+    own = load_rules([write('print("loaded")\n' + on_negate(body))])
+    assert run(own, TEXT).last_step.removed == ["n"]
+    assert capsys.readouterr() == ("", "loaded\nasked\n")
+
+
+@pytest.mark.parametrize(
+    ("on", "message"),
+    [('"exp"', "mean exponential?"), ('"ADD"', "mean add?"), ("[3]", "an opcode is text")],
+)
+def test_an_opcode_that_could_never_match_is_refused(write, on, message):
+    with pytest.raises(HloError, match=re.escape(message)):
+        load_rules([write(on_negate("pass").replace('"negate"', on))])
