@@ -10,10 +10,10 @@ from pathlib import Path
 from rich.text import Text
 
 from hloviz.render.scene import Scene, module_scene, pass_scene, step_scene, with_fusions
-from hloviz.tui.commands.requests import Copy, Menu, Option
+from hloviz.tui.commands.requests import Copy, Menu, Option, Refusal
 from hloviz.tui.commands.stepping import arrive, end_of_pass
 from hloviz.tui.state.session import Mode, Session
-from hloviz_core.check.verdict import Case, Verdict
+from hloviz_core.check.verdict import Verdict
 from hloviz_core.files import write_whole
 
 
@@ -49,10 +49,8 @@ def export_menu(session: Session) -> Menu:
     options.append(Option(_label("svg", f"{listing}, with fusions expanded"), expanded))
     options.append(Option(_label("hlo", "module, as it is now"), _export_module))
     verdict = session.survey.verdicts.get(session.timeline.position)
-    if verdict and verdict.witness and (case := verdict.witness.case):
-        options.append(
-            Option(_label("npz", "witness, for --inputs"), partial(_export_witness, case=case))
-        )
+    if verdict and verdict.witness:
+        options.append(Option(_label("npz", "witness, for --inputs"), _export_witness))
     return Menu("Export", options, "into the working directory, never over a file")
 
 
@@ -96,9 +94,12 @@ def _export_module(session: Session) -> None:
     _write(session, stem, "hlo", partial(write_whole, content=str(session.module)))
 
 
-def _export_witness(session: Session, case: Case) -> None:
+def _export_witness(session: Session) -> None:
     from hloviz_core.interpret.npz import write_npz  # imports numpy
 
+    find = partial(session.survey.case, session.timeline.position)
+    if (case := session.pace.wait_for("Finding the inputs", find)) is None:
+        raise Refusal("This witness has no inputs to save.")
     arrays = session.pace.wait_for("Making the inputs", case.arguments)
     stem = f"step-{session.timeline.position}-inputs"
     _write(session, stem, "npz", partial(write_npz, arrays=arrays))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from queue import SimpleQueue
 from threading import Lock, Thread
@@ -17,7 +18,7 @@ from hloviz.tui.links import Place
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.pasts import Pasts
 from hloviz_core.analysis.cost import Cost, module_cost, step_cost
-from hloviz_core.check.verdict import Verdict
+from hloviz_core.check.verdict import Case, Verdict
 from hloviz_core.history.timeline import History, Timeline
 
 if TYPE_CHECKING:
@@ -70,8 +71,16 @@ class Survey:
         """Of a step that is made, checking it now if need be. Any thread may ask."""
         with self._checking:
             if number not in self.verdicts:
-                self.adopt({number: self._check(number)})
+                verdict = self._check(number)
+                witness = verdict.witness and replace(verdict.witness, case=None)
+                self.adopt({number: replace(verdict, witness=witness)})
             return self.verdicts[number]
+
+    def case(self, number: int) -> Case | None:
+        """Of a finding. Each holds a copy of a computation, so it is found again and not kept."""
+        with self._checking:
+            witness = self._check(number).witness
+            return witness.case if witness else None
 
     def adopt(self, verdicts: dict[int, Verdict]) -> None:
         self.verdicts.update(verdicts)

@@ -211,6 +211,7 @@ def test_a_witness_is_exported_as_inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     session = session_of(tour())
     stepping.continue_(session)
+    assert session.verdict(session.timeline.position).witness.case is None  # it is large
     choose(session, sharing.export_menu(session), "witness")
     (written,) = tmp_path.glob("*.npz")
     assert len(np.load(written)) == len(session.module.entry.parameters)
