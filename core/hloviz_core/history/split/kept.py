@@ -37,12 +37,18 @@ def _repurposed(pair: Pair, changed: list[str]) -> set[str]:
     }
     if not doubts:
         return set()
-    used, vouched = {pair.after.header.root}, {pair.before.header.root} & {pair.after.header.root}
+    uses = [(pair.before.header.root, pair.after.header.root)]
+    used, vouched = {pair.after.header.root}, set()
     for user in after.values():
         if not doubts.keys().isdisjoint(user.operands):
             used.update(user.operands)
             if user.name in pair.origins:
-                vouched.update(set(user.operands).intersection(before[user.name].operands))
+                former = before[user.name].operands
+                vouched.update(set(user.operands).intersection(former))
+                uses += zip(former, user.operands, strict=False)
+    values = pair.old_values
+    # A user that read it through a tuple or a copy has stayed too.
+    vouched.update(now for was, now in uses if was == now or values.get(was, -1) == values.get(now))
     witnessed = {swap for name in vouched & doubts.keys() for swap in doubts[name] if swap}
     return {name for name in doubts.keys() & used - vouched if not doubts[name] <= witnessed}
 

@@ -51,6 +51,16 @@ def test_a_replacement_moves_all_its_users_in_one_step():
     assert (edit.removed, edit.added, sorted(edit.changed)) == (["a"], [], ["u", "v"])
 
 
+def test_a_rewrite_above_a_tuple_that_goes_is_a_step_of_its_own():
+    start = XY + "m = f32[4] multiply(x, x)\n"
+    packed = f"t = {PAIR} tuple(s, y)\ng = f32[4] get-tuple-element(t), index=0\n"
+    before = start + f"a = f32[4] abs(m)\ns = f32[4] add(a, y)\n{packed}r = f32[4] sine(g)"
+    assert rules(before, start + "s = f32[4] add(m, y)\nr = f32[4] sine(s)") == [
+        "abs(multiply) → multiply",
+        "get-tuple-element(tuple) → add",
+    ]
+
+
 def test_a_shared_constant_does_not_join_rewrites_and_goes_with_its_last_user():
     before = (
         XY
