@@ -14,7 +14,7 @@ from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.region import Node, Region
 from hloviz_core.check.terms import Term
 from hloviz_core.check.trials import Landmarks, Trial
-from hloviz_core.interpret.arrays import TOKEN, Array, Value, dtype_of, leaves
+from hloviz_core.interpret.arrays import TOKEN, Array, Value, cast, dtype_of, leaves
 from hloviz_core.interpret.inputs import arguments_from, bind, named_leaves
 from hloviz_core.ir import Instruction, Shape
 
@@ -136,6 +136,9 @@ def filler(name: str, shape: Shape) -> Array:
 def _whole(trial: Trial, shape: Shape, slot: int, lane: int, device: int) -> Array:
     if not shape.is_array:
         return TOKEN
+    if trial.scalar is not None and not shape.rank:
+        with np.errstate(all="ignore"):
+            return cast(np.array(trial.scalar), dtype_of(shape.element_type))
     flat = np.empty(shape.size, dtype_of(shape.element_type))
     for start in range(0, shape.size, _CHUNK):
         places = np.arange(start, min(start + _CHUNK, shape.size))

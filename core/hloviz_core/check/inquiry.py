@@ -138,7 +138,8 @@ class Inquiry:
     def _beyond(self, scope: Scope, computation: str, result: Result) -> Result:
         outer = self._thorough(result)._through_callers(scope, computation)
         if outer.status == "same":
-            return replace(outer, reason=f"as {computation} is called, {outer.reason}")
+            missed = result.status == "differs" and self._in_branch(scope, computation)
+            return missed or replace(outer, reason=f"as {computation} is called, {outer.reason}")
         if _outranks(outer, result) or (outer.doubt and result.is_loose):
             return replace(outer, excerpt=result.excerpt)
         if not result.is_loose or result.status == "inexact":
@@ -158,7 +159,18 @@ class Inquiry:
             result = self.test_each(entered, Matcher(entered.terms).sources(entered.goals(body)))
         except CannotRun:
             return None
-        return result if result and result.status == "differs" and not result.doubt else None
+        if not result or result.status != "differs" or result.doubt:
+            return None
+        if branch := entered.assumed_branch:
+            return replace(result, doubt=f"none was found that also takes the branch {branch}")
+        return result
+
+    def _in_branch(self, scope: Scope, computation: str) -> Result | None:
+        """Runs that all took another branch say nothing about this one."""
+        entered = scope.on_first_trip(computation)
+        return (
+            self._on_first_trip(scope, computation) if entered and entered.assumed_branch else None
+        )
 
     def _thorough(self, result: Result) -> Inquiry:
         return replace(self, work=CONFIRMING_WORK) if result.status == "differs" else self

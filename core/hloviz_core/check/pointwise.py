@@ -22,9 +22,10 @@ from hloviz_core.check.gathering import (
 )
 from hloviz_core.check.outputs import Output
 from hloviz_core.check.region import Node, Region
-from hloviz_core.interpret.arrays import Array, leaves
+from hloviz_core.interpret.arrays import Array, leaves, literal_array
 from hloviz_core.interpret.budget import OverBudget
 from hloviz_core.ir import Shape
+from hloviz_core.ir.element_types import INTEGER
 
 _MAX_POINTS = 2048
 _MIN_POINTS = 8
@@ -65,6 +66,9 @@ def choose_points(region: Region, shape: Shape, count: int, seed: int) -> Points
 
 def _boundaries(node: Node) -> list[int]:
     instruction = node.term.instruction
+    if node.opcode == "constant" and not node.shape.rank and node.shape.element_type in INTEGER:
+        position = abs(int(literal_array(instruction.literal, node.shape)))  # if it is an index
+        return [position] if position < 1 << 62 else []
     if node.opcode == "pad" and node.shape.rank:
         return [*node.shape.dims, *(abs(end) for pad in instruction.padding for end in pad)]
     if node.opcode == "concatenate":

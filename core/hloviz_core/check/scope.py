@@ -121,19 +121,27 @@ class Scope:
         return homes
 
     def on_first_trip(self, body: str) -> Scope | None:
-        """With a loop's state as it starts. None unless one chain of calls and loops leads here."""
+        """With a loop's state as it starts, and branches taken. None unless one chain leads here."""
         sites: dict[str, tuple[str, Instruction]] = {}
         while body != self.entry:
             callers = self.module.callers(body)
             if len(callers) != 1 or body in sites:
                 return None
             home, caller = callers[0]
-            if caller.opcode not in ("while", "call", "fusion") or caller.callees[-1] != body:
-                return None
             if self.before.find(home.name, caller.name) != caller:
+                return None
+            if caller.opcode == "conditional" and home[caller.operands[0]].opcode != "constant":
+                caller = caller._replace(operands=caller.operands[1 + caller.callees.index(body) :])
+            elif caller.opcode not in ("while", "call", "fusion") or caller.callees[-1] != body:
                 return None
             sites[body], body = (home.name, caller), home.name
         return replace(self, first_trips=sites)
+
+    @property
+    def assumed_branch(self) -> str | None:
+        """One that `on_first_trip` takes, though no inputs may choose it."""
+        sites = self.first_trips.items()
+        return next((name for name, (_, caller) in sites if caller.opcode == "conditional"), None)
 
     def _effects(self, old: Frame, new: Frame, *names: Iterable[str]) -> list[Goal]:
         befores, afters = map(self.terms.effects, (old, new), names)

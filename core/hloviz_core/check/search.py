@@ -19,11 +19,12 @@ from hloviz_core.check.machines import Executor
 from hloviz_core.check.outputs import Judge, Mismatch, Output
 from hloviz_core.check.pointwise import Pointwise, choose_points, point_count
 from hloviz_core.check.region import Node, Region
-from hloviz_core.check.trials import ORDINARY, TAME, Kind, Landmarks, Trial, trials
+from hloviz_core.check.trials import ORDINARY, TAME, Kind, Landmarks, Trial, branch_trials, trials
 from hloviz_core.interpret.arrays import Array, leaves, literal_array, working
 from hloviz_core.interpret.budget import CannotRun, OverBudget
 
 _CHEAP = 500_000  # work that is spent on a region without thought
+_LARGE = 50_000_000  # work past which even the user's own inputs are sampled first
 _MAX_ROUNDS = 6
 _MAX_TRACED = 64  # instructions; in a larger region, whole arrays are quicker if they fit
 _MAX_FAILED_RUNS = 3  # a loop may not end on some inputs, and each such run takes the whole budget
@@ -101,6 +102,8 @@ class Searcher:
 
 
 def search_given(region: Region, given: Given, work: int) -> Searched:
+    if region.work > _LARGE and given.arguments and (found := _sample_given(region, given, work)):
+        return Searched(found, "the inputs given", agreed=False)
     _admit(region, Devices(), work)  # before any array is looked at, which may mean making it
     many = region.is_per_device or any(map(given.differs_by_device, region.inputs))
     devices = region.machines.count_devices() if many else Devices()
@@ -115,6 +118,16 @@ def search_given(region: Region, given: Given, work: int) -> Searched:
     )
 
 
+def _sample_given(region: Region, given: Given, work: int) -> Finding | None:
+    """A wrong value that a sample shows spares the whole run, which may be out of reach."""
+    if not (count := point_count(region)) or any(map(given.differs_by_device, region.inputs)):
+        return None
+    points = [choose_points(region, pair.before.shape, count, 0) for pair in region.pairs]
+    judge = Judge(region, Executor(Devices(), work))
+    finding = _attempt(region, judge, _Attempt(given, None, points))
+    return finding if finding and finding.mismatch.status == "differs" else None
+
+
 def _is_tame(array: Array) -> bool:
     sizes = np.abs(working(array).real)
     return sizes.dtype.kind != "f" or bool(((sizes >= TAME[0]) & (sizes <= TAME[1])).all())
@@ -124,18 +137,22 @@ def _plan(
     region: Region, devices: Devices, work: int, landmarks: Landmarks
 ) -> tuple[list[_Attempt], str]:
     whole = region.work * devices.total
+    on = f" on {devices.total} devices" if devices.total > 1 else ""
+    if not region.inputs and whole <= work:
+        return [_Attempt(Given(None, {}), "small")], f"one run{on}, as it has no inputs"
     count = point_count(region)
     largest = max(pair.before.shape.size for pair in region.pairs)
     sums = any(terms_read(node) > 1 for node in region.nodes)  # which read elements many times
     if not count or (whole <= work and (sums or len(region.nodes) > _MAX_TRACED)):
         _admit(region, devices, work)
         chosen = trials(landmarks, rounds=max(1, min(_MAX_ROUNDS, _CHEAP // max(whole, 1))))
+        if any(node.opcode == "conditional" for node in region.nodes):
+            chosen += branch_trials(landmarks)
         attempts = [_Attempt(TrialFeed(region, trial), trial.kind) for trial in chosen]
-        on = f" on {devices.total} devices" if devices.total > 1 else ""
         return attempts, f"{len(attempts)} sets of inputs{on}"
     attempts = list(_sampled(region, trials(landmarks, rounds=1), count))
     if largest <= count:
-        return attempts, f"{len(attempts) * count:,} sets of inputs"
+        return attempts, f"{len(attempts) * (count // largest):,} tries of each element"
     if whole > work:
         return attempts, f"{len(attempts) * count:,} sampled elements"
     attempts.append(attempts[0]._replace(points=None))
@@ -197,11 +214,14 @@ def _attempt(region: Region, judge: Judge, attempt: _Attempt) -> Finding | None:
         return None
     if points is None:
         return Finding(region, feed, devices, mismatch, mismatch.column)
-    assert isinstance(feed, TrialFeed)
     lane, place = (
         int(x[mismatch.column]) for x in points[region.pairs.index(mismatch.output.pair)]
     )
-    return Finding(region, replace(feed, lane=lane), devices, mismatch, place)
+    feed = replace(feed, lane=lane) if isinstance(feed, TrialFeed) else feed
+    if mismatch.status == "inexact" and region.work <= _CHEAP:
+        # Lost digits are measured against the neighbours, so ask those that a witness will have.
+        return _attempt(region, judge, _Attempt(feed, kind))
+    return Finding(region, feed, devices, mismatch, place)
 
 
 def _at(region: Region, feed: Feed, points: list[Points], arithmetic: Arithmetic) -> list[Output]:

@@ -45,6 +45,7 @@ class Trial:
     kind: Kind
     seed: int
     landmarks: Landmarks
+    scalar: int | float | None = None  # what every scalar input is, so as to choose a branch
 
     def values(self, element_type: str, slot: int, lanes: Array, places: Array) -> Array:
         """Elements of the input numbered `slot`. Each lane is a whole set of inputs of its own."""
@@ -115,6 +116,13 @@ def trials(landmarks: Landmarks, rounds: int) -> list[Trial]:
     """Ordinary values come first, since they make the plainest witness."""
     kinds = [kind for kind in KINDS for _ in range(rounds)]
     return [Trial(kind, seed, landmarks) for seed, kind in enumerate(kinds)]
+
+
+def branch_trials(landmarks: Landmarks) -> list[Trial]:
+    """A branch that one value of a flag chooses is all but never met by chance."""
+    kinds: tuple[Kind, ...] = ("signed", "edges")
+    pairs = ((kind, mark) for kind in kinds for mark in landmarks.values)
+    return [Trial(kind, seed, landmarks, mark) for seed, (kind, mark) in enumerate(pairs)]
 
 
 @lru_cache(maxsize=256)

@@ -102,11 +102,18 @@ INEXACT = {
     "cancellation": (X + splat("c", 1e8) + "-s = f32[4] add(x, c)\n-r = f32[4] subtract(s, c)\n+r = f32[4] copy(x)", "digits"),
     "cancellation that f64 has too": (X + splat("c", 1e30) + "-s = f32[4] add(x, c)\n-r = f32[4] subtract(s, c)\n+r = f32[4] copy(x)", "digits"),
     "reassociation at the edges": (XYZ + "-s = f32[4] add(x, y)\n-r = f32[4] add(s, z)\n+s = f32[4] add(y, z)\n+r = f32[4] add(x, s)", "real numbers"),
+    "reassociation in a narrow type": ((XYZ + "-s = f32[4] add(x, y)\n-r = f32[4] add(s, z)\n+s = f32[4] add(y, z)\n+r = f32[4] add(s, x)").replace("f32[4]", "f16[8]"), "real numbers"),
     "a comparison with NaN": (XYZ + "-c = pred[4] compare(x, y), direction=LT\n-r = pred[4] not(c)\n+r = pred[4] compare(x, y), direction=GE", "decides"),
     "a floor that rounding tips": (X + splat("c", 49) + "-d = f32[4] divide(x, c)\n-m = f32[4] multiply(d, c)\n-r = f32[4] floor(m)\n+r = f32[4] floor(x)", "real numbers"),
     "an underflow that decides": (X + splat("c", 0) + "-e = f32[4] exponential(x)\n-r = pred[4] compare(e, c), direction=GT\n+r = pred[4] compare(c, c), direction=EQ", "decides"),
     "a rounding that is dropped": (X + "-h = bf16[4] convert(x)\n-r = f32[4] convert(h)\n+r = f32[4] copy(x)", "digits"),
 }
+
+def branching(test):
+    """The square is taken where k, an integer, passes `test`."""
+    yes = "yes {\nv = s8[4] parameter(0)\n" + SQUARE + "}\nno {\nq = s8[4] parameter(0)\n}\n\n"
+    return yes + f"x = s8[4] parameter(0)\nk = s32[] parameter(1)\n{test}\nc = s8[4] conditional(p, x, x), true_computation=yes, false_computation=no"
+
 
 SQUARE = "m = s8[4] multiply(v, v)\n" + ABS_GOES.format("s8[4]")
 DIFFERS = {
@@ -119,6 +126,8 @@ DIFFERS = {
     "in a loop that cannot be run": loop(f"-a = f32[4] abs(v)\n+a = f32[4] copy(v)\nr = f32[4] custom-call(a), {OPAQUE}"),
     "in a reducer": ADD.replace("ROOT c = f32[] add(a, b)", "-ROOT c = f32[] add(a, b)\n+ROOT c = f32[] maximum(a, b)") + X + "z = f32[] constant(0)\nr = f32[] reduce(x, z), dimensions={0}, to_apply=add",
     "in a branch": "yes {\nm = f32[4] parameter(0)\n" + ABS_GOES.format("f32[4]") + "}\nno {\nq = f32[4] parameter(0)\n}\n\n" + X + "p = pred[] parameter(1)\nc = f32[4] conditional(p, x, x), true_computation=yes, false_computation=no",
+    "in a branch that one value of a flag takes": branching("n = s32[] constant(4242)\np = pred[] compare(k, n), direction=EQ"),
+    "one element in a billion, at a constant index": "x = f32[1000000000] parameter(0)\n-u = f32[1] constant({7})\n-i = s32[] constant(777)\n-r = f32[1000000000] dynamic-update-slice(x, u, i)\n+r = f32[1000000000] copy(x)",
     "before an opaque user": X + f"-m = f32[4] abs(x)\n-r = f32[4] custom-call(m), {OPAQUE}\n+r = f32[4] custom-call(x), {OPAQUE}",
     "after an opaque input": X + f"m = f32[4] custom-call(x), {OPAQUE}\n" + ABS_GOES.format("f32[4]"),
     "only the layout that a bitcast reads": "x = f32[2,3] parameter(0)\n-n = f32[2,3]{1,0} negate(x)\n+n = f32[2,3]{0,1} negate(x)\nr = f32[6] bitcast(n)",
@@ -136,6 +145,7 @@ UNCHECKED = {
     "a parameter changes": ("-x = f32[4] parameter(0)\n+x = f32[2] parameter(0)\nr = f32[] constant(1)", "parameter 0 changes"),
     "too large": ("x = f32[99999,99999] parameter(0)\n-r = f32[99999,99999] cholesky(x), lower=true\n+r = f32[99999,99999] cholesky(x)", "too large"),
     "neither confirmed nor refuted": ("x = f32[99999,99999] parameter(0)\nm = f32[99999,99999] cholesky(x)\n" + ABS_GOES.format("f32[99999,99999]"), "may never occur"),
+    "in a branch that no input was found to take": (branching("n = s32[] constant(1522756)\ns = s32[] multiply(k, k)\np = pred[] compare(s, n), direction=EQ"), "takes the branch yes"),
     "ill-typed": (X + "y = f32[3] parameter(1)\n-r = f32[4] add(x, y)\n+r = f32[4] subtract(x, y)", "cannot run"),
 }
 # fmt: on
@@ -167,6 +177,26 @@ def test_no_miss(name):
 def test_a_witness_from_within_reproduces_from_the_entry(name):
     inputs = verdict_on(DIFFERS[name]).witness.case.arguments()
     assert verdict_on(DIFFERS[name], inputs).status == "differs"
+
+
+def test_a_branch_that_is_never_taken_is_no_finding():
+    assert verdict_on(branching("p = pred[] constant(false)")).status == "same"
+
+
+def test_a_witness_reproduces_where_whole_arrays_are_too_large_to_run():
+    text = (
+        "x = f32[2048,8] parameter(0)\ny = f32[8,65536] parameter(1)\nn = f32[8,65536] negate(y)\n"
+    )
+    dot = "r = f32[2048,65536] dot(x, {}), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}\n"
+    text += f"-{dot.format('y')}+{dot.format('n')}"
+    assert verdict_on(text, verdict_on(text).witness.case.arguments()).status == "differs"
+
+
+def test_the_reason_claims_no_more_than_was_tried():
+    iotas = "-i = s32[6] iota(), iota_dimension=0\n-r = s32[6,1] reshape(i)\n+r = s32[6,1] iota(), iota_dimension=0"
+    assert verdict_on(iotas).reason.endswith("one run, as it has no inputs")
+    twice = "x = f32[1024] parameter(0)\n-n = f32[1024] negate(x)\n-r = f32[1024] negate(n)\n+r = f32[1024] copy(x)"
+    assert verdict_on(twice).reason.endswith(" 18 tries of each element")
 
 
 @pytest.mark.parametrize("name", UNCHECKED)
