@@ -125,6 +125,10 @@ def test_xla_agrees_that_self_pairs_are_needed():
             "view has several users",
         ),
         ({"header": ", replica_count=2, num_partitions=2"}, "2 replicas"),
+        (
+            {"groups": "[1,1000000000]<=[1000000000]", "gathered": "f32[2000000000,3]"},
+            "more than 262,144 partitions",
+        ),
         ({"ids": ""}, "global device ids"),
         ({"ids": ", channel_id=7"}, "global device ids"),
         ({"table": "6,4,4,0"}, "partitions 1 and 2 both take shard 2"),

@@ -12,6 +12,8 @@ from hloviz_core.rewrite.guards import why_pinned
 from hloviz_core.rewrite.node import Node, site_of
 from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Replace, rule
 
+_MAX_PARTITIONS = 1 << 18
+
 
 @rule(on="dynamic-slice")
 def slice_of_all_gather(cut: Node) -> Outcome:
@@ -69,6 +71,8 @@ def _why_not_devices(gather: Node, devices: Devices) -> str | None:
         return f"the module has {devices.replicas} replicas, and this needs a single one"
     if devices.partitions == 1:
         return "the module has a single partition"
+    if devices.partitions > _MAX_PARTITIONS:
+        return f"the module has more than {_MAX_PARTITIONS:,} partitions, too many to list in pairs"
     return None
 
 
