@@ -121,7 +121,7 @@ class Scope:
         return homes
 
     def on_first_trip(self, body: str) -> Scope | None:
-        """With a loop's state as it starts, and branches taken. None unless one chain leads here."""
+        """With loops as they start, and branches taken. None unless one chain leads here."""
         sites: dict[str, tuple[str, Instruction]] = {}
         while body != self.entry:
             callers = self.module.callers(body)

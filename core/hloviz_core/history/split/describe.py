@@ -120,6 +120,8 @@ class _Words:
             was, now = self.old(old.operands[0]), self._home[new.operands[0]]
             if was and now.name in self._edit.after.instructions:
                 return self._arrow(was, now), f"{now.name} replaces {was.name}"
+        if old.opcode == new.opcode and old.operands == new.operands[::-1] != new.operands:
+            return f"swap operands of {new.opcode}", f"{name} takes its operands in reverse order"
         if (old.opcode, old.operands) != (new.opcode, new.operands):
             return self._arrow(old, new), f"{name} is now computed in another way"
         aspects = _aspects(old, new) or {"computation": "its computation"}

@@ -15,10 +15,12 @@ from dataclasses import dataclass, field
 
 from hloviz_core.history.split.kept import READS_BYTES
 from hloviz_core.history.split.pair import Pair, same_but_for_operands
-from hloviz_core.history.split.values import INLINED
+from hloviz_core.history.split.values import INLINED, handed_on
 from hloviz_core.ir import Instruction
 
 Swap = tuple[str, str]  # an old value and the new one
+
+_MAX_WRAPPERS = 8  # copies and tuples around one value; ill-formed text may hold a cycle of them
 
 
 @dataclass
@@ -131,9 +133,22 @@ class _Planner:
 
     def _move(self, old: str, new: str) -> Move:
         if (old, new) not in self._moves:
+            self._move_wrapped(old, new)
             takes_all = old not in self._after and self._are_equal(old, new)
             self._moves[old, new] = Move(old, new, takes_all=takes_all)
         return self._moves[old, new]
+
+    def _move_wrapped(self, old: str, new: str) -> None:
+        """If `old` only hands on a value that goes too, replacing that is a rewrite of its own."""
+        pair, inner = self._pair, old
+        for _ in range(_MAX_WRAPPERS):
+            if inner in self._after or not (source := handed_on(pair.before, inner)):
+                break
+            inner = source
+        is_rewritten = inner != old and inner not in self._after
+        fits = new in self._kept and self._before[inner].shape == self._after[new].shape
+        if is_rewritten and fits and not pair.equal_values(inner, new):
+            self._moves.setdefault((inner, new), Move(inner, new, takes_all=True))
 
     def _are_equal(self, old: str, new: str) -> bool:
         same_layout = self._before[old].shape == self._after[new].shape

@@ -26,6 +26,22 @@ def passes_through(instruction: Instruction) -> bool:
     return instruction.opcode == "copy" and len(instruction.operands) == 1
 
 
+def handed_on(home: Computation, name: str) -> str | None:
+    """What this instruction merely copies, or takes out of a tuple."""
+    instruction = home[name]
+    if passes_through(instruction):
+        return instruction.operands[0]
+    if instruction.opcode == "get-tuple-element" and len(instruction.operands) == 1:
+        whole = home[instruction.operands[0]]
+        elements = {str(index): element for index, element in enumerate(whole.operands)}
+        return (
+            elements.get(instruction.attributes.get("index", ""))
+            if whole.opcode == "tuple"
+            else None
+        )
+    return None
+
+
 class Table:
     """Hands out the numbers, for both modules of a comparison."""
 

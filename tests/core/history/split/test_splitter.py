@@ -61,6 +61,21 @@ def test_a_rewrite_above_a_tuple_that_goes_is_a_step_of_its_own():
     ]
 
 
+def test_a_rewrite_of_an_element_is_told_from_the_tuple_that_goes():
+    start = XY + "m = f32[4] multiply(x, x)\n"
+    packed = f"t = {PAIR} tuple(y, a)\ng = f32[4] get-tuple-element(t), index=1\n"
+    before = start + f"a = f32[4] abs(m)\n{packed}r = f32[4] sine(g)"
+    assert rules(before, start + "r = f32[4] sine(m)") == [
+        "abs(multiply) → multiply",
+        "get-tuple-element(tuple) → multiply",
+    ]
+
+
+def test_swapped_operands_are_called_so():
+    found = rules(XY + "r = f32[4] add(x, y)", XY + "r = f32[4] add(y, x)")
+    assert found == ["swap operands of add"]
+
+
 def test_a_shared_constant_does_not_join_rewrites_and_goes_with_its_last_user():
     before = (
         XY
