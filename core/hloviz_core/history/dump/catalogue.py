@@ -49,20 +49,31 @@ def is_wanted(file_name: str) -> bool:
 
 def catalogue(files: Iterable[StoredFile]) -> list[DumpedModule]:
     """Largest first."""
-    by_id: dict[tuple[str, int, str], list[Snapshot]] = defaultdict(list)
+    by_id: dict[tuple[str, int], list[Snapshot]] = defaultdict(list)
     options = {}
     for file in sorted(files, key=lambda file: file.name):
         if name := parse_name(file.name):
-            by_id[file.folder, name.module_id, name.timestamp].append(Snapshot(name, file))
+            by_id[file.folder, name.module_id].append(Snapshot(name, file))
         else:
             options[file.folder, options_module_id(file.name)] = file
     modules = [
         module
-        for (folder, module_id, _), snapshots in by_id.items()
-        for module in _modules_with_one_id(snapshots, options.get((folder, module_id)))
+        for key, snapshots in by_id.items()
+        for run in _by_timestamp(snapshots)
+        for module in _modules_with_one_id(run, options.get(key))
     ]
     _make_names_unique(modules)
     return sorted(modules, key=lambda module: (-module.size, module.name))
+
+
+def _by_timestamp(snapshots: list[Snapshot]) -> Iterable[list[Snapshot]]:
+    """Timestamps tell runs apart, but only a number that occurs twice shows a second run."""
+    if len({(each.name.number, each.name.is_text) for each in snapshots}) == len(snapshots):
+        return [snapshots]
+    runs = defaultdict(list)
+    for snapshot in snapshots:
+        runs[snapshot.name.timestamp].append(snapshot)
+    return runs.values()
 
 
 def _modules_with_one_id(

@@ -32,17 +32,19 @@ def read_snapshot(
 
 
 def usable_snapshots(module: DumpedModule) -> tuple[list[Snapshot], list[str]]:
-    """Without a cut-off last file, and warnings on how the dump ends."""
-    snapshots, warnings = module.snapshots, []
-    last = snapshots[-1]
-    if len(snapshots) > 1:
+    """Without the cut-off files at the end, and warnings on how the dump ends."""
+    snapshots, errors = list(module.snapshots), []
+    while len(snapshots) > 1:  # a full disk leaves every later file empty
         try:
-            _whole_text(last)
+            _whole_text(snapshots[-1])
+            break
         except HloError as error:
-            return snapshots[:-1], [f"the last file is left out: {error}"]
-    if FIRST < last.name.number < LAST:
-        warnings.append(
-            f"the dump ends early, with {last.file.name}. "
-            "The compile may have failed or been stopped after that."
-        )
-    return snapshots, warnings
+            snapshots.pop()
+            errors.append(error)
+    if errors:
+        files = f"{len(errors)} files are" if errors[1:] else "file is"
+        return snapshots, [f"the last {files} left out: {errors[-1]}"]
+    if FIRST < snapshots[-1].name.number < LAST:
+        stop = "The compile may have failed or been stopped after that."
+        return snapshots, [f"the dump ends early, with {snapshots[-1].file.name}. {stop}"]
+    return snapshots, []

@@ -27,6 +27,7 @@ class DumpSource:
             *warnings,
             *(f"{module.name}: {each}" for each in module.warnings + ending),
         ]
+        self.cut_off = len(module.snapshots) - len(self.snapshots)  # files at the end
         self._memo = Memo()
         self._credits = credit_snapshots([s.name for s in self.snapshots], module.pass_regex())
         self.passes: list[PassRun] = []

@@ -154,6 +154,19 @@ def test_a_cut_off_last_file(length, tmp_path):
     assert dump.final().entry.root.opcode == "abs"
 
 
+def test_a_full_disk_leaves_several_files_empty(tmp_path):
+    dump = Dump(written_dump(tmp_path, RUN | dict.fromkeys(list(RUN)[3:], "")))
+    (warning,) = dump.source().warnings
+    assert "last 2 files are left out: module_0000.f.0002." in warning
+    assert dump.final().entry.root.opcode == "abs"
+
+
+def test_a_timestamp_on_each_file_makes_no_run_of_its_own(tmp_path):
+    for time, (middle, content) in enumerate(RUN.items()):
+        written_dump(tmp_path, {middle: content}, f"{time}.module_0000.f")
+    assert credits(Dump(tmp_path).source()) == ["a", "c"]
+
+
 def test_a_compile_that_stopped(tmp_path):
     assert "ends early" in Dump(written_dump(tmp_path, dict(list(RUN.items())[:3]))).warnings[0]
 
