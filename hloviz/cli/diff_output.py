@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from hloviz_core.history.diff import Alignment, Difference, PassPair
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.attributes import ANNOTATION_KEYS
+from hloviz_core.words import counted
 
 _NO_ANNOTATIONS = dict.fromkeys(ANNOTATION_KEYS)
+_SAME_TEXT = "  // the same names stand for other things here"
 
 
 def difference_text(difference: Difference) -> Iterator[str]:
@@ -18,14 +20,16 @@ def difference_text(difference: Difference) -> Iterator[str]:
         side = " (only in B)" if before is None else " (only in A)" if after is None else ""
         yield f"@@ {' → '.join(names)}{side}"
         for old, new in lines:
-            yield from [f"- {_line(before, old)}"] if old else []
-            yield from [f"+ {_line(after, new)}"] if new else []
+            was, now = old and _line(before, old), new and _line(after, new)
+            yield from [f"- {was}"] if was else []
+            yield from [f"+ {now}{_SAME_TEXT * (was == now)}"] if now else []
     if difference:
         yield ", ".join(f"{count:,} {kind}" for kind, count in difference.counts().items())
     else:
         yield "No difference in structure."
     if difference.elided:
-        yield f"Not compared: the values of {difference.elided:,} constants printed as {{...}}."
+        constants = counted(difference.elided, "constant")
+        yield f"Not compared: the values of {constants} printed as {{...}}."
 
 
 def _line(home: Computation | None, instruction: Instruction) -> str:
@@ -59,7 +63,7 @@ def alignment_text(alignment: Alignment) -> Iterator[str]:
         yield differ if alignment.difference else "The two compiles agree after every pass."
         return
     yield f"The two compiles first part at {_title(parting)}."
-    if not (parting.a and parting.b):
+    if not ((parting.a and parting.b) or parting.is_uncertain):
         has, lacks = "AB" if parting.a else "BA"
         yield f"It changed the module in {has}. In {lacks} it did not run, or changed nothing."
     yield "\nPasses that left a snapshot, in A, in B or in both:"

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.cli import run
-from support.dumps import EVERY_PASS, real_dump
+from support.dumps import EVERY_PASS, real_dump, written_dump
 
 A = "HloModule a\nENTRY main {\nx = f32[] parameter(0)\nn = f32[] negate(x)\nr = f32[] tanh(n)\n}"
 RENAMED = (
@@ -35,6 +35,27 @@ def test_text_has_each_sides_own_names(files):
         "+ ROOT %t = f32[] tanh(%p)",
         "1 removed, 0 added, 1 changed",
     ]
+
+
+def test_lines_that_read_alike_say_why_they_differ(files):
+    text = (
+        "ENTRY e {{\n{} = f32[] parameter(0)\n{} = f32[] parameter(1)\nr = f32[] divide(x, y)\n}}"
+    )
+    (files / "a").write_text(text.format("x", "y"))
+    result = run("diff", files / "a", "-", stdin=text.format("y", "x"))
+    assert (result.status, "the same names stand for other things" in result.out) == (1, True)
+
+
+@pytest.mark.parametrize(("last", "status"), [("sine", 0), ("cosine", 1)])
+def test_a_missing_file_is_no_difference(last, status, tmp_path):
+    def dump(name, *opcodes):
+        names = ["before_optimizations", *(f"000{i}.p.after_p{i}.before_q" for i in range(2))]
+        texts = {n: A.replace("tanh", op) for n, op in zip(names, opcodes, strict=True) if op}
+        return written_dump(tmp_path / name, texts)
+
+    result = run("diff", dump("a", "tanh", "abs", "sine"), dump("b", "tanh", "", last))
+    assert result.status == status
+    assert ("first part at (missing files up to p1)" in result.out) == bool(status)
 
 
 def test_json_and_picture(files):

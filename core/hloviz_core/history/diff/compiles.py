@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import groupby
 from typing import NamedTuple
 
 from hloviz_core.history.diff.modules import Difference, compare
@@ -23,6 +24,11 @@ class PassPair(NamedTuple):
         assert run is not None
         return run
 
+    @property
+    def is_uncertain(self) -> bool:
+        """Whether it stands for any number of passes."""
+        return self.run.name.startswith("(")
+
 
 @dataclass(frozen=True)
 class Alignment:
@@ -39,13 +45,24 @@ def align(a: DumpSource, b: DumpSource, progress: Callable[[PassRun], None]) -> 
     difference = compare(old, new)
     if difference:
         return Alignment(passes, None, old, new, difference)
-    for pair in passes:
-        progress(pair.run)
-        old = a.module_after(pair.a) if pair.a else old
-        new = b.module_after(pair.b) if pair.b else new
+    for stretch in _stretches(passes):
+        for pair in stretch:
+            progress(pair.run)
+            old = a.module_after(pair.a) if pair.a else old
+            new = b.module_after(pair.b) if pair.b else new
         if difference := compare(old, new):
-            return Alignment(passes, pair, old, new, difference)
+            return Alignment(passes, stretch[-1], old, new, difference)
     return Alignment(passes, None, old, new, difference)
+
+
+def _stretches(passes: list[PassPair]) -> Iterator[list[PassPair]]:
+    """One pass each, except where a dump lacks files: the other must then catch up with it."""
+    for in_both, group in groupby(passes, lambda pair: bool(pair.a and pair.b)):
+        pairs = list(group)
+        if not in_both and any(pair.is_uncertain for pair in pairs):
+            yield sorted(pairs, key=lambda pair: pair.is_uncertain)
+        else:
+            yield from ([pair] for pair in pairs)
 
 
 def _paired(a: list[PassRun], b: list[PassRun]) -> Iterator[PassPair]:
