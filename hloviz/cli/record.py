@@ -16,6 +16,7 @@ from hloviz_core.history.dump import Dump
 from hloviz_core.words import counted
 
 _MOST_LISTED = 10
+_OVERRIDDEN = ("--xla_dump_to", "--xla_dump_hlo_pass_re")
 
 
 def record(
@@ -43,8 +44,10 @@ def record(
 
 def dump_environment(environment: Mapping[str, str], directory: Path) -> dict[str, str]:
     """Of two values for one flag XLA takes the later, so the user's own come first."""
+    own = _own_flags(environment.get("XLA_FLAGS", ""))
+    warn([f"record sets {flag} itself, in place of yours" for flag in _OVERRIDDEN if flag in own])
     flags = [
-        _own_flags(environment.get("XLA_FLAGS", "")),
+        own,
         f"--xla_dump_to={_quoted(str(directory))}",
         "--xla_dump_hlo_as_text",
         "--xla_dump_hlo_pass_re=.*",

@@ -24,6 +24,7 @@ def test_a_real_program_that_then_crashes(tmp_path):
     )
     assert (result.status, result.out) == (137, "out\n")
     assert "jit_magnitude_of_square" in result.err
+    assert "sets --xla_dump_to itself" in result.err
     assert f"hloviz '{dump}'" in result.err
     passes = {each.name for each in Dump(dump).source("square").passes}
     assert "fusion" in passes
