@@ -30,6 +30,7 @@ from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import History
 from hloviz_core.history.verdicts import by_position
 from hloviz_core.interpret.npz import write_npz
+from hloviz_core.words import counted
 
 _BELOW_HLO = (
     "If the compiled result is wrong all the same, look below HLO: at code generation, "
@@ -131,7 +132,7 @@ def _report(progress: Progress, step: Step) -> None:
 
 
 def _acquittal(bisection: search.Bisection) -> Verdict:
-    if bisection.unchecked:
+    if bisection.unchecked or bisection.cut_off:
         return Verdict("unchecked", "no step that could be checked changes the result")
     return Verdict("same", "no step changes the result")
 
@@ -142,7 +143,7 @@ def _lines(verdict: Verdict, culprit: Culprit | None, bisection: search.Bisectio
     rewrite = culprit.step.rewrite
     place = f"module {culprit.module_after.name}, computation {rewrite.computation}"
     lines = [headline(culprit.step), f"  in {place}: {rewrite.reason}"]
-    if frame := culprit.source:
+    for frame in culprit.sources:
         lines.append(f"  from {frame}{f' in {frame.function}' if frame.function else ''}")
     lines += [*verdict.lines(), *_coverage(bisection)]
     if culprit.flag:
@@ -161,6 +162,8 @@ def _coverage(bisection: search.Bisection) -> list[str]:
         lines.append(f"  {count:,} unchecked in {name}, as in step {step.number}: {verdict.reason}")
     if len(counts) > _LISTED:
         lines.append(f"  and in {len(counts) - _LISTED} more passes; see hloviz steps --check")
+    if bisection.cut_off:
+        lines.append(f"  unchecked too: what is in {counted(bisection.cut_off, 'cut-off file')}")
     return lines
 
 
@@ -168,7 +171,7 @@ def _as_json(
     verdict: Verdict, culprit: Culprit | None, bisection: search.Bisection
 ) -> dict[str, object]:
     step = culprit.step.as_json() if culprit else {}
-    frame = culprit.source if culprit else None
+    frame = culprit.sources[0] if culprit and culprit.sources else None
     return {
         **verdict.as_json(),
         **{field: step.get(field) for field in _STEP_FIELDS},

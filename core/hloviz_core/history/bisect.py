@@ -17,6 +17,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from hloviz_core.check.verdict import Status, Verdict
+from hloviz_core.history.dump.source import DumpSource
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.history.verdicts import StepChecker
@@ -39,6 +40,7 @@ class Bisection:
 
     counts: Counter[Status] = field(default_factory=Counter)
     unchecked: list[Checked] = field(default_factory=list)
+    cut_off: int = 0  # files at the ends of dumps, whose passes have no steps
     found: Checked | None = None  # the first that differs, else the first that is inexact
 
     def add(self, checked: Checked) -> None:
@@ -59,6 +61,8 @@ def bisect(
 ) -> None:
     """Fills in `bisection`. `workers` is a count, and a way to open the history that pickles."""
     checker, timeline = StepChecker(history, inputs), Timeline(history)
+    if isinstance(history.source, DumpSource):
+        bisection.cut_off += history.source.cut_off
     verdicts = (
         _shared_out(history, inputs, *workers)
         if workers

@@ -1,17 +1,23 @@
 """What a bug report needs to say of a step that changes the result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from hloviz_core.check.verdict import Case, Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.history.dump.pipelines import SCHEDULING
 from hloviz_core.history.lineage import Lineage
+from hloviz_core.history.lineage.answers import INCIDENTAL
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.history.verdicts import StepChecker
 from hloviz_core.ir import Module
 from hloviz_core.ir.source import Frame
+
+_MAX_REMOVED = 40
+_MAX_SOURCES = 4
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,7 @@ class Culprit:
     step: Step
     verdict: Verdict
     module_after: Module
-    source: Frame | None
+    sources: list[Frame]  # the most telling first; an inferred step may span several lines
 
     @property
     def flag(self) -> str | None:
@@ -40,18 +46,26 @@ class Culprit:
 def culprit_of(history: History, step: Step, verdict: Verdict) -> Culprit:
     timeline = Timeline(history)
     timeline.seek(step.number)
-    return Culprit(history, step, verdict, timeline.module, _source(history, step, verdict))
+    return Culprit(history, step, verdict, timeline.module, _sources(history, step, verdict))
 
 
-def _source(history: History, step: Step, verdict: Verdict) -> Frame | None:
-    lineage = Lineage(history)
-    for name, position in _suspects(step, verdict):
-        try:
-            if stack := lineage.blame(name, position).stack:
-                return stack[0]
-        except HloError:  # it is not there at that position
-            continue
-    return None
+def _sources(history: History, step: Step, verdict: Verdict) -> list[Frame]:
+    """The line of the likeliest suspect, then those of whatever else the step does away with."""
+    lineage, edits = Lineage(history), step.rewrite.delta.edits
+
+    def frames(suspects: Iterable[tuple[str, int]]) -> Iterator[Frame]:
+        for name, position in suspects:
+            with suppress(HloError):  # it is not there at that position
+                yield from lineage.blame(name, position).stack[:1]
+
+    removed = (
+        (f"{edit.computation}/{name}", step.number - 1)
+        for edit in edits
+        for name in edit.removed
+        if edit.before.instructions[name].opcode not in INCIDENTAL
+    )
+    found = [*islice(frames(_suspects(step, verdict)), 1), *islice(frames(removed), _MAX_REMOVED)]
+    return list({(frame.file, frame.line): frame for frame in found}.values())[:_MAX_SOURCES]
 
 
 def _suspects(step: Step, verdict: Verdict) -> Iterator[tuple[str, int]]:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from support.cli import run, run_process
-from support.dumps import PROGRAMS, copy_of_module, real_dump
+from support.dumps import PROGRAMS, copy_of_module, real_dump, written_dump
 from support.shared import shared
 from support.xla import xla_print
 from support.xla_run import xla_results
@@ -117,6 +117,31 @@ def test_a_planted_fault_is_found_at_its_pass(pass_name, fault, tmp_path):
     dump = planted(real_dump("attention"), "attend", tmp_path, pass_name, *fault)
     answer = run("bisect", dump, "--json").json
     assert (answer["verdict"], answer["pass"]) == ("differs", pass_name)
+
+
+def test_a_step_that_holds_two_rewrites_names_both_lines(tmp_path):
+    def text(body):
+        lines = ["x = s8[] parameter(0)", "m = s8[] multiply(x, x)", *body]
+        placed = (
+            f'{each}, metadata={{source_file="f.py" source_line={n}}}'
+            for n, each in enumerate(lines, 1)
+        )
+        return "HloModule f\n\nENTRY e {\n" + "\n".join(placed) + "\n}\n"
+
+    before = text(["a = s8[] abs(m)", "c = s8[] constant(2)", "s = s8[] subtract(a, c)"])
+    after = text(["n = s8[] constant(-2)", "r = s8[] add(m, n)"])
+    files = {"before_optimizations": before, "0000.p.after_algsimp.before_b": after}
+    assert (
+        "  from f.py:5\n  from f.py:3\ndiffers" in run("bisect", written_dump(tmp_path, files)).out
+    )
+
+
+def test_a_cut_off_dump_is_not_acquitted(tmp_path):
+    text = "HloModule f\n\nENTRY e {\nROOT x = f32[] parameter(0)\n}\n"
+    files = {"before_optimizations": text, "0000.p.after_a.before_b": text}
+    assert run("bisect", written_dump(tmp_path, files)).status == 0
+    result = run("bisect", written_dump(tmp_path, {"0001.p.after_b.before_c": text[:20]}))
+    assert (result.status, "1 cut-off file" in result.out) == (3, True)
 
 
 def test_several_jobs_give_the_same_answer():

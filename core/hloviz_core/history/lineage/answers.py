@@ -16,7 +16,7 @@ from hloviz_core.ir import Instruction
 from hloviz_core.ir.source import Frame
 
 # These are shared so widely that following them would lead all over the module.
-_INCIDENTAL = ("constant", "broadcast", "parameter")
+INCIDENTAL = ("constant", "broadcast", "parameter")
 
 
 class Event(NamedTuple):
@@ -159,7 +159,7 @@ def _offspring(seeds: Iterable[Life], position: int, any_merge: bool) -> Offspri
             if heir not in since or start < since[heir]:
                 since[heir] = start
                 waiting.append(heir)
-    lives = sorted(since, key=lambda life: (life.instruction.opcode in _INCIDENTAL, life.place))
+    lives = sorted(since, key=lambda life: (life.instruction.opcode in INCIDENTAL, life.place))
     events = [
         Event(x.born, x.place, _birth(x)) for x in lives if x.born and x.born.number > since[x]
     ]
@@ -177,9 +177,9 @@ def _heirs(life: Life, start: int, any_merge: bool) -> Iterator[tuple[Life, int]
     for child in life.children:
         if child.born and child.born.number > start:
             took_over = any(new == child.place.name for _, new in child.born.rewrite.replacements)
-            if child.is_clone or took_over or child.instruction.opcode not in _INCIDENTAL:
+            if child.is_clone or took_over or child.instruction.opcode not in INCIDENTAL:
                 yield child, child.born.number - 1
-    is_incidental = life.instruction.opcode in _INCIDENTAL
+    is_incidental = life.instruction.opcode in INCIDENTAL
     for step, into, is_duplicate in life.merges:
         if step.number > start and (any_merge or (is_duplicate and not is_incidental)):
             yield into, step.number
