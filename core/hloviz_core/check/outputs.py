@@ -64,6 +64,7 @@ class Judge:
             for leaf in node.shape.leaves()
         )
         self.saw_numbers = False  # whether any trial gave something besides NaN
+        self.agreed_precisely = False  # on tame inputs, in numbers, in higher precision
 
     def mismatch(self, run: Run, is_tame: bool) -> Mismatch | None:
         """The worst that one set of inputs shows."""
@@ -88,6 +89,8 @@ class Judge:
         precise = self._run(run, Arithmetic(self.executor, precise=True))
         gaps = [_distance(each.before, each.after) for each in precise]
         wrong = [m & (g > FINE * _size(o)) for m, g, o in zip(unequal, gaps, precise, strict=True)]
+        if is_tame and not any(mask.any() for mask in wrong):
+            self.agreed_precisely |= all(np.isfinite(working(o.before)).all() for o in precise)
         # Tame inputs overflow nothing, so a number that they turn into inf or NaN is wrong.
         lost = [mask & is_tame & _is_lost(o) for mask, o in zip(wrong, precise, strict=True)]
         noise = [np.zeros((2, *gap.shape), gap.dtype) for gap in gaps]

@@ -146,8 +146,10 @@ def _plan(
     if not count or (whole <= work and (sums or len(region.nodes) > _MAX_TRACED)):
         _admit(region, devices, work)
         chosen = trials(landmarks, rounds=max(1, min(_MAX_ROUNDS, _CHEAP // max(whole, 1))))
-        if any(node.opcode == "conditional" for node in region.nodes):
-            chosen += branch_trials(landmarks)
+        if choices := [node for node in region.nodes if node.opcode == "conditional"]:
+            chosen += branch_trials(
+                landmarks, max(len(n.term.instruction.callees) for n in choices)
+            )
         attempts = [_Attempt(TrialFeed(region, trial), trial.kind) for trial in chosen]
         return attempts, f"{len(attempts)} sets of inputs{on}"
     attempts = list(_sampled(region, trials(landmarks, rounds=1), count))
@@ -197,7 +199,7 @@ def _try(
     if telling is not None:
         ordinary = (found for i, found in findings.items() if attempts[i].kind in ORDINARY)
         agreed = any(not found or found.mismatch.is_sign_of_zero for found in ordinary)
-        return telling, Searched(findings[telling], extent, agreed)
+        return telling, Searched(findings[telling], extent, agreed or judge.agreed_precisely)
     if len(findings) <= len(attempts) // 3:
         raise failures[0]
     if region.inputs and not judge.saw_numbers:

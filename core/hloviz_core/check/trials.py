@@ -29,6 +29,8 @@ KINDS: tuple[Kind, ...] = (
 )
 ORDINARY: frozenset[Kind] = frozenset(KINDS[:3])
 
+_MAX_BRANCHES = 64
+
 TAME = (0.015, 0.125)
 """Floats of a size within these bounds, as all of the small kind are, overflow nothing."""
 
@@ -118,10 +120,11 @@ def trials(landmarks: Landmarks, rounds: int) -> list[Trial]:
     return [Trial(kind, seed, landmarks) for seed, kind in enumerate(kinds)]
 
 
-def branch_trials(landmarks: Landmarks) -> list[Trial]:
+def branch_trials(landmarks: Landmarks, branches: int) -> list[Trial]:
     """A branch that one value of a flag chooses is all but never met by chance."""
     kinds: tuple[Kind, ...] = ("signed", "edges")
-    pairs = ((kind, mark) for kind in kinds for mark in landmarks.values)
+    marks = dict.fromkeys((*landmarks.values, *range(min(branches, _MAX_BRANCHES))))
+    pairs = ((kind, mark) for kind in kinds for mark in marks)
     return [Trial(kind, seed, landmarks, mark) for seed, (kind, mark) in enumerate(pairs)]
 
 

@@ -179,6 +179,28 @@ def test_a_witness_from_within_reproduces_from_the_entry(name):
     assert verdict_on(DIFFERS[name], inputs).status == "differs"
 
 
+def test_each_branch_of_a_switch_is_taken():
+    plain = "".join(f"b{i} {{\nq{i} = s8[4] parameter(0)\n}}\n" for i in range(30))
+    names = ", ".join("wrong" if i == 23 else f"b{i}" for i in range(30))
+    switch = f"c = s8[4] conditional(k{', x' * 30}), branch_computations={{{names}}}"
+    entry = f"\nx = s8[4] parameter(0)\nk = s32[] parameter(1)\n{switch}"
+    text = "wrong {\nv = s8[4] parameter(0)\n" + SQUARE + "}\n" + plain + entry
+    assert verdict_on(text).status == "differs"
+
+
+def test_a_sum_regrouped_in_bf16_is_no_suspect():
+    rounded = ADD.replace("ROOT c =", "s =").replace(
+        "}", "h = bf16[] convert(s)\nROOT c = f32[] convert(h)\n}"
+    )
+    text = f"""{rounded}x = f32[4,64] parameter(0)
+        y = bf16[] constant(0)
+        z = f32[] convert(y)
+        -r = f32[4] reduce(x, z), dimensions={{1}}, to_apply=add
+        +w = f32[4,2] reduce-window(x, z), window={{size=1x32 stride=1x32}}, to_apply=add
+        +r = f32[4] reduce(w, z), dimensions={{1}}, to_apply=add"""
+    assert verdict_on(text).status == "inexact"
+
+
 def test_a_branch_that_is_never_taken_is_no_finding():
     assert verdict_on(branching("p = pred[] constant(false)")).status == "same"
 
