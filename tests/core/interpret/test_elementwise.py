@@ -42,7 +42,7 @@ def edges(element_type):
     info = ml_dtypes.finfo(DTYPES[element_type])
     sizes = [0, float(info.smallest_normal), 0.3, 0.5, 1, 1.5, 2, 2.5, 3, 7, 127.5, 128, 256, 470]
     sizes += [65520, 2**31, 2**32, 2**63, 2**64, float(info.max), np.inf]
-    values = typed([*sizes, *np.negative(np.float64(sizes)), np.nan], element_type)
+    values = typed([*np.float64(sizes), *-np.float64(sizes), np.nan], element_type)
     return values[np.unique(values.view(f"u{values.itemsize}"), return_index=True)[1]]
 
 

@@ -40,13 +40,21 @@ def test_xla_reads_our_print_of_a_model_as_it_reads_the_original(name):
     assert module.warnings == ()
 
 
-def test_xla_reads_our_print_of_each_unit_module_as_it_reads_the_original():
+@pytest.mark.parametrize("huge", [False, pytest.param(True, marks=EXHAUSTIVE)])
+def test_xla_reads_our_print_of_each_unit_module_as_it_reads_the_original(huge):
+    def has_huge_constant(module):  # for which XLA's parser fills gigabytes
+        return any(i.opcode == "constant" and i.shape.size > 10**7 for _, i in module.walk())
+
     def without_invented_values(unit, printed):
         return re.sub(r"constant\(\{.*", "", printed) if "..." in unit["hlo"] else printed
 
     units = [u for u in records("unit-modules.jsonl.gz") if ABORTS_XLA not in u["id"]]
+    read = [(unit, parse(unit["hlo"])) for unit in units]
+    units, modules = zip(
+        *[each for each in read if has_huge_constant(each[1]) == huge], strict=True
+    )
     originals = xla_prints(unit["hlo"] for unit in units)
-    ours = xla_prints(str(parse(unit["hlo"])) for unit in units)
+    ours = xla_prints(map(str, modules))
     failing = [
         unit["id"]
         for unit, a, b in zip(units, originals, ours, strict=True)
