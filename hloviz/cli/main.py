@@ -3,6 +3,7 @@
 import atexit
 import functools
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -46,6 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
         _spare_the_collector()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as HLO is read, whatever the locale
     first = arguments[0] if arguments else ""
     app = typer.Typer(
         add_completion=False,
@@ -111,9 +114,13 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
         except HloError as error:
             print(error if error.location else f"error: {error}", file=sys.stderr)
             sys.exit(_BAD_INPUT)
-        except BrokenPipeError:
-            # Python flushes once more as it exits, and would complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(_CLOSED_PIPE)
+        except OSError as error:
+            if error.filename is None:  # Python would flush once more as it exits, and complain
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if isinstance(error, BrokenPipeError):
+                sys.exit(_CLOSED_PIPE)
+            place = f"{error.filename}: " if error.filename else ""
+            print(f"error: {place}{error.strerror or error}", file=sys.stderr)
+            sys.exit(_BAD_INPUT)
 
     return run

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Set
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
@@ -32,11 +33,11 @@ class Computation:
         "_graph",
         "_ordered",
         "_parameters",
+        "_ranks",
         "_successors",
         "header",
         "instructions",
         "name",
-        "ranks",
     )
 
     def __init__(
@@ -49,9 +50,7 @@ class Computation:
         self.name = name
         self.header = header
         self.instructions = instructions  # by name; for their order, iterate the computation
-        self.ranks: dict[str, float] = dict(
-            zip(instructions, range(len(instructions)), strict=True)
-        )
+        self._ranks: dict[str, float] | None = None
         self._graph: Graph | None = None
         self._successors: defaultdict[str, dict[str, None]] | None = None
         self._ordered = list(instructions.values()) if is_ordered else None
@@ -77,6 +76,13 @@ class Computation:
 
     def __repr__(self) -> str:
         return f"<Computation {self.name}: {len(self)} instructions>"
+
+    @property
+    def ranks(self) -> dict[str, float]:
+        """Made by the first edit at the latest, while `instructions` is still in order."""
+        if self._ranks is None:
+            self._ranks = dict(zip(self.instructions, count(), strict=False))
+        return self._ranks
 
     @property
     def root(self) -> Instruction:
@@ -147,17 +153,17 @@ class Computation:
     def copy(self) -> Computation:
         twin = Computation(self.name, {}, self.header)
         twin.instructions = self.instructions.copy()
-        twin.ranks = self.ranks.copy()
+        twin._ranks = None if self._ranks is None else self._ranks.copy()
         twin._ordered = self._ordered
         return twin
 
     def _store(self, name: str, instruction: Instruction | None, rank: float) -> None:
-        old = self.instructions.get(name)
+        old, ranks = self.instructions.get(name), self.ranks
         if instruction is None:
-            del self.instructions[name], self.ranks[name]
+            del self.instructions[name], ranks[name]
         else:
             self.instructions[name] = instruction
-            self.ranks[name] = rank
+            ranks[name] = rank
         self._ordered = None
         if (old and old.opcode == "parameter") or (
             instruction and instruction.opcode == "parameter"

@@ -27,11 +27,14 @@ class Cursor:
         self.end = len(text)
         self._original = text if original is None else original
         self._depth = 0
+        self._skipped_to = -1  # where no space or comment begins
         self._counted = (0, 1)  # an offset and its line, to keep many warnings linear
 
     def skip_space(self) -> int:
-        if space := _SPACE.match(self.text, self.position, self.end):
-            self.position = space.end()
+        if self.position != self._skipped_to:
+            if space := _SPACE.match(self.text, self.position, self.end):
+                self.position = space.end()
+            self._skipped_to = self.position if self.position < self.end else -1
         return self.position
 
     def at_end(self) -> bool:

@@ -15,7 +15,7 @@ _LAYOUT = r"\{(?=[\d:])[^{}]*+\}"
 # The body says all that a signature does, and wins where they disagree, so it is only skipped.
 _SIGNATURE = (
     rf"\(\s*(?:\)\s*->|(?:/\*.*?\*/)?%?{NAME}\s*(?::|{SHAPE}))"
-    rf"(?:[\w\s.\-%:,()\[\]<>?/*…]++|=(?=\d)|{_LAYOUT})*+"
+    rf"(?:[A-Za-z0-9_ \n.\-%:,()\[\]<>?/*]++|…|=(?=\d)|{_LAYOUT})*+"
 )
 COMPUTATION = (
     rf"(?P<entry>ENTRY\b{SPACE})?(?P<mark>%)?(?P<name>{NAME}):?{SPACE}"

@@ -32,11 +32,11 @@ _new_tuple = tuple.__new__  # several times faster than a named tuple's construc
 
 _INDEX = r"/\*index=\d++\*/"
 _LINE = re.compile(
-    rf"""\ *+(ROOT\ )?%?({NAME})\ =\ (\(.*?\)|[a-z]\S*+)\ ([a-z][a-z0-9\-]*+)
+    rf"""\ *+(ROOT\ )?%?({NAME})\ =\ ([a-z][^ ]*+|\(.*?\))\ ([a-z][a-z0-9\-]*+)
     \((?: %({NAME}(?:,\ %{NAME})*+) | ((?:[^()]++|\([^()]*+\))*+) )\)(.*)""",
     re.VERBOSE,
 )
-_OPERAND = re.compile(rf"(?:^|, )(?:{_INDEX})?(?:([a-z]\S*+|\([^()]*+\)) )?%?({NAME})|(.)")
+_OPERAND = re.compile(rf"(?:^|, )(?:{_INDEX})?(?:([a-z][^ ]*+|\([^()]*+\)) )?%?({NAME})|(.)")
 _TEXT = rf"""[^{{}}()\[\]"'/]++|{STRING}"""
 _FLAT = rf"\((?:{_TEXT})*+\)|\[(?:{_TEXT})*+\]"
 _BRACES = rf"\{{(?:{_TEXT}|{_FLAT}|\{{(?:{_TEXT}|{_FLAT})*+\}})*+\}}"

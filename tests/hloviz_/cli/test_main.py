@@ -1,4 +1,5 @@
 import gzip
+import os
 import subprocess
 import sys
 
@@ -94,3 +95,24 @@ def test_a_closed_pipe_ends_the_command_quietly(file):
         child.stdout.close()
         assert child.stderr.read() == b""
     assert child.returncode == 141
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_is_an_error(file):
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "hloviz", "print", file]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "error: No space left on device\n")
+
+
+def test_a_path_that_the_system_refuses():
+    result = run("print", "x/" + "x" * 300)
+    assert result.status == 2
+    assert result.err.startswith("error: ")
+
+
+def test_output_is_utf8_in_any_locale(file):
+    file.write_text(samples.CLEAN.replace("jit(f)", "jit(é)"))
+    assert (
+        "jit(é)" in run_process("print", file, env=os.environ | {"PYTHONIOENCODING": "ascii"}).out
+    )
