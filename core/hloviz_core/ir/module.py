@@ -100,9 +100,6 @@ class Module:
         sites = sorted(self._callers.get(callee, ()))
         return [(self.computations[home], self.computations[home][name]) for home, name in sites]
 
-    def is_fusion(self, computation: str) -> bool:
-        return any(caller.opcode == "fusion" for _, caller in self.callers(computation))
-
     def find(self, name: str) -> tuple[Computation, Instruction]:
         """The instruction that a user names, as `add.1`, `%add.1` or `computation/add.1`."""
         scope, _, name = name.replace("%", "").rpartition("/")
