@@ -13,6 +13,7 @@ from hloviz_core.interpret.arrays import Array, working
 from hloviz_core.ir import Shape
 
 _MARGIN = 1.5  # over the most that shaking moved an element
+_BLATANT = 100  # times the same
 _SHAKES = 4
 _COARSE_SHAKES = 12  # with folded constants the noise is close to the error, and must be well known
 _DIGITS_KEPT = 0.6  # a result that keeps this share of its type's digits has only been rounded
@@ -59,9 +60,7 @@ class Judge:
         gaps = (epsilon(leaf.element_type) for shape in rounded for leaf in shape.leaves())
         self._gap = max(gaps, default=0.0)
         self._has_floats = any(
-            epsilon(leaf.element_type) or node.term.instruction.callees
-            for node in region.nodes
-            for leaf in node.shape.leaves()
+            epsilon(leaf.element_type) for shape in _shapes(region) for leaf in shape.leaves()
         )
         self.saw_numbers = False  # whether any trial gave something besides NaN
         self.agreed_precisely = False  # on tame inputs, in numbers, in higher precision
@@ -97,6 +96,11 @@ class Judge:
         for number in range(self._shakes):
             if not any(mask.any() for mask in wrong + lost):
                 break
+            if number == _SHAKES and any(map(_is_blatant, wrong, gaps, noise)):
+                return [
+                    w & (g > _BLATANT * n.sum(axis=0))
+                    for w, g, n in zip(wrong, gaps, noise, strict=True)
+                ]
             shaken = Shaken(self.executor, number, self._reads_bits)
             for i, moved in enumerate(self._run(run, shaken)):
                 still = precise[i]
@@ -119,6 +123,26 @@ class Judge:
             far |= distance > size / 2
         far &= distance > float_limits(output.shape.element_type).tiny
         return np.asarray(unequal & far)
+
+
+def _shapes(region: Region) -> Iterator[Shape]:
+    """Of its nodes, and of everything that they call."""
+    yield from (node.shape for node in region.nodes)
+    waiting = [(n.term.frame.version, c) for n in region.nodes for c in n.term.instruction.callees]
+    seen = set()
+    while waiting:
+        version, name = waiting.pop()
+        if (id(version), name) not in seen and name in version:
+            seen.add((id(version), name))
+            for instruction in version[name]:
+                yield instruction.shape
+                waiting += ((version, callee) for callee in instruction.callees)
+
+
+def _is_blatant(wrong: Array, gaps: Array, noise: Array) -> bool:
+    """So many elements are so far off that more shakes would explain nothing."""
+    far = wrong & (gaps > _BLATANT * noise.sum(axis=0))
+    return bool(far.sum() >= max(8, far.size / 4))
 
 
 def _zeros_apart(output: Output, unequal: Array) -> Array:
