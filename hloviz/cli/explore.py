@@ -16,7 +16,6 @@ from hloviz.cli.options import (
     ReplicaCountOption,
     RulesOption,
 )
-from hloviz.tui.pages.words import scaled
 from hloviz.tui.state.subject import OfferedModule, Subject
 from hloviz_core.collector import collector_paused
 from hloviz_core.errors import HloError
@@ -24,6 +23,7 @@ from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History
 from hloviz_core.ir import Module
 from hloviz_core.read.loading import choose
+from hloviz_core.words import scaled
 
 if TYPE_CHECKING:
     from hloviz_core.history.dump import Dump

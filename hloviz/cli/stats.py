@@ -10,8 +10,8 @@ from hloviz.cli.output import note, print_json
 from hloviz_core.analysis.cost import Cost
 from hloviz_core.analysis.statistics import Statistics, statistics
 from hloviz_core.errors import HloError
+from hloviz_core.words import scaled
 
-_PREFIXES = "kMGTPE"
 _HEADINGS = ("instructions", "bytes", "FLOPs")
 
 
@@ -59,8 +59,8 @@ def _in_full(found: Statistics) -> Iterator[str]:
         [
             ("computations", f"{found.computations:,}"),
             ("instructions", f"{found.total.instructions:,}"),
-            ("argument bytes", _scaled(found.argument_bytes)),
-            ("result bytes", _scaled(found.result_bytes)),
+            ("argument bytes", scaled(found.argument_bytes)),
+            ("result bytes", scaled(found.result_bytes)),
         ]
     )
     yield ""
@@ -69,17 +69,7 @@ def _in_full(found: Statistics) -> Iterator[str]:
 
 
 def _cells(cost: Cost) -> tuple[str, ...]:
-    return f"{cost.instructions:,}", _scaled(cost.bytes), _scaled(cost.flops)
-
-
-def _scaled(count: int) -> str:
-    """To three digits: 12.3G."""
-    if count < 1000:
-        return str(count)
-    for power, prefix in enumerate(_PREFIXES, 1):
-        if 2 * count < 1999 * 1000**power:
-            return f"{count / 1000**power:#.3g}".rstrip(".") + prefix
-    return f">999{_PREFIXES[-1]}"
+    return f"{cost.instructions:,}", scaled(cost.bytes), scaled(cost.flops)
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

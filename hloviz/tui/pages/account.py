@@ -10,12 +10,12 @@ from rich.text import Text
 from hloviz.tui.links import ToStep
 from hloviz.tui.pages.facts import LABEL_WIDTH, Fact, labelled, stack_rows
 from hloviz.tui.pages.page import Prose, Row, row
-from hloviz.tui.pages.words import VERDICT_MARKS, scaled
+from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.survey import Survey
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.history.step import Step
 from hloviz_core.ir.source import Frame
-from hloviz_core.words import counted
+from hloviz_core.words import counted, scaled
 
 _INFERRED = "inferred from two snapshots, which do not record the order of rewrites"
 _MOST_LISTED = 50

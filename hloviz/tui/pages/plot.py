@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from hloviz.tui.pages.words import scaled
 from hloviz_core.analysis.cost import Cost
+from hloviz_core.words import scaled
 
 _BARS = "▁▂▃▄▅▆▇█"
 _LEFT, _RIGHT = 6, 6

@@ -10,7 +10,7 @@ from rich.text import Text
 from hloviz.tui.links import ToComputation, ToLayer, ToModule, ToPass, ToStep
 from hloviz.tui.pages.listing import MARKS
 from hloviz.tui.pages.page import Index, spread
-from hloviz.tui.pages.words import VERDICT_MARKS, scaled
+from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.breakpoints import Breakpoint
 from hloviz.tui.state.layers import Layer, Path
 from hloviz.tui.state.outline import Item, Outline
@@ -18,6 +18,7 @@ from hloviz.tui.state.search import listed_computations
 from hloviz.tui.state.subject import OfferedModule
 from hloviz.tui.state.survey import Survey
 from hloviz_core.ir import Module
+from hloviz_core.words import scaled
 
 _ARROWS = {True: "▾ ", False: "▸ ", None: "  "}
 _HERE = ("▌", "here")

@@ -1,4 +1,4 @@
-"""Numbers, layouts and verdicts in words."""
+"""Layouts, devices and verdicts in words."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -11,18 +11,6 @@ VERDICT_MARKS = {
     "differs": ("✗", "wrong"),
     "unchecked": ("?", "muted"),
 }
-
-
-def scaled(number: int, unit: str = "", signed: bool = False) -> str:
-    """To three digits: `1.23 MB`, `-45.6k`."""
-    sign = "-" if number < 0 else "+" if signed and number else ""
-    size, power = abs(number), 0
-    while size >= 999.5 * 1000**power and power < 6:
-        power += 1
-    if size >= 1000**7:
-        return f"{sign}1e{len(str(size)) - 1} {unit}".rstrip()
-    digits, prefix = f"{size / 1000**power:.3g}", " kMGTPE"[power].strip()
-    return f"{sign}{digits} {prefix}{unit}" if unit else f"{sign}{digits}{prefix}"
 
 
 def layout_in_words(shape: Shape) -> str:

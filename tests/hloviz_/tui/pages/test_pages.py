@@ -9,10 +9,11 @@ from hloviz.tui.pages.detail import detail
 from hloviz.tui.pages.listing import Listing
 from hloviz.tui.pages.page import Prose, Row
 from hloviz.tui.pages.plot import Plot
-from hloviz.tui.pages.words import layout_in_words, scaled
+from hloviz.tui.pages.words import layout_in_words
 from hloviz_core.analysis.cost import Cost
 from hloviz_core.history.timeline import Timeline
 from hloviz_core.read import parse
+from hloviz_core.words import scaled
 from support.explorer import MODEL, history_of, lines_of
 
 
@@ -140,7 +141,7 @@ def test_layouts_in_words(shape, words):
 
 def test_numbers_keep_three_digits():
     shown = [scaled(n, "B", signed=True) for n in (0, 999, 999_500, -1234, 10**400)]
-    assert shown == ["0 B", "+999 B", "+1 MB", "-1.23 kB", "+1e400 B"]
+    assert shown == ["0 B", "+999 B", "+1.00 MB", "-1.23 kB", "+>999 EB"]
 
 
 def test_the_plot_spans_the_timeline_and_leads_to_its_steps():
