@@ -19,8 +19,13 @@ from hloviz_core.ir.shape import UNBOUNDED
 
 MAX_CALL_DEPTH = 64  # each level takes several of the 1,000 frames that Python allows
 
-SCALAR_IDENTITIES = frozenset(("bitcast", "broadcast", "reshape", "reverse", "slice", "transpose"))
-_LANEWISE = frozenset(("constant", "tuple", "get-tuple-element", "bitcast-convert", "opt-barrier"))
+SCALAR_IDENTITIES = frozenset(("broadcast", "reshape", "reverse", "slice", "transpose"))
+_LANEWISE = (
+    frozenset(
+        ("constant", "tuple", "get-tuple-element", "bitcast", "bitcast-convert", "opt-barrier")
+    )
+    | SCALAR_IDENTITIES
+)
 _CALLS = frozenset(("call", "fusion", "map"))
 
 # An array with a dynamic dimension is held at its real size, which only these are ready for.
@@ -186,8 +191,6 @@ class Planner:
             return False
         if instruction.opcode in _CALLS:
             return self.plan(instruction.callees[0]).lanewise
-        if instruction.opcode in SCALAR_IDENTITIES:
-            return shapes[0].element_type == shapes[1].element_type
         return instruction.facts.elementwise or instruction.opcode in _LANEWISE
 
 

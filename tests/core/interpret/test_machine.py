@@ -15,6 +15,21 @@ def entry(body, computations=""):
     return f"{computations}\nENTRY main {{\n{body}\n}}"
 
 
+def test_a_comparator_that_reads_bits_runs_on_whole_arrays():
+    by_bits = """by_bits {
+        a = f32[] parameter(0)
+        b = f32[] parameter(1)
+        i = s32[] bitcast(a)
+        j = s32[] bitcast(b)
+        ROOT less = pred[] compare(i, j), direction=LT
+    }"""
+    body = "x = f32[1024] parameter(0)\nr = f32[1024] sort(x), dimensions={0}, to_apply=by_bits"
+    x = np.random.default_rng(0).random(1024, np.float32)
+    # Pair by pair, it would take a hundred times this much.
+    result = evaluate(parse(entry(body, by_bits)), [x], Budget(work=10**7))
+    assert result.tolist() == sorted(x.tolist())
+
+
 def test_the_opcodes_that_it_lacks():
     assert OPCODES.keys() - OPERATIONS.keys() == {
         *("parameter", "custom-call"),  # bound by the caller, and registered by target

@@ -19,6 +19,9 @@ def bitcast(site: Site, x: Array) -> Array:
     (source,), target = site.operand_shapes, site.instruction.shape
     if not (source.is_array and target.is_array):
         raise HloError("the interpreter has no bitcast of tuples or tokens")
+    if not (source.rank or target.rank) and BITS[source.element_type] == BITS[target.element_type]:
+        # In a comparator or a reducer, x holds many scalars at once.
+        return x if source.element_type == target.element_type else bitcast_convert(site, x)
     if _tiling(source) != _tiling(target):
         raise HloError("where its tiles put each element is the backend's own choice")
     memory = x.transpose(source.minor_to_major[::-1]).reshape(-1)
