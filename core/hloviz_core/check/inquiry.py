@@ -67,7 +67,8 @@ class Inquiry:
                 raise CannotRun(f"{label} was {was} and is now {now}, which cannot be compared")
         if self.given:
             return self.tester.on_given(scope, goals, self.given)
-        return self.tester.widened(scope, goals, self.tester.locally(scope, goals, self.work))
+        local = self.tester.locally(scope, goals, self.work)
+        return self.tester.widened(scope, goals, local, self.work)
 
     def test_each(self, scope: Scope, goals: Sequence[Goal]) -> Result | None:
         """Together where that runs, else one by one, so that one obstacle hides no finding."""

@@ -25,6 +25,7 @@ from hloviz_core.interpret.budget import CannotRun, OverBudget
 
 _CHEAP = 500_000  # work that is spent on a region without thought
 _LARGE = 50_000_000  # work past which even the user's own inputs are sampled first
+_ROUNDS_SHARE = 40  # further rounds may take this part of the work allowed for one run
 _MAX_ROUNDS = 6
 _MAX_TRACED = 64  # instructions; in a larger region, whole arrays are quicker if they fit
 _MAX_FAILED_RUNS = 3  # a loop may not end on some inputs, and each such run takes the whole budget
@@ -145,7 +146,8 @@ def _plan(
     sums = any(terms_read(node) > 1 for node in region.nodes)  # which read elements many times
     if not count or (whole <= work and (sums or len(region.nodes) > _MAX_TRACED)):
         _admit(region, devices, work)
-        chosen = trials(landmarks, rounds=max(1, min(_MAX_ROUNDS, _CHEAP // max(whole, 1))))
+        rounds = work // _ROUNDS_SHARE // max(whole, 1)
+        chosen = trials(landmarks, max(1, min(_MAX_ROUNDS, rounds)))
         if choices := [node for node in region.nodes if node.opcode == "conditional"]:
             chosen += branch_trials(
                 landmarks, max(len(n.term.instruction.callees) for n in choices)

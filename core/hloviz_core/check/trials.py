@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import isqrt
 from typing import Literal, NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from hloviz_core.check.floats import float_limits
 from hloviz_core.interpret.arrays import Array, cast, dtype_of
 from hloviz_core.ir.element_types import COMPLEX_PART, INTEGER, integer_range
 
-Kind = Literal["signed", "positive", "small", "ties", "wide", "finite", "edges", "sparse", "alike"]
+Kind = Literal[
+    "signed", "positive", "small", "ties", "wide", "finite", "edges", "sparse", "alike", "mixed"
+]
 
 KINDS: tuple[Kind, ...] = (
     "signed",  # floats within ±4; integers within ±100, or further for large arrays
@@ -26,6 +29,7 @@ KINDS: tuple[Kind, ...] = (
     "edges",  # with inf and NaN
     "sparse",  # ordinary values among which one in sixteen is an edge, for sums and products
     "alike",  # one edge throughout each array, which a maximum or a minimum cannot hide
+    "mixed",  # some inputs wide and others ties, as data and the amount to shift it by must be
 )
 ORDINARY: frozenset[Kind] = frozenset(KINDS[:3])
 
@@ -51,6 +55,9 @@ class Trial:
 
     def values(self, element_type: str, slot: int, lanes: Array, places: Array) -> Array:
         """Elements of the input numbered `slot`. Each lane is a whole set of inputs of its own."""
+        if self.kind == "mixed":
+            kind: Kind = "wide" if crc32(f"{self.seed} {slot}".encode()) % 7 < 4 else "ties"
+            return replace(self, kind=kind).values(element_type, slot, lanes, places)
         with np.errstate(all="ignore"):
             base = _mixed(lanes.astype(np.uint64) + np.uint64((self.seed << 48) + (slot << 28)))
             offsets = np.zeros_like(places) if self.kind == "alike" else places
@@ -66,8 +73,10 @@ class Trial:
             return result
 
     def _truths(self, bits: Array) -> Array:
-        if self.kind in ("positive", "small"):  # so that even one scalar is both true and false
-            return np.asarray((bits % 8 > 0) == (self.kind == "positive"))
+        if self.kind in ("positive", "small"):  # by chance, "any" is always true and "all" never
+            return np.full(bits.shape, self.kind == "positive")
+        if self.kind in ("wide", "ties"):
+            return np.asarray((bits % 8 > 0) == (self.kind == "wide"))
         return np.asarray(bits & 1 == 1)
 
     def _integers(self, element_type: str, bits: Array, base: Array) -> Array:

@@ -94,17 +94,22 @@ class Tester:
         """With all that the versions share as free inputs, so `same` holds whatever they are."""
         return result_of(self.searcher.seeded(Region(scope, self.machines, goals, _never), work))
 
-    def widened(self, scope: Scope, goals: Sequence[Goal], local: Result) -> Result:
+    def widened(self, scope: Scope, goals: Sequence[Goal], local: Result, work: int) -> Result:
         if local.finding is None or local.status == "unchecked":
             return local
-        result = self._widen(scope, goals, local, lambda _: True)
+        result = self._widen(scope, goals, local, work, lambda _: True)
         if not result.doubt or _has_lone_product(local.finding.region):
             return result
         # No rewrite knows what a product of two arrays holds, so one too large may stay an input.
-        return self._widen(scope, goals, local, lambda term: not _is_product(term))
+        return self._widen(scope, goals, local, work, lambda term: not _is_product(term))
 
     def _widen(
-        self, scope: Scope, goals: Sequence[Goal], result: Result, may_open: Callable[[Term], bool]
+        self,
+        scope: Scope,
+        goals: Sequence[Goal],
+        result: Result,
+        work: int,
+        may_open: Callable[[Term], bool],
     ) -> Result:
         assert result.finding is not None
         marks, opened = result.finding.marks, set[Term]()
@@ -119,8 +124,8 @@ class Tester:
             try:
                 _open(opened, terms, levels, may_open, _MAX_OPENED if is_wrong else _MAX_INEXACT)
                 region = Region(scope, self.machines, goals, opened.__contains__)
-                work = CONFIRMING_WORK if is_wrong else STEP_WORK
-                wider = result_of(self.searcher.seeded(region, work, marks))
+                allowed = CONFIRMING_WORK if is_wrong else work
+                wider = result_of(self.searcher.seeded(region, allowed, marks))
             except CannotRun as error:
                 doubt = f"what makes {terms[0].name} could not be run ({error.cause})"
                 return replace(result, doubt=doubt if is_wrong else "")

@@ -128,6 +128,8 @@ DIFFERS = {
     "in a branch": "yes {\nm = f32[4] parameter(0)\n" + ABS_GOES.format("f32[4]") + "}\nno {\nq = f32[4] parameter(0)\n}\n\n" + X + "p = pred[] parameter(1)\nc = f32[4] conditional(p, x, x), true_computation=yes, false_computation=no",
     "in a branch that one value of a flag takes": branching("n = s32[] constant(4242)\np = pred[] compare(k, n), direction=EQ"),
     "one element in a billion, at a constant index": "x = f32[1000000000] parameter(0)\n-u = f32[1] constant({7})\n-i = s32[] constant(777)\n-r = f32[1000000000] dynamic-update-slice(x, u, i)\n+r = f32[1000000000] copy(x)",
+    "a shift that takes wide data and a small amount": "x = u64[2] parameter(0)\nn = u64[] parameter(1)\nk = u64[] constant(40)\n-d = u64[] subtract(k, n)\n+d = u64[] subtract(n, k)\nb = u64[2] broadcast(d), dimensions={}\nr = u64[2] shift-right-logical(x, b)",
+    "only where no flag of many is set": ADD.replace("f32", "pred").replace("add(", "or(") + X + splat("z", 0) + "p = pred[999] parameter(1)\nf = pred[] constant(false)\nq = pred[] reduce(p, f), dimensions={0}, to_apply=add\nb = pred[4] broadcast(q), dimensions={}\ns = f32[4] select(b, z, x)\n-r = f32[4] reverse(s), dimensions={0}\n+r = f32[4] copy(s)",
     "before an opaque user": X + f"-m = f32[4] abs(x)\n-r = f32[4] custom-call(m), {OPAQUE}\n+r = f32[4] custom-call(x), {OPAQUE}",
     "after an opaque input": X + f"m = f32[4] custom-call(x), {OPAQUE}\n" + ABS_GOES.format("f32[4]"),
     "only the layout that a bitcast reads": "x = f32[2,3] parameter(0)\n-n = f32[2,3]{1,0} negate(x)\n+n = f32[2,3]{0,1} negate(x)\nr = f32[6] bitcast(n)",
@@ -218,7 +220,7 @@ def test_the_reason_claims_no_more_than_was_tried():
     iotas = "-i = s32[6] iota(), iota_dimension=0\n-r = s32[6,1] reshape(i)\n+r = s32[6,1] iota(), iota_dimension=0"
     assert verdict_on(iotas).reason.endswith("one run, as it has no inputs")
     twice = "x = f32[1024] parameter(0)\n-n = f32[1024] negate(x)\n-r = f32[1024] negate(n)\n+r = f32[1024] copy(x)"
-    assert verdict_on(twice).reason.endswith(" 18 tries of each element")
+    assert verdict_on(twice).reason.endswith(" 20 tries of each element")
 
 
 @pytest.mark.parametrize("name", UNCHECKED)
