@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
+
+from rich.text import Text
 
 from hloviz.tui.links import Place
 from hloviz.tui.pages.code import code
@@ -59,4 +62,16 @@ def notices_page(
 
 def _notice(label: str, tone: str, text: str) -> list[Row]:
     first, *rest = text.splitlines() or [""]
-    return [row((label, tone), first, hang=8), *(row(" " * 8, line, hang=10) for line in rest)]
+    rows = [row((label, tone), first, hang=8)]
+    for line in rest:
+        if line.strip() == "^" and len(rows) > 1:  # it would point astray once the line is wrapped
+            _mark_word(rows[-1].text, 8 + line.index("^"))
+        else:
+            rows.append(row(" " * 8, line, hang=10))
+    return rows
+
+
+def _mark_word(text: Text, start: int) -> None:
+    start = min(start, len(text.plain.rstrip()) - 1)  # what is missing is pointed at past the end
+    word = re.match(r"\w+", text.plain[start:])
+    text.stylize("cut", start, start + (word.end() if word else 1))

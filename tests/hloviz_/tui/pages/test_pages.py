@@ -3,6 +3,7 @@ from rich.text import Text
 
 from hloviz.render.scene import step_scene
 from hloviz.tui.links import Place
+from hloviz.tui.pages.answers import notices_page
 from hloviz.tui.pages.code import compared, pieces, plain
 from hloviz.tui.pages.comparison import Comparison
 from hloviz.tui.pages.detail import detail
@@ -10,6 +11,7 @@ from hloviz.tui.pages.listing import Listing
 from hloviz.tui.pages.page import Prose, Row
 from hloviz.tui.pages.plot import Plot
 from hloviz.tui.pages.words import layout_in_words
+from hloviz.tui.state.messages import Message
 from hloviz_core.analysis.cost import Cost
 from hloviz_core.history.timeline import Timeline
 from hloviz_core.read import parse
@@ -152,3 +154,14 @@ def test_the_plot_spans_the_timeline_and_leads_to_its_steps():
         "flops ▁▂▃▄▅▆▇█     2",
     ]
     assert [plot.position_at(x, 20) for x in (5, 6, 13, 14)] == [None, 0, 7, None]
+
+
+@pytest.mark.parametrize(("column", "marked"), [(31, "wrong"), (30, "("), (37, ")")])
+def test_an_errors_place_stays_marked_when_its_line_is_wrapped(column, marked):
+    text = f"rules.py:1: no\n  total = first + second + third(wrong)\n  {' ' * column}^"
+    page = notices_page([Message(text, "wrong")], (), {}).fitted(30)
+    lines = [each.text for each in page.rows]
+    assert len(lines) > 2
+    assert "^" not in str(page)
+    found = [t.plain[s.start : s.end] for t in lines for s in t.spans if s.style == "cut"]
+    assert found == [marked]
