@@ -11,6 +11,7 @@ from pathlib import Path
 
 from textual import events
 from textual.app import App, SystemCommand
+from textual.filter import LineFilter
 from textual.screen import Screen
 from textual.widgets import Input
 
@@ -21,6 +22,8 @@ from hloviz.tui.themes import PLAIN, starting_theme, themes
 from hloviz.tui.widgets.workbench import Workbench
 from hloviz_core.errors import HloError
 from hloviz_core.history.timeline import History
+
+_BREATH = 0.01
 
 
 class Explorer(App[None]):
@@ -37,6 +40,24 @@ class Explorer(App[None]):
 
     def get_default_screen(self) -> Workbench:
         return self.workbench
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        """The usual one copies every line to replace ANSI colours, and our themes have none."""
+        return super().get_line_filters() if self.no_color else ()
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """For a new theme. Textual would parse, restyle and paint with no pause for keys."""
+        self.stylesheet.set_variables(self.get_css_variables())
+        self.stylesheet.reparse()
+        self.set_timer(_BREATH, partial(self._restyle, animate))
+
+    async def _restyle(self, animate: bool) -> None:
+        with self.batch_update():
+            self.stylesheet.apply(self, animate=animate)
+            for screen in self.screen_stack:
+                self.stylesheet.update(screen, animate)
+            await asyncio.sleep(_BREATH)
+        self.screen.refresh(layout=True)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseScrollDown | events.MouseScrollUp):
@@ -78,10 +99,11 @@ def responsive() -> Iterator[None]:
     """Keeps the interpreter from holding up keys.
 
     A full collection of a large module stops every thread for longer than a key may take,
-    and by default a worker keeps the interpreter for 5 ms each time the screen needs it.
+    so only the young are collected, a few at a time. And by default a worker keeps the
+    interpreter for 5 ms each time the screen needs it.
     """
     thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
-    gc.set_threshold(10_000, 5, 1 << 30)
+    gc.set_threshold(2_000, 3, 1 << 30)
     sys.setswitchinterval(0.002)
     try:
         yield

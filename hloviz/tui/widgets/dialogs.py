@@ -16,6 +16,7 @@ from textual.widgets import Input
 from hloviz.render.text import printable
 from hloviz.tui.links import Choice
 from hloviz.tui.pages.page import Index
+from hloviz.tui.widgets.frames import FramedScreen
 from hloviz.tui.widgets.pane import Pane
 
 
@@ -26,7 +27,7 @@ class Field(Input):
     ]
 
 
-class Dialog(ModalScreen[None]):
+class Dialog(ModalScreen[None], FramedScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "accept", priority=True),
         Binding("escape,ctrl+c", "cancel", priority=True),

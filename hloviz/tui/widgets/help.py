@@ -10,6 +10,7 @@ from textual.screen import ModalScreen
 from hloviz.tui.actions import ACTIONS, GROUPS, Action
 from hloviz.tui.links import Choice
 from hloviz.tui.pages.page import Prose, Row, row
+from hloviz.tui.widgets.frames import FramedScreen
 from hloviz.tui.widgets.pane import Pane
 
 _IN_ANY_PANE = (
@@ -28,7 +29,7 @@ _SIGNS = (
 )
 
 
-class HelpDialog(ModalScreen[None]):
+class HelpDialog(ModalScreen[None], FramedScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,?,ctrl+c", "app.pop_screen", priority=True),
         Binding("enter", "accept", priority=True),

@@ -13,7 +13,6 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.events import Resize
 from textual.message import Message
-from textual.screen import Screen
 
 from hloviz.tui.actions import ACTIONS, Action, Ask
 from hloviz.tui.commands import finding, following, moving
@@ -24,6 +23,7 @@ from hloviz.tui.themes import DARK, LIGHT
 from hloviz.tui.view import View
 from hloviz.tui.widgets.bars import Breadcrumb, Clicked, Footer, MessageLine, PlotBar
 from hloviz.tui.widgets.dialogs import MenuDialog, PromptDialog
+from hloviz.tui.widgets.frames import FramedScreen
 from hloviz.tui.widgets.help import HelpDialog
 from hloviz.tui.widgets.pane import Pane
 
@@ -34,7 +34,7 @@ _REFRESH = 0.4
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
-class Workbench(Screen[None], inherit_bindings=False):
+class Workbench(FramedScreen, inherit_bindings=False):
     AUTO_FOCUS = "#main"
     BINDINGS: ClassVar[list[BindingType]] = [
         *(

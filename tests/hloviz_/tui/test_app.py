@@ -1,5 +1,6 @@
 """The whole app, by keys and mouse."""
 
+import asyncio
 import random
 import re
 import threading
@@ -181,8 +182,31 @@ async def test_every_action_is_bound_and_in_the_help_and_the_palette():
             await user.pilot.pause(0.05)
         await user.press("tab", "z")
         assert "Computations" not in user.screen
+
+
+@in_event_loop
+async def test_a_new_theme_reaches_both_the_text_and_the_background():
+    async with exploring(history_of(MODEL)) as user:
         await user.press("T")
+        async with asyncio.timeout(20):
+            while user.bench.main.background_colors[1].brightness < 0.5:
+                await user.pilot.pause(0.02)
         assert not user.app.current_theme.dark
+        assert user.bench.main.colors[3].brightness < 0.5
+
+
+@in_event_loop
+async def test_a_dialog_is_painted_on_a_frame_and_not_at_each_layout(monkeypatch):
+    async with exploring(history_of(MODEL)) as user:
+        await user.press("b")
+        await user.pilot.pause()
+        dialog, painted = user.app.screen, []
+        monkeypatch.setattr(user.app, "_display", lambda screen, _: painted.append(screen))
+        dialog._refresh_layout()
+        assert not painted
+        async with asyncio.timeout(20):
+            while dialog not in painted:
+                await user.pilot.pause(0.02)
 
 
 def test_no_key_does_two_things_and_the_manual_lists_each():
