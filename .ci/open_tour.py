@@ -11,9 +11,9 @@ assert find_spec("jaxlib") is None, "this check is of an install without the ext
 child, terminal = pty.fork()
 if child == 0:
     program = Path(sys.executable).with_name("hloviz")
-    os.execve(program, [program], os.environ | {"TERM": "xterm-256color"})
+    os.execve(program, [program], os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "40"})
 
-for awaited, key in ((b"broadcast_of_iota", b"n"), (b"reason", b"q")):
+for awaited, key in ((b"quit", b"n"), (b"verdict", b"q")):
     screen = b""
     while awaited not in screen:
         screen += os.read(terminal, 1 << 16)
