@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import chain
+from weakref import proxy
 
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
 from hloviz_core.ir.literal import format_literal, is_elided, written_values
@@ -49,7 +50,7 @@ class _Twins:
     """
 
     def __init__(self, context: Context, computation: Computation) -> None:
-        self._context = context
+        self._context = proxy(context)  # it holds this, and a cycle would outlive the pass
         self._home = computation
         self._unread: defaultdict[Hashable, list[Instruction]] = defaultdict(list)
         self._crowded: set[Hashable] = set()
