@@ -1,6 +1,7 @@
 """The interpreter, against what XLA needs to give the same values: a compile and a run."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from harness import Row, seconds, transformer_dump
 from hloviz_core.interpret.arrays import Array, leaves
@@ -31,11 +32,7 @@ def rows() -> Iterator[Row]:
     arrays = list(leaves(tuple(seeded_arguments(parse(texts["before"]).entry.parameters))))
     theirs = seconds(lambda: _compile_and_run(texts["before"], arrays))
     for stage, text in texts.items():
-        module = parse(text)
-        yield Row(
-            f"Evaluating the transformer step, {stage} optimisation (limit {_LIMIT_SECONDS} s)",
-            seconds(lambda: evaluate(module, arrays)),  # noqa: B023
-            "jaxlib compiling and running it once",
-            theirs,
-            target=float(f"{_LIMIT_SECONDS / theirs:.3g}"),
-        )
+        ours = seconds(partial(evaluate, parse(text), arrays))
+        work = f"Evaluating the transformer step, {stage} optimisation"
+        yield Row(work, ours, "the limit", _LIMIT_SECONDS, target=1)
+    yield Row("The latter", ours, "jaxlib compiling and running it once", theirs)
