@@ -6,6 +6,7 @@ still between pieces of work while the user is being served.
 
 from __future__ import annotations
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from hloviz_core.history.verdicts import StepChecker
 
 _NAP = 0.02
+_CHECKS_A_COLLECTION = 50
 
 
 class Survey:
@@ -122,12 +124,17 @@ class Survey:
     def _check_all(self) -> Iterator[bool]:
         """From the step on screen to the end, and then those before it."""
         total = len(self.history.steps)
-        start = ahead = 0
+        start = ahead = turns = 0
         while len(self.verdicts) < total:
             if self.wanted != start:
                 start = ahead = self.wanted
             ahead = ahead % total + 1
             self.verdict(ahead)
+            # Checks leave cycles. With the steps and the checker set aside, collecting is quick.
+            if (turns := turns + 1) == 1:
+                gc.freeze()
+            elif turns % _CHECKS_A_COLLECTION == 0:
+                gc.collect()
             yield True
 
     @cached_property
