@@ -39,11 +39,11 @@ F d o t enter escape e E escape ctrl+p escape T T z z c escape g 4 0 0 enter n p
 
 def rows() -> Iterator[Row]:
     mixtral = model("mixtral")
-    empty = median(_first_screen([sys.executable, "-c", _EMPTY_APP]) for _ in range(5))
-    ours = median(_first_screen([*HLOVIZ, mixtral]) for _ in range(5))
+    commands = [sys.executable, "-c", _EMPTY_APP], [*HLOVIZ, mixtral], [*HLOVIZ, transformer_dump()]
+    turns = [list(map(_first_screen, commands)) for _ in range(7)]
+    empty, ours, on_dump = map(median, zip(*turns, strict=True))
     yield Row("Explorer's first screen on Mixtral", ours, "an empty Textual app", empty, target=3)
-    ours = median(_first_screen([*HLOVIZ, transformer_dump()]) for _ in range(5))
-    yield Row("The same on the transformer's dump", ours, "an empty Textual app", empty)
+    yield Row("The same on the transformer's dump", on_dump, "an empty Textual app", empty)
 
     peer = "a process that parsed it with jaxlib"
     theirs = process([sys.executable, "-c", _JAXLIB, mixtral]).peak_megabytes

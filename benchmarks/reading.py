@@ -31,18 +31,18 @@ def rows() -> Iterator[Row]:
 
 def _parsing() -> Row:
     texts = [model(name).read_text() for name in model_names()]
-    pairs = [
-        (
-            seconds(partial(hloviz.parse, text), 7),
-            seconds(partial(_hlo.hlo_module_from_text, text), 7),
-        )
-        for text in texts
-        if len(text) > _LARGE_BYTES
-    ]
+    pairs = [_in_turns(text) for text in texts if len(text) > _LARGE_BYTES]
     ratio = median(ours / theirs for ours, theirs in pairs)
     theirs = median(theirs for _, theirs in pairs)
     work = f"`hloviz.parse`, median ratio over the {len(pairs)} models above 500 kB"
     return Row(work, ratio * theirs, "jaxlib's `hlo_module_from_text`", theirs, target=1)
+
+
+def _in_turns(text: str) -> tuple[float, float]:
+    """So that a slow moment of the machine falls on both."""
+    parsers = (hloviz.parse, _hlo.hlo_module_from_text)
+    turns = [[seconds(partial(parser, text), 1) for parser in parsers] for _ in range(9)]
+    return median(ours for ours, _ in turns), median(theirs for _, theirs in turns)
 
 
 def _tenfold() -> Path:

@@ -43,7 +43,8 @@ class Attributes(Mapping[str, str]):
         if not REFERENCE_KEYS.isdisjoint(values):
             callees = " ".join([values[key] for key in CALLEE_KEYS if key in values])
             self.callees = tuple(_REFERENCE.findall(callees))
-            self.control_predecessors = self.references(CONTROL_KEY)
+            if CONTROL_KEY in values:
+                self.control_predecessors = self.references(CONTROL_KEY)
 
     def __getitem__(self, key: str) -> str:
         return self._values[key]

@@ -32,7 +32,7 @@ _new_tuple = tuple.__new__  # several times faster than a named tuple's construc
 
 _INDEX = r"/\*index=\d++\*/"
 _LINE = re.compile(
-    rf"""\ *+(ROOT\ )?%?({NAME})\ =\ ([a-z][^ ]*+|\(.*?\))\ ([a-z][a-z0-9\-]*+)
+    rf"""\ *+(ROOT\ )?%?({NAME})\ =\ ((?:[a-z][^ ]*+|\(.*?\))\ [a-z][a-z0-9\-]*+)
     \((?: %({NAME}(?:,\ %{NAME})*+) | ((?:[^()]++|\([^()]*+\))*+) )\)(.*)""",
     re.VERBOSE,
 )
@@ -54,6 +54,7 @@ class Memo:
         self._is_shared = is_shared  # within one module no line repeats, so none is worth keeping
         self._lines: dict[str, _Line | None] = {}
         self._shapes: dict[str, Shape] = {}
+        self._heads: dict[str, tuple[Shape, str, bool]] = {}
         self._attributes: dict[str, Attributes] = {"": NO_ATTRIBUTES}
         self._literals: dict[tuple[str, str], str] = {}
         self._bodies: dict[str, PlainBody] = {}
@@ -103,33 +104,39 @@ class Memo:
         found = _LINE.match(line)
         if found is None:
             return _read_unusual_line(line)
-        root, name, shape_text, opcode, names, other, tail = found.groups()
-        shape = self._shapes.get(shape_text) or self._shape(shape_text)
+        root, name, head, names, other, tail = found.groups()
+        shape, opcode, is_special = self._heads.get(head) or self._read_head(head)
         attributes = self._attributes.get(tail)
         if attributes is None and (attributes := self._read_attributes(tail)) is None:
             return _read_unusual_line(line)
         operands: tuple[str, ...] | None = ()
         literal = ""
-        if opcode not in _SPECIAL_OPCODES:
+        if not is_special:
             operands = tuple(names.split(", %")) if names else self._other_operands(other)
         elif opcode == "parameter" and not names:
             literal = parameter_number(other)
-        elif opcode != "constant" or names or not (literal := self._literal(shape_text, other)):
+        elif opcode != "constant" or names or not (literal := self._literal(head, other)):
             operands = None
         if operands is None:
             return _read_unusual_line(line)
-        fields = (name, intern(opcode), shape, operands, attributes, literal)
+        fields = (name, opcode, shape, operands, attributes, literal)
         return name, root, _new_tuple(Instruction, fields)
+
+    def _read_head(self, head: str) -> tuple[Shape, str, bool]:
+        """A shape and an opcode, which repeat together."""
+        shape_text, _, opcode = head.rpartition(" ")
+        self._heads[head] = self._shape(shape_text), intern(opcode), opcode in _SPECIAL_OPCODES
+        return self._heads[head]
 
     def _shape(self, text: str) -> Shape:
         if text not in self._shapes:
             self._shapes[text] = parse_shape(text)
         return self._shapes[text]
 
-    def _literal(self, shape_text: str, text: str) -> str:
+    def _literal(self, head: str, text: str) -> str:
         """Empty where it calls for a warning."""
-        if (key := (shape_text, text)) not in self._literals:
-            shape = self._shapes[shape_text]
+        if (key := (head, text)) not in self._literals:
+            shape = self._heads[head][0]
             literal = constant_literal(text, shape)
             self._literals[key] = "" if looks_like_a_fill(literal, shape) else literal
         return self._literals[key]

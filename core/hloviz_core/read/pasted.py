@@ -53,7 +53,8 @@ def blank_clutter(text: str) -> str:
     if "\x1b" in text:
         text = _COLOURED_WORD.sub(_without_colour, text)
     if "`" in text:
-        text = "\n".join([_blank_backticks(s) if "`" in s else s for s in text.split("\n")])
+        end = text.find("\n", text.rindex("`")) + 1 or len(text)
+        text = "\n".join(map(_blank_backticks, text[:end].split("\n"))) + text[end:]
     text = _blank_unclosed_comments(text)
     # Beside a module that has no prefix, `//` starts a comment and is not a prefix itself.
     has_comments = "//" in text and bool(_BARE_MODULE.search(text))
@@ -93,6 +94,8 @@ def _is_within_string(text: str, line_start: int, offset: int) -> bool:
 
 
 def _blank_backticks(line: str) -> str:
+    if "`" not in line:
+        return line
     return _BACKTICKS.sub(lambda found: found[1] or " " * len(found[0]), line)
 
 
