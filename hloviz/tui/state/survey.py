@@ -125,16 +125,15 @@ class Survey:
         """From the step on screen to the end, and then those before it."""
         total = len(self.history.steps)
         start = ahead = turns = 0
+        gc.freeze()  # checks leave cycles, which are quick to collect with all else set aside
         while len(self.verdicts) < total:
             if self.wanted != start:
                 start = ahead = self.wanted
             ahead = ahead % total + 1
             self.verdict(ahead)
-            # Checks leave cycles. With the steps and the checker set aside, collecting is quick.
-            if (turns := turns + 1) == 1:
-                gc.freeze()
-            elif turns % _CHECKS_A_COLLECTION == 0:
+            if (turns := turns + 1) % _CHECKS_A_COLLECTION == 0:
                 gc.collect()
+                gc.freeze()
             yield True
 
     @cached_property
