@@ -10,7 +10,7 @@ from hloviz_core.errors import HloError, Tolerated
 from hloviz_core.ir.dimensions import Ints, integers_in
 from hloviz_core.limits import MAX_DEVICES
 
-NUMBERS = r"\s*\d+\s*(?:,\s*\d+\s*)*+"
+NUMBERS = r"\s*\d{1,20}\s*(?:,\s*\d{1,20}\s*)*+"
 IOTA = rf"\[{NUMBERS}\](?:\s*T\({NUMBERS}\))?"
 _AXIS_NAME = r"""(?:'[^']*'|"[^"]*")"""
 MESH = rf"mesh\[[^\]]*\](?:\s*,\s*device_ids=\s*\((?:{IOTA}|{NUMBERS})\))?"
@@ -53,10 +53,16 @@ def parse_device_order(text: str, count: int) -> DeviceOrder:
     else:
         listed = integers_in(text)
         order = DeviceOrder((len(listed),), (0,), listed)
+    _refuse_uncountable(max(count, order.count))
     if order.count != count:
         fault = Tolerated if order.count > count > 1 else HloError
         raise fault(f"it arranges {count} devices but gives {order.count}")
     return order
+
+
+def _refuse_uncountable(count: int) -> None:
+    if count >> 64:
+        raise HloError("its count of devices does not fit in 64 bits")
 
 
 @dataclass(frozen=True)
@@ -115,6 +121,7 @@ def parse_mesh(text: str) -> Mesh:
     sizes = tuple(int(size) for _, size in axes)
     if 0 in sizes:
         raise HloError("a mesh axis cannot have size 0")
+    _refuse_uncountable(prod(sizes))
     listed = device_text.partition("(")[2][:-1] or f"[{prod(sizes)}]"
     names = tuple(name[1:-1] for name, _ in axes)
     return Mesh(names, sizes, parse_device_order(listed, prod(sizes)))

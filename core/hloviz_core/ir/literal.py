@@ -69,6 +69,8 @@ def _array_values(literal: str, shape: Shape) -> list[Scalar]:
     words = _NUMBER.findall(literal)
     per_value = 2 if shape.element_type in COMPLEX else 1
     dims = shape.dims if "{" in literal or not shape.size else ()
+    if math.prod(dims) >> 64:
+        raise HloError("this constant's count of elements does not fit in 64 bits")
     if len(words) != per_value * math.prod(dims):
         raise HloError(
             f"{shape.without_layout} needs {per_value * shape.size} numbers, "

@@ -120,6 +120,23 @@ def test_a_long_line_is_clipped_around_the_fault():
     assert excerpt[caret.index("^")] == "?"
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "r = f32[] iota(), sharding={devices=[HUGE]<=[2]}",
+        "r = f32[] iota(), replica_groups=[1,2]<=[HUGE]",
+        "r = f32[] iota(), replica_groups=mesh[AXES] {'x'}",
+        "r = f32[HUGE] constant({1})",
+    ],
+)
+def test_a_count_too_large_to_print_is_refused(line):
+    sizes = ["9" * 18] * 300
+    line = line.replace("HUGE", ",".join(sizes)).replace(
+        "AXES", ",".join(f"'x'={n}" for n in sizes)
+    )
+    assert "does not fit in 64 bits" in error_of(entry(line)).cause
+
+
 def mutated(text, rng):
     for _ in range(rng.randint(1, 3)):
         start = rng.randrange(len(text))
