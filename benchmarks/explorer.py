@@ -5,6 +5,7 @@ import fcntl
 import gc
 import os
 import pty
+import random
 import struct
 import subprocess
 import sys
@@ -12,12 +13,14 @@ import termios
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from math import inf
 from pathlib import Path
 from statistics import median
 
 from harness import HLOVIZ, SCRATCH, Row, model, process, transformer_dump
 
 KEY_LIMIT = 0.1
+_RANDOM_KEYS = 300
 
 _EMPTY_APP = """
 from textual.app import App
@@ -29,7 +32,7 @@ Empty().run()
 _JAXLIB = "import sys; from jaxlib import _hlo; _hlo.hlo_module_from_text(open(sys.argv[1]).read())"
 
 # Every kind of work, from the moment the first screen is up, while steps are made and checked.
-_KEYS = """
+_TOUR = """
 j j pagedown end home / d o t enter ] ] [ u escape r f + + O U escape w escape B escape y
 L j j enter j L escape b escape ? escape n n n p d i j j i d v v N N a N P a G G
 F d o t enter escape e E escape ctrl+p escape T T z z c escape g 4 0 0 enter n p W escape
@@ -53,9 +56,11 @@ def rows() -> Iterator[Row]:
     yield Row(work, surveyed, peer, theirs, "MB", target=1.5)
 
     for name, path in (("Mixtral", mixtral), ("the transformer's dump", transformer_dump())):
-        (stall,) = _measured("keys", path)
-        work = f"Longest that the screen is blocked, over {len(_KEYS.split())} keys, on {name}"
-        yield Row(work, stall, "the limit", KEY_LIMIT, target=1)
+        (on_tour,), (at_random, escape) = _measured("tour", path), _measured("random", path)
+        count = len(_TOUR.split()) + _RANDOM_KEYS
+        work = f"Longest that the screen is blocked, over {count} keys, on {name}"
+        yield Row(work, max(on_tour, at_random), "the limit", KEY_LIMIT, target=1)
+        yield Row(f"Longest that Escape takes to end a wait, on {name}", escape, "a key", KEY_LIMIT)
 
 
 @contextmanager
@@ -104,41 +109,88 @@ async def _memory(app) -> list[float]:
     return [opened, peak()]
 
 
-async def _keys(app) -> list[float]:
-    """The longest that the event loop, which paints and takes keys, fails to come round."""
-    from textual.events import Key
-    from textual.keys import _character_to_key
+class _Keyboard:
+    """Presses keys, and notes the longest that the event loop fails to come round."""
 
-    longest, desk = 0.0, app.workbench.desk
-    for key in _KEYS.split():
-        app.post_message(Key(_character_to_key(key), key) if len(key) == 1 else Key(key, None))
+    def __init__(self, app) -> None:
+        self.app, self.desk = app, app.workbench.desk
+        self.longest_block = 0.0
+
+    async def press(self, key: str, at_least: float, at_most: float) -> float:
+        """Waits for the key's work to end, within these bounds, and says how long that was."""
+        from textual.events import Key
+        from textual.keys import _character_to_key
+
+        event = Key(_character_to_key(key), key) if len(key) == 1 else Key(key, None)
+        self.app.post_message(event)
         pressed = last = time.perf_counter()
-        while last < pressed + 0.4 or (desk.activity and key != "c"):
+        while last - pressed < (at_most if self.desk.activity else at_least):
             await asyncio.sleep(0.002)
             now = time.perf_counter()
-            longest, last = max(longest, now - last), now
-    if desk.session.errors:
-        raise RuntimeError(desk.session.errors)
-    return [longest]
+            self.longest_block, last = max(self.longest_block, now - last), now
+        if faults := [each for each in self.desk.session.errors if "A fault in" in each.text]:
+            raise RuntimeError(faults)
+        return last - pressed
+
+
+async def _tour(app) -> list[float]:
+    keyboard = _Keyboard(app)
+    for key in _TOUR.split():
+        await keyboard.press(key, 0.4, 0.4 if key == "c" else inf)
+    return [keyboard.longest_block]
+
+
+async def _random_keys(app) -> list[float]:
+    """Escape follows whatever is still at work after a moment, or after a second."""
+    from hloviz.tui.actions import ACTIONS
+
+    keys = [action.keys.split()[0] for action in ACTIONS if action.key != "q"]
+    keys += [
+        "j",
+        "j",
+        "pagedown",
+        "home",
+        "end",
+        "N",
+        "N",
+        "a",
+        "tab",
+        "enter",
+        "enter",
+        "escape",
+        "escape",
+        "escape",
+    ]
+    keyboard, chance, longest_escape = _Keyboard(app), random.Random(0), 0.0
+    for key in chance.choices(keys, k=_RANDOM_KEYS):
+        could_quit = key == "enter" and type(app.screen).__name__ in (
+            "CommandPalette",
+            "HelpDialog",
+        )
+        await keyboard.press("escape" if could_quit else key, 0.15, chance.choice([0.15, 1]))
+        if keyboard.desk.activity and app.screen is app.workbench:
+            longest_escape = max(longest_escape, await keyboard.press("escape", 0, inf))
+    return [keyboard.longest_block, longest_escape]
 
 
 def _measure(what: str, path: str, result: str) -> None:
     from hloviz.cli.explore import subject_of
     from hloviz.cli.inputs import Input
-    from hloviz.tui.app import Explorer, responsive
+    from hloviz.tui.app import Explorer
+    from hloviz.tui.priority import screen_first
     from hloviz_core.collector import collector_paused
 
     async def drive(pilot) -> None:
         await pilot.pause(0)
-        figures = await {"memory": _memory, "keys": _keys}[what](pilot.app)
+        figures = await {"memory": _memory, "tour": _tour, "random": _random_keys}[what](pilot.app)
         Path(result).write_text(" ".join(map(str, figures)))
         pilot.app.exit()
 
     with collector_paused():  # as the command does
         subject = subject_of(Input(path, quiet=True))
         gc.freeze()
-    with responsive():
-        Explorer(subject).run(auto_pilot=drive)
+    with screen_first() as loop:
+        Explorer(subject).run(auto_pilot=drive, loop=loop)
 
 
 if __name__ == "__main__":

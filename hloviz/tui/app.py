@@ -1,11 +1,9 @@
 """The Textual application."""
 
 import asyncio
-import gc
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from textual.widgets import Input
 
 from hloviz.tui.actions import ACTIONS
 from hloviz.tui.desk import Desk
+from hloviz.tui.priority import screen_first
 from hloviz.tui.state.subject import OfferedModule, Subject
 from hloviz.tui.themes import PLAIN, starting_theme, themes
 from hloviz.tui.widgets.workbench import Workbench
@@ -87,29 +86,11 @@ def explore(
 ) -> None:
     """Runs until the user quits. `history` is of `modules[opened]`, where there are several."""
     take_keyboard()
-    with responsive():
+    with screen_first() as loop:
         app = Explorer(Subject(history, modules, opened, rule_files))
-        app.run()
+        app.run(loop=loop)
     if app.return_code:
         sys.exit(app.return_code)
-
-
-@contextmanager
-def responsive() -> Iterator[None]:
-    """Keeps the interpreter from holding up keys.
-
-    A full collection of a large module stops every thread for longer than a key may take,
-    so only the young are collected, a few at a time. And by default a worker keeps the
-    interpreter for 5 ms each time the screen needs it.
-    """
-    thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
-    gc.set_threshold(2_000, 3, 1 << 30)
-    sys.setswitchinterval(0.002)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-        sys.setswitchinterval(interval)
 
 
 def take_keyboard() -> None:

@@ -25,6 +25,7 @@ from hloviz_core.errors import HloError
 _HUSH = 0.15  # how long after a key the survey waits, so that the screen is painted first
 _LONGEST_WITHOUT_VIEW = 0.1
 _REFRESH = "refresh"
+_INTERRUPTED = Message("Interrupted.", "warning")
 
 
 class Job(NamedTuple):
@@ -142,7 +143,7 @@ class Desk:
         try:
             return command(session)
         except Interrupted:
-            session.message = Message("Interrupted.", "warning")
+            session.message = _INTERRUPTED
         except Refusal as refusal:
             session.message = Message(str(refusal), "warning")
         except HloError as error:  # mostly about what was typed, and not worth keeping
@@ -162,6 +163,10 @@ class Desk:
         session.pace.activity = "Laying out"
         try:
             self._latest = self._viewer.view()
+        except Interrupted:  # only a whole pass is slow enough to allow it
+            session.message = _INTERRUPTED
+            session.show(Mode.STEP)
+            return self._view()
         except Exception as error:
             self._report(failure(error))
             self._latest = replace(self._latest, message=session.message)

@@ -140,11 +140,13 @@ class Viewer:
     def _comparison(self) -> Page:
         session = self._session
         steps = session.shown_steps
-        if session.mode is Mode.PASS:
-            scene = pass_scene(session.module, steps, _PASS_NODES)
-        else:
-            scene = step_scene(session.module, steps[0], _STEP_NODES)
-        return Comparison(scene, session.unified)
+        if session.mode is Mode.STEP:
+            return Comparison(step_scene(session.module, steps[0], _STEP_NODES), session.unified)
+        module, unified = session.module.copy(), session.unified
+        return session.pace.wait_for(
+            "Laying out the pass",
+            lambda: Comparison(pass_scene(module, steps, _PASS_NODES), unified),
+        )
 
     def _inspector(self) -> Page:
         session = self._session

@@ -11,6 +11,7 @@ from hloviz_core.check.machines import Executor
 from hloviz_core.check.region import Pair, Region
 from hloviz_core.interpret.arrays import Array, working
 from hloviz_core.ir import Shape
+from hloviz_core.turns import give_way
 
 _MARGIN = 1.5  # over the most that shaking moved an element
 _BLATANT = 100  # times the same
@@ -80,6 +81,7 @@ class Judge:
             return found or _first("inexact", outputs, map(_zeros_apart, outputs, unequal))
 
     def _run(self, run: Run, arithmetic: Arithmetic) -> list[Output]:
+        give_way()
         self.executor.begin_run()
         return run(arithmetic)
 

@@ -68,9 +68,9 @@ def reload_rules(session: Session) -> None:
 def answers(session: Session) -> list[Answer]:
     """Of every rule on the selected instruction, those of the pipeline first."""
     home, instruction = session.selection()
-    session.pace.tick("Asking the rules")
     passes = {each.name: each for each in session.pipeline.passes} if session.pipeline else {}
-    return why(session.module, home.name, instruction.name, {**passes, **PASSES}.values())
+    ask = partial(why, session.module.copy(), home.name, instruction.name)
+    return session.pace.wait_for("Asking the rules", lambda: ask({**passes, **PASSES}.values()))
 
 
 def _apply(session: Session, answer: Answer, place: Place) -> None:

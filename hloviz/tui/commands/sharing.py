@@ -88,10 +88,10 @@ def _export_listing(session: Session, format: str, fusions: bool = False) -> Non
 
 
 def _export_module(session: Session) -> None:
-    session.pace.tick("Printing the module")
+    text = session.pace.wait_for("Printing the module", partial(str, session.module.copy()))
     position = session.timeline.position
     stem = f"after-step-{position}" if position else "input"
-    _write(session, stem, "hlo", partial(write_whole, content=str(session.module)))
+    _write(session, stem, "hlo", partial(write_whole, content=text))
 
 
 def _export_witness(session: Session) -> None:

@@ -15,6 +15,7 @@ from hloviz.tui.links import Link, Place
 from hloviz.tui.pages.code import Pieces, compared, painted, pieces, plain
 from hloviz.tui.pages.lanes import Lanes, Vertex, lane_limit, window_rows
 from hloviz.tui.pages.page import Page, Window, breaks, clipped
+from hloviz_core.turns import give_way
 
 TONES = {
     Status.REMOVED: "removed",
@@ -181,6 +182,7 @@ def _cells(part: Part) -> list[tuple[Cell | None, Cell | None]]:
 
     pairs = []
     for node in part.nodes:
+        give_way()
         before, after = (_pieces(part, node, side) for side in Side)
         if before and after and node.status is not Status.CONTEXT:
             before, after = compared(before, after)

@@ -11,6 +11,7 @@ from functools import lru_cache
 from hloviz.tui.state.search import listed_computations
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.source import parse_fields
+from hloviz_core.turns import give_way
 
 Path = tuple[str, ...]
 
@@ -59,6 +60,7 @@ def layer_tree(module: Module) -> Layer:
 
 
 def layer_path(instruction: Instruction) -> Path:
+    give_way()
     return _path(instruction.attributes.get("metadata", ""))
 
 

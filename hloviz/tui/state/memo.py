@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+from hloviz_core.turns import give_way
+
 T = TypeVar("T")
 
 
@@ -12,5 +14,6 @@ class Memo:
 
     def get(self, kind: str, key: object, make: Callable[[], T]) -> T:
         if kind not in self._latest or self._latest[kind][0] != key:
+            give_way()
             self._latest[kind] = key, make()
         return cast(T, self._latest[kind][1])

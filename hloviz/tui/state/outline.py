@@ -12,6 +12,7 @@ from hloviz.tui.state.breakpoints import touched
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.survey import Survey
 from hloviz_core.history.step import PassRun, Step
+from hloviz_core.turns import give_way
 
 _FEW_STEPS = 60  # so few that every pass starts open
 
@@ -127,6 +128,7 @@ def _group(step: Step) -> Fold:
 
 
 def _searchable(survey: Survey, number: int) -> str:
+    give_way()
     step, verdict = survey.history.steps[number - 1], survey.verdicts.get(number)
     words = [step.pass_name, step.rewrite.rule, step.rewrite.computation]
     words += [f"{each.name} {each.opcode}" for each in touched(step)]

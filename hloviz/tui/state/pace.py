@@ -5,6 +5,8 @@ from concurrent.futures import Future, wait
 from threading import Event, Thread
 from typing import TypeVar
 
+from hloviz_core.turns import give_way
+
 T = TypeVar("T")
 
 _POLL = 0.02
@@ -21,6 +23,7 @@ class Pace:
 
     def tick(self, activity: str = "") -> None:
         """Call it wherever the command can safely stop."""
+        give_way()
         self.activity = activity or self.activity
         if self.interrupted.is_set():
             raise Interrupted

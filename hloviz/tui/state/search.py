@@ -13,6 +13,7 @@ from hloviz_core.ir.source import parse_fields
 
 Test = Callable[[Instruction], bool]
 
+_BETWEEN_TICKS = 500  # instructions
 _SOURCE_LINE = re.compile(r"(.*\.\w+):(\d*)")
 
 
@@ -29,13 +30,15 @@ def search(module: Module, query: str, tick: Callable[[], None] = lambda: None) 
     places: list[Place] = []
     names: dict[str, set[str]] = {}
     for computation in listed_computations(module) if tests else ():
-        tick()
-        found = list(computation.instructions.values())
-        for test in tests:
-            found = list(filter(test, found))
-        if found:
-            here = names[computation.name] = {each.name for each in found}
-            places += [Place(computation.name, x.name) for x in computation if x.name in here]
+        listed = computation.ordered()
+        for start in range(0, len(listed), _BETWEEN_TICKS):
+            tick()
+            found = listed[start : start + _BETWEEN_TICKS]
+            for test in tests:
+                found = list(filter(test, found))
+            for each in found:
+                names.setdefault(computation.name, set()).add(each.name)
+                places.append(Place(computation.name, each.name))
     return Matches(query, tuple(places), names)
 
 

@@ -1,26 +1,30 @@
-"""A screen that is painted only on Textual's frame timer."""
+"""A screen that is painted only on Textual's frame timer, and a frame after it is laid out."""
 
+from textual.geometry import Region
 from textual.screen import Screen
 
 
 class FramedScreen(Screen[None]):
-    """Textual also paints at each new layout, with no pause for keys.
+    """Textual paints at each new layout, before the panes have fitted their pages to it, and
+    with no pause for keys. Opening a dialog would paint the whole terminal three times in a row.
 
-    Opening a dialog would then paint the whole terminal three times in a row, and a new theme
-    twice. Neither hook is public. Should they be renamed, painting is only slower.
+    None of these hooks is public. Should they be renamed, painting is only slower.
     """
 
-    _is_frame = False
+    _may_paint = False
+    _owes_paint = False
 
     def _on_timer_update(self) -> None:
-        self._is_frame = True
+        # A held key may ask for a layout in every frame, so a paint is put off only once.
+        self._may_paint = self._owes_paint or not getattr(self, "_layout_required", False)
         try:
             super()._on_timer_update()
         finally:
-            self._is_frame = False
+            self._may_paint = False
 
     def _compositor_refresh(self) -> None:
-        if self._is_frame or not self.is_active:
-            super()._compositor_refresh()
+        self._owes_paint = self.is_active and not self._may_paint
+        if self._owes_paint:
+            self.refresh(Region(0, 0, 1, 1))  # asks for a frame, which paints all that is stale
         else:
-            self.refresh()
+            super()._compositor_refresh()

@@ -300,6 +300,30 @@ async def test_a_slow_run_shows_progress_and_escape_stops_it_and_a_fault_is_a_me
         assert user.position == 0
 
 
+@pytest.mark.parametrize(
+    ("key", "slow", "progress"),
+    [
+        ("w", "hloviz.tui.commands.editing.why", "Asking the rules"),
+        ("a", "hloviz.tui.view.pass_scene", "Laying out the pass"),
+    ],
+)
+@in_event_loop
+async def test_escape_ends_the_wait_for_an_answer_or_a_whole_pass(monkeypatch, key, slow, progress):
+    released = threading.Event()
+    monkeypatch.setattr(slow, lambda *_: released.wait())
+    async with exploring(history_of(MODEL, "dce")) as user:
+        await user.press("n", "v")
+        await user.pilot.press(key)
+        while progress not in user.message:
+            await user.pilot.pause(0.05)
+        await user.pilot.pause(0.1)  # an Escape at once would close something instead
+        await user.press("escape")
+        assert user.message == "Interrupted."
+        await user.press("p")
+        assert user.position == 0
+    released.set()
+
+
 @in_event_loop
 async def test_without_colour_nothing_is_coloured_and_the_cursor_still_shows(monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
