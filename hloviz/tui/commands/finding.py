@@ -7,7 +7,7 @@ from hloviz.tui.links import Place
 from hloviz.tui.state.focus import Focus
 from hloviz.tui.state.layers import Path
 from hloviz.tui.state.messages import Message
-from hloviz.tui.state.search import Matches, best_match, next_match, search
+from hloviz.tui.state.search import Matches, best_match, next_match, removed_match, search
 from hloviz.tui.state.session import Mode, Session
 
 
@@ -20,7 +20,10 @@ def search_as_typed(session: Session, query: str) -> None:
         )
         return
     session.show(origin.mode, origin.place)
-    if query.strip():
+    if removed := removed_match(session.module, session.shown_steps, query):
+        session.show(origin.mode, removed)
+        session.say(f"{removed.name} matches, and this change removes it.")
+    elif query.strip():
         at = f" after step {origin.position:,}" if origin.position else " in the input"
         session.message = Message(f"Nothing matches {query}{at}.", "warning")
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 from hloviz.tui.links import Place
+from hloviz_core.history.step import Step
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.source import parse_fields
 
@@ -26,7 +27,7 @@ class Matches:
 
 def search(module: Module, query: str, tick: Callable[[], None] = lambda: None) -> Matches:
     """Every word must match. `field:word` looks in one field alone. Case is ignored."""
-    tests = [_test(module, word) for word in query.lower().split()]
+    tests = _tests(module, query)
     places: list[Place] = []
     names: dict[str, set[str]] = {}
     for computation in listed_computations(module) if tests else ():
@@ -40,6 +41,20 @@ def search(module: Module, query: str, tick: Callable[[], None] = lambda: None) 
                 names.setdefault(computation.name, set()).add(each.name)
                 places.append(Place(computation.name, each.name))
     return Matches(query, tuple(places), names)
+
+
+def removed_match(module: Module, steps: Sequence[Step], query: str) -> Place | None:
+    """Of the instructions that these steps removed, one of that very name, else the first."""
+    tests = _tests(module, query)
+    found = [
+        Place(edit.computation, name)
+        for step in steps
+        for edit in step.rewrite.delta.edits
+        for name in edit.removed
+        if tests and all(test(edit.before.instructions[name]) for test in tests)
+    ]
+    word = query.strip().removeprefix("%")
+    return min(found, key=lambda place: place.name != word, default=None)
 
 
 def best_match(module: Module, matches: Matches, near: Place) -> Place:
@@ -73,6 +88,10 @@ def listed_computations(module: Module) -> list[Computation]:
     """The entry, then the rest from last to first, which puts callers before callees."""
     entry = module.header.entry
     return sorted(module.computations.values(), key=lambda c: (c.name != entry, -c.header.rank))
+
+
+def _tests(module: Module, query: str) -> list[Test]:
+    return [_test(module, word) for word in query.lower().split()]
 
 
 def _test(module: Module, word: str) -> Test:

@@ -215,3 +215,13 @@ def test_a_witness_is_exported_as_inputs(tmp_path, monkeypatch):
     choose(session, sharing.export_menu(session), "witness")
     (written,) = tmp_path.glob("*.npz")
     assert len(np.load(written)) == len(session.module.entry.parameters)
+
+
+def test_search_finds_what_the_step_on_screen_removed(session):
+    stepping.go_to(session, 3)
+    finding.accept_search(session, "unused")
+    assert (session.mode, session.place) == (Mode.STEP, Place("main", "unused"))
+    assert "this change removes it" in session.message.text
+    stepping.to_result(session)
+    finding.accept_search(session, "unused")
+    assert "Nothing matches" in session.message.text
