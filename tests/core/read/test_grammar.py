@@ -90,6 +90,7 @@ def test_a_bare_number_is_only_the_first_element_as_in_xla():
             "all-to-all(%p, %p), replica_groups={{1,2},{3,4}}",
         ),
         ("f32[2] abs(p), sharding={f32[1] devices=[2]0,1}", "abs(%p), sharding={devices=[2]0,1}"),
+        ("f32[2] abs(p), sharding={replicated f32[2]}", "abs(%p), sharding={replicated}"),
     ],
 )
 def test_old_spellings_print_in_todays_form(old, new):
