@@ -41,6 +41,7 @@ def diff(
     first, second = (Input(path, module, num_partitions, replica_count) for path in (a, b))
     alignment = None
     if first.dump and second.dump:
+        first.refuse_device_counts()
         alignment = _align(first.dump, second.dump, module)
         old, new, difference = alignment.a, alignment.b, alignment.difference
     else:

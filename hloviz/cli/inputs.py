@@ -63,7 +63,7 @@ class Input:
                 yield module
         else:
             for dumped in self.dump.modules:
-                yield self.dump.final(dumped.name)
+                yield self._with_devices(self.dump.final(dumped.name))
             self._warn(self.dump.warnings)
 
     def history(self) -> History:
@@ -80,9 +80,18 @@ class Input:
                 f"{self.path} is a dump, whose steps are XLA's own. "
                 "For --passes or --rules, name one of the files in it"
             )
+        self.refuse_device_counts()
         source = self.dump.source(self.module_name)
         self._warn(source.warnings)
         return History(source)
+
+    def refuse_device_counts(self) -> None:
+        """For work on a dump's passes, which XLA ran for the counts that it recorded."""
+        if self.num_partitions is not None or self.replica_count is not None:
+            raise HloError(
+                f"{self.path} is a dump, whose steps are for the devices that XLA compiled for. "
+                "For --num-partitions or --replica-count, name one of the files in it"
+            )
 
     def pipeline(self) -> Pipeline:
         from hloviz_core.passes.pipeline import parse_pipeline

@@ -47,6 +47,9 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
         _spare_the_collector()
+        if sys.stdout is None:
+            print("error: standard output is closed", file=sys.stderr)
+            sys.exit(_BAD_INPUT)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # as HLO is read, whatever the locale
     first = arguments[0] if arguments else ""

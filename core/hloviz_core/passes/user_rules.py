@@ -79,7 +79,7 @@ def _run(path: Path) -> ModuleType:
     sys.path.insert(0, folder := str(path.resolve().parent))  # as for a script
     try:
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, GeneratorExit) as error:
         raise _failure(error, file) from error
     finally:
         sys.path.remove(folder)

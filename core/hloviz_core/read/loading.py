@@ -70,6 +70,8 @@ def select(modules: Sequence[Module], wanted: str | None) -> Module:
 def _read_bytes(path: str | Path, file: str) -> bytes:
     try:
         if str(path) == "-":
+            if sys.stdin is None:
+                raise HloError("standard input is closed")
             return sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
         if Path(path).stat().st_size > MAX_TEXT_BYTES:
             raise too_large(file)

@@ -19,7 +19,7 @@ def decide(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     """In a computation that the pass enters. A fault of the rule raises `HloError`."""
     try:
         outcome = rule.function(node)
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, GeneratorExit) as error:
         what = f"raised {type(error).__name__}: {error}".removesuffix(": ")
         return faults.excuse_or_raise(rule, node, Fault(what, failing_line(error, rule.line[0])))
     if isinstance(outcome, Decline) and isinstance(outcome.because, str):

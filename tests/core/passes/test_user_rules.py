@@ -59,6 +59,7 @@ class Point:\n    x: int\n"""
         ("x = 1\nreturn x / 0", 5, "raised ZeroDivisionError: division by zero"),
         ("return node.padding", 4, "raised KeyError"),
         ("raise SystemExit", 4, "raised SystemExit"),
+        ("raise GeneratorExit", 4, "raised GeneratorExit"),
         ("return mine(node)", 4, "raised RecursionError"),
         ("pass", 2, "returned None"),
         ("return node.operand(0)", 2, "Every path must return Replace or Decline"),

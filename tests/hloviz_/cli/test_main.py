@@ -8,6 +8,7 @@ import pytest
 from hloviz.cli.main import COMMANDS
 from support import samples
 from support.cli import run, run_process
+from support.dumps import written_dump
 
 
 @pytest.fixture
@@ -116,3 +117,21 @@ def test_output_is_utf8_in_any_locale(file):
     assert (
         "jit(é)" in run_process("print", file, env=os.environ | {"PYTHONIOENCODING": "ascii"}).out
     )
+
+
+@pytest.mark.parametrize(("stream", "name"), [(0, "input"), (1, "output")])
+def test_a_closed_stream_is_an_error(stream, name):
+    result = run_process("print", "-", preexec_fn=lambda: os.close(stream))
+    assert (result.status, result.err) == (2, f"error: standard {name} is closed\n")
+
+
+def test_counts_of_devices_apply_to_a_dumps_modules_and_are_refused_for_its_steps(tmp_path):
+    send = "r = f32[2] collective-permute(p), channel_id=1, source_target_pairs={{0,3}}"
+    text = f"HloModule f\nENTRY e {{\n  p = f32[2] parameter(0)\n  {send}\n}}\n"
+    dump = written_dump(tmp_path, {"before_optimizations": text, "cpu_after_optimizations": text})
+    assert run("verify", dump, "--num-partitions", 4).status == 0
+    assert run("verify", dump, "--num-partitions", 3).status == 1
+    for command in (["steps", dump], ["diff", dump, dump]):
+        result = run(*command, "--num-partitions", 3)
+        assert result.status == 2
+        assert "name one of the files in it" in result.err
