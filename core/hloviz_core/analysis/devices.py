@@ -26,7 +26,7 @@ class GroupMode(Enum):
 
     CROSS_REPLICA = "replicas, within each partition"
     CROSS_PARTITION = "partitions, within each replica"
-    CROSS_REPLICA_AND_PARTITION = "replicas, with all their partitions"
+    CROSS_REPLICA_AND_PARTITION = "replicas, across all partitions"
     FLATTENED_ID = "devices"
 
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from hloviz.tui.links import Place, ToComputation
 from hloviz.tui.pages.code import code, painted, pieces
-from hloviz.tui.pages.devices import collective_lines, sharding_lines
+from hloviz.tui.pages.devices import collective_lines, is_partitioned, sharding_lines
 from hloviz.tui.pages.facts import Fact, labelled, said, stack_rows
 from hloviz.tui.pages.lineage import recent_history
 from hloviz.tui.pages.page import Prose, Row, row
@@ -84,7 +84,8 @@ def _shape_lines(module: Module, home: Computation, instruction: Instruction) ->
 def _device_rows(module: Module, instruction: Instruction) -> Iterator[Row]:
     try:
         if sharding := instruction.sharding:
-            yield from said("sharding", sharding_lines(sharding, instruction.shape))
+            lines = sharding_lines(sharding, instruction.shape, is_partitioned(module))
+            yield from said("sharding", lines)
         if instruction.facts.collective:
             yield from said("devices", collective_lines(module, instruction))
     except HloError as error:  # too many devices to list

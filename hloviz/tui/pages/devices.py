@@ -1,6 +1,7 @@
 """Shardings and collectives, device by device."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence, Set
 from itertools import islice
 
 from hloviz.tui.pages.words import device_list
@@ -18,10 +19,18 @@ _KINDS = {
 }
 
 
-def sharding_lines(sharding: Sharding, shape: Shape) -> list[str]:
+def is_partitioned(module: Module) -> bool:
+    """The text has no flag for it, but XLA's partitioner renames the entry."""
+    return re.search(r"_spmd(?![a-z])", module.header.entry) is not None
+
+
+def sharding_lines(sharding: Sharding, shape: Shape, partitioned: bool) -> list[str]:
+    """In a partitioned module a shape is that of one tile, and no longer of the whole."""
     if sharding.kind == "tuple":
         pairs = enumerate(zip(sharding.elements, shape.leaves(), strict=False))
-        lines = (f"{{{i}}} {line}" for i, pair in pairs for line in sharding_lines(*pair))
+        lines = (
+            f"{{{i}}} {line}" for i, pair in pairs for line in sharding_lines(*pair, partitioned)
+        )
         return _capped(lines)
     if sharding.kind == "maximal":
         return [f"device {sharding.device} holds all of it"]
@@ -31,11 +40,12 @@ def sharding_lines(sharding: Sharding, shape: Shape) -> list[str]:
         sharding.subgroups
     )
     tiles = (
-        f"{_extent(index, sharding.tiles, shape)} on device{'s' * (len(devices) > 1)} "
+        f"{_extent(index, sharding.tiles, shape, partitioned)} on device{'s' * (len(devices) > 1)} "
         + device_list(devices)
         for index, devices in sharding.devices_by_tile().items()
     )
-    return [f"{'×'.join(map(str, sharding.tiles)) or 1} tiles{shared}", *_capped(tiles)]
+    own = " of this shape (the module is partitioned)" * partitioned
+    return [f"{'×'.join(map(str, sharding.tiles)) or 1} tiles{own}{shared}", *_capped(tiles)]
 
 
 def collective_lines(module: Module, instruction: Instruction) -> list[str]:
@@ -46,32 +56,43 @@ def collective_lines(module: Module, instruction: Instruction) -> list[str]:
     if not groups.count:
         return [] if instruction.opcode.endswith("-done") else [f"one group of all {mode.value}"]
     size = f"{groups.group_size:,} " if groups.group_size else ""
+    members = re.sub(r"s\b", "", mode.value, count=1) if groups.group_size == 1 else mode.value
+    heading = f"{counted(groups.count, 'group')} of {size}{members}"
+    if instruction.opcode.startswith("collective-broadcast"):
+        return [heading, *_broadcast_lines(groups.groups, id_count(mode, device_counts(module)))]
     lines = (f"group {i}: {device_list(group)}" for i, group in enumerate(groups.groups))
-    return [f"{counted(groups.count, 'group')} of {size}{mode.value}", *_capped(lines)]
+    return [heading, *_capped(lines)]
+
+
+def _broadcast_lines(groups: Sequence[Sequence[int]], devices: int) -> list[str]:
+    lines = (f"group {i}: {g[0]} sends to {device_list(g)}" for i, g in enumerate(groups) if g)
+    return [*_capped(lines), _left_out({each for group in groups for each in group}, devices)]
 
 
 def _pair_lines(pairs: Sequence[tuple[int, int]], devices: int) -> list[str]:
-    targets = {target for _, target in pairs}
     devices = max([devices, *(max(pair) + 1 for pair in pairs)])
-    idle = list(islice((d for d in range(devices) if d not in targets), 1 << 16))
     arrows = [f"{source}→{target}" for source, target in pairs[: 4 * _MOST_ROWS]]
     more = f"  and {len(pairs) - len(arrows):,} more" * (len(pairs) > len(arrows))
-    left_out = f"nothing reaches {device_list(idle)}: zeros there"
     return [
         f"source→target  {'  '.join(arrows) or 'none'}{more}",
-        left_out if idle else "every device receives",
+        _left_out({target for _, target in pairs}, devices),
     ]
 
 
-def _extent(index: Sequence[int], tiles: Sequence[int], shape: Shape) -> str:
+def _left_out(receivers: Set[int], devices: int) -> str:
+    idle = list(islice((d for d in range(devices) if d not in receivers), 1 << 16))
+    return f"nothing reaches {device_list(idle)}: zeros there" if idle else "every device receives"
+
+
+def _extent(index: Sequence[int], tiles: Sequence[int], shape: Shape, is_tile: bool) -> str:
     if shape.rank != len(tiles):
         return f"tile [{','.join(map(str, index))}]"
     ranges = []
     for i, count, size in zip(index, tiles, shape.dims, strict=True):
-        stride = -(-size // count)
-        ranges.append(
-            f"{min(i * stride, size)}:{min((i + 1) * stride, size)}" if count > 1 else ":"
-        )
+        whole = size * count if is_tile else size
+        stride = -(-whole // count)
+        start, end = min(i * stride, whole), min((i + 1) * stride, whole)
+        ranges.append(f"{start}:{end}" if count > 1 else ":")
     return f"[{', '.join(ranges)}]"
 
 

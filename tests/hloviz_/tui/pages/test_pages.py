@@ -8,7 +8,7 @@ from hloviz.tui.pages.code import compared, pieces, plain
 from hloviz.tui.pages.comparison import Comparison
 from hloviz.tui.pages.detail import detail
 from hloviz.tui.pages.listing import Listing
-from hloviz.tui.pages.page import Prose, Row
+from hloviz.tui.pages.page import Prose, Row, row
 from hloviz.tui.pages.plot import Plot
 from hloviz.tui.pages.words import layout_in_words
 from hloviz.tui.state.messages import Message
@@ -109,6 +109,26 @@ def test_a_sharding_says_which_device_holds_which_tile():
     )
     assert "[0:2, :] on devices 0, 2" in shown
     assert "[2:4, :] on devices 1, 3" in shown
+
+
+def test_in_a_partitioned_module_a_shape_is_one_tile():
+    line = "param = f32[2,6] parameter(0), sharding={devices=[4,1]<=[4]}"
+    module = parse(f"ENTRY main.1_spmd {{ {line} }}")
+    shown = str(detail(module, Place("main.1_spmd", "param"), [], ""))
+    assert "[0:2, :] on device 0" in shown
+    assert "[6:8, :] on device 3" in shown
+
+
+def test_a_broadcast_says_who_sends_and_who_receives_nothing():
+    line = "f32[4,6] collective-broadcast(p), channel_id=1, replica_groups={{2,1}}"
+    shown = detail_of(line, "HloModule m, num_partitions=4")
+    assert "2 sends to 2, 1" in shown
+    assert "nothing reaches 0, 3" in shown
+
+
+def test_a_path_wraps_at_a_slash_and_not_within_its_line_number():
+    page = Prose([row("/home/someone/programs/transformer_step.py:16 in normalize")])
+    assert "transformer_step.py:16" in "\n".join(lines_of(page, 44))
 
 
 def test_a_permute_says_which_devices_receive_nothing():
