@@ -106,7 +106,7 @@ def _search(source: Input, inputs: search.Inputs, jobs: int) -> search.Bisection
 
 def _histories(source: Input, inputs: search.Inputs) -> Iterator[tuple[Input, History]]:
     """Unless one is named, every module of a dump that the inputs fit, largest first."""
-    first = source.history()
+    first = source.history(is_first_of_all=True)
     if source.dump is None:
         yield source, first
         return

@@ -42,6 +42,7 @@ def diff(
     alignment = None
     if first.dump and second.dump:
         first.refuse_device_counts()
+        warn(first.choice_warnings)
         alignment = _align(first.dump, second.dump, module)
         old, new, difference = alignment.a, alignment.b, alignment.difference
     else:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from hloviz_core.history.timeline import History
     from hloviz_core.passes.pipeline import Pipeline
 
+_NAMED_MODULES = 5
+
 
 @dataclass(frozen=True)
 class Input:
@@ -50,8 +52,18 @@ class Input:
             module = select(self.modules, self.module_name)
         else:
             module = self._with_devices(self.dump.final(self.module_name))
-        self._warn(module.warnings)
+        self._warn([*self.choice_warnings, *module.warnings])
         return module
+
+    @property
+    def choice_warnings(self) -> list[str]:
+        """Where hloviz chose among a dump's modules, since a result says nothing of the others."""
+        if self.dump is None or self.module_name is not None or len(self.dump.modules) == 1:
+            return []
+        chosen, *rest = (each.name for each in self.dump.modules)
+        others = ", ".join(rest[:_NAMED_MODULES]) + ", …" * (len(rest) > _NAMED_MODULES)
+        size = f"the largest of {len(rest) + 1:,} modules"
+        return [f"using {chosen}, {size}; choose {others} with --module"]
 
     def every_module(self) -> Iterator[Module]:
         """All that the path holds, unless --module chooses one."""
@@ -66,7 +78,7 @@ class Input:
                 yield self._with_devices(self.dump.final(dumped.name))
             self._warn(self.dump.warnings)
 
-    def history(self) -> History:
+    def history(self, is_first_of_all: bool = False) -> History:
         """A dump's own steps, or for a file those of the passes."""
         from hloviz_core.history.timeline import History
 
@@ -82,7 +94,7 @@ class Input:
             )
         self.refuse_device_counts()
         source = self.dump.source(self.module_name)
-        self._warn(source.warnings)
+        self._warn([*([] if is_first_of_all else self.choice_warnings), *source.warnings])
         return History(source)
 
     def refuse_device_counts(self) -> None:

@@ -1,9 +1,18 @@
 """The arguments and options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+
+def _output_path(text: str) -> Path:
+    """A `Path` forgets a closing slash, and the directory that was meant would become a file."""
+    if text.endswith("/") and not os.path.isdir(text):
+        raise BadParameter(f"there is no directory {text}. Make it first")
+    return Path(text)
+
 
 PathArgument = Annotated[
     str,
@@ -44,5 +53,11 @@ InputsOption = Annotated[
 ]
 OutputOption = Annotated[
     Path | None,
-    Option("-o", "--output", metavar="OUT", help="Write here, not to standard output."),
+    Option(
+        "-o",
+        "--output",
+        metavar="OUT",
+        parser=_output_path,
+        help="Write here, not to standard output.",
+    ),
 ]

@@ -47,7 +47,8 @@ def report(
     chosen = [name.strip() for names in only_pass or () for name in names.split(",")]
     notes = [f"Only the steps of {', '.join(chosen)}."] if chosen else []
     with Graphviz() as graphviz, Progress() as progress:
-        history = Input(path, module, num_partitions, replica_count, passes, rules).history()
+        given = Input(path, module, num_partitions, replica_count, passes, rules)
+        history = given.history()
         timeline, page = Timeline(history), Report(history.source.initial.name, graphviz)
         judge = judge_for(history, check, inputs)
         passed_over = Counter[str]()
@@ -68,7 +69,9 @@ def report(
     if only_findings:
         same, unchecked = counted(passed_over["same"], "step"), passed_over["unchecked"]
         notes.append(f"Only findings. Not shown: {same} found the same, {unchecked:,} unchecked.")
-    html = page.html([*notes, *history.source.warnings], _idle_passes(history))
+    html = page.html(
+        [*notes, *given.choice_warnings, *history.source.warnings], _idle_passes(history)
+    )
     deliver(html.encode(), output, f" ({page.summary})")
 
 

@@ -8,14 +8,14 @@ from typer import Argument, Option
 
 from hloviz.cli import options
 from hloviz.cli.inputs import Input
-from hloviz.cli.output import print_json
+from hloviz.cli.output import note, print_json
 from hloviz_core.errors import HloError
 from hloviz_core.history.timeline import Timeline
 from hloviz_core.ir import Module
 from hloviz_core.passes import PASSES
 from hloviz_core.passes.pipeline import parse_pipeline
 from hloviz_core.passes.user_rules import load_rules
-from hloviz_core.rewrite.why import Answer
+from hloviz_core.rewrite.why import NOT_XLAS_REASONS, Answer
 from hloviz_core.rewrite.why import why as ask
 
 _LINE_WIDTH = 200
@@ -46,7 +46,15 @@ def why(
     if step is not None and given.dump is None:
         given = Input(path, module, num_partitions, replica_count, passes, rules)
     found = given.module() if step is None else _after(given, step)
-    home, instruction = found.find(name)
+    try:
+        home, instruction = found.find(name)
+    except HloError as error:
+        if given.dump is None or step is not None:
+            raise
+        hint = "This is the module as XLA left it; --step 0 asks about its input"
+        raise HloError(f"{error.cause}\n{hint}") from None
+    if given.dump:
+        note(NOT_XLAS_REASONS)
     answers = ask(found, home.name, instruction.name, asked)
     if as_json:
         listed = [answer.as_json() for answer in answers]

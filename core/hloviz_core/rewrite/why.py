@@ -10,6 +10,8 @@ from hloviz_core.rewrite.decide import ask
 from hloviz_core.rewrite.node import Node, node_at
 from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Rule
 
+NOT_XLAS_REASONS = "These are the rules of hloviz. XLA has its own, and records no reasons."
+
 
 @dataclass(frozen=True)
 class Answer:

@@ -13,10 +13,10 @@ from hloviz.tui.pages.code import code
 from hloviz.tui.pages.page import Prose, Row, row
 from hloviz.tui.state.messages import Message
 from hloviz_core.ir import Instruction
+from hloviz_core.rewrite.why import NOT_XLAS_REASONS, Answer
 
 if TYPE_CHECKING:
     from hloviz_core.passes.pipeline import Pipeline
-    from hloviz_core.rewrite.why import Answer
 
 _CLOSES = "esc closes"
 _MOST_PROBLEMS = 300
@@ -28,6 +28,8 @@ def why_page(
     """The rules that fire come first, and those that look at every opcode last."""
     running = {each.name for each in pipeline.passes} if pipeline else None
     rows = [Row(code(instruction), hang=None)]
+    if pipeline is None:
+        rows.append(row((NOT_XLAS_REASONS, "warning")))
     for each in sorted(answers, key=lambda x: (not x.fires, x.rule.opcodes is None)):
         notes = [each.pass_.name]
         if running is not None and each.pass_.name not in running:
@@ -37,10 +39,6 @@ def why_page(
         verdict = ("✓ fires    ", "good") if each.fires else ("· declines ", "muted")
         where = (f" ({', '.join(notes)})", "muted")
         rows.append(row(verdict, (each.rule.name, "name"), where, f": {each.reason}", hang=11))
-    if pipeline is None:
-        rows.append(
-            row(("These are the rules of hloviz. XLA does not record its reasons.", "muted"))
-        )
     applies = "A applies one · " * (pipeline is not None and any(each.fires for each in answers))
     return Prose(rows, f"Why · {instruction.name}", applies + _CLOSES)
 

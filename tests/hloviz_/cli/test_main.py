@@ -135,3 +135,27 @@ def test_counts_of_devices_apply_to_a_dumps_modules_and_are_refused_for_its_step
         result = run(*command, "--num-partitions", 3)
         assert result.status == 2
         assert "name one of the files in it" in result.err
+
+
+def test_a_result_for_one_of_a_dumps_modules_says_that_there_are_others(tmp_path):
+    for name, extra in (("module_0000.big", "  n = f32[] negate(p)\n"), ("module_0001.small", "")):
+        text = f"HloModule m\nENTRY e {{\n  p = f32[] parameter(0)\n{extra}}}\n"
+        snapshots = (
+            "before_optimizations",
+            "0000.all.after_cse.before_end",
+            "cpu_after_optimizations",
+        )
+        written_dump(tmp_path, dict.fromkeys(snapshots, text), name)
+    warning = "using big, the largest of 2 modules; choose small with --module"
+    page = tmp_path / "report.html"
+    for command in (["steps"], ["print"], ["diff", tmp_path], ["report", "-o", page]):
+        assert "largest" not in run(*command, tmp_path, "--module", "big").err
+        assert warning in run(*command, tmp_path).err
+    assert warning in page.read_text()
+    assert "largest" not in run("bisect", tmp_path).err
+
+
+def test_an_output_that_ends_in_a_slash_never_becomes_a_file(file, tmp_path):
+    result = run("svg", file, "--each-step", "dce", "-o", f"{tmp_path}/pictures/")
+    assert result.status == 2
+    assert "there is no directory" in result.err

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from support.cli import run
+from support.dumps import written_dump
 
 EXAMPLES = Path(__file__).parents[3] / "docs/examples"
 REDUNDANT = EXAMPLES / "redundant.hlo"
@@ -48,3 +49,13 @@ def test_errors():
     assert (misspelt.status, late.status) == (2, 2)
     assert "Did you mean scaled?" in misspelt.err
     assert "there is no step 99" in late.err
+
+
+def test_on_a_dump_it_says_whose_rules_answer_and_which_snapshot_it_asked(tmp_path):
+    first = "HloModule m\nENTRY e {\n  p = f32[] parameter(0)\n  gone = f32[] copy(p)\n}\n"
+    last = "HloModule m\nENTRY e {\n  p = f32[] parameter(0)\n}\n"
+    written_dump(tmp_path, {"before_optimizations": first, "cpu_after_optimizations": last})
+    assert "--step 0 asks about its input" in run("why", tmp_path, "gone").err
+    answered = run("why", tmp_path, "gone", "--step", 0)
+    assert answered.status == 0
+    assert "These are the rules of hloviz" in answered.err
