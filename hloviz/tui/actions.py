@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from hloviz.tui.commands import asking, editing, finding, moving, sharing, stepping
+from hloviz.tui.commands import asking, continuing, editing, finding, moving, sharing, stepping
 from hloviz.tui.commands.requests import Command, Prompt
 from hloviz.tui.state.session import Mode
 from hloviz.tui.view import View
@@ -67,9 +67,9 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("p", "Previous step", stepping.previous_step, "back"),
         Action("N", "Next pass", stepping.next_pass, "pass"),
         Action("P", "Previous pass", stepping.previous_pass),
-        Action("c", "Continue to a breakpoint or a wrong step", stepping.continue_, "continue"),
-        Action("C", "Continue backwards", partial(stepping.continue_, direction=-1)),
-        Action("b", "Set or clear a breakpoint", stepping.breakpoint_menu),
+        Action("c", "Continue to a breakpoint or a wrong step", continuing.continue_, "continue"),
+        Action("C", "Continue backwards", partial(continuing.continue_, direction=-1)),
+        Action("b", "Set or clear a breakpoint", continuing.breakpoint_menu),
         Action("g", "Go to a step by number", Ask(lambda _: _GO_TO)),
         Action("<", "Go to the input", stepping.to_input),
         Action(">", "Go to the end, and show the result", stepping.to_result, "end", _LISTING),

@@ -1,13 +1,7 @@
 """Moving along the timeline."""
 
-from functools import partial
-
-from rich.text import Text
-
-from hloviz.tui.commands.requests import Menu, Option, Refusal
+from hloviz.tui.commands.requests import Refusal
 from hloviz.tui.links import Place
-from hloviz.tui.state.breakpoints import KINDS, Breakpoint, parse_breakpoint
-from hloviz.tui.state.messages import Message
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.history.step import Step
@@ -91,9 +85,11 @@ def go_to_typed(session: Session, text: str) -> None:
 def toggle_whole_pass(session: Session) -> None:
     number = _not_at_start(session).number
     if session.mode is Mode.PASS:
-        arrive(session, number)
+        is_within = session.shown_steps[0].number <= session.left_for_pass <= number
+        arrive(session, session.left_for_pass if is_within else number)
     else:
         session.trail.leave(session.here)
+        session.left_for_pass = number
         arrive(session, end_of_pass(session, number), Mode.PASS)
 
 
@@ -111,76 +107,6 @@ def toggle_grouping(session: Session) -> None:
 
 def filter_steps(session: Session, text: str) -> None:
     session.outline.filter = text.strip()
-
-
-def continue_(session: Session, direction: int = 1) -> None:
-    """To the next breakpoint or step that differs. An interruption leaves it where it got to."""
-    session.trail.leave(session.here)
-    number = session.timeline.position + direction
-    while step := session.step(number):
-        session.seek(number)
-        if stop := _stop_at(session, step):
-            arrive(session, number)
-            session.message = stop
-            return
-        number += direction
-    arrive(session, number)
-    session.say(
-        f"Reached the {'end' if direction > 0 else 'input'}: no breakpoint, and no step differs."
-    )
-
-
-def breakpoint_menu(session: Session) -> Menu:
-    offered = []
-    if step := session.timeline.last_step:
-        offered += [Breakpoint("rule", step.rewrite.rule), Breakpoint("pass", step.pass_name)]
-    if selected := session.find(session.place):
-        own = [Breakpoint("instruction", selected.name), Breakpoint("opcode", selected.opcode)]
-        offered = own + offered if session.mode is Mode.MODULE else offered + own
-    offered += [*session.breakpoints, Breakpoint("verdict", "inexact")]
-    offered += [Breakpoint("pass", run.name) for run in session.history.passes]
-    offered += [Breakpoint("rule", each.rewrite.rule) for each in session.history.steps]
-    options = [
-        Option(
-            Text.assemble(
-                ("◆ ", "breakpoint") if each in session.breakpoints else "  ",
-                (f"{each.kind} ", "muted"),
-                each.name,
-            ),
-            partial(toggle_breakpoint, which=each),
-        )
-        for each in dict.fromkeys(offered)
-    ]
-    hint = f"choose one, or type {'|'.join(KINDS[:4])} NAME"
-    return Menu("Set or clear a breakpoint", options, hint, _toggle_typed)
-
-
-def toggle_breakpoint(session: Session, which: Breakpoint) -> None:
-    if which in session.breakpoints:
-        session.breakpoints.remove(which)
-        session.say(f"Cleared the breakpoint on {which}.")
-    else:
-        session.breakpoints.append(which)
-        session.say(f"Breakpoint on {which}. c continues to it, and C goes backwards.")
-
-
-def _toggle_typed(session: Session, text: str) -> None:
-    toggle_breakpoint(session, parse_breakpoint(text))
-
-
-def _stop_at(session: Session, step: Step) -> Message | None:
-    previous = session.history.step(step.number - 1)
-
-    def hit(status: str = "") -> Message | None:
-        hits = (each for each in session.breakpoints if each.stops_at(step, previous, status))
-        return next((Message(f"Stopped at the breakpoint on {each}.") for each in hits), None)
-
-    if stop := hit():
-        return stop
-    verdict = session.verdict(step.number)
-    if verdict.status == "differs":
-        return Message(f"Step {step.number:,} changes the result. e exports it.", "wrong")
-    return hit(verdict.status)
 
 
 def _arrive_in_pass(session: Session, first: int) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from hloviz_core.check.verdict import STATUSES
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import Step
 from hloviz_core.ir import Instruction
@@ -20,23 +21,32 @@ class Breakpoint(NamedTuple):
 
     def stops_at(self, step: Step, previous: Step | None, status: str = "") -> bool:
         """A pass stops once a run, at its first step. `status` is that of the step's verdict."""
-        match self.kind:
-            case "pass":
-                return step.pass_name == self.name and (not previous or previous.run != step.run)
-            case "rule":
-                return step.rewrite.rule == self.name
-            case "opcode":
-                return any(each.opcode == self.name for each in touched(step))
-            case "instruction":
-                return any(each.name == self.name for each in touched(step))
-            case "verdict":
-                return status == self.name
+        if self.kind == "pass" and previous and previous.run == step.run:
+            return False
+        return self.name in names_in(step, self.kind, status)
+
+
+def names_in(step: Step, kind: Kind, status: str = "") -> list[str]:
+    """What a breakpoint of this kind may name, to meet the step."""
+    match kind:
+        case "pass":
+            return [step.pass_name]
+        case "rule":
+            return [step.rewrite.rule]
+        case "opcode":
+            return [each.opcode for each in touched(step)]
+        case "instruction":
+            return [each.name for each in touched(step)]
+        case "verdict":
+            return [status]
 
 
 def parse_breakpoint(text: str) -> Breakpoint:
     word, _, name = text.strip().replace(":", " ", 1).partition(" ")
     for kind in KINDS:
         if word and kind.startswith(word) and name.strip():
+            if kind == "verdict" and name.strip() not in STATUSES:
+                raise HloError(f"A verdict is one of {', '.join(STATUSES)}")
             return Breakpoint(kind, name.strip().removeprefix("%"))
     raise HloError(f"Write one of {', '.join(KINDS)}, then a name, as in: opcode copy")
 

@@ -68,6 +68,7 @@ class Session:
         self.trail: Trail[Stop] = Trail()
         self.outline = Outline()
         self.focus: Focus | None = None
+        self.left_for_pass = 0  # the step that was on screen before its whole pass
         self.path_start: Place | None = None
         self.matches = Matches()
         self.matched_at = 0  # the position that `matches` holds for

@@ -19,6 +19,7 @@ from hloviz.tui.pages.page import Page, Prose, Window
 from hloviz.tui.widgets.paint import Brush
 
 _MARGIN = 2  # lines kept in sight around the cursor
+_NEAR_THE_TOP = 8
 _SIDEWAYS = 16
 _UNSIZED = 80
 
@@ -73,6 +74,11 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         if (index := next(found, None)) is not None:
             self._on_left = self.page.link(index) not in follow
             self._place_cursor(index, centre=True)
+
+    def go_to_first_link(self) -> None:
+        """Only one near the top, so that what stands above it stays in sight."""
+        top = range(min(len(self.page), _NEAR_THE_TOP))
+        self._place_cursor(next((index for index in top if self.page.link(index)), 0))
 
     def render_lines(self, crop: Region) -> list[Strip]:
         window = Window(

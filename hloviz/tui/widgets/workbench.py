@@ -194,6 +194,7 @@ class Workbench(FramedScreen, inherit_bindings=False):
         self.inspector.set_class(view.has_witness, "-witness")
         if before and view.is_answering and view.inspector.page is not before.inspector.page:
             self.set_focus(self.inspector)
+            self.inspector.go_to_first_link()
         elif before and before.is_answering > view.is_answering and self.inspector.has_focus:
             self.set_focus(self.main)
 

@@ -47,7 +47,7 @@ async def test_stepping_shows_the_change_and_going_back_restores_the_module():
         assert "~+" in user.screen
         await user.press("a")
         assert "Steps 1–2 · algsimp" in user.screen
-        await user.press("a", "v")
+        await user.press("a", "n", "v")
         assert "8 instructions" in user.screen
         seen = []
         for key in "NPp>C":
@@ -395,3 +395,14 @@ async def _at_random(seed, events):
         await user.settle()
         assert user.session.errors == []
         assert user.app.is_running
+
+
+@in_event_loop
+async def test_enter_straight_after_blame_goes_to_the_step_that_made_it():
+    async with exploring(history_of(MODEL)) as user:
+        await user.press("n")
+        made = user.selected
+        await user.press(">")
+        await user.enter("/", made)
+        await user.press("B", "enter")
+        assert (user.position, user.selected) == (1, made)

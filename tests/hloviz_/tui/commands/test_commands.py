@@ -6,12 +6,22 @@ import numpy as np
 import pytest
 
 from hloviz.examples import tour
-from hloviz.tui.commands import asking, editing, finding, following, moving, sharing, stepping
+from hloviz.tui.commands import (
+    asking,
+    continuing,
+    editing,
+    finding,
+    following,
+    moving,
+    sharing,
+    stepping,
+)
 from hloviz.tui.commands.requests import Refusal
 from hloviz.tui.links import Place, ToLayer, ToPass
 from hloviz.tui.state.breakpoints import Breakpoint
 from hloviz.tui.state.pace import Interrupted
 from hloviz.tui.state.session import Mode
+from hloviz_core.check.verdict import Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.read import parse
 from support.explorer import MODEL, history_of, session_of
@@ -65,7 +75,7 @@ def test_continue_stops_at_breakpoints_both_ways_and_then_at_the_ends(session):
     session.breakpoints.append(Breakpoint("opcode", "broadcast"))
     seen = []
     for direction in (1, 1, 1, -1, -1, -1):
-        stepping.continue_(session, direction)
+        continuing.continue_(session, direction)
         seen.append(session.timeline.position)
     assert seen == [1, 2, 3, 2, 1, 0]
 
@@ -210,7 +220,7 @@ def test_an_export_keeps_a_file_of_the_same_name(session):
 def test_a_witness_is_exported_as_inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     session = session_of(tour())
-    stepping.continue_(session)
+    continuing.continue_(session)
     assert session.verdict(session.timeline.position).witness.case is None  # it is large
     choose(session, sharing.export_menu(session), "witness")
     (written,) = tmp_path.glob("*.npz")
@@ -225,3 +235,37 @@ def test_search_finds_what_the_step_on_screen_removed(session):
     stepping.to_result(session)
     finding.accept_search(session, "unused")
     assert "Nothing matches" in session.message.text
+
+
+def test_leaving_a_whole_pass_returns_to_the_step_that_was_shown(session):
+    stepping.next_step(session)
+    stepping.toggle_whole_pass(session)
+    assert (session.mode, session.timeline.position) == (Mode.PASS, 2)
+    stepping.toggle_whole_pass(session)
+    assert (session.mode, session.timeline.position) == (Mode.STEP, 1)
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("pass algsimpp", "no step meets it. Did you mean algsimp?"),
+        ("opcode braodcast", "Did you mean broadcast?"),
+        ("instruction loop", "no step meets it"),
+        ("pass algsimp", "c continues to it"),
+    ],
+)
+def test_a_breakpoint_that_no_step_meets_says_so(session, typed, said):
+    continuing.breakpoint_menu(session).otherwise(session, typed)
+    assert said in session.message.text
+
+
+def test_a_breakpoint_on_a_verdict_that_does_not_exist_is_refused(session):
+    with pytest.raises(HloError, match="one of same, inexact"):
+        continuing.breakpoint_menu(session).otherwise(session, "verdict wrong")
+
+
+def test_a_run_to_the_end_says_what_it_covered_and_what_was_doubtful(session):
+    session.survey.adopt({1: Verdict("differs", ""), 2: Verdict("inexact", "")})
+    stepping.next_step(session)
+    continuing.continue_(session)
+    assert "no step after step 1 differs. It passed 1 inexact" in session.message.text
