@@ -21,6 +21,8 @@ from harness import HLOVIZ, SCRATCH, Row, model, process, transformer_dump
 
 KEY_LIMIT = 0.1
 _RANDOM_KEYS = 300
+_COMMON_KEYS = "j j pagedown home end N N a tab enter enter escape escape escape"
+_LISTS_OF_ACTIONS = ("CommandPalette", "HelpDialog")
 
 _EMPTY_APP = """
 from textual.app import App
@@ -145,28 +147,10 @@ async def _random_keys(app) -> list[float]:
     from hloviz.tui.actions import ACTIONS
 
     keys = [action.keys.split()[0] for action in ACTIONS if action.key != "q"]
-    keys += [
-        "j",
-        "j",
-        "pagedown",
-        "home",
-        "end",
-        "N",
-        "N",
-        "a",
-        "tab",
-        "enter",
-        "enter",
-        "escape",
-        "escape",
-        "escape",
-    ]
+    keys += _COMMON_KEYS.split()
     keyboard, chance, longest_escape = _Keyboard(app), random.Random(0), 0.0
     for key in chance.choices(keys, k=_RANDOM_KEYS):
-        could_quit = key == "enter" and type(app.screen).__name__ in (
-            "CommandPalette",
-            "HelpDialog",
-        )
+        could_quit = key == "enter" and type(app.screen).__name__ in _LISTS_OF_ACTIONS
         await keyboard.press("escape" if could_quit else key, 0.15, chance.choice([0.15, 1]))
         if keyboard.desk.activity and app.screen is app.workbench:
             longest_escape = max(longest_escape, await keyboard.press("escape", 0, inf))

@@ -63,7 +63,7 @@ def in_order(computation: Computation, names: Collection[str]) -> list[str]:
 
 
 def _reached(start: str, neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    """Importing networkx and building the graph would take twenty times as long as this walk."""
+    """Importing networkx and building the graph would take far longer than this walk."""
     found, waiting = {start}, [start]
     while waiting:
         give_way()

@@ -59,7 +59,7 @@ class Sharding:
 
 def without_old_tile_shape(text: str) -> str:
     """Until 2018 a tiled sharding began with the shape of a tile, which XLA no longer reads."""
-    return re.sub(rf"({STRING})|\s*{_OLD_TILE_SHAPE}(?=\}})|{_OLD_TILE_SHAPE}", r"\1", text)
+    return re.sub(rf"({STRING})| {_OLD_TILE_SHAPE}(?=\}})|{_OLD_TILE_SHAPE}", r"\1", text)
 
 
 @lru_cache(maxsize=1024)
