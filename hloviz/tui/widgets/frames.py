@@ -1,5 +1,6 @@
 """A screen that is painted only on Textual's frame timer, and a frame after it is laid out."""
 
+from textual.events import Resize
 from textual.geometry import Region
 from textual.screen import Screen
 
@@ -8,11 +9,16 @@ class FramedScreen(Screen[None]):
     """Textual paints at each new layout, before the panes have fitted their pages to it, and
     with no pause for keys. Opening a dialog would paint the whole terminal three times in a row.
 
-    None of these hooks is public. Should they be renamed, painting is only slower.
+    The hooks for this are not public. Should they be renamed, painting is only slower.
     """
 
     _may_paint = False
     _owes_paint = False
+
+    def on_resize(self, event: Resize) -> None:
+        """Each layout posts its size to the screen, so two sizes could take turns for ever."""
+        if event.size != self.app.size:
+            event.prevent_default()
 
     def _on_timer_update(self) -> None:
         # A held key may ask for a layout in every frame, so a paint is put off only once.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from textual import events
+from textual.geometry import Size
 
 from hloviz.cli.explore import subject_of
 from hloviz.cli.inputs import Input
@@ -406,3 +407,23 @@ async def test_enter_straight_after_blame_goes_to_the_step_that_made_it():
         await user.enter("/", made)
         await user.press("B", "enter")
         assert (user.position, user.selected) == (1, made)
+
+
+@in_event_loop
+async def test_two_sizes_that_wait_together_settle_on_the_later():
+    async with exploring(history_of(MODEL), size=(80, 24)) as user:
+        bench, layouts = user.bench, []
+
+        def count(_):
+            layouts.append(None)
+            if len(layouts) > 50:  # or else the test would never end
+                bench.stack_updates = 0
+
+        bench.screen_layout_refresh_signal.subscribe(bench, count, immediate=True)
+        with user.app.batch_update():  # as at the start, and while the theme changes
+            for size in (Size(80, 25), Size(80, 24)):
+                bench.post_message(events.Resize(size, size))
+                bench.call_later(lambda: None)  # neighbours in the queue would be merged
+            await asyncio.sleep(0.05)
+        assert len(layouts) < 50
+        assert bench.outer_size == (80, 24)
