@@ -87,12 +87,12 @@ class PlotBar(Bar):
             self.refresh()
 
     def lines(self, width: int) -> Sequence[Text]:
-        self._targets = [
-            (range(x + 1, x + 2), ToStep(position))  # past the border
-            for x in range(width)
-            if (position := self._plot.position_at(x, width)) is not None
-        ]
         return self._plot.lines(width)
+
+    def on_click(self, event: events.Click) -> None:
+        x = event.x - 1  # past the border
+        if (position := self._plot.position_at(x, self.size.width)) is not None:
+            self.post_message(Clicked(ToStep(position)))
 
 
 class MessageLine(Bar):
