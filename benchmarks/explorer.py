@@ -17,7 +17,7 @@ from math import inf
 from pathlib import Path
 from statistics import median
 
-from harness import HLOVIZ, SCRATCH, Row, model, process, transformer_dump
+from harness import HLOVIZ, JAXLIB_PARSING, SCRATCH, Row, model, process, transformer_dump
 
 KEY_LIMIT = 0.1
 _RANDOM_KEYS = 300
@@ -31,7 +31,6 @@ class Empty(App):
     def compose(self): yield Static("q quit")
 Empty().run()
 """
-_JAXLIB = "import sys; from jaxlib import _hlo; _hlo.hlo_module_from_text(open(sys.argv[1]).read())"
 
 # Every kind of work, from the moment the first screen is up, while steps are made and checked.
 _TOUR = """
@@ -51,7 +50,7 @@ def rows() -> Iterator[Row]:
     yield Row("The same on the transformer's dump", on_dump, "an empty Textual app", empty)
 
     peer = "a process that parsed it with jaxlib"
-    theirs = process([sys.executable, "-c", _JAXLIB, mixtral]).peak_megabytes
+    theirs = process([*JAXLIB_PARSING, mixtral]).peak_megabytes
     opened, surveyed = _measured("memory", mixtral)
     yield Row("Peak memory with Mixtral open", opened, peer, theirs, "MB", target=1.5)
     work = "The same once every step is made and checked"

@@ -14,6 +14,11 @@ from tempfile import TemporaryDirectory
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 HLOVIZ = (sys.executable, "-m", "hloviz")
+JAXLIB_PARSING = (
+    sys.executable,
+    "-c",
+    "import sys; from jaxlib import _hlo; _hlo.hlo_module_from_text(open(sys.argv[1]).read())",
+)
 
 _scratch = TemporaryDirectory(prefix="hloviz-benchmarks-")
 SCRATCH = Path(_scratch.name)

@@ -27,7 +27,7 @@ def chain(instructions: int) -> Timeline:
     inputs = "  bias = f32[] parameter(0)\n  out.0 = f32[4,8] parameter(1)\n"
     module = parse(f"HloModule chain\nENTRY main {{\n{inputs}{blocks}}}\n")
     timeline = Timeline(History(RuleSource(module, parse_pipeline("algsimp"))))
-    assert timeline.module.entry.graph  # as in the explorer, every step then has it to patch
+    assert timeline.module.entry.graph  # the costlier case: every step then has it to patch
     return timeline
 
 

@@ -1,15 +1,12 @@
 """The reducer, the verifier and the counts, as commands on real models."""
 
-import sys
 from collections.abc import Iterator
 
-from harness import HLOVIZ, SCRATCH, Row, model, process
+from harness import HLOVIZ, JAXLIB_PARSING, SCRATCH, Row, model, process
 from hloviz_core.read import load
 
 MINUTE = 60
 MOST_INSTRUCTIONS = 10
-
-_JAXLIB = "import sys; from jaxlib import _hlo; _hlo.hlo_module_from_text(open(sys.argv[1]).read())"
 
 
 def rows() -> Iterator[Row]:
@@ -25,7 +22,7 @@ def rows() -> Iterator[Row]:
         yield Row("What is left of it", left, "the limit", MOST_INSTRUCTIONS, "instructions", 1)
 
     mixtral = model("mixtral")
-    theirs = process([sys.executable, "-c", _JAXLIB, mixtral]).seconds
+    theirs = process([*JAXLIB_PARSING, mixtral]).seconds
     for command in ("verify", "stats"):
         ours = process([*HLOVIZ, command, mixtral]).seconds
         yield Row(f"`hloviz {command}` on Mixtral", ours, "jaxlib only parsing it", theirs)

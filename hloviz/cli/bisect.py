@@ -15,6 +15,7 @@ from hloviz.cli.checking import (
     exit_status,
     headline,
     read_inputs,
+    save_arrays,
     save_witness,
     tally,
     walking,
@@ -29,7 +30,6 @@ from hloviz_core.history.culprit import Culprit, culprit_of
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import History
 from hloviz_core.history.verdicts import by_position
-from hloviz_core.interpret.npz import write_npz
 from hloviz_core.words import counted
 
 _BELOW_HLO = (
@@ -215,10 +215,4 @@ def _write_pair(culprit: Culprit, directory: Path) -> None:
     write_whole(before, str(case.before))
     write_whole(after, str(case.after))
     note(f"wrote {before} and {after}")
-    try:
-        arrays = case.small_arguments()
-    except HloError as error:
-        warn([f"{inputs} is not written: {error}"])
-        return
-    write_npz(inputs, arrays)
-    note(f"wrote {inputs}")
+    save_arrays(case.small_arguments, inputs)

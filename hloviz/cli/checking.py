@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -65,15 +65,19 @@ def read_inputs(path: Path | None) -> Mapping[str, Array] | None:
 
 
 def save_witness(verdict: Verdict, path: Path | None) -> None:
-    from hloviz_core.interpret.npz import write_npz
-
     if path is None:
         return
     if verdict.witness is None or verdict.witness.case is None:
         note(f"there is no witness, so {path} is not written")
         return
+    save_arrays(verdict.witness.case.arguments, path)
+
+
+def save_arrays(make: Callable[[], Mapping[str, Array]], path: Path) -> None:
+    from hloviz_core.interpret.npz import write_npz
+
     try:
-        arrays = verdict.witness.case.arguments()
+        arrays = make()
     except HloError as error:  # the finding matters more than its file
         warn([f"{path} is not written: {error}"])
         return

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from hloviz.cli.checking import read_inputs
 from hloviz.cli.output import Progress, note
 from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.files import write_whole
@@ -32,10 +33,9 @@ def judge_for(history: History, check: bool, inputs: Path | None) -> Judge:
         if inputs:
             raise HloError("--inputs is for the check, which --no-check turns off. Drop one")
         return lambda module, step: None
-    from hloviz_core.history.verdicts import StepChecker  # these import numpy
-    from hloviz_core.interpret.npz import read_npz
+    from hloviz_core.history.verdicts import StepChecker  # imports numpy
 
-    return StepChecker(history, read_npz(inputs) if inputs else None).check
+    return StepChecker(history, read_inputs(inputs)).check
 
 
 def steps_of(timeline: Timeline, passes: Sequence[str], progress: Progress) -> Iterator[Step]:

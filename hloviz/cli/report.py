@@ -12,6 +12,7 @@ from hloviz.cli.output import Progress, refuse_overwriting, warn
 from hloviz.render.engine import Graphviz
 from hloviz.render.report.page import Report
 from hloviz.render.scene import STEP_LIMIT, step_scene, with_fusions
+from hloviz_core.check.verdict import FINDINGS
 from hloviz_core.errors import HloError
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.words import counted
@@ -54,7 +55,7 @@ def report(
         passed_over = Counter[str]()
         for step in steps_of(timeline, chosen, progress):
             verdict = judge(timeline.module, step)
-            if only_findings and verdict and verdict.status not in ("differs", "inexact"):
+            if only_findings and verdict and verdict.status not in FINDINGS:
                 passed_over[verdict.status] += 1
                 continue
             if page.step_count == max_steps or page.size > MAX_MEGABYTES * 1e6:

@@ -13,7 +13,7 @@ from hloviz.cli.output import note, print_json, refuse_overwriting
 from hloviz_core.analysis.devices import device_counts
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, leaves, literal_text, working
-from hloviz_core.interpret.inputs import arguments_from, named_leaves
+from hloviz_core.interpret.inputs import arguments_from, named_leaves, numbered
 from hloviz_core.interpret.machine import Budget, OverBudget, evaluate
 from hloviz_core.interpret.npz import read_npz, write_npz
 from hloviz_core.ir import Shape
@@ -69,7 +69,7 @@ def run(
     named = zip(named_leaves(entry.root.name, entry.root.shape), leaves(value), strict=True)
     results = [(name, shape, array) for (name, shape), array in named if shape.is_array]
     if output is not None:
-        write_npz(output, {f"arr_{number}": each[2] for number, each in enumerate(results)})
+        write_npz(output, numbered(array for _, _, array in results))
     if json:
         devices = device_counts(chosen)._asdict()
         print_json({"results": [_as_json(*each) for each in results], "seeded": seeded, **devices})

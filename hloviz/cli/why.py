@@ -13,8 +13,6 @@ from hloviz_core.errors import HloError
 from hloviz_core.history.timeline import Timeline
 from hloviz_core.ir import Module
 from hloviz_core.passes import PASSES
-from hloviz_core.passes.pipeline import parse_pipeline
-from hloviz_core.passes.user_rules import load_rules
 from hloviz_core.rewrite.why import NOT_XLAS_REASONS, Answer
 from hloviz_core.rewrite.why import why as ask
 
@@ -40,8 +38,7 @@ def why(
     replica_count: options.ReplicaCountOption = None,
 ) -> None:
     """Say, for each rule on an instruction's opcode, why it fires there or not."""
-    every_pass = ",".join(PASSES)
-    asked = parse_pipeline(passes or every_pass, load_rules(rules) if rules else None).passes
+    asked = Input(path, passes=passes or ",".join(PASSES), rules=rules).pipeline().passes
     given = Input(path, module, num_partitions, replica_count)
     if step is not None and given.dump is None:
         given = Input(path, module, num_partitions, replica_count, passes, rules)

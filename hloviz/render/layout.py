@@ -10,6 +10,7 @@ from hloviz.render.figure import Figure, Key, figure_of
 from hloviz.render.geometry import Box, Point, moved, shelve
 from hloviz.render.scene import Scene
 from hloviz.render.simplify import Detail, details_to_try
+from hloviz_core.ir.walk import reached
 
 SECONDS = {Detail.FULL: 5.0, Detail.FOLDED: 20.0}
 _FRAME_TOP = 24  # room for the computation's name
@@ -136,14 +137,10 @@ def _pieces(figure: Figure, clusters: set[str]) -> dict[Key, Key]:
     for one, other in (*figure.links, *ties):
         neighbours[one].append(other)
         neighbours[other].append(one)
-    # By hand, since importing networkx would take longer than drawing most pictures.
     piece_of: dict[Key, Key] = {}
     for card in figure.cards:
-        waiting = [card.key]
-        while waiting:
-            if (key := waiting.pop()) not in piece_of:
-                piece_of[key] = card.key
-                waiting += neighbours[key]
+        if card.key not in piece_of:
+            piece_of |= dict.fromkeys(reached([card.key], neighbours.__getitem__), card.key)
     return piece_of
 
 

@@ -65,7 +65,7 @@ def unchanged_part(module: Module, home: Computation, names: Collection[str], li
         instruction = home.instructions.get(name)
         return SceneNode(name, Status.CONTEXT, instruction, instruction, (users, users))
 
-    if len(names) == len(home) <= limit:  # needs no graph, so no networkx
+    if len(names) == len(home) <= limit:  # needs no index of users
         nodes = tuple(node(each.name) for each in home)
     else:
         kept = in_order(home, names)[-limit:]  # the end, where the results are

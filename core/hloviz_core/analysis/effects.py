@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from hloviz_core.ir import Instruction, Module
+from hloviz_core.ir.walk import reached
 
 
 def has_own_effect(instruction: Instruction) -> bool:
@@ -36,11 +37,10 @@ class Effects:
 
 def reachable(module: Module, computations: Iterable[str]) -> set[str]:
     """These and all that they call, however indirectly, with the names of missing ones."""
-    seen = set(computations)
-    waiting = list(seen)
-    while waiting:
-        if home := module.computations.get(waiting.pop()):
-            callees = {callee for each in home.instructions.values() for callee in each.callees}
-            waiting += callees - seen
-            seen |= callees
-    return seen
+
+    def callees(name: str) -> set[str]:
+        home = module.computations.get(name)
+        body = home.instructions.values() if home else ()
+        return {callee for each in body for callee in each.callees}
+
+    return reached(computations, callees)

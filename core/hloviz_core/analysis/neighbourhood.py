@@ -1,13 +1,13 @@
 """Parts of a computation around some instructions. Control dependencies count as edges."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from heapq import heappop, heappush, nsmallest
 from itertools import count
 from math import log2
 
 from hloviz_core.ir import Computation
 from hloviz_core.ir.order import dependencies_first
-from hloviz_core.turns import give_way
+from hloviz_core.ir.walk import reached
 
 
 def nearest(computation: Computation, seeds: Iterable[str], limit: int) -> list[str]:
@@ -38,14 +38,14 @@ def nearest(computation: Computation, seeds: Iterable[str], limit: int) -> list[
 
 def dependencies(computation: Computation, name: str) -> set[str]:
     """The instruction and all that it depends on."""
-    return _reached(
-        name, lambda each: computation[each].predecessors if each in computation else ()
+    return reached(
+        [name], lambda each: computation[each].predecessors if each in computation else ()
     )
 
 
 def dependents(computation: Computation, name: str) -> set[str]:
     """The instruction and all that depends on it."""
-    return _reached(name, computation.successors)
+    return reached([name], computation.successors)
 
 
 def between(computation: Computation, one: str, other: str) -> set[str]:
@@ -60,14 +60,3 @@ def in_order(computation: Computation, names: Collection[str]) -> list[str]:
     """`names` by rank, each after those of them that it depends on."""
     ranked = sorted(names, key=computation.place)
     return dependencies_first(ranked, lambda name: computation[name].predecessors)
-
-
-def _reached(start: str, neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    """Importing networkx and building the graph would take far longer than this walk."""
-    found, waiting = {start}, [start]
-    while waiting:
-        give_way()
-        fresh = set(neighbours(waiting.pop())) - found
-        found |= fresh
-        waiting += fresh
-    return found

@@ -9,7 +9,7 @@ from hloviz_core.check.arithmetic import Arithmetic
 from hloviz_core.check.feeds import Feed
 from hloviz_core.check.outputs import Output
 from hloviz_core.check.region import Body, Node, Region
-from hloviz_core.interpret.arrays import Array, Value, leaves
+from hloviz_core.interpret.arrays import Array, element_at, leaves
 from hloviz_core.interpret.budget import CannotRun
 from hloviz_core.interpret.inputs import named_leaves
 from hloviz_core.interpret.machine import PerDevice
@@ -95,15 +95,9 @@ class _Run:
 
     def _call(self, body: Body, argument: PerDevice) -> PerDevice:
         def given(node: Node) -> PerDevice:
-            return [_element(value, node.term.origin()[1]) for value in argument]
+            return [element_at(value, node.term.origin()[1]) for value in argument]
 
         return self.nodes(body.nodes, [body.root], given)[body.root]
-
-
-def _element(value: Value, path: Sequence[int]) -> Value:
-    for index in path:
-        value = value[index]
-    return value
 
 
 def _agreed(scalars: PerDevice) -> int | None:

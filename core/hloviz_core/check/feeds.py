@@ -14,8 +14,8 @@ from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.region import Node, Region
 from hloviz_core.check.terms import Term
 from hloviz_core.check.trials import Landmarks, Trial
-from hloviz_core.interpret.arrays import TOKEN, Array, Value, cast, dtype_of, leaves
-from hloviz_core.interpret.inputs import arguments_from, bind, named_leaves
+from hloviz_core.interpret.arrays import TOKEN, Array, Value, cast, dtype_of, element_at, leaves
+from hloviz_core.interpret.inputs import arguments_from, bind, named_leaves, numbered
 from hloviz_core.ir import Instruction, Shape
 
 _FILLER = Trial("small", 0, Landmarks())
@@ -98,14 +98,7 @@ class Given:
             return pinned
         if self.arguments is None or (place := argument_place(term)) is None:
             return None
-        value: Value = tuple(self.arguments)
-        for index in place:
-            value = value[index]
-        return next(leaves(value))
-
-
-def numbered(arrays: Sequence[Array]) -> dict[str, Array]:
-    return {f"arr_{number}": array for number, array in enumerate(arrays)}
+        return next(leaves(element_at(tuple(self.arguments), place)))
 
 
 def pin_name(term: Term) -> str:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from hloviz_core.check.feeds import Given, argument_place, filler, numbered, pin_name, place_name
+from hloviz_core.check.feeds import Given, argument_place, filler, pin_name, place_name
 from hloviz_core.check.region import AFTER, BEFORE, Node
 from hloviz_core.check.search import Finding
 from hloviz_core.check.verdict import Case
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, leaves
-from hloviz_core.interpret.inputs import named_leaves, stacked
+from hloviz_core.interpret.inputs import named_leaves, numbered, stacked
 from hloviz_core.ir import NO_ATTRIBUTES, Computation, Instruction, Module, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS, CONTROL_KEY
 from hloviz_core.ir.module import ModuleHeader

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 Status = Literal["same", "inexact", "differs", "unchecked"]
 
 STATUSES: tuple[Status, ...] = ("same", "inexact", "differs", "unchecked")
+FINDINGS: tuple[Status, ...] = ("differs", "inexact")  # the graver first
 
 _GRAVITY: tuple[Status, ...] = ("same", "unchecked", "inexact", "differs")
 _MAX_DEVICE_ROWS = 16

@@ -1,6 +1,6 @@
 """HLO values as numpy arrays: their types, and the text of constants."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -100,6 +100,13 @@ def leaves(value: Value) -> Iterator[Array]:
             yield from leaves(element)
     else:
         yield value
+
+
+def element_at(value: Value, path: Iterable[int]) -> Value:
+    """Within nested tuples."""
+    for index in path:
+        value = value[index]
+    return value
 
 
 def assemble(shape: Shape, arrays: Iterator[Array]) -> Value:

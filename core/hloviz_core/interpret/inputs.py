@@ -4,7 +4,7 @@ An array of its parameter's shape goes to every device. One with an extra leadin
 device its own. In a file, the arrays within a tuple parameter `p` are named `p{0}`, `p{1,2}`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -58,19 +58,24 @@ def bind(
     return [_bound(p.name, p.shape, each, count) for p, each in zip(parameters, given, strict=True)]
 
 
+def numbered(arrays: Iterable[Array]) -> dict[str, Array]:
+    """Under the names that `np.savez` gives."""
+    return {f"arr_{number}": array for number, array in enumerate(arrays)}
+
+
 def arguments_from(arrays: Mapping[str, Array], parameters: Sequence[Instruction]) -> list[Value]:
     """From arrays that are named as the parameters are, or `arr_0`, `arr_1`, ... in their order."""
     named = [pair for each in parameters for pair in named_leaves(each.name, each.shape)]
     wanted = [name for name, shape in named if shape.is_array]
     arrays = {name.removeprefix("%"): array for name, array in arrays.items()}
-    numbered = [f"arr_{number}" for number in range(len(arrays))]
-    if arrays.keys() == set(numbered) != set(wanted):
+    in_turn = list(numbered(arrays.values()))
+    if arrays.keys() == set(in_turn) != set(wanted):
         if len(arrays) != len(wanted):
             raise HloError(
                 f"the module takes {counted(len(wanted), 'array')}, but gets {len(arrays)}: "
                 + _listed(wanted)
             )
-        arrays = {name: arrays[key] for name, key in zip(wanted, numbered, strict=True)}
+        arrays = {name: arrays[key] for name, key in zip(wanted, in_turn, strict=True)}
     if unknown := sorted(arrays.keys() - set(wanted)):
         raise HloError(
             f"the module has no parameter {unknown[0]}.{did_you_mean(unknown[0], wanted)} "

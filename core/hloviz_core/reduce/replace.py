@@ -7,6 +7,7 @@ from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.element_types import COMPLEX
 from hloviz_core.ir.shape import TOKEN
 from hloviz_core.ir.source import StackFrames
+from hloviz_core.ir.walk import reached
 from hloviz_core.reduce.extract import INPUTS, assemble, fresh_names, with_controls_among
 
 Place = tuple[str, str]  # a computation, and an instruction in it
@@ -111,16 +112,12 @@ def _pruned(
 ) -> tuple[Computation, list[int]]:
     """Also gives the old numbers of the parameters that are left."""
     body = {each.name: _with_arguments_left(each, taken) for each in home}
-    waiting = [home.header.root] + [
+    fixed = [
         each.name
         for each in home
         if has_own_effect(each) or (each.opcode in INPUTS and not may_drop_parameters)
     ]
-    needed: set[str] = set()
-    while waiting:
-        if (name := waiting.pop()) not in needed:
-            needed.add(name)
-            waiting += body[name].operands
+    needed = reached([home.header.root, *fixed], lambda name: body[name].operands)
     parameters = [each for each in home.parameters if each.name in needed]
     body |= {each.name: each._replace(literal=str(i)) for i, each in enumerate(parameters)}
     kept = [each for each in body.values() if each.name in needed]

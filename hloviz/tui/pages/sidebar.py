@@ -17,6 +17,7 @@ from hloviz.tui.state.outline import Item, Outline
 from hloviz.tui.state.search import listed_computations
 from hloviz.tui.state.subject import OfferedModule
 from hloviz.tui.state.survey import Survey
+from hloviz_core.check.verdict import FINDINGS
 from hloviz_core.ir import Module
 from hloviz_core.words import scaled
 
@@ -67,7 +68,7 @@ def _branch(survey: Survey, item: Item) -> tuple[Text, Text]:
     left = Text.assemble((_ARROWS[item.is_open], "muted"), (item.label, tone))
     right = Text()
     found = {survey.verdicts[n].status for n in survey.findings if _holds(numbers, n)}
-    if worst := next((status for status in ("differs", "inexact") if status in found), None):
+    if worst := next((status for status in FINDINGS if status in found), None):
         right.append(f"{VERDICT_MARKS[worst][0]} ", VERDICT_MARKS[worst][1])
     if numbers:
         right.append(f"{len(numbers)}×", "muted")

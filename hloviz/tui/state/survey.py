@@ -19,7 +19,7 @@ from hloviz.tui.links import Place
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.pasts import Pasts
 from hloviz_core.analysis.cost import Cost, module_cost, step_cost
-from hloviz_core.check.verdict import Case, Verdict
+from hloviz_core.check.verdict import FINDINGS, Case, Verdict
 from hloviz_core.history.timeline import History, Timeline
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Survey:
 
     def adopt(self, verdicts: dict[int, Verdict]) -> None:
         self.verdicts.update(verdicts)
-        self.findings += [n for n, v in verdicts.items() if v.status in ("differs", "inexact")]
+        self.findings += [n for n, v in verdicts.items() if v.status in FINDINGS]
 
     def _take_turn(self) -> bool:
         """Waits until the user needs nothing. False once closed."""

@@ -11,9 +11,10 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from hloviz_core.check.versions import Version
 from hloviz_core.history.split.renaming import Renaming
 from hloviz_core.history.split.values import INLINED
-from hloviz_core.ir import Delta, Instruction, Module
+from hloviz_core.ir import Instruction, Module
 from hloviz_core.rewrite.rewrite import Rewrite
 
 _MAX_HOPS = 1000  # through calls and tuples, which a cycle would make endless
@@ -47,27 +48,9 @@ def _renamed(module: Module, renaming: Renaming) -> Iterator[tuple[Place, Place]
             yield Place(home, name), Place(old_home, origins.get(name, name))
 
 
-class _Side:
-    """The module as it is, or as it was before a delta."""
-
-    def __init__(self, module: Module, undone: Delta | None = None) -> None:
-        self._module = module
-        self._edits = {edit.computation: edit for edit in undone.edits} if undone else {}
-
-    def get(self, place: Place) -> Instruction | None:
-        edit = self._edits.get(place.computation)
-        if edit and (
-            place.name in edit.before.instructions or place.name in edit.after.instructions
-        ):
-            return edit.before.instructions.get(place.name)
-        home = self._module.computations.get(place.computation)
-        return None if home is None else home.instructions.get(place.name)
-
-    def root(self, computation: str) -> Place:
-        """A place that holds nothing, if there is no such computation."""
-        edit, home = self._edits.get(computation), self._module.computations.get(computation)
-        header = edit.before.header if edit else None if home is None else home.header
-        return Place(computation, header.root if header else "")
+def _root(side: Version, computation: str) -> Place:
+    """A place that holds nothing, if there is no such computation."""
+    return Place(computation, side.root(computation) if computation in side else "")
 
 
 class _Site(NamedTuple):
@@ -79,12 +62,12 @@ class _Site(NamedTuple):
         return _Site(Place(self.place.computation, name), self.caller)
 
 
-def _look_through(side: _Side, site: _Site, instruction: Instruction) -> _Site | None:
+def _look_through(side: Version, site: _Site, instruction: Instruction) -> _Site | None:
     """The next place that holds the same value, if this one only hands it on."""
     opcode, operands, indices = instruction.opcode, instruction.operands, site.indices
     if opcode in INLINED and instruction.callees:
-        return _Site(side.root(instruction.callees[0]), site, indices)
-    if opcode == "parameter" and site.caller and (caller := side.get(site.caller.place)):
+        return _Site(_root(side, instruction.callees[0]), site, indices)
+    if opcode == "parameter" and site.caller and (caller := side.find(*site.caller.place)):
         for name in caller.operands[instruction.parameter_number :][:1]:
             return site.caller.beside(name)._replace(indices=indices)
     if opcode == "get-tuple-element" and operands:
@@ -107,7 +90,7 @@ def alike(old: Instruction, new: Instruction) -> bool:
 class _Walk:
     def __init__(self, module: Module, rewrite: Rewrite) -> None:
         self._module, self._rewrite = module, rewrite
-        self._before, self._after = _Side(module, rewrite.delta), _Side(module)
+        self._before, self._after = Version(module, rewrite.delta), Version(module)
         edits = rewrite.delta.edits
         self._added = {
             Place(e.computation, name): e.after.instructions[name]
@@ -149,7 +132,7 @@ class _Walk:
 
     def _compare(self, old: _Site, new: _Site) -> None:
         for _ in range(_MAX_HOPS):
-            was, now = self._before.get(old.place), self._after.get(new.place)
+            was, now = self._before.find(*old.place), self._after.find(*new.place)
             if was is None or now is None or new.place in self._seen:
                 return
             if was is now and old.place == new.place and not new.caller:
@@ -180,7 +163,7 @@ class _Walk:
         for old_name, new_name in zip(was.operands, now.operands, strict=False):
             self._waiting.append((old.beside(old_name), new.beside(new_name)))
         for old_name, new_name in zip(was.callees, now.callees, strict=False):
-            roots = _Site(self._before.root(old_name)), _Site(self._after.root(new_name))
+            roots = _Site(_root(self._before, old_name)), _Site(_root(self._after, new_name))
             self._waiting.append(roots)
 
     def _link_by(self, key: Callable[[Instruction], Hashable]) -> None:
@@ -213,7 +196,7 @@ class _Walk:
         takeovers = {new: old for old, new in replaced}
         for place, new in self._added.items():
             old = takeovers.get(place, subject)
-            is_replaced = self._before.get(old) is not None and old not in self._inputs
+            is_replaced = self._before.find(*old) is not None and old not in self._inputs
             is_plumbing = new.opcode in ("parameter", "copy") and place not in takeovers
             if is_replaced and not is_plumbing and place not in self._links.clones:
                 self._links.rewrites[place] = old
