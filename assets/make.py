@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 ASSETS = Path(__file__).resolve().parent
 sys.path.insert(0, str(ASSETS.parent / "tests"))
 
+from hloviz.api.inputs import Input  # noqa: E402
 from hloviz.cli.explore import subject_of  # noqa: E402
-from hloviz.cli.inputs import Input  # noqa: E402
 from hloviz.examples import tour  # noqa: E402
 from support.dumps import PROGRAMS, real_dump  # noqa: E402
 from support.explorer import User, exploring  # noqa: E402
@@ -53,7 +53,7 @@ async def from_the_tour() -> None:
 async def from_real_dumps() -> None:
     def opened(program: str):
         shutil.copy(PROGRAMS / f"{program}.py", ".")  # for the lines of source
-        return exploring(subject_of(Input(str(real_dump(program)), quiet=True)), SIZE)
+        return exploring(subject_of(Input(str(real_dump(program)))), SIZE)
 
     async with opened("attention") as user:
         await user.await_survey()

@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import Row, process, seconds, transformer_dump
-from hloviz_core.history.dump import Dump
+from hloviz_core.dump import Dump
+from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History, Timeline
 
 _REPLAY = """
 import sys
-from hloviz_core.history.dump import Dump
+from hloviz_core.dump import Dump
 from hloviz_core.history.timeline import History, Timeline
-Timeline(History(Dump(sys.argv[1]).source())).seek(int(sys.argv[2]))
+from hloviz_core.history.replay import DumpSource
+Timeline(History(DumpSource(Dump(sys.argv[1])))).seek(int(sys.argv[2]))
 """
 
 
@@ -35,7 +37,7 @@ def rows() -> Iterator[Row]:
 
 
 def _replay(dump: Path) -> Timeline:
-    timeline = Timeline(History(Dump(dump).source()))
+    timeline = Timeline(History(DumpSource(Dump(dump))))
     timeline.seek(sys.maxsize)
     return timeline
 

@@ -157,8 +157,8 @@ async def _random_keys(app) -> list[float]:
 
 
 def _measure(what: str, path: str, result: str) -> None:
+    from hloviz.api.inputs import Input
     from hloviz.cli.explore import subject_of
-    from hloviz.cli.inputs import Input
     from hloviz.tui.app import Explorer
     from hloviz.tui.priority import screen_first
     from hloviz_core.collector import collector_paused
@@ -170,7 +170,7 @@ def _measure(what: str, path: str, result: str) -> None:
         pilot.app.exit()
 
     with collector_paused():  # as the command does
-        subject = subject_of(Input(path, quiet=True))
+        subject = subject_of(Input(path))
         gc.freeze()
     with screen_first() as loop:
         Explorer(subject).run(auto_pilot=drive, loop=loop)

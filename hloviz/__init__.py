@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hloviz.api import Step, Timeline, draw, evaluate, replay, trace
+    from hloviz.api.draw import draw
+    from hloviz.api.run import evaluate
+    from hloviz.api.timeline import Step, Timeline, replay, trace
     from hloviz_core.analysis.verify import verify
     from hloviz_core.errors import HloError
     from hloviz_core.ir import Module, Shape
@@ -39,7 +41,23 @@ __all__ = [
 
 # Every command imports this package, so each name is imported only when it is first used.
 _HOMES = {
-    "hloviz.api": ("Step", "Timeline", "draw", "evaluate", "replay", "trace"),
+    "hloviz.api.bisect": ("bisect",),
+    "hloviz.api.blame": ("blame",),
+    "hloviz.api.capture": ("capture",),
+    "hloviz.api.check": ("check",),
+    "hloviz.api.collectives": ("collectives",),
+    "hloviz.api.diff": ("diff",),
+    "hloviz.api.draw": ("draw",),
+    "hloviz.api.first_nan": ("first_nan",),
+    "hloviz.api.memory": ("memory",),
+    "hloviz.api.overview": ("overview",),
+    "hloviz.api.reduce": ("reduce",),
+    "hloviz.api.report": ("report",),
+    "hloviz.api.run": ("evaluate",),
+    "hloviz.api.stats": ("stats",),
+    "hloviz.api.timeline": ("Step", "Timeline", "replay", "trace"),
+    "hloviz.api.why": ("why",),
+    "hloviz.tui.explore": ("explore",),
     "hloviz_core.analysis.verify": ("verify",),
     "hloviz_core.errors": ("HloError",),
     "hloviz_core.ir": ("Module", "Shape"),

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
 from hloviz.cli.checking import (
     WitnessOption,
@@ -20,13 +21,13 @@ from hloviz.cli.checking import (
     tally,
     walking,
 )
-from hloviz.cli.inputs import Input
 from hloviz.cli.output import Progress, note, print_json, refuse_overwriting, warn
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.files import write_whole
 from hloviz_core.history import bisect as search
 from hloviz_core.history.culprit import Culprit, culprit_of
+from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import History
 from hloviz_core.history.verdicts import by_position
@@ -76,7 +77,7 @@ def bisect(
         format_of(svg)  # a wrong suffix is told before the work
     if jobs > 1 and path == "-":
         raise HloError("each of several --jobs reads the input anew. Put it in a file")
-    source = Input(path, module, num_partitions, replica_count, passes, rules)
+    source = Input(path, module, num_partitions, replica_count, passes, rules, on_warnings=warn)
     bisection = _search(source, read_inputs(inputs), jobs)
     culprit = culprit_of(*bisection.found) if bisection.found else None
     verdict = culprit.verdict if culprit else _acquittal(bisection)
@@ -95,7 +96,7 @@ def bisect(
 def _search(source: Input, inputs: search.Inputs, jobs: int) -> search.Bisection:
     bisection = search.Bisection()
     for chosen, history in _histories(source, inputs):
-        workers = (jobs, replace(chosen, quiet=True).history) if jobs > 1 else None
+        workers = (jobs, replace(chosen, on_warnings=None).history) if jobs > 1 else None
         with walking(history, bisection.counts), Progress() as progress:
             search.bisect(history, bisection, inputs, workers, partial(_report, progress))
         if bisection.counts["differs"]:
@@ -115,7 +116,7 @@ def _histories(source: Input, inputs: search.Inputs) -> Iterator[tuple[Input, Hi
     modules = source.dump.modules if source.module_name is None else []
     misfits = []
     for name in [source.module_name, *(each.name for each in modules[1:])]:
-        history = first if name == source.module_name else History(source.dump.source(name))
+        history = first if name == source.module_name else History(DumpSource(source.dump, name))
         try:
             if inputs is not None:
                 by_position(inputs, history.source.initial)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.inputs import Input
 from hloviz.cli.output import Progress, print_json, warn
 from hloviz_core.history.lineage import Blame, Event, Lineage, Offspring
 from hloviz_core.ir import Instruction
@@ -32,7 +32,9 @@ def blame(
     replica_count: options.ReplicaCountOption = None,
 ) -> None:
     """Say where an instruction came from and where it went, or what a source line led to."""
-    history = Input(path, module, num_partitions, replica_count, passes, rules).history()
+    history = Input(
+        path, module, num_partitions, replica_count, passes, rules, on_warnings=warn
+    ).history()
     known_warnings = len(history.source.warnings)
     with Progress() as progress:
         for each in history:

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Exit
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
 from hloviz.cli.checking import WitnessOption, exit_status, read_inputs, save_witness
-from hloviz.cli.inputs import Input
-from hloviz.cli.output import print_json, refuse_overwriting
+from hloviz.cli.output import print_json, refuse_overwriting, warn
 from hloviz_core.check.checker import check_modules
 from hloviz_core.errors import HloError
 
@@ -30,7 +30,10 @@ def check(
     if before == after == "-":
         raise HloError("standard input can be only one of the two modules")
     refuse_overwriting(witness, before, after, inputs)
-    old, new = (Input(p, module, num_partitions, replica_count).module() for p in (before, after))
+    old, new = (
+        Input(p, module, num_partitions, replica_count, on_warnings=warn).module()
+        for p in (before, after)
+    )
     verdict = check_modules(old, new, read_inputs(inputs))
     if as_json:
         print_json(verdict.as_json())

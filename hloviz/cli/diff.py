@@ -6,13 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
 from hloviz.cli.diff_output import alignment_json, alignment_text, difference_json, difference_text
-from hloviz.cli.inputs import Input
 from hloviz.cli.output import FINDING, Progress, note, print_json, refuse_overwriting, warn
+from hloviz_core.dump import Dump
 from hloviz_core.files import write_whole
 from hloviz_core.history.diff import Alignment, Difference, DiffSource, align, compare
-from hloviz_core.history.dump import Dump
+from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.split.renaming import Renaming
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.ir import Module
@@ -38,7 +39,9 @@ def diff(
     The exit status is 1 if they differ.
     """
     refuse_overwriting(output, a, b)
-    first, second = (Input(path, module, num_partitions, replica_count) for path in (a, b))
+    first, second = (
+        Input(path, module, num_partitions, replica_count, on_warnings=warn) for path in (a, b)
+    )
     alignment = None
     if first.dump and second.dump:
         first.refuse_device_counts()
@@ -64,10 +67,10 @@ def diff(
 
 
 def _align(a: Dump, b: Dump, module: str | None) -> Alignment:
-    first = a.source(module)
+    first = DumpSource(a, module)
     # The largest module of one run need not be the largest of the other.
     namesakes = [each.name for each in b.modules if each.name == first.module.name]
-    second = b.source(namesakes[0] if namesakes else module)
+    second = DumpSource(b, namesakes[0] if namesakes else module)
     warn([*first.warnings, *second.warnings])
     with Progress() as progress:
         return align(first, second, lambda run: progress.update(f"comparing after {run.name}"))

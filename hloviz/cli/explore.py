@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from hloviz.cli.inputs import Input
+from hloviz.api.inputs import Input
 from hloviz.cli.options import (
     ModuleOption,
     NumPartitionsOption,
@@ -19,6 +19,7 @@ from hloviz.cli.options import (
 from hloviz.tui.state.subject import OfferedModule, Subject
 from hloviz_core.collector import collector_paused
 from hloviz_core.errors import HloError
+from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History
 from hloviz_core.ir import Module
@@ -26,7 +27,7 @@ from hloviz_core.read.loading import choose
 from hloviz_core.words import scaled
 
 if TYPE_CHECKING:
-    from hloviz_core.history.dump import Dump
+    from hloviz_core.dump import Dump
 
 
 def explore(
@@ -45,7 +46,7 @@ def explore(
     replica_count: ReplicaCountOption = None,
 ) -> None:
     """Open the explorer. Inside it, ? lists the keys."""
-    given = Input(path or "", module, num_partitions, replica_count, passes, rules, quiet=True)
+    given = Input(path or "", module, num_partitions, replica_count, passes, rules)
     with collector_paused():
         subject = _tour(given) if path is None else subject_of(given)
         from hloviz.tui import app  # bad input is refused without the wait for Textual
@@ -78,7 +79,7 @@ def subject_of(given: Input) -> Subject:
 
 
 def _replay(dump: Dump, module: str) -> History:
-    return History(dump.source(module))
+    return History(DumpSource(dump, module))
 
 
 def _tour(given: Input) -> Subject:

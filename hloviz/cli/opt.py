@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
 from hloviz.cli.checking import (
     Audit,
@@ -14,7 +15,6 @@ from hloviz.cli.checking import (
     refuse_without_check,
     walking,
 )
-from hloviz.cli.inputs import Input
 from hloviz.cli.output import Progress, note, refuse_overwriting, warn, write_module
 from hloviz_core.history.timeline import Timeline
 
@@ -43,7 +43,9 @@ def opt(
     refuse_without_check(check, inputs=inputs, witness=witness, strict=strict)
     for written in (output, witness):
         refuse_overwriting(written, path, inputs, *(rules or ()))
-    history = Input(path, module, num_partitions, replica_count, passes, rules).history()
+    history = Input(
+        path, module, num_partitions, replica_count, passes, rules, on_warnings=warn
+    ).history()
     audit = Audit(history, inputs) if check else None
     timeline = Timeline(history)
     with walking(history, audit.counts if audit else None), Progress() as progress:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
+from hloviz.api.result import Result
 from hloviz_core.errors import HloError
 from hloviz_core.files import write_whole
 from hloviz_core.ir import Module
@@ -26,6 +27,12 @@ def warn(messages: Iterable[str]) -> None:
 
 def print_json(value: object) -> None:
     print(json.dumps(value))
+
+
+def show(result: Result, as_json: bool) -> None:
+    """Prints an answer of the API, with its warnings on standard error."""
+    warn(result.warnings)
+    print(json.dumps(result.to_json()) if as_json else result)
 
 
 def refuse_overwriting(output: Path | None, *inputs: str | Path | None) -> None:

@@ -1,8 +1,8 @@
 """hloviz print"""
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.inputs import Input
-from hloviz.cli.output import refuse_overwriting, write_module
+from hloviz.cli.output import refuse_overwriting, warn, write_module
 
 
 def print_(
@@ -17,4 +17,6 @@ def print_(
     With -o, a name that ends in .pb gives an HloModuleProto, and .gz compresses.
     """
     refuse_overwriting(output, path)
-    write_module(Input(path, module, num_partitions, replica_count).module(), output)
+    write_module(
+        Input(path, module, num_partitions, replica_count, on_warnings=warn).module(), output
+    )

@@ -11,8 +11,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from hloviz.cli.output import note, warn
+from hloviz_core.dump import Dump
 from hloviz_core.errors import HloError
-from hloviz_core.history.dump import Dump
 from hloviz_core.words import counted
 
 _MOST_LISTED = 10

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.inputs import Input
 from hloviz.cli.output import Progress, note, print_json, refuse_overwriting, warn, write_module
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
@@ -65,7 +65,7 @@ def reduce(
     output = None if str(output) == "-" else output
     if json and output is None:
         raise HloError("with --json, the module needs a file: add -o OUT")
-    given = Input(path, module, num_partitions, replica_count, passes, rules)
+    given = Input(path, module, num_partitions, replica_count, passes, rules, on_warnings=warn)
     _protect_inputs(given, output)
     original = given.module()
     start = original if around is None else region_around(original, around, size)

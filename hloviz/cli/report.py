@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
 from hloviz.cli.drawing import CheckOption, ExpandOption, deliver, judge_for, steps_of
-from hloviz.cli.inputs import Input
 from hloviz.cli.output import Progress, refuse_overwriting, warn
 from hloviz.render.engine import Graphviz
 from hloviz.render.report.page import Report
@@ -48,7 +48,7 @@ def report(
     chosen = [name.strip() for names in only_pass or () for name in names.split(",")]
     notes = [f"Only the steps of {', '.join(chosen)}."] if chosen else []
     with Graphviz() as graphviz, Progress() as progress:
-        given = Input(path, module, num_partitions, replica_count, passes, rules)
+        given = Input(path, module, num_partitions, replica_count, passes, rules, on_warnings=warn)
         history = given.history()
         timeline, page = Timeline(history), Report(history.source.initial.name, graphviz)
         judge = judge_for(history, check, inputs)

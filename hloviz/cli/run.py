@@ -7,9 +7,9 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.inputs import Input
-from hloviz.cli.output import note, print_json, refuse_overwriting
+from hloviz.cli.output import note, print_json, refuse_overwriting, warn
 from hloviz_core.analysis.devices import device_counts
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, leaves, literal_text, working
@@ -54,7 +54,7 @@ def run(
     An array with an extra leading axis gives each device its own value.
     """
     refuse_overwriting(output, path, inputs)
-    chosen = Input(path, module, num_partitions, replica_count).module()
+    chosen = Input(path, module, num_partitions, replica_count, on_warnings=warn).module()
     limits, entry, arguments = Budget().scaled(budget), chosen.entry, None
     try:
         if inputs is not None:

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.inputs import Input
-from hloviz.cli.output import note, print_json
-from hloviz_core.analysis.cost import Cost
-from hloviz_core.analysis.statistics import Statistics, statistics
+from hloviz.cli.output import note, print_json, warn
+from hloviz_core.cost.statistics import Statistics, statistics
+from hloviz_core.cost.totals import Cost
 from hloviz_core.errors import HloError
 from hloviz_core.words import scaled
 
@@ -27,7 +27,7 @@ def stats(
     Where PATH holds several modules, each gets one line; --module shows the opcodes of one.
     A dump's modules are counted as XLA left them in the end.
     """
-    given = Input(path, module, num_partitions, replica_count)
+    given = Input(path, module, num_partitions, replica_count, on_warnings=warn)
     found = [statistics(each) for each in given.every_module()]
     if json:
         print_json({"modules": [_as_json(each) for each in found]})

@@ -7,11 +7,11 @@ from typing import Annotated
 
 from typer import Option
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
 from hloviz.cli.checking import Audit, CheckOption, WitnessOption, refuse_without_check, walking
 from hloviz.cli.drawing import steps_of
-from hloviz.cli.inputs import Input
-from hloviz.cli.output import Progress, note, print_json, refuse_overwriting
+from hloviz.cli.output import Progress, note, print_json, refuse_overwriting, warn
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import Timeline
@@ -47,7 +47,9 @@ def steps(
     """
     refuse_without_check(check, inputs=inputs, witness=witness, strict=strict)
     refuse_overwriting(witness, path, inputs)
-    history = Input(path, module, num_partitions, replica_count, passes, rules).history()
+    history = Input(
+        path, module, num_partitions, replica_count, passes, rules, on_warnings=warn
+    ).history()
     audit = Audit(history, inputs) if check else None
     timeline = Timeline(history)
     with walking(history, audit.counts if audit else None), Progress() as progress:

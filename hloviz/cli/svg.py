@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
 from hloviz.cli.drawing import CheckOption, ExpandOption, deliver, judge_for, steps_of
-from hloviz.cli.inputs import Input
 from hloviz.cli.output import Progress, refuse_overwriting, warn
 from hloviz.cli.svg_view import View
 from hloviz.render.engine import Graphviz
@@ -71,7 +71,7 @@ def svg(
     if each_step is not None and (output is None or str(output) == "-"):
         raise HloError("--each-step writes several files. Name them with -o, as in -o step.svg")
     format = format_of(output) if output and not output.is_dir() else "svg"
-    source = Input(path, module, num_partitions, replica_count, passes, rules)
+    source = Input(path, module, num_partitions, replica_count, passes, rules, on_warnings=warn)
     view = View(around, computation, expand_fusions, limit)
     with Graphviz() as graphviz, Progress() as progress:
 

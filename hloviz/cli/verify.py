@@ -2,9 +2,9 @@
 
 from typer import Exit
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.inputs import Input
-from hloviz.cli.output import FINDING, print_json
+from hloviz.cli.output import FINDING, print_json, warn
 from hloviz_core.analysis.verify import Problem
 from hloviz_core.analysis.verify import verify as problems_of
 from hloviz_core.ir import Module
@@ -24,7 +24,7 @@ def verify(
 
     It checks every module of a file. Of a dump, it checks one module as XLA left it in the end.
     """
-    given = Input(path, module, num_partitions, replica_count)
+    given = Input(path, module, num_partitions, replica_count, on_warnings=warn)
     modules = [given.module()] if given.dump else given.every_module()
     found = [(each, problems_of(each)) for each in modules]
     if json:

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.inputs import Input
-from hloviz.cli.output import note, print_json
+from hloviz.cli.output import note, print_json, warn
 from hloviz_core.errors import HloError
 from hloviz_core.history.timeline import Timeline
 from hloviz_core.ir import Module
@@ -39,9 +39,9 @@ def why(
 ) -> None:
     """Say, for each rule on an instruction's opcode, why it fires there or not."""
     asked = Input(path, passes=passes or ",".join(PASSES), rules=rules).pipeline().passes
-    given = Input(path, module, num_partitions, replica_count)
+    given = Input(path, module, num_partitions, replica_count, on_warnings=warn)
     if step is not None and given.dump is None:
-        given = Input(path, module, num_partitions, replica_count, passes, rules)
+        given = Input(path, module, num_partitions, replica_count, passes, rules, on_warnings=warn)
     found = given.module() if step is None else _after(given, step)
     try:
         home, instruction = found.find(name)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, get_ident
 
-from hloviz_core.turns import held_by
+from hloviz.tui.turns import held_by
 
 _LONGEST_HOLD = 0.1  # so that work goes on under a stream of keys
 _NAP, _BETWEEN_NAPS = 0.0002, 0.01

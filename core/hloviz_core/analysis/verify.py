@@ -6,7 +6,6 @@ from typing import NamedTuple
 from hloviz_core.analysis.checks import INSTRUCTION_CHECKS, structure
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Module
-from hloviz_core.turns import give_way
 
 
 class Problem(NamedTuple):
@@ -43,7 +42,6 @@ def _computation_problems(module: Module, computation: Computation) -> Iterator[
     for name, message in structure.computation_faults(computation):
         yield Problem(computation.name, name, message)
     for instruction in computation.instructions.values():
-        give_way()
         yield from verify_instruction(module, computation, instruction)
 
 

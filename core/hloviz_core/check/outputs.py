@@ -11,7 +11,6 @@ from hloviz_core.check.machines import Executor
 from hloviz_core.check.region import Pair, Region
 from hloviz_core.interpret.arrays import Array, working
 from hloviz_core.ir import Shape
-from hloviz_core.turns import give_way
 
 _MARGIN = 1.5  # over the most that shaking moved an element
 _BLATANT = 100  # times the same
@@ -81,7 +80,6 @@ class Judge:
             return found or _first("inexact", outputs, map(_zeros_apart, outputs, unequal))
 
     def _run(self, run: Run, arithmetic: Arithmetic) -> list[Output]:
-        give_way()
         self.executor.begin_run()
         return run(arithmetic)
 

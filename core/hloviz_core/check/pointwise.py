@@ -26,7 +26,6 @@ from hloviz_core.interpret.arrays import Array, leaves, literal_array
 from hloviz_core.interpret.budget import OverBudget
 from hloviz_core.ir import Shape
 from hloviz_core.ir.element_types import INTEGER
-from hloviz_core.turns import give_way
 
 _MAX_POINTS = 2048
 _MIN_POINTS = 8
@@ -116,7 +115,6 @@ class Pointwise:
                 answer = self._known[stack.pop()[0]] = done.value
 
     def _gather(self, node: Node, points: Points) -> Gathering:
-        give_way()
         self._spent += max(points.places.size * terms_read(node), 256)
         if self._spent > _REPEATS * _MAX_READS:
             raise OverBudget("its elements depend on too many others")

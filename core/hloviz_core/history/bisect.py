@@ -17,7 +17,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from hloviz_core.check.verdict import Status, Verdict
-from hloviz_core.history.dump.source import DumpSource
+from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.history.verdicts import StepChecker

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from hloviz_core.check.verdict import Case, Verdict
+from hloviz_core.dump.pipelines import SCHEDULING
 from hloviz_core.errors import HloError
-from hloviz_core.history.dump.pipelines import SCHEDULING
 from hloviz_core.history.lineage import Lineage
 from hloviz_core.history.lineage.answers import INCIDENTAL
 from hloviz_core.history.step import Step

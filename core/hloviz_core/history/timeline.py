@@ -9,7 +9,6 @@ from typing import Protocol
 from hloviz_core.history.step import PassRun, Step
 from hloviz_core.ir import Module
 from hloviz_core.rewrite.rewrite import Rewrite
-from hloviz_core.turns import give_way
 
 
 class Source(Protocol):
@@ -91,7 +90,6 @@ class Timeline:
 
     def forward(self) -> Step | None:
         if step := self.history.step(self.position + 1):
-            give_way()
             step.rewrite.delta.apply(self.module)
             self.position += 1
         return step
@@ -99,7 +97,6 @@ class Timeline:
     def back(self) -> Step | None:
         """Undoes the last step and returns it."""
         if step := self.last_step:
-            give_way()
             step.rewrite.delta.reversed().apply(self.module)
             self.position -= 1
         return step

@@ -12,7 +12,6 @@ from hloviz_core.interpret.plan import ILL_FORMED, SCALAR_IDENTITIES, Plan, Plan
 from hloviz_core.interpret.registry import Routine, Site
 from hloviz_core.interpret.rendezvous import run_alone
 from hloviz_core.ir import Computation, Shape
-from hloviz_core.turns import give_way
 
 
 class Runner:
@@ -33,7 +32,6 @@ class Runner:
         self.spent = 0
 
     def spend(self, work: int) -> None:
-        give_way()
         self.spent += work
         self.budget.check_work(self.spent, "the run")
 

@@ -11,7 +11,6 @@ from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
 from hloviz_core.ir.graph import build_graph, patch_graph
 from hloviz_core.ir.instruction import EXTERNAL, Instruction
 from hloviz_core.ir.order import dependencies_first
-from hloviz_core.turns import give_way
 
 if TYPE_CHECKING:
     from hloviz_core.ir.graph import Graph
@@ -119,7 +118,6 @@ class Computation:
         if self._successors is None:
             self._successors = defaultdict(dict)
             for each in self.instructions.values():
-                give_way()
                 for predecessor in each.predecessors:
                     self._successors[predecessor][each.name] = None
         return self._successors.get(name, {}).keys()

@@ -12,7 +12,6 @@ from hloviz_core.ir.instruction import Instruction
 from hloviz_core.ir.order import dependencies_first
 from hloviz_core.ir.printer import print_module
 from hloviz_core.ir.source import Frame, StackFrames
-from hloviz_core.turns import give_way
 
 
 class ModuleHeader(NamedTuple):
@@ -90,7 +89,6 @@ class Module:
         """Every instruction, in no particular order."""
         for computation in self.computations.values():
             for instruction in computation.instructions.values():
-                give_way()
                 yield computation, instruction
 
     def callers(self, callee: str) -> list[tuple[Computation, Instruction]]:

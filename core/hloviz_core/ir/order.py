@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from hloviz_core.turns import give_way
-
 
 def dependencies_first(
     names: Sequence[str], dependencies: Callable[[str], Iterable[str]]
@@ -17,7 +15,6 @@ def dependencies_first(
     for start in names:
         if start not in waiting:
             continue
-        give_way()
         waiting.remove(start)
         if waiting.isdisjoint(dependencies(start)):
             ordered.append(start)

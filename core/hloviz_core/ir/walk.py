@@ -3,8 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from hloviz_core.turns import give_way
-
 T = TypeVar("T", bound=Hashable)
 
 
@@ -13,7 +11,6 @@ def reached(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[
     found = set(starts)
     waiting = list(found)
     while waiting:
-        give_way()
         fresh = set(neighbours(waiting.pop())) - found
         found |= fresh
         waiting += fresh

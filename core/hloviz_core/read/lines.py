@@ -23,7 +23,6 @@ from hloviz_core.read.values import (
     looks_like_a_fill,
     parameter_number,
 )
-from hloviz_core.turns import give_way
 
 PlainBody = tuple[dict[str, Instruction], str]
 """Instructions by name, each after those it depends on, and the root's name."""
@@ -156,7 +155,6 @@ class Memo:
         return tuple(operands)
 
     def _read_attributes(self, tail: str) -> Attributes | None:
-        give_way()
         found = _ATTRIBUTE.findall(tail)
         values = {
             key: attribute_value(key, text) if key in CHECKED_KEYS else text

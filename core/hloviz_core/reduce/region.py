@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from hloviz_core.analysis.effects import Effects
 from hloviz_core.analysis.neighbourhood import nearest
-from hloviz_core.analysis.work import CONTROL_FLOW
+from hloviz_core.cost.work import CONTROL_FLOW
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.literal import is_elided

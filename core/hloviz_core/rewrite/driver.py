@@ -12,7 +12,6 @@ from hloviz_core.rewrite.node import Node, node_at
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.rewrite.rule import Decline, Pass, Rule
 from hloviz_core.rewrite.runaway import Runaway
-from hloviz_core.turns import give_way
 
 Match = tuple[str, str, str]
 """A rule, a computation and an instruction in it, by name."""
@@ -61,7 +60,6 @@ def _sweep(
     """Operands before their users. What a rewrite makes is looked at next."""
     worklist = [each.name for each in reversed(computation.ordered())]
     while worklist:
-        give_way()
         instruction = computation.instructions.get(worklist.pop())
         if instruction is None or not (rules := pass_.rules_on(instruction.opcode)):
             continue

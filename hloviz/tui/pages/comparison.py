@@ -15,7 +15,7 @@ from hloviz.tui.links import Link, Place
 from hloviz.tui.pages.code import Pieces, compared, painted, pieces, plain
 from hloviz.tui.pages.lanes import Lanes, Vertex, lane_limit, window_rows
 from hloviz.tui.pages.page import Page, Window, breaks, clipped
-from hloviz_core.turns import give_way
+from hloviz.tui.turns import give_way
 
 TONES = {
     Status.REMOVED: "removed",

@@ -14,7 +14,7 @@ from hloviz.tui.pages.facts import Fact, labelled, said, stack_rows
 from hloviz.tui.pages.lineage import recent_history
 from hloviz.tui.pages.page import Prose, Row, row
 from hloviz.tui.pages.words import layout_in_words
-from hloviz_core.analysis.cost import instruction_flops
+from hloviz_core.cost.totals import instruction_flops
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module
 from hloviz_core.ir.shape import UNKNOWN

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from hloviz_core.analysis.cost import Cost
+from hloviz_core.cost.totals import Cost
 from hloviz_core.words import scaled
 
 _BARS = "▁▂▃▄▅▆▇█"

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from hloviz.tui.state.search import listed_computations
+from hloviz.tui.turns import give_way
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.source import parse_fields
-from hloviz_core.turns import give_way
 
 Path = tuple[str, ...]
 

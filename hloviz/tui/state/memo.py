@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
-from hloviz_core.turns import give_way
+from hloviz.tui.turns import give_way
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from hloviz.tui.links import Fold, ToPass, ToStep
 from hloviz.tui.state.breakpoints import touched
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.survey import Survey
+from hloviz.tui.turns import give_way
 from hloviz_core.history.step import PassRun, Step
-from hloviz_core.turns import give_way
 
 _FEW_STEPS = 60  # so few that every pass starts open
 

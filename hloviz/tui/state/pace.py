@@ -5,7 +5,7 @@ from concurrent.futures import Future, wait
 from threading import Event, Thread
 from typing import TypeVar
 
-from hloviz_core.turns import give_way
+from hloviz.tui.turns import give_way
 
 T = TypeVar("T")
 

@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING
 from hloviz.tui.links import Place
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.pasts import Pasts
-from hloviz_core.analysis.cost import Cost, module_cost, step_cost
 from hloviz_core.check.verdict import FINDINGS, Case, Verdict
+from hloviz_core.cost.totals import Cost, module_cost, step_cost
 from hloviz_core.history.timeline import History, Timeline
 
 if TYPE_CHECKING:

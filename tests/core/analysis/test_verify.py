@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from hloviz_core.analysis.cost import module_cost
 from hloviz_core.analysis.verify import Problem, verify, verify_instruction
+from hloviz_core.cost.totals import module_cost
 from hloviz_core.ir import Editor, Module, Shape
 from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.ir.shape import TOKEN, UNKNOWN

@@ -1,7 +1,8 @@
 import os
 import sys
 
-from hloviz_core.history.dump import Dump
+from hloviz_core.dump import Dump
+from hloviz_core.history.replay import DumpSource
 from support.cli import run, run_process
 from support.dumps import PROGRAMS
 
@@ -26,7 +27,7 @@ def test_a_real_program_that_then_crashes(tmp_path):
     assert "jit_magnitude_of_square" in result.err
     assert "sets --xla_dump_to itself" in result.err
     assert f"hloviz '{dump}'" in result.err
-    passes = {each.name for each in Dump(dump).source("square").passes}
+    passes = {each.name for each in DumpSource(Dump(dump), "square").passes}
     assert "fusion" in passes
     assert "algsimp" not in passes
 

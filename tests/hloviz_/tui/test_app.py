@@ -10,8 +10,8 @@ import pytest
 from textual import events
 from textual.geometry import Size
 
+from hloviz.api.inputs import Input
 from hloviz.cli.explore import subject_of
-from hloviz.cli.inputs import Input
 from hloviz.examples import tour
 from hloviz.tui.actions import ACTIONS
 from hloviz.tui.links import Place
@@ -30,7 +30,7 @@ def _in_an_empty_directory(tmp_path, monkeypatch):
 
 def opened(name, text, **options):
     Path(name).write_text(text)
-    return subject_of(Input(name, quiet=True, **options))
+    return subject_of(Input(name, **options))
 
 
 @in_event_loop
@@ -342,7 +342,7 @@ async def test_a_dumps_modules_are_listed_largest_first(tmp_path):
     small = "HloModule small\nENTRY e {\n ROOT c = f32[] constant(1)\n}\n"
     Path("module_0000.small.before_optimizations.txt").write_text(small)
     Path("module_0001.model.before_optimizations.txt").write_text(MODEL)
-    async with exploring(subject_of(Input(str(tmp_path), quiet=True))) as user:
+    async with exploring(subject_of(Input(str(tmp_path)))) as user:
         assert re.match(r"▌model .*\n small ", user.text_of(user.bench.modules))
         await user.click(user.bench.modules, 5, 2)
         assert "small › e" in user.screen
@@ -350,7 +350,7 @@ async def test_a_dumps_modules_are_listed_largest_first(tmp_path):
 
 @in_event_loop
 async def test_a_real_dump_continues_to_the_wrong_rewrite():
-    async with exploring(subject_of(Input(str(real_dump("int8_square")), quiet=True))) as user:
+    async with exploring(subject_of(Input(str(real_dump("int8_square"))))) as user:
         await user.press("c")
         await user.await_survey()
         for shown in (

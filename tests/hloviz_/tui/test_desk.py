@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from hloviz.api.inputs import Input
 from hloviz.cli.explore import subject_of
-from hloviz.cli.inputs import Input
 from hloviz.examples import tour
 from hloviz.tui.actions import ACTIONS, Ask
 from hloviz.tui.commands import finding, following, moving
@@ -90,7 +90,7 @@ def test_random_commands_find_no_fault(history):
 
 
 def test_random_commands_on_a_real_dump_find_no_fault():
-    subject = subject_of(Input(str(real_dump("control_flow")), quiet=True))
+    subject = subject_of(Input(str(real_dump("control_flow"))))
     assert wander(subject, seed=2, commands=200) == set()
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from hloviz_core.history.diff.modules import Difference, compare
-from hloviz_core.history.dump.source import DumpSource
+from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
 

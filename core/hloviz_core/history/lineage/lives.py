@@ -13,7 +13,6 @@ from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.ir import Instruction
 from hloviz_core.ir.source import Frame, StackFrames
-from hloviz_core.turns import give_way
 
 
 class Stamp(NamedTuple):
@@ -95,7 +94,6 @@ class Register:
         self._inherit_stamps(lives, changed)
 
     def _add(self, life: Life) -> Life:
-        give_way()
         self.alive[life.place] = life
         self.by_name[life.place.name].append(life)
         self._stamp(life)

@@ -19,7 +19,6 @@ from hloviz_core.history.split.renaming import Renamed, Renaming, rename
 from hloviz_core.history.split.workbench import Bench, ModuleBench
 from hloviz_core.ir import Delta, Editor, Module
 from hloviz_core.rewrite.rewrite import Rewrite
-from hloviz_core.turns import give_way
 
 
 def split(module: Module, target: Module, matching: Matching | None = None) -> list[Rewrite]:
@@ -102,7 +101,6 @@ class _Splitter:
         if changes := plan(pair, kept, lasting):
             bench = Bench(modules, pair, kept)
             for change in changes:
-                give_way()
                 bench.apply(self._editor, change)
                 self._end_step(partial(describe_change, self._module, pair, change))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 
 from hloviz_core.ir import Attributes, Computation, Instruction, Module
-from hloviz_core.turns import give_way
 
 INLINED = ("fusion", "call")
 """Opcodes whose value is that of their one callee, given their operands."""
@@ -56,7 +55,6 @@ class Table:
 
     def form(self, instruction: Instruction) -> Hashable:
         """What it does to its operands, whatever its names, layout, sharding and metadata."""
-        give_way()
         _, opcode, shape, _, attributes, literal = instruction
         # By identity, which is much faster to hash. The entry keeps the object alive.
         essence = self._essences.get(id(attributes))

@@ -1,7 +1,7 @@
 import pytest
 
+from hloviz_core.dump import Dump
 from hloviz_core.history.diff import DiffSource, compare
-from hloviz_core.history.dump import Dump
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.read import parse
 from support.dumps import real_dump, scrambled

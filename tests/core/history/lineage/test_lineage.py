@@ -1,8 +1,9 @@
 import pytest
 
+from hloviz_core.dump import Dump
 from hloviz_core.errors import HloError
-from hloviz_core.history.dump import Dump
 from hloviz_core.history.lineage import Lineage
+from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History
 from support.dumps import PROGRAMS, real_dump
 from support.rules import timeline_of
@@ -11,7 +12,7 @@ from support.shared import shared
 
 def opened(program, module=None):
     dump = Dump(real_dump(program))
-    return Lineage(History(dump.source(module))), dump.final(module)
+    return Lineage(History(DumpSource(dump, module))), dump.final(module)
 
 
 def line_of(program, words):

@@ -12,7 +12,7 @@ from hloviz.tui.pages.page import Prose, Row, row
 from hloviz.tui.pages.plot import Plot
 from hloviz.tui.pages.words import layout_in_words
 from hloviz.tui.state.messages import Message
-from hloviz_core.analysis.cost import Cost
+from hloviz_core.cost.totals import Cost
 from hloviz_core.history.timeline import Timeline
 from hloviz_core.read import parse
 from hloviz_core.words import scaled

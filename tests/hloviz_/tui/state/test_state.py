@@ -7,7 +7,7 @@ from hloviz.tui.state.outline import Outline
 from hloviz.tui.state.search import best_match, search
 from hloviz.tui.state.survey import Survey
 from hloviz.tui.state.trail import Trail
-from hloviz_core.analysis.cost import module_cost
+from hloviz_core.cost.totals import module_cost
 from hloviz_core.errors import HloError
 from hloviz_core.history.timeline import Timeline
 from hloviz_core.read import parse

@@ -6,9 +6,10 @@ import tarfile
 
 import pytest
 
+from hloviz_core.dump import Dump, is_dump, storage
+from hloviz_core.dump.names import FIRST, LAST, parse_name
 from hloviz_core.errors import HloError
-from hloviz_core.history.dump import Dump, is_dump, storage
-from hloviz_core.history.dump.names import FIRST, LAST, parse_name
+from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History
 from support.dumps import written_dump
 
@@ -81,7 +82,7 @@ def test_archives_with_folders(kind, tmp_path):
     without_suffix = shutil.copy(archive, tmp_path / "download")
     for path in (archive, without_suffix, tmp_path / "report"):
         assert is_dump(path)
-        assert credits(Dump(path).source()) == ["a", "c"]
+        assert credits(DumpSource(Dump(path))) == ["a", "c"]
         assert Dump(path).warnings == []
 
 
@@ -91,7 +92,7 @@ def test_an_archive_is_never_unpacked(tmp_path):
         for file in dump.iterdir():
             archive.add(file, f"../{file.name}")
     before = sorted(tmp_path.parent.iterdir()), sorted(tmp_path.iterdir())
-    assert credits(Dump(tmp_path / "a.tar").source()) == ["a", "c"]
+    assert credits(DumpSource(Dump(tmp_path / "a.tar"))) == ["a", "c"]
     assert (sorted(tmp_path.parent.iterdir()), sorted(tmp_path.iterdir())) == before
 
 
@@ -129,7 +130,9 @@ def test_modules_come_largest_first_under_unique_names(tmp_path):
 
 
 def test_snapshots_are_read_on_demand_and_a_bad_one_is_skipped(tmp_path):
-    source = Dump(written_dump(tmp_path, RUN | {"0001.p.after_a.before_b": text("abs(")})).source()
+    source = DumpSource(
+        Dump(written_dump(tmp_path, RUN | {"0001.p.after_a.before_b": text("abs(")}))
+    )
     assert source.initial.name == "f"
     assert ([run.name for run in source.passes], source.warnings) == (["a", "c"], [])
     assert credits(source) == ["(unread files up to c)"]
@@ -137,9 +140,9 @@ def test_snapshots_are_read_on_demand_and_a_bad_one_is_skipped(tmp_path):
 
 
 def test_a_gap(tmp_path):
-    source = Dump(
-        written_dump(tmp_path, {k: v for k, v in RUN.items() if "0001" not in k})
-    ).source()
+    source = DumpSource(
+        Dump(written_dump(tmp_path, {k: v for k, v in RUN.items() if "0001" not in k}))
+    )
     assert "files are missing (0001)" in source.warnings[0]
     assert credits(source) == ["(missing files up to c)"]
 
@@ -149,14 +152,14 @@ def test_a_cut_off_last_file(length, tmp_path):
     files = dict(list(RUN.items())[:3]) | {"0002.p.after_c.before_d": text("tanh")[:length]}
     dump = Dump(written_dump(tmp_path, files))
     assert "0002.p.after_c.before_d.txt is cut off" in dump.warnings[0]
-    assert dump.source().warnings == dump.warnings
-    assert credits(dump.source()) == ["a"]
+    assert DumpSource(dump).warnings == dump.warnings
+    assert credits(DumpSource(dump)) == ["a"]
     assert dump.final().entry.root.opcode == "abs"
 
 
 def test_a_full_disk_leaves_several_files_empty(tmp_path):
     dump = Dump(written_dump(tmp_path, RUN | dict.fromkeys(list(RUN)[3:], "")))
-    (warning,) = dump.source().warnings
+    (warning,) = DumpSource(dump).warnings
     assert "last 2 files are left out: module_0000.f.0002." in warning
     assert dump.final().entry.root.opcode == "abs"
 
@@ -164,7 +167,7 @@ def test_a_full_disk_leaves_several_files_empty(tmp_path):
 def test_a_timestamp_on_each_file_makes_no_run_of_its_own(tmp_path):
     for time, (middle, content) in enumerate(RUN.items()):
         written_dump(tmp_path, {middle: content}, f"{time}.module_0000.f")
-    assert credits(Dump(tmp_path).source()) == ["a", "c"]
+    assert credits(DumpSource(Dump(tmp_path))) == ["a", "c"]
 
 
 def test_a_compile_that_stopped(tmp_path):
@@ -175,14 +178,14 @@ def test_of_mixed_runs_the_newer_is_used(tmp_path):
     stale = {"0001.p.after_z.before_a": text("sine"), "0003.p.after_d.before_e": text("sine")}
     for file in written_dump(tmp_path, stale).iterdir():
         os.utime(file, (1, 1))
-    source = Dump(written_dump(tmp_path, RUN)).source()
+    source = DumpSource(Dump(written_dump(tmp_path, RUN)))
     assert "mixes runs" in source.warnings[0]
     assert credits(source) == ["a", "c"]
 
 
 def test_two_modules_with_one_number_are_mixed_runs(tmp_path):
     written_dump(tmp_path, RUN, "module_0000.g")
-    assert "mixes runs: g has" in Dump(written_dump(tmp_path, RUN)).source("f").warnings[0]
+    assert "mixes runs: g has" in DumpSource(Dump(written_dump(tmp_path, RUN)), "f").warnings[0]
 
 
 def test_a_change_that_sizes_do_not_show_gets_a_run_of_its_own(tmp_path):
@@ -192,7 +195,7 @@ def test_a_change_that_sizes_do_not_show_gets_a_run_of_its_own(tmp_path):
         "0001.q.after_pipeline-start.before_a": text("tanh", ", is_scheduled=true"),
         "0002.q.after_b.before_c": text("abs", ", is_scheduled=true"),
     }
-    source = Dump(written_dump(tmp_path, files)).source()
+    source = DumpSource(Dump(written_dump(tmp_path, files)))
     steps = list(History(source))
     assert [step.pass_name for step in steps] == ["(before p)", "scheduling", "b"]
     assert [step.run for step in steps] == source.passes

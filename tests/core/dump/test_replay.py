@@ -8,7 +8,8 @@ import pytest
 
 from hloviz_core.analysis.verify import verify
 from hloviz_core.check.checker import Checker
-from hloviz_core.history.dump import Dump
+from hloviz_core.dump import Dump
+from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History, Timeline
 from support.dumps import copy_of_module, real_dump
 from support.shared import shared
@@ -41,13 +42,13 @@ def assert_valid_and_right(module, step):
 
 @pytest.mark.parametrize(("program", "name"), MODULES)
 def test_every_step_is_valid_and_keeps_the_result(program, name):
-    source = Dump(real_dump(program)).source(name)
+    source = DumpSource(Dump(real_dump(program)), name)
     replay(source, assert_valid_and_right)
     assert source.warnings == []
 
 
 def transformer():
-    return Dump(real_dump(shared("programs/transformer_step.py"))).source()
+    return DumpSource(Dump(real_dump(shared("programs/transformer_step.py"))))
 
 
 @pytest.mark.exhaustive
@@ -63,7 +64,7 @@ def test_the_steps_of_the_transformer_are_small():
 
 
 def test_fusion_takes_one_step_for_each_fusion():
-    source = Dump(real_dump("attention")).source()
+    source = DumpSource(Dump(real_dump("attention")))
     steps = [step for step in History(source) if step.pass_name == "fusion"]
     run = steps[0].run
     before, after = (
@@ -75,7 +76,7 @@ def test_fusion_takes_one_step_for_each_fusion():
 
 
 def test_changes_that_first_show_in_a_marker_go_to_who_made_them():
-    steps = list(History(Dump(real_dump("sharded")).source("product")))
+    steps = list(History(DumpSource(Dump(real_dump("sharded")), "product")))
     rules = {step.rewrite.rule: step for step in steps}
     assert rules["change signature"].pass_name == "spmd-partitioning"
     assert rules["schedule"].pass_name == "scheduling"
@@ -84,7 +85,7 @@ def test_changes_that_first_show_in_a_marker_go_to_who_made_them():
 
 
 def test_the_tree_has_the_iterations():
-    runs = Dump(real_dump("attention")).source().passes
+    runs = DumpSource(Dump(real_dump("attention"))).passes
     outer = "HLO_passes_through_layout_assignment"
     first, second, *_ = (run.pipeline for run in runs if run.name == "algsimp")
     assert first == (outer, "simplification", "iteration 1")
@@ -101,7 +102,7 @@ def test_another_regex_credits_only_what_it_can(knows_regex, tmp_path):
     dump = copy_of_module(real, "square", tmp_path)
     for options in () if knows_regex else dump.glob("*.debug_options"):
         options.unlink()
-    source = Dump(dump).source()
+    source = DumpSource(Dump(dump))
     credits = {step.rewrite.rule: step.pass_name for step in History(source)}
     assert credits["abs(multiply) → multiply"] == "algsimp"
     assert credits["fuse 1 into loop fusion"].startswith("(undumped passes")
@@ -109,7 +110,7 @@ def test_another_regex_credits_only_what_it_can(knows_regex, tmp_path):
 
 
 def test_a_regex_that_matches_every_pass_lists_those_that_change_nothing():
-    source = Dump(real_dump("int8_square", flags="--xla_dump_hlo_pass_re=.+")).source("square")
+    source = DumpSource(Dump(real_dump("int8_square", flags="--xla_dump_hlo_pass_re=.+")), "square")
     assert [step.pass_name for step in History(source)] == [
         "algsimp",
         "fusion-wrapper",
@@ -120,6 +121,6 @@ def test_a_regex_that_matches_every_pass_lists_those_that_change_nothing():
 
 
 def test_a_dump_of_protos_with_only_its_two_ends():
-    source = Dump(real_dump("int8_square", flags="--xla_dump_hlo_as_proto")).source("square")
+    source = DumpSource(Dump(real_dump("int8_square", flags="--xla_dump_hlo_as_proto")), "square")
     assert {step.pass_name for step in History(source)} == {"(all passes)"}
     assert "no pass was dumped" in source.warnings[0]

@@ -2,9 +2,9 @@
 
 import re
 
+from hloviz_core.dump.catalogue import DumpedModule, Snapshot
+from hloviz_core.dump.names import FIRST, LAST
 from hloviz_core.errors import HloError
-from hloviz_core.history.dump.catalogue import DumpedModule, Snapshot
-from hloviz_core.history.dump.names import FIRST, LAST
 from hloviz_core.ir import Module
 from hloviz_core.read.loading import text_of
 from hloviz_core.read.parser import Memo, parse_module

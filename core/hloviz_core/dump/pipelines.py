@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from hloviz_core.history.dump.names import FIRST, LAST, PIPELINE_END, PIPELINE_START, SnapshotName
+from hloviz_core.dump.names import FIRST, LAST, PIPELINE_END, PIPELINE_START, SnapshotName
 
 SCHEDULING = "scheduling"
 

@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from hloviz_core.analysis.work import Measure, ShapeOf, bytes_written, flops
+from hloviz_core.cost.work import Measure, ShapeOf, bytes_written, flops
 from hloviz_core.ir import EXTERNAL, Computation, Delta, Edit, Instruction, Module, Shape
 from hloviz_core.ir.order import dependencies_first
 from hloviz_core.ir.shape import UNKNOWN
-from hloviz_core.turns import give_way
 
 Body = Mapping[str, Instruction]
 
@@ -114,7 +113,6 @@ def _summed(
 ) -> tuple[int, Counter[str]]:
     total, runs = 0, Counter[str]()
     for instruction in instructions:
-        give_way()
         own, calls = measure(instruction, shape_of)
         total += own
         for callee, times in calls:

@@ -1,54 +1,94 @@
-"""What a command's PATH and common options stand for: a module, or a history."""
+"""What a question is asked of: a path, a module or a timeline, with the common options."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from hloviz.cli.output import warn
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
 from hloviz_core.read.loading import load_modules, select
 
 if TYPE_CHECKING:
-    from hloviz_core.history.dump import Dump
+    from hloviz.api.timeline import Timeline
+    from hloviz_core.dump import Dump
     from hloviz_core.history.timeline import History
+    from hloviz_core.interpret.arrays import Array
     from hloviz_core.passes.pipeline import Pipeline
+
+Target: TypeAlias = "str | PathLike[str] | Module | Timeline"
 
 _NAMED_MODULES = 5
 
 
 @dataclass(frozen=True)
 class Input:
-    path: str
+    """Gives the module or the history that a target stands for, and collects the warnings."""
+
+    target: Target
     module_name: str | None = None
     num_partitions: int | None = None
     replica_count: int | None = None
     passes: str | None = None
     rules: Sequence[Path] | None = None
-    quiet: bool = False  # for a caller that shows the warnings itself
+    on_warnings: Callable[[Sequence[str]], None] | None = None  # to show them at once
+    warnings: list[str] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.target, str | PathLike | Module) and self.timeline is None:
+            kind = type(self.target).__name__
+            raise HloError(f"expected a path, a Module or a Timeline, but got a {kind}")
+
+    @property
+    def timeline(self) -> Timeline | None:
+        if isinstance(self.target, str | PathLike | Module):
+            return None
+        from hloviz.api.timeline import Timeline
+
+        return self.target if isinstance(self.target, Timeline) else None
+
+    @property
+    def path(self) -> str:
+        """As messages name the target. For one in memory, that is its module's name."""
+        if isinstance(self.target, str | PathLike):
+            return str(self.target)
+        return (self.target if isinstance(self.target, Module) else self.target.module).name
+
+    @property
+    def kept_inputs(self) -> Mapping[str, Array] | None:
+        """The arguments that came with a capture, by the first module's parameter names."""
+        return self.timeline._inputs if self.timeline else None
 
     @cached_property
     def dump(self) -> Dump | None:
-        """None where the path is a file of HLO."""
+        """None where the target is a file of HLO, a module, or the timeline of our passes."""
+        if self.timeline:
+            return getattr(self.timeline._timeline.history.source, "dump", None)
+        if isinstance(self.target, Module):
+            return None
         is_text = self.path.endswith((".hlo", ".txt", ".hlo.gz", ".txt.gz"))
         if self.path == "-" or (is_text and not Path(self.path).is_dir()):
             return None  # without the time that importing the reader of dumps takes
-        from hloviz_core.history.dump import Dump, is_dump
+        from hloviz_core.dump import Dump, is_dump
 
         return Dump(Path(self.path)) if is_dump(Path(self.path)) else None
 
     @cached_property
     def modules(self) -> list[Module]:
         """All that a file holds."""
+        if isinstance(self.target, Module):
+            return [self._with_devices(self.target)]
         return [self._with_devices(module) for module in load_modules(self.path)]
 
     def module(self) -> Module:
-        """The one chosen. Of a dump, as XLA left it in the end."""
-        if self.dump is None:
+        """The one chosen. Of a dump or a timeline, as it is after the last step."""
+        if self.timeline:
+            module = self._with_devices(self.timeline._final_module())
+        elif self.dump is None:
             module = select(self.modules, self.module_name)
         else:
             module = self._with_devices(self.dump.final(self.module_name))
@@ -58,7 +98,9 @@ class Input:
     @property
     def choice_warnings(self) -> list[str]:
         """Where hloviz chose among a dump's modules, since a result says nothing of the others."""
-        if self.dump is None or self.module_name is not None or len(self.dump.modules) == 1:
+        if self.timeline or self.module_name is not None:
+            return []
+        if self.dump is None or len(self.dump.modules) == 1:
             return []
         chosen, *rest = (each.name for each in self.dump.modules)
         others = ", ".join(rest[:_NAMED_MODULES]) + ", …" * (len(rest) > _NAMED_MODULES)
@@ -67,7 +109,7 @@ class Input:
 
     def every_module(self) -> Iterator[Module]:
         """All that the path holds, unless --module chooses one."""
-        if self.module_name is not None:
+        if self.module_name is not None or self.timeline:
             yield self.module()
         elif self.dump is None:
             for module in self.modules:
@@ -82,6 +124,10 @@ class Input:
         """A dump's own steps, or for a file those of the passes."""
         from hloviz_core.history.timeline import History
 
+        if self.timeline:
+            if self.passes is not None or self.rules:
+                raise HloError("a timeline has its own steps. For passes or rules, give a module")
+            return self.timeline._timeline.history
         if self.dump is None:
             from hloviz_core.history.rules import RuleSource
 
@@ -93,7 +139,9 @@ class Input:
                 "For --passes or --rules, name one of the files in it"
             )
         self.refuse_device_counts()
-        source = self.dump.source(self.module_name)
+        from hloviz_core.history.replay import DumpSource
+
+        source = DumpSource(self.dump, self.module_name)
         self._warn([*([] if is_first_of_all else self.choice_warnings), *source.warnings])
         return History(source)
 
@@ -120,5 +168,6 @@ class Input:
         return module
 
     def _warn(self, messages: Sequence[str]) -> None:
-        if not self.quiet:
-            warn(messages)
+        self.warnings.extend(messages)
+        if self.on_warnings:
+            self.on_warnings(messages)

@@ -4,12 +4,11 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
+from hloviz_core.dump.catalogue import DumpedModule, catalogue, is_wanted
+from hloviz_core.dump.names import LAST
+from hloviz_core.dump.snapshots import read_snapshot, usable_snapshots
+from hloviz_core.dump.storage import list_files
 from hloviz_core.errors import HloError
-from hloviz_core.history.dump.catalogue import DumpedModule, catalogue, is_wanted
-from hloviz_core.history.dump.names import LAST
-from hloviz_core.history.dump.snapshots import read_snapshot, usable_snapshots
-from hloviz_core.history.dump.source import DumpSource
-from hloviz_core.history.dump.storage import list_files
 from hloviz_core.ir import Module
 from hloviz_core.read.loading import choose
 
@@ -19,8 +18,8 @@ class Dump:
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
-        self._archive_warnings: list[str] = []
-        self.modules = catalogue(list_files(self.path, is_wanted, self._archive_warnings.append))
+        self.archive_warnings: list[str] = []
+        self.modules = catalogue(list_files(self.path, is_wanted, self.archive_warnings.append))
         """Largest first."""
         if not self.modules:
             raise HloError(
@@ -39,7 +38,7 @@ class Dump:
             is_suspect = module is newest or module.snapshots[-1].name.number != LAST
             for warning in module.warnings + (usable_snapshots(module)[1] if is_suspect else []):
                 affected[warning].append(module.name)
-        return self._archive_warnings + [
+        return self.archive_warnings + [
             f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {warning}"
             for warning, names in affected.items()
         ]
@@ -55,13 +54,10 @@ class Dump:
         by_file = "module_" in module and module not in names
         return self.modules[choose(full_names if by_file else names, module)]
 
-    def source(self, module: str | None = None) -> DumpSource:
-        return DumpSource(self.find(module), self._archive_warnings)
-
     def final(self, module: str | None = None) -> Module:
         """The last whole snapshot."""
         found = self.find(module)
         snapshots, ending = usable_snapshots(found)
         final = read_snapshot(snapshots[-1])
-        final.warnings += (*self._archive_warnings, *(f"{found.name}: {each}" for each in ending))
+        final.warnings += (*self.archive_warnings, *(f"{found.name}: {each}" for each in ending))
         return final

@@ -6,8 +6,8 @@ from itertools import product
 
 import pytest
 
-from hloviz_core.analysis.cost import Cost, instruction_flops, module_cost, step_cost
-from hloviz_core.analysis.statistics import statistics
+from hloviz_core.cost.statistics import statistics
+from hloviz_core.cost.totals import Cost, instruction_flops, module_cost, step_cost
 from hloviz_core.ir import Editor, Module, Shape
 from hloviz_core.passes import DEFAULT_PIPELINE
 from hloviz_core.read import parse

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from hloviz_core.history.dump.names import FIRST, LAST, SnapshotName, options_module_id, parse_name
-from hloviz_core.history.dump.storage import StoredFile
+from hloviz_core.dump.names import FIRST, LAST, SnapshotName, parse_name, report_module_id
+from hloviz_core.dump.storage import StoredFile
 
 _PASS_REGEX = re.compile(rb'^xla_dump_hlo_pass_re: "(.*)"$', re.MULTILINE)
 
@@ -22,7 +22,7 @@ class Snapshot(NamedTuple):
 class DumpedModule:
     name: str  # unique in the dump
     snapshots: list[Snapshot]
-    options: StoredFile | None
+    reports: list[StoredFile]  # the files beside the snapshots: flags, buffers, fusion decisions
     warnings: list[str] = field(default_factory=list)  # those that the files' names give
 
     @property
@@ -37,30 +37,35 @@ class DumpedModule:
         parts = (name.timestamp, f"module_{name.module_id:04}", name.module)
         return f"{file.folder}/{'.'.join(filter(None, parts))}".lstrip("/")
 
+    def report(self, ending: str) -> StoredFile | None:
+        """The file beside the snapshots whose name ends so, such as `-live-range.txt`."""
+        return next((file for file in self.reports if file.name.endswith(ending)), None)
+
     def pass_regex(self) -> str | None:
         """The value of --xla_dump_hlo_pass_re, where XLA recorded it."""
-        found = self.options and _PASS_REGEX.search(self.options.read())
+        options = self.report(".debug_options")
+        found = options and _PASS_REGEX.search(options.read())
         return found[1].decode(errors="replace") if found else None
 
 
 def is_wanted(file_name: str) -> bool:
-    return parse_name(file_name) is not None or options_module_id(file_name) is not None
+    return parse_name(file_name) is not None or report_module_id(file_name) is not None
 
 
 def catalogue(files: Iterable[StoredFile]) -> list[DumpedModule]:
     """Largest first."""
     by_id: dict[tuple[str, int], list[Snapshot]] = defaultdict(list)
-    options = {}
+    reports = defaultdict(list)
     for file in sorted(files, key=lambda file: file.name):
         if name := parse_name(file.name):
             by_id[file.folder, name.module_id].append(Snapshot(name, file))
         else:
-            options[file.folder, options_module_id(file.name)] = file
+            reports[file.folder, report_module_id(file.name)].append(file)
     modules = [
         module
         for key, snapshots in by_id.items()
         for run in _by_timestamp(snapshots)
-        for module in _modules_with_one_id(run, options.get(key))
+        for module in _modules_with_one_id(run, reports[key])
     ]
     _make_names_unique(modules)
     return sorted(modules, key=lambda module: (-module.size, module.name))
@@ -77,13 +82,13 @@ def _by_timestamp(snapshots: list[Snapshot]) -> Iterable[list[Snapshot]]:
 
 
 def _modules_with_one_id(
-    snapshots: list[Snapshot], options: StoredFile | None
+    snapshots: list[Snapshot], reports: list[StoredFile]
 ) -> Iterable[DumpedModule]:
     names = sorted({snapshot.name.module for snapshot in snapshots} - {""})
     names = names or [f"module_{snapshots[0].name.module_id:04}"]
     for name in names:
         own = [snapshot for snapshot in snapshots if snapshot.name.module in (name, "")]
-        module = DumpedModule(name, _in_one_format(own), options)
+        module = DumpedModule(name, _in_one_format(own), reports)
         if others := [other for other in names if other != name]:
             module.warnings.append(
                 f"the dump mixes runs: {others[0]} has the same module number. "

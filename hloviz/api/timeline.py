@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from hloviz.render.scene import module_scene, step_scene
 from hloviz_core.history import step as core_step
 from hloviz_core.history import timeline as core
 from hloviz_core.history.rules import RuleSource
@@ -18,16 +18,9 @@ from hloviz_core.rewrite.rule import Rule
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from hloviz.render.scene import Scene
     from hloviz_core.check.verdict import Verdict
     from hloviz_core.history.verdicts import StepChecker
-
-
-class Picture(str):
-    """SVG text, which a notebook shows as a picture."""
-
-    def _repr_svg_(self) -> str:
-        return str(self)
+    from hloviz_core.interpret.arrays import Array
 
 
 class Step:
@@ -52,8 +45,10 @@ class Step:
 
     def svg(self) -> str:
         """Before and after, with the verdict."""
-        scene = step_scene(self._inspector.module_after(self._step), self._step)
-        return _picture(scene, self.check())
+        from hloviz.api.draw import draw_step
+
+        verdict = self.check()
+        return draw_step(self._inspector.module_after(self._step), self._step, verdict)
 
     def _repr_svg_(self) -> str:
         return str(self.svg())
@@ -72,8 +67,9 @@ class Step:
 class Timeline:
     """A position among steps, which are made as they are reached. See `trace` and `replay`."""
 
-    def __init__(self, history: core.History) -> None:
+    def __init__(self, history: core.History, inputs: Mapping[str, Array] | None = None) -> None:
         self._timeline = core.Timeline(history)
+        self._inputs = inputs  # the arguments that `capture` kept, by parameter name
         self._inspector = _Inspector(history)
 
     @property
@@ -108,6 +104,17 @@ class Timeline:
 
     def __repr__(self) -> str:
         return f"<Timeline of {self.module.name} at step {self.position}>"
+
+    def _final_module(self) -> Module:
+        """The module after the last step. This timeline does not move."""
+        from hloviz_core.history.replay import DumpSource
+
+        history = self._timeline.history
+        if isinstance(source := history.source, DumpSource):
+            return source.dump.final(source.module.name)
+        other = core.Timeline(history)
+        other.seek(sys.maxsize)
+        return other.module
 
     def _public(self, step: core_step.Step | None) -> Step | None:
         return None if step is None else Step(step, self._inspector)
@@ -152,26 +159,7 @@ def trace(module: Module, passes: str | Iterable[str | Rule] | None = None) -> T
 
 def replay(path: str | Path, module: str | None = None) -> Timeline:
     """The steps that XLA took, inferred from a dump. Without `module`, on its largest."""
-    from hloviz_core.history.dump import Dump
+    from hloviz_core.dump import Dump
+    from hloviz_core.history.replay import DumpSource
 
-    return Timeline(core.History(Dump(path).source(module)))
-
-
-def evaluate(module: Module, arguments: Sequence[object] | None = None) -> Any:
-    """The result: an array, or nested tuples of arrays. Arguments default to seeded ones."""
-    from hloviz_core.interpret import machine
-
-    return machine.evaluate(module, arguments)
-
-
-def draw(module: Module, around: str | None = None) -> str:
-    """The module, or the neighbourhood of one instruction, as SVG that a notebook shows."""
-    from hloviz.render.scene import neighbourhood_scene
-
-    return _picture(module_scene(module) if around is None else neighbourhood_scene(module, around))
-
-
-def _picture(scene: Scene, verdict: Verdict | None = None) -> Picture:
-    from hloviz.render import picture
-
-    return Picture(picture.draw(scene, "svg", verdict).decode())
+    return Timeline(core.History(DumpSource(Dump(path), module)))

@@ -7,7 +7,7 @@ PIPELINE_START = "pipeline-start"
 PIPELINE_END = "pipeline-end"
 
 _FILE = re.compile(r"(?:(\d+)\.)?module_(\d+)\.(.+?)\.(txt|txt\.gz|hlo\.pb|hlo\.pb\.gz)")
-_OPTIONS = re.compile(r"module_(\d+)\.(?:.*\.)?debug_options")
+_REPORT = re.compile(r"(?:\d+\.)?module_(\d+)\.(?:.*\.)?(?:debug_options|txt)")
 # A module's name may hold dots and numbers, as in SyncTensorsGraph.1234. It is left out where
 # the file's name would be too long.
 _MODULE = r"(?:(?P<module>.*)\.)?"
@@ -52,7 +52,7 @@ def parse_name(file_name: str) -> SnapshotName | None:
     return SnapshotName(timestamp, int(module_id), module, "txt" in extension, number, **parts)
 
 
-def options_module_id(file_name: str) -> int | None:
-    """The module whose flags this file lists, if it is such a file."""
-    found = _OPTIONS.fullmatch(file_name)
+def report_module_id(file_name: str) -> int | None:
+    """The module that this file reports on, if it is such a file."""
+    found = _REPORT.fullmatch(file_name)
     return int(found[1]) if found else None

@@ -6,10 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
+from hloviz_core.dump import Dump
+from hloviz_core.dump.catalogue import Snapshot
+from hloviz_core.dump.pipelines import SCHEDULING, Credit, credit_snapshots, uncertain
+from hloviz_core.dump.snapshots import read_snapshot, usable_snapshots
 from hloviz_core.errors import HloError
-from hloviz_core.history.dump.catalogue import DumpedModule, Snapshot
-from hloviz_core.history.dump.pipelines import SCHEDULING, Credit, credit_snapshots, uncertain
-from hloviz_core.history.dump.snapshots import read_snapshot, usable_snapshots
 from hloviz_core.history.split.splitter import split
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
@@ -20,11 +21,12 @@ from hloviz_core.rewrite.rewrite import Rewrite
 class DumpSource:
     """Reads a snapshot only when the steps before it have been taken."""
 
-    def __init__(self, module: DumpedModule, warnings: list[str]) -> None:
-        self.module = module
+    def __init__(self, dump: Dump, module_name: str | None = None) -> None:
+        self.dump = dump
+        self.module = module = dump.find(module_name)
         self.snapshots, ending = usable_snapshots(module)
         self.warnings = [
-            *warnings,
+            *dump.archive_warnings,
             *(f"{module.name}: {each}" for each in module.warnings + ending),
         ]
         self.cut_off = len(module.snapshots) - len(self.snapshots)  # files at the end

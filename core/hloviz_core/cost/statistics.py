@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from hloviz_core.analysis.cost import Cost, Totals, shapes_in
-from hloviz_core.analysis.work import CONTROL_FLOW, Measure, bytes_written, flops
+from hloviz_core.cost.totals import Cost, Totals, shapes_in
+from hloviz_core.cost.work import CONTROL_FLOW, Measure, bytes_written, flops
 from hloviz_core.ir import EXTERNAL, Computation, Module
 
 _SEEN_THROUGH = frozenset(

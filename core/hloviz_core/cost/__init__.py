@@ -1,0 +1,1 @@
+"""What a module costs: work, bytes and traffic."""
