@@ -9,6 +9,7 @@ from hloviz_core.ir.module import ModuleHeader
 from hloviz_core.ir.shape import TOKEN, UNKNOWN
 from hloviz_core.ir.source import StackFrames
 from hloviz_core.read.cursor import Cursor
+from hloviz_core.read.implied import NoSuchElement, with_implied_elements
 
 _TRANSFERS = frozenset(("outfeed", "recv-done", "send", "send-done"))
 _CHANGES_TYPE = frozenset(
@@ -74,20 +75,32 @@ class ModuleDraft:
         if not body.instructions:
             raise self.cursor.error(f"computation {name} has no instructions", offset)
         self.is_fragment |= body.is_cut
-        missing = [used for used in body.first_uses if used not in body.instructions]
+        missing = [u for u in body.first_uses if u.partition("#")[0] not in body.instructions]
         if missing and self.name is not None and not body.is_cut:
             user, place = body.first_uses[missing[0]]
-            hint = did_you_mean(missing[0], body.instructions.keys() - {user})
-            cause = f"{user} uses {missing[0]}, which {name} does not define.{hint}"
+            used = missing[0].partition("#")[0]
+            hint = did_you_mean(used, body.instructions.keys() - {user})
+            cause = f"{user} uses {used}, which {name} does not define.{hint}"
             raise self.cursor.error(cause, place)
-        externals = [Instruction(used, EXTERNAL, _external_shape(used, body)) for used in missing]
-        computation = Computation.of(name, [*externals, *body.instructions.values()], body.root)
+        # An element of an external tuple is itself external, since only its own shape can be known.
+        renamed = {used: used.replace("#", "_") for used in missing}
+        instructions = {
+            new: Instruction(new, EXTERNAL, _external_shape(used, body))
+            for used, new in renamed.items()
+        }
+        instructions |= {n: each.rewired(renamed) for n, each in body.instructions.items()}
+        try:
+            computation = Computation.of(
+                name, with_implied_elements(instructions).values(), body.root
+            )
+        except NoSuchElement as error:
+            raise self.cursor.error(error.cause, body.offsets[error.user]) from None
         if names := [external.name for external in computation.externals]:
             self.is_fragment = True
             self.warn(f"used but not defined, so external: {_some(names)}", offset)
         if omitted := {
-            each.name: body.offsets[each.name]
-            for each in body.instructions.values()
+            each.name: body.offsets.get(each.name, offset)
+            for each in computation.instructions.values()
             if each.shape is UNKNOWN and each.opcode != EXTERNAL
         }:
             self._omitted_shapes[name] = omitted

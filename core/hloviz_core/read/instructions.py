@@ -29,6 +29,7 @@ CUT_LINE = re.compile(rf"(?:{CUT}|[\[(<]{CUT}[\])>])[^\n={{}}]*+")
 _ROOT = re.compile(rf"ROOT(?=[\s%])(?!{SPACE}=)")
 _OPCODE = re.compile(rf"({NAME})(?={SPACE}\()")
 _KEY = re.compile(rf"({NAME})\s*=")
+_ELEMENT = re.compile(r"#\s*(\d{1,9})(?!\d)")
 _CUT = re.compile(CUT)
 _WORD = re.compile(rf"""(?:[^\s,(){{}}\[\]"/]|/(?![/*]))++|{STRING}""")
 # A value may go on past a space: `[2,2] <= [4]`, `mesh[...], device_ids=(...) {...}`, `s32[] 5`.
@@ -204,6 +205,8 @@ class BodyReader:
             name = self._anonymous_name("operand")  # profilers print only the shape
         else:
             name = cursor.name(f"an operand of {user}")
+            while index := cursor.take(_ELEMENT):
+                name = f"{name}#{index[1]}"
         if cursor.at_end():  # the name may be only the start of one
             raise cursor.expected(f"')' after the operands of {user}")
         self.body.first_uses.setdefault(name, (user, start))

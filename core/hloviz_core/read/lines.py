@@ -13,6 +13,7 @@ from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.ir.syntax import STRING
 from hloviz_core.read.cursor import NAME, Cursor
 from hloviz_core.read.draft import ModuleDraft
+from hloviz_core.read.implied import INDICES, with_implied_elements
 from hloviz_core.read.instructions import BodyReader
 from hloviz_core.read.old_spellings import OLD_KEYS, OLD_OPCODES
 from hloviz_core.read.shapes import parse_shape
@@ -33,10 +34,12 @@ _new_tuple = tuple.__new__  # several times faster than a named tuple's construc
 _INDEX = r"/\*index=\d++\*/"
 _LINE = re.compile(
     rf"""\ *+(ROOT\ )?%?({NAME})\ =\ ((?:[a-z][^ ]*+|\(.*?\))\ [a-z][a-z0-9\-]*+)
-    \((?: %({NAME}(?:,\ %{NAME})*+) | ((?:[^()]++|\([^()]*+\))*+) )\)(.*)""",
+    \((?: %({NAME}{INDICES}(?:,\ %{NAME}{INDICES})*+) | ((?:[^()]++|\([^()]*+\))*+) )\)(.*)""",
     re.VERBOSE,
 )
-_OPERAND = re.compile(rf"(?:^|, )(?:{_INDEX})?(?:([a-z][^ ]*+|\([^()]*+\)) )?%?({NAME})|(.)")
+_OPERAND = re.compile(
+    rf"(?:^|, )(?:{_INDEX})?(?:([a-z][^ ]*+|\([^()]*+\)) )?%?({NAME}{INDICES})|(.)"
+)
 _TEXT = rf"""[^{{}}()\[\]"'/]++|{STRING}"""
 _FLAT = rf"\((?:{_TEXT})*+\)|\[(?:{_TEXT})*+\]"
 _BRACES = rf"\{{(?:{_TEXT}|{_FLAT}|\{{(?:{_TEXT}|{_FLAT})*+\}})*+\}}"
@@ -76,7 +79,7 @@ class Memo:
 
     def _read_body(self, text: str) -> PlainBody | None:
         instructions: dict[str, Instruction] = {}
-        root = None
+        root, has_implied = None, False
         read_line = self._recall_line if self._is_shared else self._read_line
         has_controls = CONTROL_KEY in text
         for line in text.split("\n"):
@@ -87,12 +90,16 @@ class Memo:
             name, is_root, instruction = read
             for needed in instruction.predecessors if has_controls else instruction.operands:
                 if needed not in instructions:
-                    return None
+                    if needed.partition("#")[0] not in instructions:
+                        return None
+                    has_implied = True
             if name in instructions or (is_root and root):
                 return None
             instructions[name] = instruction
             if is_root:
                 root = name
+        if has_implied:
+            instructions = with_implied_elements(instructions)
         return (instructions, root or next(reversed(instructions))) if instructions else None
 
     def _recall_line(self, line: str) -> _Line | None:
