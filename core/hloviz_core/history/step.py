@@ -1,7 +1,10 @@
 """One rewrite on a timeline, and the run of a pass that it belongs to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from hloviz_core.ir import Edit
+from hloviz_core.match.correspondence import Place
 from hloviz_core.rewrite.rewrite import Rewrite
 
 
@@ -15,7 +18,9 @@ class PassRun:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class StepRecord:
+    """A rewrite with its place in a history."""
+
     number: int  # from 1; after this step, a timeline's position is this number
     run: PassRun
     rewrite: Rewrite
@@ -25,16 +30,48 @@ class Step:
         return self.run.name
 
     @property
+    def bookkeeping(self) -> bool:
+        """Whether it only tidies: annotations, dead code, duplicates, names or order."""
+        return self.rewrite.bookkeeping
+
+    @property
     def removed(self) -> list[str]:
-        return [name for edit in self.rewrite.delta.edits for name in edit.removed]
+        return self._edited(lambda edit: edit.removed)
 
     @property
     def added(self) -> list[str]:
-        return [name for edit in self.rewrite.delta.edits for name in edit.added]
+        return self._edited(lambda edit: edit.added)
 
     @property
     def changed(self) -> list[str]:
-        return [name for edit in self.rewrite.delta.edits for name in edit.changed]
+        return self._edited(lambda edit: edit.changed)
+
+    @property
+    def moved(self) -> list[str]:
+        """The old and new names of what only changed place or name. No other list has them."""
+        if not (places := self._moved_places()):
+            return []
+        edited = {*self.removed, *self.added, *self.changed}
+        touched = (
+            name
+            for edit in self.rewrite.delta.edits
+            for name in (*edit.before.instructions, *edit.after.instructions)
+            if (edit.computation, name) in places and name not in edited
+        )
+        return list(dict.fromkeys(touched))
+
+    def _moved_places(self) -> set[Place]:
+        moved = self.rewrite.correspondence.moved
+        return {*moved, *moved.values()}
+
+    def _edited(self, names: Callable[[Edit], list[str]]) -> list[str]:
+        moved = self._moved_places()
+        return [
+            name
+            for edit in self.rewrite.delta.edits
+            for name in names(edit)
+            if (edit.computation, name) not in moved
+        ]
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -46,5 +83,10 @@ class Step:
             "removed": self.removed,
             "added": self.added,
             "changed": self.changed,
+            "moved": self.moved,
+            "bookkeeping": self.bookkeeping,
             "inferred": self.rewrite.inferred,
         }
+
+
+Step = StepRecord  # OLD NAME

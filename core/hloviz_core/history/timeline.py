@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from threading import Lock
 from typing import Protocol
 
-from hloviz_core.history.step import PassRun, Step
+from hloviz_core.history.step import PassRun, StepRecord
 from hloviz_core.ir import Module
 from hloviz_core.rewrite.rewrite import Rewrite
 
@@ -35,7 +35,7 @@ class History:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.steps: list[Step] = []  # those made so far; it only grows
+        self.steps: list[StepRecord] = []  # those made so far; it only grows
         self.complete = False
         self._rewrites = source.rewrites()
         self._failure: Exception | None = None
@@ -45,7 +45,7 @@ class History:
     def passes(self) -> Sequence[PassRun]:
         return self.source.passes
 
-    def step(self, number: int) -> Step | None:
+    def step(self, number: int) -> StepRecord | None:
         """None past the end. An error of the source is raised each time its place is reached."""
         while len(self.steps) < number and not self.complete:
             with self._lock:
@@ -53,7 +53,7 @@ class History:
                     self._make_step()
         return self.steps[number - 1] if 1 <= number <= len(self.steps) else None
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[StepRecord]:
         number = 1
         while step := self.step(number):
             yield step
@@ -63,7 +63,7 @@ class History:
         if self._failure:
             raise self._failure
         try:
-            self.steps.append(Step(len(self.steps) + 1, *next(self._rewrites)))
+            self.steps.append(StepRecord(len(self.steps) + 1, *next(self._rewrites)))
         except StopIteration:
             self.complete = True
         except Exception as error:
@@ -75,8 +75,8 @@ class History:
             raise
 
 
-class Timeline:
-    """A position in a history, with its own module. Each thread needs its own timeline."""
+class HistoryCursor:
+    """A position in a history, with its own module. Each thread needs its own cursor."""
 
     def __init__(self, history: History) -> None:
         self.history = history
@@ -84,17 +84,17 @@ class Timeline:
         self.position = 0  # how many steps are applied
 
     @property
-    def last_step(self) -> Step | None:
+    def last_step(self) -> StepRecord | None:
         """The step that led here."""
         return self.history.step(self.position)
 
-    def forward(self) -> Step | None:
+    def forward(self) -> StepRecord | None:
         if step := self.history.step(self.position + 1):
             step.rewrite.delta.apply(self.module)
             self.position += 1
         return step
 
-    def back(self) -> Step | None:
+    def back(self) -> StepRecord | None:
         """Undoes the last step and returns it."""
         if step := self.last_step:
             step.rewrite.delta.reversed().apply(self.module)
@@ -108,6 +108,9 @@ class Timeline:
         while self.position < position and self.forward():
             pass
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[StepRecord]:
         """Moves to the end, giving each step just after it is applied."""
         return iter(self.forward, None)
+
+
+Timeline = HistoryCursor  # OLD NAME

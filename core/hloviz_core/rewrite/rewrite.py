@@ -1,8 +1,9 @@
-"""One change to a module, with the account of it."""
+"""One change to a module, with its description."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hloviz_core.ir import Delta
+from hloviz_core.match.correspondence import NO_LINKS, Correspondence
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,3 +15,5 @@ class Rewrite:
     subject: str = ""  # the instruction that the rule matched, by its name before
     replacements: tuple[tuple[str, str], ...] = ()  # (old, new): new took over the users of old
     inferred: bool = False  # worked out from two snapshots, not seen as it happened
+    correspondence: Correspondence = field(default=NO_LINKS, kw_only=True)
+    bookkeeping: bool = field(default=False, kw_only=True)  # annotations, dead code, names
