@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import hloviz
-from hloviz.cli.main import COMMANDS
+from hloviz.cli.commands import COMMANDS
 
 PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]

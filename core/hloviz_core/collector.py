@@ -1,5 +1,9 @@
-"""Pauses the garbage collector, which otherwise rescans a large module as it is being built."""
+"""The only file that tunes the garbage collector.
 
+A module is very many objects that live to the end, and each collection would visit them all.
+"""
+
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +11,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
+    """Pauses the collector while a module is being built."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -14,3 +19,9 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def collect_rarely() -> None:
+    """Makes collections rare for the rest of the process. Only a command may decide that."""
+    gc.set_threshold(50_000, 20, 100)
+    atexit.register(gc.freeze)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
@@ -19,10 +20,22 @@ if TYPE_CHECKING:
     from hloviz_core.history.timeline import History
     from hloviz_core.interpret.arrays import Array
     from hloviz_core.passes.pipeline import Pipeline
+    from hloviz_core.rewrite.rule import Pass, Rule
 
 Target: TypeAlias = "str | PathLike[str] | Module | Timeline"
+Passes: TypeAlias = "str | Iterable[str | Rule] | None"
 
 _NAMED_MODULES = 5
+
+
+_Kind = TypeVar("_Kind")
+
+
+def expect(value: object, kind: type[_Kind] | tuple[type[_Kind], ...], wanted: str) -> _Kind:
+    """Returns an argument of a public function, or raises `HloError` if it is of another type."""
+    if not isinstance(value, kind):
+        raise HloError(f"expected {wanted}, but got a value of type {type(value).__name__}")
+    return value
 
 
 @dataclass(frozen=True)
@@ -33,15 +46,15 @@ class Input:
     module_name: str | None = None
     num_partitions: int | None = None
     replica_count: int | None = None
-    passes: str | None = None
-    rules: Sequence[Path] | None = None
+    passes: Passes = None
+    rules: Sequence[str | PathLike[str]] | None = None
     on_warnings: Callable[[Sequence[str]], None] | None = None  # to show them at once
     warnings: list[str] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.target, str | PathLike | Module) and self.timeline is None:
-            kind = type(self.target).__name__
-            raise HloError(f"expected a path, a Module or a Timeline, but got a {kind}")
+        if self.timeline is None:
+            expect(self.target, (str, PathLike, Module), "a path, a Module or a Timeline")
+        expect(self.module_name or "", str, "a module's name as text")
 
     @property
     def timeline(self) -> Timeline | None:
@@ -154,10 +167,24 @@ class Input:
             )
 
     def pipeline(self) -> Pipeline:
-        from hloviz_core.passes.pipeline import parse_pipeline
-        from hloviz_core.passes.user_rules import load_rules
+        """The passes in the order given. Rule files run first, unless `rules` has a place."""
+        from hloviz_core.passes.pipeline import Pipeline, parse_pipeline
+        from hloviz_core.passes.user_rules import load_rules, user_pass
+        from hloviz_core.rewrite.rule import Rule
 
-        return parse_pipeline(self.passes, load_rules(self.rules) if self.rules else None)
+        files = [self.rules] if isinstance(self.rules, str | PathLike) else self.rules
+        own = load_rules(list(map(Path, files))) if files else None
+        if self.passes is None or isinstance(self.passes, str):
+            return parse_pipeline(self.passes, own)
+        given = self.passes if isinstance(self.passes, Iterable) else [self.passes]
+        stages: list[Pass | Pipeline] = []
+        for are_names, group in groupby(given, lambda each: isinstance(each, str)):
+            if are_names:
+                stages += parse_pipeline(",".join(filter(None, map(str, group))), own).stages
+                continue
+            for each in group:
+                stages.append(user_pass([expect(each, Rule, "a pass's name or a rule")]))
+        return Pipeline(tuple(stages))
 
     def _with_devices(self, module: Module) -> Module:
         counts = {"replica_count": self.replica_count, "num_partitions": self.num_partitions}

@@ -57,6 +57,9 @@ class Result(ABC):
         parts = ([part] if isinstance(part, str) else part.lines() for part in self._parts())
         return "\n".join(line for lines in parts for line in lines)
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))  # what IPython shows where it cannot show HTML
+
     def _repr_html_(self) -> str:
         parts = [*(f"warning: {each}" for each in self.warnings), *self._parts()]
         return "".join(

@@ -7,12 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hloviz.api.inputs import Input
 from hloviz_core.history import step as core_step
 from hloviz_core.history import timeline as core
-from hloviz_core.history.rules import RuleSource
 from hloviz_core.ir import Module
-from hloviz_core.passes.pipeline import Pipeline, parse_pipeline
-from hloviz_core.passes.user_rules import user_pass
 from hloviz_core.rewrite.rule import Rule
 
 if TYPE_CHECKING:
@@ -146,15 +144,7 @@ class _Inspector:
 
 def trace(module: Module, passes: str | Iterable[str | Rule] | None = None) -> Timeline:
     """The steps of passes and of your own rules, in the order given. `module` is left as it is."""
-    if passes is None or isinstance(passes, str):
-        pipeline = parse_pipeline(passes)
-    else:
-        stages = (
-            parse_pipeline(each).stages if isinstance(each, str) else (user_pass([each]),)
-            for each in passes
-        )
-        pipeline = Pipeline(tuple(stage for group in stages for stage in group))
-    return Timeline(core.History(RuleSource(module, pipeline)))
+    return Timeline(Input(module, passes=passes).history())
 
 
 def replay(path: str | Path, module: str | None = None) -> Timeline:

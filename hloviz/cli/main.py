@@ -1,132 +1,22 @@
-"""Finds the command that was asked for, imports only that, and runs it."""
+"""The entry point. It imports nothing at the top, so that Ctrl+C is quiet from the start."""
 
-import atexit
-import functools
-import gc
-import io
-import os
 import sys
-from collections.abc import Callable
-from importlib import import_module
 
-import typer
-
-from hloviz_core.errors import HloError, did_you_mean
-
-COMMANDS = {
-    "explore": "Open the explorer. This is what hloviz [PATH] does.",
-    "print": "Print HLO that XLA reads.",
-    "stats": "Count opcodes, bytes and FLOPs.",
-    "overview": "Show what each pass did to the costs, and the steps that matter most.",
-    "memory": "Show peak memory, what is alive then, and what became of donations.",
-    "collectives": "Show what moves between devices, how often, and why.",
-    "verify": "List structural and shape errors.",
-    "passes": "List the passes and their rules.",
-    "opt": "Print the module after the passes.",
-    "steps": "List the steps, one rewrite each.",
-    "why": "Say why each rule fires on an instruction, or does not.",
-    "svg": "Draw a step before and after, or the module.",
-    "report": "Write the timeline as one offline page.",
-    "run": "Evaluate the module.",
-    "check": "Say whether two modules compute the same.",
-    "diff": "Compare two modules, or two dumps, by structure.",
-    "record": "Run a program with every XLA pass dumped.",
-    "blame": "Give an instruction's history, back to the source line.",
-    "bisect": "Find the first step that changes the result.",
-    "reduce": "Shrink a module while a test keeps succeeding.",
-}
-
-_OVERVIEW = """Step through XLA's compiler passes one rewrite at a time.
-
-hloviz [PATH] opens the explorer on an HLO file or an XLA dump, or without a path on a short tour.
-
-Exit status: 0 fine, 1 a finding, 2 bad input or usage, 3 could not be checked."""
-
-_BAD_INPUT = 2
-_CLOSED_PIPE = 141  # as a shell reports SIGPIPE
+INTERRUPTED = 130  # as a shell reports SIGINT
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:
-        arguments = sys.argv[1:]
-        _spare_the_collector()
-        if sys.stdout is None:
-            print("error: standard output is closed", file=sys.stderr)
-            sys.exit(_BAD_INPUT)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")  # as HLO is read, whatever the locale
-    first = arguments[0] if arguments else ""
-    app = typer.Typer(
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback(help=_OVERVIEW)(_overview)
-    if first in ("-h", "--help", "--version"):
-        for name, summary in COMMANDS.items():
-            app.command(name, help=summary, short_help=summary)(lambda: None)
-    else:
-        if first not in COMMANDS:
-            _refuse_misspelt_command(first)
-            first, arguments = "explore", ["explore", *arguments]
-        app.command(first)(_with_exit_status(command_function(first)))
-    app(arguments, prog_name="hloviz")
+    """Runs the process's command line, or the given arguments."""
+    try:
+        from hloviz.cli.commands import run_command
+        from hloviz.cli.streams import clean_streams, set_up_streams
+        from hloviz_core.collector import collect_rarely
 
-
-def command_function(name: str) -> Callable[..., None]:
-    module = import_module(f"hloviz.cli.{name}")
-    function: Callable[..., None] = getattr(module, "print_" if name == "print" else name)
-    return function
-
-
-def _spare_the_collector() -> None:
-    """A module is very many objects that live to the end, and each collection visits them all."""
-    gc.set_threshold(50_000, 20, 100)
-    atexit.register(gc.freeze)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"hloviz {version('hloviz')}")
-        raise typer.Exit
-
-
-def _overview(
-    version: bool = typer.Option(
-        False, "--version", callback=_print_version, is_eager=True, help="Show the version."
-    ),
-) -> None:
-    pass
-
-
-def _refuse_misspelt_command(word: str) -> None:
-    if word.isalpha() and not os.path.exists(word):
-        hint = did_you_mean(word, COMMANDS) or " See hloviz --help."
-        print(f"error: {word} is no command, file or directory.{hint}", file=sys.stderr)
-        sys.exit(_BAD_INPUT)
-
-
-def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(command)
-    def run(*args: object, **kwargs: object) -> None:
-        try:
-            try:
-                command(*args, **kwargs)
-            finally:
-                sys.stdout.flush()
-        except HloError as error:
-            print(error if error.location else f"error: {error}", file=sys.stderr)
-            sys.exit(_BAD_INPUT)
-        except OSError as error:
-            if error.filename is None:  # Python would flush once more as it exits, and complain
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            if isinstance(error, BrokenPipeError):
-                sys.exit(_CLOSED_PIPE)
-            place = f"{error.filename}: " if error.filename else ""
-            print(f"error: {place}{error.strerror or error}", file=sys.stderr)
-            sys.exit(_BAD_INPUT)
-
-    return run
+        if arguments is None:
+            arguments = sys.argv[1:]
+            collect_rarely()
+            set_up_streams()
+        with clean_streams():
+            run_command(arguments)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

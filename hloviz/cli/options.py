@@ -6,12 +6,24 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+from hloviz_core.errors import HloError
+from hloviz_core.files import check_npz_destination
+
 
 def _output_path(text: str) -> Path:
     """A `Path` forgets a closing slash, and the directory that was meant would become a file."""
     if text.endswith("/") and not os.path.isdir(text):
         raise BadParameter(f"there is no directory {text}. Make it first")
     return Path(text)
+
+
+def _npz_path(text: str) -> Path:
+    path = _output_path(text)
+    try:
+        check_npz_destination(path)
+    except HloError as error:
+        raise BadParameter(str(error)) from None
+    return path
 
 
 PathArgument = Annotated[
@@ -31,7 +43,7 @@ ModuleOption = Annotated[
     ),
 ]
 PassesOption = Annotated[
-    str | None,
+    list[str] | None,
     Option("--passes", metavar="A,B", help="The passes to run on a file. See hloviz passes."),
 ]
 RulesOption = Annotated[
@@ -50,6 +62,15 @@ JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 StrictOption = Annotated[bool, Option("--strict", help="Count inexact as a finding.")]
 InputsOption = Annotated[
     Path | None, Option("--inputs", metavar="IN.npz", help="The arguments of the module.")
+]
+WitnessOption = Annotated[
+    Path | None,
+    Option(
+        "--witness",
+        metavar="OUT.npz",
+        parser=_npz_path,
+        help="Save the inputs of the finding, for --inputs.",
+    ),
 ]
 OutputOption = Annotated[
     Path | None,

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from hloviz.api.result import Result
-from hloviz_core.errors import HloError
-from hloviz_core.files import write_whole
+from hloviz.cli.streams import exact
+from hloviz_core.files import check_destination, write_whole
 from hloviz_core.ir import Module
 
 FINDING = 1
@@ -35,26 +35,25 @@ def show(result: Result, as_json: bool) -> None:
     print(json.dumps(result.to_json()) if as_json else result)
 
 
-def refuse_overwriting(output: Path | None, *inputs: str | Path | None) -> None:
-    """Call it before the work, so that a slip of the hand costs neither time nor the input."""
-    if output is not None and output.is_file():
-        for path in inputs:
-            if path is not None and Path(path).is_file() and output.samefile(path):
-                raise HloError(f"{output} is also the input. Choose another file to write")
+def refuse_overwriting(output: Path | None, *inputs: object) -> None:  # OLD NAME
+    check_destination(output, *inputs, is_folder=output is not None and output.is_dir())
 
 
 def write_module(module: Module, output: Path | None) -> None:
     """As text, or as the output's name asks: `.pb` for an HloModuleProto, `.gz` to compress."""
     if output is None or str(output) == "-":
-        sys.stdout.write(str(module))
+        (sys.stdout if sys.stdout.isatty() else exact(sys.stdout)).write(str(module))
         return
     from hloviz_core.read.saving import content_for
 
     write_whole(output, content_for(module, output.name))
 
 
-class Progress:
-    """One line that rewrites itself on a terminal, and a line now and then in a log."""
+class ProgressLine:
+    """One line that rewrites itself on a terminal, and a line now and then in a log.
+
+    Its `update` is the `progress` argument of long work.
+    """
 
     def __init__(self) -> None:
         self._on_terminal = sys.stderr.isatty()
@@ -73,7 +72,8 @@ class Progress:
             return
         self._due = time.monotonic() + self._interval
         if self._on_terminal:
-            print(f"\r{message[:78]}\x1b[K", end="", file=sys.stderr, flush=True)
+            _clear_line()
+            print(message[:78], end="", file=sys.stderr, flush=True)
             self._showing = True
         else:
             note(message)
@@ -81,5 +81,12 @@ class Progress:
     def clear(self) -> None:
         """Call it before printing a result."""
         if self._showing:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            _clear_line()
             self._showing = False
+
+
+def _clear_line() -> None:
+    print("\r\x1b[K", end="", file=exact(sys.stderr), flush=True)
+
+
+Progress = ProgressLine  # OLD NAME

@@ -2,7 +2,8 @@
 
 from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.output import refuse_overwriting, warn, write_module
+from hloviz.cli.output import warn, write_module
+from hloviz_core.files import check_destination
 
 
 def print_(
@@ -16,7 +17,7 @@ def print_(
 
     With -o, a name that ends in .pb gives an HloModuleProto, and .gz compresses.
     """
-    refuse_overwriting(output, path)
+    check_destination(output, path)
     write_module(
         Input(path, module, num_partitions, replica_count, on_warnings=warn).module(), output
     )

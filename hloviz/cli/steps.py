@@ -9,10 +9,11 @@ from typer import Option
 
 from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.checking import Audit, CheckOption, WitnessOption, refuse_without_check, walking
+from hloviz.cli.checking import Audit, CheckOption, refuse_without_check, walking
 from hloviz.cli.drawing import steps_of
-from hloviz.cli.output import Progress, note, print_json, refuse_overwriting, warn
+from hloviz.cli.output import ProgressLine, note, print_json, warn
 from hloviz_core.check.verdict import STATUSES, Verdict
+from hloviz_core.files import check_destination
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import Timeline
 
@@ -33,7 +34,7 @@ def steps(
     ] = False,
     check: CheckOption = False,
     inputs: options.InputsOption = None,
-    witness: WitnessOption = None,
+    witness: options.WitnessOption = None,
     strict: options.StrictOption = False,
     as_json: options.JsonOption = False,
     rules: options.RulesOption = None,
@@ -46,13 +47,13 @@ def steps(
     With --check, the exit status is 1 if a step differs, else 3 if one could not be checked.
     """
     refuse_without_check(check, inputs=inputs, witness=witness, strict=strict)
-    refuse_overwriting(witness, path, inputs)
+    check_destination(witness, path, inputs)
     history = Input(
         path, module, num_partitions, replica_count, passes, rules, on_warnings=warn
     ).history()
     audit = Audit(history, inputs) if check else None
     timeline = Timeline(history)
-    with walking(history, audit.counts if audit else None), Progress() as progress:
+    with walking(history, audit.counts if audit else None), ProgressLine() as progress:
         judged = (
             (step, audit.check(timeline.module, step) if audit else None)
             for step in steps_of(timeline, only or (), progress)
@@ -65,7 +66,7 @@ def steps(
         audit.finish(witness, strict)
 
 
-def _print_steps(run: Iterable[Judged], as_json: bool, progress: Progress) -> None:
+def _print_steps(run: Iterable[Judged], as_json: bool, progress: ProgressLine) -> None:
     for index, (step, verdict) in enumerate(run):
         progress.clear()
         if as_json:
@@ -87,7 +88,7 @@ def _verdict_fields(verdict: Verdict) -> dict[str, object]:
     return fields
 
 
-def _print_groups(run: Iterable[Judged], as_json: bool, progress: Progress) -> None:
+def _print_groups(run: Iterable[Judged], as_json: bool, progress: ProgressLine) -> None:
     groups: dict[str, list[Judged]] = {}
     for step, verdict in run:
         groups.setdefault(step.rewrite.rule, []).append((step, verdict))

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from hloviz.cli.main import COMMANDS
+from hloviz.cli.commands import COMMANDS
 from support import samples
 from support.cli import run, run_process
 from support.dumps import written_dump
