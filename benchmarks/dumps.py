@@ -7,14 +7,14 @@ from pathlib import Path
 from harness import Row, process, seconds, transformer_dump
 from hloviz_core.dump import Dump
 from hloviz_core.history.replay import DumpSource
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.timeline import History, HistoryCursor
 
 _REPLAY = """
 import sys
 from hloviz_core.dump import Dump
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.history.replay import DumpSource
-Timeline(History(DumpSource(Dump(sys.argv[1])))).seek(int(sys.argv[2]))
+HistoryCursor(History(DumpSource(Dump(sys.argv[1])))).seek(int(sys.argv[2]))
 """
 
 
@@ -36,8 +36,8 @@ def rows() -> Iterator[Row]:
     )
 
 
-def _replay(dump: Path) -> Timeline:
-    timeline = Timeline(History(DumpSource(Dump(dump))))
+def _replay(dump: Path) -> HistoryCursor:
+    timeline = HistoryCursor(History(DumpSource(Dump(dump))))
     timeline.seek(sys.maxsize)
     return timeline
 

@@ -6,7 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class RowLink(NamedTuple):
+    """Where a row leads in the explorer: to a step, or to an instruction after that step."""
+
+    step: int | None = None  # None: in the module that was asked about
+    computation: str = ""
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -16,6 +24,7 @@ class Table:
     headings: Sequence[str]  # empty for a table without any
     rows: Sequence[Sequence[str]]
     align: str = "<"  # < or > for each column; those left out are numbers, and go right
+    links: Sequence[RowLink | None] = ()  # one for each row, or none at all
 
     def lines(self) -> Iterator[str]:
         rows = [self.headings, *self.rows] if self.headings else self.rows

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hloviz.api.inputs import Input
-from hloviz_core.history import step as core_step
-from hloviz_core.history import timeline as core
+from hloviz_core.history.step import StepRecord
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
 from hloviz_core.rewrite.rule import Rule
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Step:
     """One rewrite. It stays valid wherever its timeline moves."""
 
-    def __init__(self, step: core_step.Step, inspector: _Inspector) -> None:
+    def __init__(self, step: StepRecord, inspector: _Inspector) -> None:
         self._step = step
         self._inspector = inspector
         self.number: int = step.number
@@ -36,6 +36,8 @@ class Step:
         self.removed: list[str] = step.removed
         self.added: list[str] = step.added
         self.changed: list[str] = step.changed
+        self.moved: list[str] = step.moved
+        self.bookkeeping: bool = step.bookkeeping
 
     def check(self, inputs: Mapping[str, ArrayLike] | None = None) -> Verdict:
         """Whether it kept the result: on seeded inputs, or on these, by parameter name."""
@@ -65,8 +67,8 @@ class Step:
 class Timeline:
     """A position among steps, which are made as they are reached. See `trace` and `replay`."""
 
-    def __init__(self, history: core.History, inputs: Mapping[str, Array] | None = None) -> None:
-        self._timeline = core.Timeline(history)
+    def __init__(self, history: History, inputs: Mapping[str, Array] | None = None) -> None:
+        self._timeline = HistoryCursor(history)
         self._inputs = inputs  # the arguments that `capture` kept, by parameter name
         self._inspector = _Inspector(history)
 
@@ -110,26 +112,26 @@ class Timeline:
         history = self._timeline.history
         if isinstance(source := history.source, DumpSource):
             return source.dump.final(source.module.name)
-        other = core.Timeline(history)
+        other = HistoryCursor(history)
         other.seek(sys.maxsize)
         return other.module
 
-    def _public(self, step: core_step.Step | None) -> Step | None:
+    def _public(self, step: StepRecord | None) -> Step | None:
         return None if step is None else Step(step, self._inspector)
 
 
 class _Inspector:
     """Visits steps on a timeline of its own, so that looking at one never moves the user's."""
 
-    def __init__(self, history: core.History) -> None:
-        self._timeline = core.Timeline(history)
+    def __init__(self, history: History) -> None:
+        self._timeline = HistoryCursor(history)
         self._checker: StepChecker | None = None
 
-    def module_after(self, step: core_step.Step) -> Module:
+    def module_after(self, step: StepRecord) -> Module:
         self._timeline.seek(step.number)
         return self._timeline.module
 
-    def check(self, step: core_step.Step, inputs: Mapping[str, ArrayLike] | None) -> Verdict:
+    def check(self, step: StepRecord, inputs: Mapping[str, ArrayLike] | None) -> Verdict:
         import numpy as np  # slow to import, and stepping does not need it
 
         from hloviz_core.history.verdicts import StepChecker
@@ -152,4 +154,4 @@ def replay(path: str | Path, module: str | None = None) -> Timeline:
     from hloviz_core.dump import Dump
     from hloviz_core.history.replay import DumpSource
 
-    return Timeline(core.History(DumpSource(Dump(path), module)))
+    return Timeline(History(DumpSource(Dump(path), module)))

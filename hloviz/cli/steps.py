@@ -14,10 +14,10 @@ from hloviz.cli.drawing import steps_of
 from hloviz.cli.output import ProgressLine, note, print_json, warn
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.files import check_destination
-from hloviz_core.history.step import Step
-from hloviz_core.history.timeline import Timeline
+from hloviz_core.history.step import StepRecord
+from hloviz_core.history.timeline import HistoryCursor
 
-Judged = tuple[Step, Verdict | None]
+Judged = tuple[StepRecord, Verdict | None]
 
 _LISTED = 6  # steps, for each group
 
@@ -52,7 +52,7 @@ def steps(
         path, module, num_partitions, replica_count, passes, rules, on_warnings=warn
     ).history()
     audit = Audit(history, inputs) if check else None
-    timeline = Timeline(history)
+    timeline = HistoryCursor(history)
     with walking(history, audit.counts if audit else None), ProgressLine() as progress:
         judged = (
             (step, audit.check(timeline.module, step) if audit else None)
@@ -108,6 +108,6 @@ def _print_groups(run: Iterable[Judged], as_json: bool, progress: ProgressLine) 
         print(f"{len(numbers):>6} × {rule}  (step{'s' * (len(numbers) > 1)} {listed}{score})")
 
 
-def _title(step: Step) -> str:
+def _title(step: StepRecord) -> str:
     inferred = "  (steps inferred from XLA's snapshots)" if step.rewrite.inferred else ""
     return " › ".join((*step.run.pipeline, step.pass_name)) + inferred

@@ -10,7 +10,7 @@ from hloviz_core.analysis.verify import verify
 from hloviz_core.check.checker import Checker
 from hloviz_core.dump import Dump
 from hloviz_core.history.replay import DumpSource
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.timeline import History, HistoryCursor
 from support.dumps import copy_of_module, real_dump
 from support.shared import shared
 
@@ -24,7 +24,7 @@ MODULES = [
 
 
 def replay(source, inspect):
-    timeline = Timeline(History(source))
+    timeline = HistoryCursor(History(source))
     for run, steps in groupby(list(timeline.history), lambda step: step.run):
         for step in steps:
             timeline.forward()
