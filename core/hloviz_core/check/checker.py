@@ -17,8 +17,8 @@ from hloviz_core.check.witness import verdict_of
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array
 from hloviz_core.interpret.budget import CannotRun
-from hloviz_core.interpret.plan import ILL_FORMED
 from hloviz_core.ir import Attributes, Module, Shape
+from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
 
 
@@ -30,16 +30,19 @@ class Checker:
         self._searcher = Searcher()
         self._devices: dict[Attributes, Devices] = {}
 
-    def check(self, module_after: Module, rewrite: Rewrite) -> Verdict:
+    def check(
+        self, module_after: Module, rewrite: Rewrite, progress: Progress = no_progress
+    ) -> Verdict:
         """Only reads the module."""
-        return _guarded(lambda: self._decide(module_after, rewrite, is_hasty=False))
+        progress("checking")
+        return _guarded(lambda: self._decide(module_after, rewrite, is_hasty=False), self._inputs)
 
     def glance(self, module_after: Module, rewrite: Rewrite, focus: Focus | None = None) -> Verdict:
         """Like `check`, except that `differs` is only a suspicion, which is much quicker.
 
         With `focus`, only those of the changed instructions are compared.
         """
-        return _guarded(lambda: self._decide(module_after, rewrite, is_hasty=True, focus=focus))
+        return _guarded(lambda: self._decide(module_after, rewrite, True, focus), self._inputs)
 
     def _decide(
         self, module: Module, rewrite: Rewrite, is_hasty: bool, focus: Focus | None = None
@@ -71,16 +74,22 @@ class Checker:
 
 
 def check_modules(
-    before: Module, after: Module, inputs: Mapping[str, Array] | None = None
+    before: Module,
+    after: Module,
+    inputs: Mapping[str, Array] | None = None,
+    progress: Progress = no_progress,
+    *,
+    quick: bool = False,
 ) -> Verdict:
     """Raises `HloError` where the inputs do not fit `before`."""
+    progress("comparing two modules")
     count_devices = cache(lambda: _devices_for(before, after))
     given = None
     if inputs is not None:
         given = Given.of(inputs, before.entry.parameters)
         given.check_fit(before.entry.parameters, count_devices())
-    inquiry = Inquiry(Tester(Machines(count_devices), Searcher()), given)
-    return _guarded(lambda: _decide_modules(Scope.of_modules(before, after), inquiry))
+    inquiry = Inquiry(Tester(Machines(count_devices), Searcher(), quick), given)
+    return _guarded(lambda: _decide_modules(Scope.of_modules(before, after), inquiry), inputs)
 
 
 def _decide_modules(scope: Scope, inquiry: Inquiry) -> Result:
@@ -107,13 +116,17 @@ def _decide_modules(scope: Scope, inquiry: Inquiry) -> Result:
     return Result("unchecked", obstacle) if result.status == "unchecked" else result
 
 
-def _guarded(decide: Callable[[], Result]) -> Verdict:
+def _guarded(decide: Callable[[], Result], inputs: Mapping[str, Array] | None) -> Verdict:
     try:
-        return verdict_of(decide())
+        result = decide()
+        verdict = verdict_of(result)
     except HloError as error:
         return Verdict("unchecked", error.cause)
-    except (*ILL_FORMED, RecursionError) as error:
-        return Verdict("unchecked", f"it is not valid HLO, or is past a limit ({error!r})")
+    if verdict.status == "unchecked":
+        return verdict
+    if result.finding is None and "beyond rounding" not in result.reason:
+        return replace(verdict, evidence="structure")
+    return replace(verdict, evidence="sampled" if inputs is None else "given")
 
 
 def _devices_for(before: Module, after: Module) -> Devices:

@@ -12,6 +12,15 @@ if TYPE_CHECKING:
 
 Status = Literal["same", "inexact", "differs", "unchecked"]
 
+Evidence = Literal["structure", "exhaustive", "sampled", "given"]
+"""What a verdict rests on: no run, every possible input, seeded inputs, or the user's inputs."""
+
+Inexactness = Literal["less precise", "more precise", "inf or NaN", "sign of zero"]
+"""How the new version departs from the old one in floating point."""
+
+EXCESS_PRECISION_FLAG = "--xla_allow_excess_precision=false"
+"""Stops XLA from computing more precisely than the program says."""
+
 STATUSES: tuple[Status, ...] = ("same", "inexact", "differs", "unchecked")
 FINDINGS: tuple[Status, ...] = ("differs", "inexact")  # the graver first
 
@@ -45,6 +54,7 @@ class Witness:
     inputs: tuple[tuple[str, str], ...] = ()  # (name, value), cut down to what matters
     by_device: tuple[tuple[str, str], ...] = ()  # this element before and after, on each device
     case: Case | None = field(default=None, compare=False, repr=False)
+    more_inputs: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # left out of `lines`
 
     @property
     def place(self) -> str:
@@ -90,6 +100,8 @@ class Verdict:
     status: Status
     reason: str
     witness: Witness | None = None
+    evidence: Evidence | None = None  # None where it is `unchecked`
+    inexactness: Inexactness | None = None  # only where it is `inexact`
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
@@ -101,4 +113,10 @@ class Verdict:
 
     def as_json(self) -> dict[str, object]:
         witness = self.witness.as_json() if self.witness else None
-        return {"verdict": self.status, "reason": self.reason, "witness": witness}
+        return {
+            "verdict": self.status,
+            "reason": self.reason,
+            "witness": witness,
+            "evidence": self.evidence,
+            "inexactness": self.inexactness,
+        }

@@ -23,7 +23,13 @@ def verdict_of(result: Result) -> Verdict:
     if result.doubt:
         reason = f"{witness.value} differs on inputs that may never occur: {result.doubt}"
         return Verdict("unchecked", reason, witness)
-    return Verdict(result.status, result.reason or _reason(finding), witness)
+    reason = result.reason or _reason(finding)
+    if result.status != "inexact":
+        return Verdict(result.status, reason, witness)
+    if finding.mismatch.is_sign_of_zero:
+        return Verdict("inexact", reason, witness, inexactness="sign of zero")
+    is_special = reason.endswith(("inf", "NaN"))
+    return Verdict("inexact", reason, witness, None, "inf or NaN" if is_special else "less precise")
 
 
 def _reason(finding: Finding) -> str:

@@ -13,6 +13,7 @@ from hloviz_core.history.step import PassRun, Step
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.interpret.arrays import Array
 from hloviz_core.ir import Editor, Module
+from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
 
 _MAX_PARTNERS = 4
@@ -33,8 +34,9 @@ class StepChecker:
         self._scratch: Timeline | None = None
         self._passes: dict[int, Verdict] = {}
 
-    def check(self, module_after: Module, step: Step) -> Verdict:
+    def check(self, module_after: Module, step: Step, progress: Progress = no_progress) -> Verdict:
         """Only reads the module."""
+        progress(f"checking step {step.number}")
         if not step.rewrite.inferred:
             return self._checker.check(module_after, step.rewrite)
         if (verdict := self._checker.glance(module_after, step.rewrite)).status != "differs":
@@ -75,7 +77,12 @@ class StepChecker:
             self._passes[run.index] = self._checker.check(*self._merged(steps))
         whole = self._passes[run.index]
         if whole.status in ("same", "inexact"):
-            return Verdict("same", f"other steps of {run.name} make up for what this one changes")
+            return Verdict(
+                "same",
+                f"other steps of {run.name} make up for what this one changes",
+                None,
+                whole.evidence,
+            )
         if whole.status == "unchecked":
             reason = f"{verdict.reason}, but other steps of {run.name} may make up for it"
             return Verdict("unchecked", f"{reason} ({whole.reason})", verdict.witness)
