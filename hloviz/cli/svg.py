@@ -1,31 +1,17 @@
 """hloviz svg"""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
+from hloviz.api.draw import at_most_one, draw, draw_each_step, format_of, select
 from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.drawing import CheckOption, ExpandOption, deliver, judge_for, steps_of
-from hloviz.cli.output import Progress, refuse_overwriting, warn
-from hloviz.cli.svg_view import View
-from hloviz.render.engine import Graphviz
-from hloviz.render.picture import draw, format_of
-from hloviz.render.scene import (
-    Scene,
-)
-from hloviz_core.collector import collector_paused
+from hloviz.cli.drawing import CheckOption, ExpandOption, deliver
+from hloviz.cli.output import ProgressLine, warn
 from hloviz_core.errors import HloError
-from hloviz_core.history.step import Step
-from hloviz_core.history.timeline import Timeline
-from hloviz_core.ir import Module
-from hloviz_core.words import counted
-
-if TYPE_CHECKING:
-    from hloviz_core.check.verdict import Verdict
+from hloviz_core.files import check_destination
 
 
 def svg(
@@ -63,78 +49,41 @@ def svg(
 
     OUT's suffix chooses the format: .svg, .png or .dot.
     """
-    _at_most_one({"--step": step, "--whole-pass": whole_pass, "--each-step": each_step})
-    _at_most_one({"--around": around, "--computation": computation})
-    if inputs and step is None and each_step is None:
-        raise HloError("--inputs is for the check of a step. Add --step or --each-step")
-    refuse_overwriting(output, path, inputs, *(rules or ()))
-    if each_step is not None and (output is None or str(output) == "-"):
-        raise HloError("--each-step writes several files. Name them with -o, as in -o step.svg")
-    format = format_of(output) if output and not output.is_dir() else "svg"
-    source = Input(path, module, num_partitions, replica_count, passes, rules, on_warnings=warn)
-    view = View(around, computation, expand_fusions, limit)
-    with Graphviz() as graphviz, Progress() as progress:
-
-        def write(scene: Scene, verdict: Verdict | None, target: Path | None) -> None:
-            picture = draw(scene, format, verdict, graphviz)
-            progress.clear()
-            if scene.left_out:
-                warn(
-                    [f"{counted(scene.left_out, 'instruction')} left out. See --limit and --around"]
-                )
-            deliver(picture, target)
-
-        if step is not None:
-            with collector_paused():  # nearly all that is made here lives to the end
-                timeline = Timeline(source.history())
-                judge = judge_for(timeline.history, check, inputs)
-                reached = _reach(timeline, step, progress)
-                write(view.of_step(timeline, reached), judge(timeline.module, reached), output)
-        elif output and each_step is not None:
-            timeline = Timeline(source.history())
-            judge = judge_for(timeline.history, check, inputs)
-            for each in steps_of(timeline, [each_step], progress):
-                target = _numbered(output, each.number)
-                write(view.of_step(timeline, each), judge(timeline.module, each), target)
-        elif whole_pass is not None:
-            timeline = Timeline(source.history())
-            write(view.of_pass(timeline, _first_run(timeline, whole_pass, progress)), None, output)
+    at_most_one({"--step": step, "--whole-pass": whole_pass, "--each-step": each_step})
+    to_folder = each_step is not None and output is not None and output.is_dir()
+    check_destination(output, path, inputs, *(rules or ()), is_folder=to_folder)
+    format = format_of(output) if output and not to_folder else "svg"
+    with ProgressLine() as progress:
+        if each_step is None:
+            picture = draw(
+                path,
+                around,
+                step=step,
+                whole_pass=whole_pass,
+                computation=computation,
+                expand_fusions=expand_fusions,
+                limit=limit,
+                check=check,
+                inputs=inputs,
+                module=module,
+                passes=passes,
+                rules=rules,
+                num_partitions=num_partitions,
+                replica_count=replica_count,
+                progress=progress.update,
+            )
+            pictures = iter([(output, picture)])
+        elif output is None or str(output) == "-":
+            raise HloError("--each-step writes several files. Name them with -o, as in -o step.svg")
         else:
-            final = _final_module(source, progress)
-            with collector_paused():
-                write(view.of_module(final), None, output)
-
-
-def _at_most_one(given: dict[str, object]) -> None:
-    if len(clashing := [flag for flag, value in given.items() if value is not None]) > 1:
-        raise HloError(f"{' and '.join(clashing)} each choose what to draw. Give one")
-
-
-def _reach(timeline: Timeline, number: int, progress: Progress) -> Step:
-    for step in steps_of(timeline, (), progress):
-        if step.number == number:
-            return step
-    made = counted(timeline.position, "step")
-    raise HloError(f"there is no step {number}: the passes make {made}. See hloviz steps")
-
-
-def _first_run(timeline: Timeline, name: str, progress: Progress) -> list[Step]:
-    """Leaves the timeline just after it."""
-    steps = [next(steps_of(timeline, [name], progress))]
-    while (step := timeline.history.step(timeline.position + 1)) and step.run == steps[0].run:
-        progress.update(f"step {step.number:,}, {step.pass_name}")
-        timeline.forward()
-        steps.append(step)
-    return steps
-
-
-def _final_module(source: Input, progress: Progress) -> Module:
-    if source.passes is None and not source.rules:
-        return source.module()
-    timeline = Timeline(source.history())
-    for _ in steps_of(timeline, (), progress):
-        pass
-    return timeline.module
+            given = Input(path, module, num_partitions, replica_count, passes, rules, warn)
+            selection = select(around, computation, expand_fusions, limit)
+            steps = draw_each_step(given, each_step, selection, check, inputs, progress.update)
+            pictures = ((_numbered(output, number), picture) for number, picture in steps)
+        for file, picture in pictures:
+            progress.clear()
+            warn(picture.warnings)
+            deliver(picture.encoded(format), file)
 
 
 def _numbered(output: Path, number: int) -> Path:

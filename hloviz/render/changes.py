@@ -9,7 +9,7 @@ from functools import cached_property
 from heapq import nsmallest
 
 from hloviz_core.analysis.neighbourhood import nearest
-from hloviz_core.history.step import Step
+from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Computation, Edit, Instruction, Module
 
 _FEW = 6
@@ -158,7 +158,7 @@ class Change:
         )
 
 
-def net_changes(module_after: Module, steps: Sequence[Step]) -> list[Change]:
+def net_changes(module_after: Module, steps: Sequence[StepRecord]) -> list[Change]:
     """Of consecutive steps, with the main computation of the first step first."""
     changes: dict[str, Change] = {}
     for step in steps:

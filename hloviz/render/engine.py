@@ -23,18 +23,23 @@ class GraphvizFailed(Exception):
 class Graphviz:
     """One child for any number of graphs, from one thread at a time. Use it in a `with`.
 
-    The child starts at once, so that it loads while the caller does other work.
+    The child starts at once, so that it loads while the caller does other work. It ends with the
+    outermost `with`, and starts again if there is more to draw.
     """
 
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = _start()
         self._wheel_error = ""
+        self._depth = 0
 
     def __enter__(self) -> Self:
+        self._depth += 1
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop()
+        self._depth -= 1
+        if not self._depth:
+            self._stop()
 
     def render(self, source: str, format: str, seconds: float) -> bytes:
         """Raises `GraphvizFailed`, or `HloError` where there is no Graphviz."""

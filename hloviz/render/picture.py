@@ -1,17 +1,20 @@
-"""Scenes as SVG, PNG and DOT."""
+"""Pictures: SVG text that can also be written as PNG or DOT."""
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hloviz.render.engine import Graphviz
-from hloviz.render.layout import lay_out
+from hloviz.render.layout import Layout, lay_out
 from hloviz.render.scene import Scene
+from hloviz.render.shapes import Sheet
 from hloviz.render.sheet import compose
 from hloviz.render.svg import write_svg
 from hloviz_core.errors import HloError
+from hloviz_core.files import write_whole
+from hloviz_core.words import counted
 
 if TYPE_CHECKING:
     from hloviz_core.check.verdict import Verdict
@@ -19,31 +22,63 @@ if TYPE_CHECKING:
 FORMATS = ("svg", "png", "dot")
 
 
-def draw(
+class Picture(str):
+    """SVG text, which a notebook shows as a picture."""
+
+    warnings: tuple[str, ...] = ()
+    _sheet: Sheet
+    _graph: tuple[Scene, Layout, Verdict | None]
+    _graphviz: Graphviz
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes it as SVG, PNG or DOT, by the suffix of `path`."""
+        write_whole(Path(path), self.encoded(format_of(Path(path))))
+
+    def encoded(self, format: str) -> bytes:
+        """The content of a file in one of the formats `svg`, `png` and `dot`."""
+        if format == "svg":
+            return self.encode()
+        if format == "dot":
+            from hloviz.render.dot import write_dot  # these two import the slow `graphviz`
+
+            return write_dot(*self._graph).encode()
+        if format == "png":
+            from hloviz.render.png import write_png
+
+            with self._graphviz as graphviz:
+                return write_png(self._sheet, graphviz)
+        raise HloError(f"cannot draw as {format}. The formats are {', '.join(FORMATS)}.")
+
+    def _repr_svg_(self) -> str:
+        return str(self)
+
+
+def draw_scene(
+    scene: Scene, verdict: Verdict | None = None, graphviz: Graphviz | None = None
+) -> Picture:
+    """Draws a scene, on any thread. To draw many with one child process, pass `graphviz`."""
+    with graphviz or Graphviz() as engine:
+        layout = lay_out(scene, engine)
+    sheet = compose(scene, layout, verdict)
+    picture = Picture(write_svg(sheet))
+    picture._sheet, picture._graph, picture._graphviz = sheet, (scene, layout, verdict), engine
+    if scene.left_out:
+        lost = counted(scene.left_out, "instruction")
+        picture.warnings = (f"{lost} left out. See --limit and --around",)
+    return picture
+
+
+def draw(  # OLD NAME
     scene: Scene,
     format: str = "svg",
     verdict: Verdict | None = None,
     graphviz: Graphviz | None = None,
 ) -> bytes:
-    """Any thread may call it. To draw many scenes with one child process, pass `graphviz`."""
-    if format not in FORMATS:
-        raise HloError(f"cannot draw as {format}. The formats are {', '.join(FORMATS)}.")
-    with nullcontext(graphviz) if graphviz else Graphviz() as engine:
-        layout = lay_out(scene, engine)
-        if format == "dot":
-            from hloviz.render.dot import write_dot  # these two import the slow `graphviz`
-
-            return write_dot(scene, layout, verdict).encode()
-        sheet = compose(scene, layout, verdict)
-        if format == "png":
-            from hloviz.render.png import write_png
-
-            return write_png(sheet, engine)
-        return write_svg(sheet).encode()
+    return draw_scene(scene, verdict, graphviz).encoded(format)
 
 
 def format_of(path: Path) -> str:
-    """By its suffix. A path without one, such as /dev/stdout, gets SVG."""
+    """The format that a path's suffix asks for. A path without one, like /dev/stdout, gets SVG."""
     suffix = path.suffix.lower().removeprefix(".")
     format = {"": "svg", "gv": "dot"}.get(suffix, suffix)
     if format not in FORMATS:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hloviz.render.changes import Change, Status, net_changes
 from hloviz.render.parts import Part, SceneNode, Side, changed_part, reducer_of, unchanged_part
 from hloviz_core.analysis.neighbourhood import nearest
-from hloviz_core.history.step import Step
+from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Computation, Module
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.words import counted
@@ -59,7 +59,7 @@ class Scene:
 
 def step_scene(
     module_after: Module,
-    step: Step,
+    step: StepRecord,
     limit: int = STEP_LIMIT,
     context: int = CONTEXT,
     focus: Focus | None = None,
@@ -76,7 +76,7 @@ def step_scene(
 
 def pass_scene(
     module_after: Module,
-    steps: Sequence[Step],
+    steps: Sequence[StepRecord],
     limit: int = STEP_LIMIT,
     context: int = CONTEXT,
     focus: Focus | None = None,
@@ -148,7 +148,7 @@ def with_fusions(scene: Scene, module: Module, limit: int = MODULE_LIMIT) -> Sce
 
 
 def _comparison(
-    module: Module, steps: Sequence[Step], limit: int, context: int, focus: Focus | None
+    module: Module, steps: Sequence[StepRecord], limit: int, context: int, focus: Focus | None
 ) -> Scene:
     """All but the title and the reason."""
     changes = net_changes(module, steps)
@@ -193,7 +193,7 @@ def _share_out(changes: list[Change], limit: int, rewrite: Rewrite) -> list[list
     return shown
 
 
-def _header_notes(steps: Sequence[Step]) -> list[str]:
+def _header_notes(steps: Sequence[StepRecord]) -> list[str]:
     was, now = steps[0].rewrite.delta.header_before, steps[-1].rewrite.delta.header_after
     old, new = ({"name": h.name, "entry": h.entry, **h.attributes} for h in (was, now))
     keys = [key for key in old | new if old.get(key) != new.get(key)]

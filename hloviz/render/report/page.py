@@ -17,7 +17,7 @@ from hloviz.render.scene import Scene
 from hloviz.render.sheet import compose
 from hloviz.render.svg import write_svg
 from hloviz.render.text import clipped
-from hloviz_core.history.step import PassRun, Step
+from hloviz_core.history.step import PassRun, StepRecord
 from hloviz_core.words import counted
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _LONGEST_TEXT = 2_000  # of a tooltip, a reason or a line of a witness
 
 
-class Report:
+class ReportPage:
     def __init__(self, title: str, graphviz: Graphviz) -> None:
         self.step_count = 0
         self.size = 0  # roughly, in bytes
@@ -36,7 +36,7 @@ class Report:
         self._links: dict[PassRun, list[str]] = {}
         self._verdicts: Counter[str] = Counter()
 
-    def add(self, step: Step, scene: Scene, verdict: Verdict | None) -> None:
+    def add(self, step: StepRecord, scene: Scene, verdict: Verdict | None) -> None:
         sheet = compose(scene, lay_out(scene, self._graphviz), None, heading=False)
         anchor = f"step-{step.number}"
         section = (
@@ -102,7 +102,7 @@ def _text(text: str) -> str:
     return plain_html(clipped(text, _LONGEST_TEXT))
 
 
-def _link(step: Step, verdict: Verdict | None) -> str:
+def _link(step: StepRecord, verdict: Verdict | None) -> str:
     status = verdict.status if verdict else ""
     sign = f'<b title="{status}">{VERDICT_MARKS[status].sign}</b>' if status else ""
     label = f"<small>{step.number}</small><span>{_text(step.rewrite.rule)}</span>"

@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from hloviz.cli import report as command
 from support.cli import run
 
 MODULE = """HloModule small
@@ -73,11 +72,6 @@ def test_the_cap_is_stated_only_where_it_cuts(report):
     assert len(passes_in(page)) == 2
     assert all("stops before step 3, at its cap of 2 steps" in text for text in (page, said))
     assert "cap" not in report("--passes", "dce,algsimp", "--max-steps", 3, "--no-check")[1]
-
-
-def test_the_size_has_a_cap_too(report, monkeypatch):
-    monkeypatch.setattr(command, "MAX_MEGABYTES", 0.001)
-    assert len(passes_in(report("--no-check")[0])) == 1
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from hloviz.render.engine import Graphviz
 from hloviz.render.report.listing import diff_html
-from hloviz.render.report.page import Report
+from hloviz.render.report.page import ReportPage
 from hloviz.render.scene import step_scene
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.history.step import PassRun, Step
@@ -29,7 +29,7 @@ def url(tmp_path_factory):
         (8, second, "differs"),
     ]
     with Graphviz() as graphviz:
-        report = Report(MARKUP, graphviz)
+        report = ReportPage(MARKUP, graphviz)
         for number, run, status in plan:
             each = Step(number, run, step.rewrite)
             report.add(each, step_scene(module, each), Verdict(status, MARKUP))

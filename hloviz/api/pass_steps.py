@@ -1,0 +1,66 @@
+"""Finds steps by their number or by the name of their pass."""
+
+from collections.abc import Iterator, Sequence
+
+from hloviz_core.errors import HloError, did_you_mean
+from hloviz_core.history.step import StepRecord
+from hloviz_core.history.timeline import HistoryCursor
+from hloviz_core.progress import Progress
+from hloviz_core.words import counted
+
+
+def steps_of(
+    cursor: HistoryCursor, passes: Sequence[str], progress: Progress
+) -> Iterator[StepRecord]:
+    """Moves the cursor to each step of these passes in turn; of all, if none is named.
+
+    `NAME` is every run of a pass, and `NAME:2` the second of its runs that changed something.
+    """
+    runs: dict[str, list[int]] = {}  # by name, the runs that made a step so far
+    unmatched = dict.fromkeys(passes)
+    for step in cursor.history:
+        progress(f"step {step.number:,}, {step.pass_name}")
+        seen = runs.setdefault(step.pass_name, [])
+        if step.run.index not in seen:
+            seen.append(step.run.index)
+        names = [
+            name for name in (step.pass_name, f"{step.pass_name}:{len(seen)}") if name in passes
+        ]
+        for name in names:
+            unmatched.pop(name, None)
+        if names or not passes:
+            cursor.seek(step.number)
+            yield step
+    for name in unmatched:
+        raise _no_such_pass(name, runs, {run.name for run in cursor.history.passes})
+
+
+def seek_step(cursor: HistoryCursor, number: int, progress: Progress) -> StepRecord:
+    """Moves the cursor to just after a step, and returns that step."""
+    for step in steps_of(cursor, (), progress):
+        if step.number == number:
+            return step
+    made = counted(cursor.position, "step")
+    raise HloError(f"there is no step {number}: the passes make {made}. See hloviz steps")
+
+
+def seek_pass(cursor: HistoryCursor, name: str, progress: Progress) -> list[StepRecord]:
+    """Moves the cursor to just after the first run of a pass, and returns its steps."""
+    steps = [next(steps_of(cursor, [name], progress))]
+    while (step := cursor.history.step(cursor.position + 1)) and step.run == steps[0].run:
+        progress(f"step {step.number:,}, {step.pass_name}")
+        cursor.forward()
+        steps.append(step)
+    return steps
+
+
+def _no_such_pass(wanted: str, runs: dict[str, list[int]], known: set[str]) -> HloError:
+    name = wanted.partition(":")[0]
+    if name in runs:
+        return HloError(
+            f"there is no {wanted}. The last to change anything is {name}:{len(runs[name])}"
+        )
+    cause = f"{name} changed nothing." if name in known else f"no pass {name} ran."
+    hint = "" if name in known else did_you_mean(name, known)
+    others = f"These made steps: {', '.join(runs)}" if runs else "No pass made a step"
+    return HloError(f"{cause}{hint} {others}")
