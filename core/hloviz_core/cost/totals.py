@@ -6,17 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from hloviz_core.cost.work import Measure, ShapeOf, bytes_written, flops
+from hloviz_core.cost.work import Measure, ShapeOf, Work, bytes_written, flops
 from hloviz_core.ir import EXTERNAL, Computation, Delta, Edit, Instruction, Module, Shape
 from hloviz_core.ir.order import dependencies_first
 from hloviz_core.ir.shape import UNKNOWN
 
 Body = Mapping[str, Instruction]
+Repeat = Callable[[str, Instruction, Work], Work]
+"""Multiplies the work of a loop, in the named computation, by its trip count."""
 
 
 @dataclass(frozen=True, slots=True)
 class Cost:
-    """Instructions are counted as written; bytes and FLOPs over one run of the entry."""
+    """Counts of instructions as written, and of bytes written and FLOPs in a run of the entry."""
 
     instructions: int = 0
     bytes: int = 0
@@ -39,42 +41,52 @@ class Cost:
 class Totals:
     """What one run of a computation costs by some measure, with all that it calls."""
 
-    def __init__(self, measure: Measure, body_of: Callable[[str], Body]) -> None:
+    def __init__(
+        self, measure: Measure, body_of: Callable[[str], Body], repeat: Repeat | None = None
+    ) -> None:
         self._measure = measure
         self._body_of = body_of
+        self._repeat = repeat
         self._totals: dict[str, int] = {}
 
     @staticmethod
-    def over(module: Module, measure: Measure) -> Totals:
-        return Totals(measure, lambda name: _body(module, name))
+    def over(module: Module, measure: Measure, repeat: Repeat | None = None) -> Totals:
+        return Totals(measure, lambda name: _body(module, name), repeat)
 
     def of(self, computation: str) -> int:
+        if computation in self._totals:
+            return self._totals[computation]
         own: dict[str, int] = {}
         calls: dict[str, Counter[str]] = {}
         waiting = [computation]
         while waiting:
             if (name := waiting.pop()) not in own and name not in self._totals:
                 body = self._body_of(name)
-                own[name], calls[name] = _summed(self._measure, body.values(), shapes_in(body))
+                own[name], calls[name] = _summed(self._in(name), body.values(), shapes_in(body))
                 waiting += calls[name]
         for name in dependencies_first(list(own), calls.__getitem__):
             called = (times * self._totals.get(callee, 0) for callee, times in calls[name].items())
             self._totals[name] = own[name] + sum(called)
         return self._totals[computation]
 
-    def of_instruction(self, instruction: Instruction, shape_of: ShapeOf) -> int:
-        own, calls = self._measure(instruction, shape_of)
+    def of_instruction(self, computation: str, instruction: Instruction) -> int:
+        own, calls = self._in(computation)(instruction, shapes_in(self._body_of(computation)))
         return own + sum(times * self.of(callee) for callee, times in calls)
+
+    def _in(self, computation: str) -> Measure:
+        measure, repeat = self._measure, self._repeat
+        if repeat is None:
+            return measure
+        return lambda each, shape_of: repeat(computation, each, measure(each, shape_of))
 
 
 def instruction_flops(module: Module, computation: Computation, instruction: Instruction) -> int:
-    """For one run of it, with the computations that it calls."""
-    shape_of = shapes_in(computation.instructions)
-    return Totals.over(module, flops).of_instruction(instruction, shape_of)
+    """The FLOPs of one run of an instruction, with each loop counted once."""
+    return Totals.over(module, flops).of_instruction(computation.name, instruction)
 
 
 def module_cost(module: Module) -> Cost:
-    """This walks the module."""
+    """The cost of a module, with each loop counted once. This walks the module."""
     entry = module.header.entry
     return Cost(
         module.instruction_count,
@@ -121,8 +133,11 @@ def _summed(
 
 
 def _change(measure: Measure, module: Module, delta: Delta) -> int:
-    """Totals are linear in each computation's work. So an edit's effect is the change in its
-    own work, with calls priced as before the step, times the runs that it has after the step."""
+    """What a delta adds to the module's total.
+
+    Totals are linear in each computation's work. So an edit's effect is the change in its own
+    work, with calls priced as before the step, times the runs that it has after the step.
+    """
     edits = {edit.computation: edit for edit in delta.edits}
 
     def body_before(name: str) -> Body:

@@ -1,9 +1,10 @@
 """The work of one instruction: its own, and how often it runs each computation that it calls.
 
-FLOPs follow XLA's cost analysis; docs/verify.md lists the differences. Ill-typed instructions
+FLOPs follow XLA's cost analysis; docs/costs.md lists the differences. Ill-typed instructions
 get some count, never an error.
 """
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from math import gcd, prod
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, Instruction, Shape
 from hloviz_core.ir.dimensions import WindowDimension
-from hloviz_core.ir.opcodes import split_async
+from hloviz_core.ir.opcodes import OPCODES, split_async
 
 ShapeOf = Callable[[str], Shape]
 
@@ -26,6 +27,7 @@ Measure = Callable[[Instruction, ShapeOf], Work]
 
 CONTROL_FLOW = frozenset(("async-start", "call", "conditional", "while"))
 
+_RUN_WHOLE = CONTROL_FLOW | {"fusion"}
 _NOTHING = Work()
 _ALIASES = frozenset(
     (
@@ -36,6 +38,18 @@ _ALIASES = frozenset(
 )
 _HOLDS_ITS_OPERANDS = ("all-gather-start", "collective-permute-start", "copy-start")
 _MOST_WINDOW_STEPS = 1 << 16
+_GEMM_CONTRACTION = re.compile(r'lhs_contracting_dimensions\\?":\s*\[([^\]]*)\]')
+
+
+def runs_callees_whole(op: Instruction) -> bool:
+    """Whether it is control flow or a fusion, and does not apply its callee to each element."""
+    return op.opcode == "async-start" or op.opcode.removesuffix("-start") in _RUN_WHOLE
+
+
+def is_kernel(op: Instruction) -> bool:
+    """Whether it launches work of its own on the device, when it stands outside a fusion."""
+    opcode = _unwrapped(op).opcode
+    return opcode not in _ALIASES and opcode not in CONTROL_FLOW and opcode != "constant"
 
 
 def bytes_written(op: Instruction, shape_of: ShapeOf) -> Work:
@@ -56,12 +70,19 @@ def flops(op: Instruction, shape_of: ShapeOf) -> Work:
             return _NOTHING
     if op.facts.elementwise and op.opcode != "copy":
         return Work(op.shape.size)
-    return _each_callee(op, 1) if op.opcode in CONTROL_FLOW or op.opcode == "fusion" else _NOTHING
+    return _each_callee(op, 1) if op.opcode in _RUN_WHOLE else _NOTHING
+
+
+def flops_with_libraries(op: Instruction, shape_of: ShapeOf) -> Work:
+    """Like `flops`, but also counts cuBLAS products and cuDNN convolutions."""
+    if op.opcode != "custom-call" or not op.operands:
+        return flops(op, shape_of)
+    return _library_call(op, [shape_of(name) for name in op.operands[:2]])
 
 
 def _unwrapped(op: Instruction) -> Instruction:
     """`dot-start` does the work of `dot`, and `dot-done` does none."""
-    if (parts := split_async(op.opcode)) is None:
+    if op.opcode in OPCODES or (parts := split_async(op.opcode)) is None:
         return op
     opcode = parts[0] if parts[1] == "start" else "async-done"
     return op._replace(opcode=opcode, shape=_result_of_start(op))
@@ -107,6 +128,21 @@ def _convolution(op: Instruction, operands: list[Shape]) -> Work:
     axes = zip(op.window, labels.input_spatial, labels.output_spatial, strict=False)
     taps = prod(_taps(w, _extent(lhs, i), _extent(op.shape, o)) for w, i, o in axes)
     return Work(2 * features * rows * taps)
+
+
+def _library_call(op: Instruction, operands: list[Shape]) -> Work:
+    target, result = op.string("custom_call_target"), next(op.shape.leaves(), op.shape)
+    if target.startswith("__cublas"):
+        found = _GEMM_CONTRACTION.search(op.attributes.get("backend_config", ""))
+        axes = re.findall(r"\d{1,9}", found[1]) if found else []
+        width = prod(_extent(operands[0], int(axis)) for axis in axes)
+        return Work(2 * result.size * width) if found else _NOTHING
+    if not target.startswith("__cudnn$conv"):
+        return _NOTHING
+    # A backward call has the window and labels of its forward convolution, and as many FLOPs.
+    source = result if "BackwardInput" in target else operands[0]
+    output = operands[0 if "BackwardInput" in target else -1] if "Backward" in target else result
+    return _convolution(op._replace(shape=output), [source])
 
 
 @lru_cache(maxsize=1024)

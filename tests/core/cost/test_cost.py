@@ -6,7 +6,8 @@ from itertools import product
 
 import pytest
 
-from hloviz_core.cost.statistics import statistics
+import hloviz
+from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.totals import Cost, instruction_flops, module_cost, step_cost
 from hloviz_core.ir import Editor, Module, Shape
 from hloviz_core.passes import DEFAULT_PIPELINE
@@ -87,12 +88,14 @@ def xla_flops(texts):
     return json.loads(child.stdout)
 
 
+@pytest.mark.xla
 def test_flops_are_those_of_xlas_cost_analysis():
     texts = [*map(one_op, CASES), NESTED, *map(random_text, range(10))]
     for text, expected in zip(texts, xla_flops(texts), strict=True):
         assert module_cost(parse(text)).flops == expected, text
 
 
+@pytest.mark.xla
 def test_flops_of_real_models_are_those_of_xlas_cost_analysis():
     texts = [model_text(name) for name in ("mha_block", "resnet50", "mobilenet", "dlrm")]
     ours = [module_cost(parse(text)).flops for text in texts]
@@ -107,13 +110,13 @@ def test_a_computation_counts_as_often_as_it_is_called():
 
 
 def test_opcodes_add_up_to_the_module():
-    found = statistics(parse(NESTED))
-    assert found.total == module_cost(parse(NESTED))
+    (found,) = hloviz.stats(parse(NESTED)).modules
+    assert Cost(*found.total[:3]) == module_cost(parse(NESTED))
     assert (found.argument_bytes, found.result_bytes) == (40, 4)
-    assert found.opcodes["exponential"] == Cost(1, 0, 20)
-    assert found.opcodes["fusion"] == Cost(1, 80, 0)
-    assert found.opcodes["reduce"] == Cost(1, 4, 9)
-    assert found.opcodes["add"] == Cost(1, 0, 0)
+    assert found.opcodes["exponential"][:3] == (1, 0, 20)
+    assert found.opcodes["fusion"][:3] == (1, 80, 0)
+    assert found.opcodes["reduce"][:3] == (1, 4, 9)
+    assert found.opcodes["add"][:3] == (1, 0, 0)
 
 
 def test_a_start_does_the_work_of_what_it_wraps():
@@ -165,3 +168,45 @@ def test_a_step_is_costed_without_walking_the_module(monkeypatch):
     for walker in ("walk", "ordered", "instruction_count"):
         monkeypatch.setattr(Module, walker, None)
     assert step_cost(module, editor.delta()) == Cost(0, 0, -20)
+
+
+def calls_in_a_chain(depth, calls):
+    """Each computation calls the next so many times, and the last negates."""
+    texts = ["c0 { p = f32[2] parameter(0)\n ROOT n = f32[2] negate(p) }"]
+    for level in range(1, depth + 1):
+        lines = [f"v{i + 1} = f32[2] call(v{i}), to_apply=c{level - 1}" for i in range(calls)]
+        texts.append(f"c{level} {{ v0 = f32[2] parameter(0)\n" + "\n".join(lines) + "}")
+    return parse("HloModule chain\n" + "\n".join(texts))
+
+
+@pytest.mark.parametrize(("depth", "calls"), [(40, 2), (1000, 1)])
+def test_deep_and_doubling_calls_are_counted_without_expanding_them(depth, calls):
+    module = calls_in_a_chain(depth, calls)
+    assert CostModel(module).runs("c0") == calls**depth
+    assert hloviz.stats(module).modules[0].total.executed_flops == 2 * calls**depth
+
+
+@pytest.mark.parametrize(
+    ("call", "plain"),
+    [
+        (
+            'f32[8,3] f32[3,5] | custom-call(), custom_call_target="__cublas$lt$matmul", backend_config={"gemm_backend_config":{"dot_dimension_numbers":{"lhs_contracting_dimensions":["1"]}}} -> (f32[8,5], s8[64])',
+            "f32[8,3] f32[3,5] | dot(), lhs_contracting_dims={1}, rhs_contracting_dims={0}",
+        ),
+        *(
+            (
+                f'{operands} | custom-call(), custom_call_target="__cudnn$conv{kind}", window={{size=3}}, dim_labels=b0f_0io->b0f -> ({result}, u8[0])',
+                f"f32[2,9,6] f32[3,6,4] | {CONV}, window={{size=3}}",
+            )
+            for kind, operands, result in [
+                ("Forward", "f32[2,9,6] f32[3,6,4]", "f32[2,7,4]"),
+                ("BackwardInput", "f32[2,7,4] f32[3,6,4]", "f32[2,9,6]"),
+                ("BackwardFilter", "f32[2,9,6] f32[2,7,4]", "f32[3,6,4]"),
+            ]
+        ),
+    ],
+)
+def test_a_library_call_executes_the_flops_of_what_it_replaced(call, plain):
+    (found,) = hloviz.stats(parse(one_op(*call.split(" -> ")))).modules
+    assert found.total.executed_flops == module_cost(parse(one_op(plain))).flops > 0
+    assert found.total.flops == 0

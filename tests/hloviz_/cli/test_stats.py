@@ -17,11 +17,26 @@ def test_json():
                 "instructions": 3,
                 "bytes": 20_000,
                 "flops": 300_000,
+                "executed_bytes": 20_000,
+                "executed_flops": 300_000,
+                "loops": [],
                 "argument_bytes": 18_000,
                 "result_bytes": 20_000,
                 "opcodes": {
-                    "parameter": {"instructions": 2, "bytes": 0, "flops": 0},
-                    "dot": {"instructions": 1, "bytes": 20_000, "flops": 300_000},
+                    "parameter": {
+                        "instructions": 2,
+                        "bytes": 0,
+                        "flops": 0,
+                        "executed_bytes": 0,
+                        "executed_flops": 0,
+                    },
+                    "dot": {
+                        "instructions": 1,
+                        "bytes": 20_000,
+                        "flops": 300_000,
+                        "executed_bytes": 20_000,
+                        "executed_flops": 300_000,
+                    },
                 },
             }
         ]

@@ -1,0 +1,84 @@
+import operator
+from itertools import product
+
+import pytest
+
+import hloviz
+from hloviz_core.cost.model import CostModel
+from hloviz_core.read import parse
+
+LOOP = """HloModule m
+condition {{
+  state = (s32[], s32[], f32[10]) parameter(0)
+  i = s32[] get-tuple-element(state), index=0
+  carried = s32[] get-tuple-element(state), index=1
+  bound = s32[] constant({bound})
+  ROOT go = pred[] compare({compared}), direction={direction}
+}}
+body {{
+  state = (s32[], s32[], f32[10]) parameter(0)
+  i = s32[] get-tuple-element(state), index=0
+  carried = s32[] get-tuple-element(state), index=1
+  x = f32[10] get-tuple-element(state), index=2
+  stride = s32[] constant({stride})
+  next = s32[] add(i, stride)
+  y = f32[10] negate(x)
+  ROOT t = (s32[], s32[], f32[10]) tuple(next, {kept}, y)
+}}
+ENTRY main {{
+  x = f32[10] parameter(0)
+  given = s32[] parameter(1)
+  start = s32[] constant({start})
+  seven = s32[] constant(7)
+  first = (s32[], s32[], f32[10]) tuple(start, {carried}, x)
+  ROOT loop = (s32[], s32[], f32[10]) while(first), condition=condition, body=body{config}
+}}"""
+USUAL = {"start": 0, "bound": 5, "stride": 1, "direction": "LT", "compared": "i, bound"}
+USUAL |= {"kept": "carried", "carried": "seven", "config": ""}
+
+
+def loop(**changes):
+    return parse(LOOP.format(**USUAL | changes))
+
+
+def trips(module):
+    return CostModel(module).trips("main", module.entry["loop"])
+
+
+@pytest.mark.parametrize("direction", ["LT", "LE", "GT", "GE", "NE", "EQ"])
+def test_the_count_is_that_of_running_the_loop(direction):
+    holds = getattr(operator, direction.lower())
+    for start, bound, stride in product((-3, 0, 4), (0, 4, 9), (-2, 1, 3)):
+        expected = next((n for n in range(99) if not holds(start + n * stride, bound)), None)
+        module = loop(start=start, bound=bound, stride=stride, direction=direction)
+        assert trips(module) == expected, (start, bound, stride)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"compared": "bound, i", "direction": "GT"}, 5),
+        ({"compared": "i, carried"}, 7),
+        ({"compared": "i, carried", "kept": "next"}, None),
+        ({"compared": "i, carried", "carried": "given"}, None),
+        ({"bound": 2**31 - 1, "direction": "LE"}, None),
+        ({"config": ', backend_config={"known_trip_count":{"n":"9"}}'}, 9),
+        ({"config": r', backend_config="{\"known_trip_count\":{\"n\":\"9\"}}"'}, 9),
+        ({"config": ', backend_config={"known_trip_count":{}}'}, 0),
+    ],
+)
+def test_other_forms(changes, expected):
+    assert trips(loop(**changes)) == expected
+
+
+def test_executed_counts_take_every_trip_and_released_ones_take_one():
+    (found,) = hloviz.stats(loop()).modules
+    assert found.opcodes["negate"] == (1, 40, 10, 200, 50)
+    assert found.opcodes["compare"].executed_flops == 6
+
+
+def test_an_unknown_count_is_said_and_counted_once():
+    result = hloviz.stats(loop(compared="i, carried", carried="given"))
+    assert result.modules[0].opcodes["negate"].executed_flops == 10
+    assert result.to_json()["modules"][0]["loops"][0]["trips"] is None
+    assert "unknown" in str(result)
