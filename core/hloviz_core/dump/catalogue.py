@@ -5,17 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
 
-from hloviz_core.dump.names import FIRST, LAST, SnapshotName, parse_name, report_module_id
+from hloviz_core.dump.names import FIRST, LAST, parse_name, report_module_id, timestamp_of
+from hloviz_core.dump.runs import Snapshot, by_timestamp, latest_run, shared_number
 from hloviz_core.dump.storage import StoredFile
 
 _PASS_REGEX = re.compile(rb'^xla_dump_hlo_pass_re: "(.*)"$', re.MULTILINE)
-
-
-class Snapshot(NamedTuple):
-    name: SnapshotName
-    file: StoredFile
 
 
 @dataclass
@@ -53,7 +48,7 @@ def is_wanted(file_name: str) -> bool:
 
 
 def catalogue(files: Iterable[StoredFile]) -> list[DumpedModule]:
-    """Largest first."""
+    """Groups the files into modules, largest first."""
     by_id: dict[tuple[str, int], list[Snapshot]] = defaultdict(list)
     reports = defaultdict(list)
     for file in sorted(files, key=lambda file: file.name):
@@ -61,24 +56,16 @@ def catalogue(files: Iterable[StoredFile]) -> list[DumpedModule]:
             by_id[file.folder, name.module_id].append(Snapshot(name, file))
         else:
             reports[file.folder, report_module_id(file.name)].append(file)
-    modules = [
-        module
-        for key, snapshots in by_id.items()
-        for run in _by_timestamp(snapshots)
-        for module in _modules_with_one_id(run, reports[key])
-    ]
+    modules: list[DumpedModule] = []
+    for key, snapshots in by_id.items():
+        runs = list(by_timestamp(snapshots))
+        for run in runs:
+            # A report without a timestamp may be any run's.
+            timestamp = run[0].name.timestamp
+            own = [each for each in reports[key] if timestamp_of(each.name) == timestamp]
+            modules += _modules_with_one_id(run, own if runs[1:] else reports[key])
     _make_names_unique(modules)
     return sorted(modules, key=lambda module: (-module.size, module.name))
-
-
-def _by_timestamp(snapshots: list[Snapshot]) -> Iterable[list[Snapshot]]:
-    """Timestamps tell runs apart, but only a number that occurs twice shows a second run."""
-    if len({(each.name.number, each.name.is_text) for each in snapshots}) == len(snapshots):
-        return [snapshots]
-    runs = defaultdict(list)
-    for snapshot in snapshots:
-        runs[snapshot.name.timestamp].append(snapshot)
-    return runs.values()
 
 
 def _modules_with_one_id(
@@ -88,41 +75,39 @@ def _modules_with_one_id(
     names = names or [f"module_{snapshots[0].name.module_id:04}"]
     for name in names:
         own = [snapshot for snapshot in snapshots if snapshot.name.module in (name, "")]
-        module = DumpedModule(name, _in_one_format(own), reports)
+        module = DumpedModule(name, sorted(_in_one_format(own), key=_number), reports)
         if others := [other for other in names if other != name]:
+            module.reports = [each for each in reports if f".{name}." in each.name]
             module.warnings.append(
                 f"the dump mixes runs: {others[0]} has the same module number. "
                 "Dump into an empty directory."
             )
-        _keep_newest_run(module)
-        module.warnings += _gaps([snapshot.name.number for snapshot in module.snapshots])
+        _keep_latest_run(module)
+        module.warnings += _gaps(list(map(_number, module.snapshots)))
         yield module
 
 
 def _in_one_format(snapshots: list[Snapshot]) -> list[Snapshot]:
-    """Where a snapshot is there both as text and as a proto, the text."""
+    """Drops the proto of each snapshot that is also there as text."""
     as_text = {snapshot.name.number for snapshot in snapshots if snapshot.name.is_text}
     return [each for each in snapshots if each.name.is_text or each.name.number not in as_text]
 
 
-def _keep_newest_run(module: DumpedModule) -> None:
-    """A later run overwrites the first file, so files older than that are left from another."""
-    oldest_first = sorted(module.snapshots, key=lambda snapshot: snapshot.file.modified)
-    newest = {snapshot.name.number: snapshot for snapshot in oldest_first}
-    kept = [newest[number] for number in sorted(newest)]
-    if len(kept) < len(oldest_first):
-        shared = next(each for each in module.snapshots if each is not newest[each.name.number])
-        start = kept[0].file.modified
-        if all(
-            snapshot.file.modified >= start for snapshot in (newest[shared.name.number], kept[-1])
-        ):
-            kept = [snapshot for snapshot in kept if snapshot.file.modified >= start]
+def _number(snapshot: Snapshot) -> int:
+    return snapshot.name.number
+
+
+def _keep_latest_run(module: DumpedModule) -> None:
+    kept = latest_run(module.snapshots)
+    if stale := len(module.snapshots) - len(kept):
+        module.snapshots = kept
+        module.reports = [each for each in module.reports if each.modified >= kept[0].file.modified]
         module.warnings.append(
-            f"the dump mixes runs: {shared.file.name} has the same number as "
-            f"{newest[shared.name.number].file.name}. Only the newer files are used, by their "
-            "times. Dump into an empty directory to be sure."
+            f"the dump mixes runs. Only the newer files are used, by their times, and {stale:,} "
+            "older ones are left out. Dump into an empty directory to be sure."
         )
-    module.snapshots = kept
+    elif sign := shared_number(kept):
+        module.warnings.append(f"the dump mixes runs that cannot be told apart: {sign}.")
 
 
 def _gaps(numbers: list[int]) -> list[str]:
@@ -146,7 +131,7 @@ def _gaps(numbers: list[int]) -> list[str]:
 
 
 def _make_names_unique(modules: list[DumpedModule]) -> None:
-    """A function that is compiled twice gives two modules of one name."""
+    """Gives modules that share a name, as two compiles of one function do, their files' names."""
     counts = Counter(module.name for module in modules)
     full_names = {id(module): module.full_name for module in modules}
     stems = Counter(name.rpartition("/")[2] for name in full_names.values())

@@ -30,7 +30,7 @@ class Dump:
 
     @cached_property
     def warnings(self) -> list[str]:
-        """On all the modules. A source has those on its own."""
+        """The warnings on all the modules together."""
         newest = max(self.modules, key=lambda module: module.snapshots[-1].file.modified)
         affected = defaultdict(list)
         for module in self.modules:
@@ -44,7 +44,7 @@ class Dump:
         ]
 
     def find(self, module: str | None = None) -> DumpedModule:
-        """By name or a part of it. Without one, the largest."""
+        """Finds a module by its name or a part of it. Without a name, the largest."""
         if module is None:
             return self.modules[0]
         if module.isdecimal() and module.startswith("0"):  # XLA's own number, not a place
@@ -55,7 +55,7 @@ class Dump:
         return self.modules[choose(full_names if by_file else names, module)]
 
     def final(self, module: str | None = None) -> Module:
-        """The last whole snapshot."""
+        """Reads the last whole snapshot of a module."""
         found = self.find(module)
         snapshots, ending = usable_snapshots(found)
         final = read_snapshot(snapshots[-1])

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 PIPELINE_START = "pipeline-start"
 PIPELINE_END = "pipeline-end"
+INPUTS_ENDING = ".inputs.npz"  # hloviz's own file: the arguments of a saved capture
 
 _FILE = re.compile(r"(?:(\d+)\.)?module_(\d+)\.(.+?)\.(txt|txt\.gz|hlo\.pb|hlo\.pb\.gz)")
-_REPORT = re.compile(r"(?:\d+\.)?module_(\d+)\.(?:.*\.)?(?:debug_options|txt)")
+_REPORT = re.compile(r"(?:(\d+)\.)?module_(\d+)\.(?:.*\.)?(?:debug_options|txt|inputs\.npz)")
 # A module's name may hold dots and numbers, as in SyncTensorsGraph.1234. It is left out where
 # the file's name would be too long.
 _MODULE = r"(?:(?P<module>.*)\.)?"
@@ -55,4 +56,10 @@ def parse_name(file_name: str) -> SnapshotName | None:
 def report_module_id(file_name: str) -> int | None:
     """The module that this file reports on, if it is such a file."""
     found = _REPORT.fullmatch(file_name)
-    return int(found[1]) if found else None
+    return int(found[2]) if found else None
+
+
+def timestamp_of(file_name: str) -> str:
+    """The digits that --xla_dump_include_timestamp puts first, or nothing."""
+    found = re.match(r"(\d+)\.module_\d", file_name)
+    return found[1] if found else ""

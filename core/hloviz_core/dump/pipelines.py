@@ -13,86 +13,88 @@ from typing import NamedTuple
 
 from hloviz_core.dump.names import FIRST, LAST, PIPELINE_END, PIPELINE_START, SnapshotName
 
-SCHEDULING = "scheduling"
 
-
-class Credit(NamedTuple):
-    """Who made whatever a snapshot has that the one before it lacks."""
+class PassAttribution(NamedTuple):
+    """The pass that made the difference between a snapshot and the one before it."""
 
     name: str  # in parentheses where no one pass can be named
     pipeline: tuple[str, ...]
     is_marker: bool = False  # no pass has just ended, so the snapshot is mostly a repeat
+    is_outside: bool = False  # the work, if there is any, was done outside every pass
+    is_deduced: bool = False  # the file that shows the change is not named after this pass
 
 
 @dataclass
-class _Run:
+class _PipelineRun:
     """One run of a pipeline, or of a pass that writes files from inside."""
 
     name: str
-    items: list[SnapshotName | _Run] = field(default_factory=list)
+    items: list[SnapshotName | _PipelineRun] = field(default_factory=list)
 
     @property
     def last_file(self) -> SnapshotName:
-        return next(item for item in reversed(self.items) if not isinstance(item, _Run))
+        return next(item for item in reversed(self.items) if not isinstance(item, _PipelineRun))
 
 
-def credit_snapshots(names: Sequence[SnapshotName], regex: str | None) -> dict[int, Credit]:
-    """By the snapshots' numbers. `regex` is the one that chose the passes to dump, if known."""
+def attribute_snapshots(
+    names: Sequence[SnapshotName], regex: str | None
+) -> dict[int, PassAttribution]:
+    """Gives each snapshot's number its pass. `regex` chose the passes to dump, if known."""
     numbered = [name for name in names if FIRST < name.number < LAST]
-    credits = dict(_credit_within(_tree(numbered), (), None))
+    found = dict(_attribute_within(_tree(numbered), (), None))
     filtered = _looks_filtered(numbered) if regex is None else regex != ".*"
     announced = _announced(numbered)
     for previous, name in pairwise(names):
         if name.number == LAST:
             complete = numbered and (not filtered or _nothing_between(previous, name, None))
-            credits[LAST] = Credit(
-                "(after the last pass)" if complete else _ALL[bool(numbered)], (), True
-            )
+            label = "(after the last pass)" if complete else _ALL[bool(numbered)]
+            found[LAST] = PassAttribution(label, (), is_marker=True, is_outside=bool(complete))
             continue
-        credit = credits[name.number]
+        attribution = found[name.number]
         if name.number > previous.number + 1:
-            credits[name.number] = uncertain(credit, "missing files")
-        elif filtered and not (name in announced or _nothing_between(previous, name, credit)):
-            credits[name.number] = uncertain(credit, "undumped passes")
-    return credits
+            found[name.number] = uncertain(attribution, "missing files")
+        elif filtered and not (name in announced or _nothing_between(previous, name, attribution)):
+            found[name.number] = uncertain(attribution, "undumped passes")
+    return found
 
 
 _ALL = ("(all passes)", "(undumped passes at the end)")
 
 
-def uncertain(credit: Credit, others: str) -> Credit:
-    """The credit for changes that may as well come from other passes."""
-    return credit._replace(name=f"({others} up to {credit.name.strip('()')})")
+def uncertain(attribution: PassAttribution, others: str) -> PassAttribution:
+    """Marks an attribution whose changes may as well come from other passes."""
+    name = f"({others} up to {attribution.name.strip('()')})"
+    return attribution._replace(name=name, is_outside=False)
 
 
-def _tree(names: Sequence[SnapshotName]) -> _Run:
-    top = _Run("")
+def _tree(names: Sequence[SnapshotName]) -> _PipelineRun:
+    top = _PipelineRun("")
     for name in names:
         run = None if name.after == PIPELINE_START else _resume(top, name)
         if run is None:
-            run = _Run(name.pipeline)
+            run = _PipelineRun(name.pipeline)
             _announcer(top, name.pipeline).items.append(run)
         run.items.append(name)
     return top
 
 
-def _open_runs(top: _Run) -> list[_Run]:
+def _open_runs(top: _PipelineRun) -> list[_PipelineRun]:
     """The latest run at each depth, outermost first."""
     runs = [top]
-    while runs[-1].items and isinstance(inner := runs[-1].items[-1], _Run):
+    while runs[-1].items and isinstance(inner := runs[-1].items[-1], _PipelineRun):
         runs.append(inner)
     return runs
 
 
-def _announcer(top: _Run, pipeline: str) -> _Run:
+def _announcer(top: _PipelineRun, pipeline: str) -> _PipelineRun:
     """The run whose last file names this pipeline as its next pass, else the top."""
     return next((run for run in _open_runs(top)[:0:-1] if run.last_file.before == pipeline), top)
 
 
-def _resume(top: _Run, name: SnapshotName) -> _Run | None:
+def _resume(top: _PipelineRun, name: SnapshotName) -> _PipelineRun | None:
     """The run that this file goes on with. It takes in the runs that started since."""
     for index in reversed(range(len(top.items))):
-        for run in _open_runs(_Run("", [top.items[index]]))[:0:-1]:
+        for run in _open_runs(_PipelineRun("", [top.items[index]]))[:0:-1]:
             if run.name == name.pipeline and run.last_file.before != PIPELINE_END:
                 run.items += top.items[index + 1 :]
                 del top.items[index + 1 :]
@@ -102,63 +104,69 @@ def _resume(top: _Run, name: SnapshotName) -> _Run | None:
     return None
 
 
-def _has_pass_files(item: SnapshotName | _Run) -> bool:
-    return isinstance(item, _Run) and item.last_file.after not in ("", PIPELINE_START)
+def _has_pass_files(item: SnapshotName | _PipelineRun) -> bool:
+    return isinstance(item, _PipelineRun) and item.last_file.after not in ("", PIPELINE_START)
 
 
-def _credit_within(
-    run: _Run, path: tuple[str, ...], owner: str | None
-) -> Iterator[tuple[int, Credit]]:
-    """`owner` is the pass that runs this pipeline as a part of its own work."""
+def _attribute_within(
+    run: _PipelineRun, path: tuple[str, ...], owner: str | None
+) -> Iterator[tuple[int, PassAttribution]]:
+    """Attributes the files of one run. `owner` is the pass that runs it as a part of its work."""
     labels = _labels(run.items)
     for index, item in enumerate(run.items):
-        if isinstance(item, _Run):
+        if isinstance(item, _PipelineRun):
             inner_owner = _owner(run.items[index:])
-            outer = (inner_owner,) if inner_owner and inner_owner != item.name else ()
-            yield from _credit_within(item, (*path, *outer, *labels[index]), inner_owner or owner)
+            # A pipeline that changed nothing may as well have run before that pass as inside it.
+            is_inside = inner_owner and inner_owner != item.name and _has_pass_files(item)
+            outer = (inner_owner,) if inner_owner and is_inside else ()
+            yield from _attribute_within(
+                item, (*path, *outer, *labels[index]), inner_owner or owner
+            )
         elif item.stage:
-            yield item.number, Credit(item.pipeline, (*path, item.stage))
+            yield item.number, PassAttribution(item.pipeline, (*path, item.stage))
         elif item.after == PIPELINE_START:
-            inside = path[: path.index(owner) + 1] if owner in path else path[:-1]
-            yield item.number, Credit(owner or _unowned(item), inside, True)
+            yield item.number, _at_start(item, path, owner)
         else:
             previous = run.items[index - 1]
-            repeats = isinstance(previous, _Run) and previous.name == item.after
-            yield item.number, Credit(item.after, path, repeats)
+            repeats = isinstance(previous, _PipelineRun) and previous.name == item.after
+            yield item.number, PassAttribution(item.after, path, repeats)
 
 
-def _labels(items: Sequence[SnapshotName | _Run]) -> list[tuple[str, ...]]:
-    """For each run its name, and its iteration where the same pipeline runs again at once."""
+def _at_start(start: SnapshotName, path: tuple[str, ...], owner: str | None) -> PassAttribution:
+    """Attributes what changed before a pipeline started."""
+    if owner is None:
+        return PassAttribution(f"(before {start.pipeline})", path[:-1], True, is_outside=True)
+    inside = path[: path.index(owner) + 1] if owner in path else (*path[:-1], owner)
+    return PassAttribution(owner, inside, True, is_deduced=True)
+
+
+def _labels(items: Sequence[SnapshotName | _PipelineRun]) -> list[tuple[str, ...]]:
+    """Gives each run its name, and its iteration where one pipeline runs again at once."""
     labels: list[tuple[str, ...]] = []
-    for name, group in groupby(items, lambda item: item.name if isinstance(item, _Run) else ""):
+    for name, group in groupby(
+        items, lambda item: item.name if isinstance(item, _PipelineRun) else ""
+    ):
         count = len(list(group))
         labels += [(name, f"iteration {i + 1}") if count > 1 else (name,) for i in range(count)]
     return labels
 
 
-def _owner(items: Sequence[SnapshotName | _Run]) -> str | None:
-    """The pass around the first of these items, a run that changed something.
+def _owner(items: Sequence[SnapshotName | _PipelineRun]) -> str | None:
+    """The pass that made any change which shows at the start of the first item, a nested run.
 
-    Were that run a pass of the enclosing pipeline, the next file there would be named after it.
+    A pass that changes the module gets a file when it ends, so it is the one in the enclosing
+    pipeline's next file. None where that file is for one of the nested runs itself.
     """
-    inner: list[_Run] = []
+    inner: list[str] = []
     for item in items:
-        if not isinstance(item, _Run):
-            if any(run.name == item.after for run in inner):
-                return None
-            return item.after if _has_pass_files(inner[0]) else None
-        inner.append(item)
+        if not isinstance(item, _PipelineRun):
+            return None if item.after in inner else item.after or item.pipeline
+        inner.append(item.name)
     return None
 
 
-def _unowned(start: SnapshotName) -> str:
-    """Scheduling is no pass and has no file: it first shows in the pipeline that follows it."""
-    follows_scheduling = "schedul" in start.pipeline and not start.pipeline.startswith("pre")
-    return SCHEDULING if follows_scheduling else f"(before {start.pipeline})"
-
-
 def _announced(names: Sequence[SnapshotName]) -> set[SnapshotName]:
-    """The files of passes whose input was dumped too."""
+    """Finds the files of passes whose input was dumped too."""
     next_pass: dict[str, str] = {}
     announced = set()
     for name in names:
@@ -168,17 +176,19 @@ def _announced(names: Sequence[SnapshotName]) -> set[SnapshotName]:
     return announced
 
 
-def _nothing_between(previous: SnapshotName, name: SnapshotName, credit: Credit | None) -> bool:
+def _nothing_between(
+    previous: SnapshotName, name: SnapshotName, attribution: PassAttribution | None
+) -> bool:
     if name.after not in ("", PIPELINE_START):
         return False
     if previous.number == FIRST:
         return False
-    owner = credit.name if credit else ""
+    owner = attribution.name if attribution else ""
     return bool(previous.stage) or previous.before in (PIPELINE_END, name.pipeline, owner)
 
 
 def _looks_filtered(names: Sequence[SnapshotName]) -> bool:
-    """Any regex but `.*` dumps both sides of each pass that it matches, changed or not."""
+    """Whether the regex was not `.*`: any other dumps both sides of a pass, changed or not."""
     between = [name for name in names if not name.stage]
     announced = _announced(between)
     announcing = {(name.pipeline, name.after) for name in announced}

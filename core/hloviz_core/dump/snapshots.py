@@ -2,8 +2,9 @@
 
 import re
 
-from hloviz_core.dump.catalogue import DumpedModule, Snapshot
+from hloviz_core.dump.catalogue import DumpedModule
 from hloviz_core.dump.names import FIRST, LAST
+from hloviz_core.dump.runs import Snapshot
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
 from hloviz_core.read.loading import text_of
@@ -13,8 +14,8 @@ _ENTRY = re.compile(r"^\s*ENTRY\s", re.MULTILINE)
 _CLOSING = re.compile(r"\n[ \t]*\}")
 
 
-def _whole_text(snapshot: Snapshot, content: bytes | None = None) -> str:
-    """The reader would take a cut-off file for a fragment, and its missing end for a change."""
+def whole_text(snapshot: Snapshot, content: bytes | None = None) -> str:
+    """The snapshot as text. Raises if it is cut off, lest its missing end pass for a change."""
     file = snapshot.file
     text = text_of(file.read() if content is None else content, file.name)
     entry = text.rfind("\nENTRY ")
@@ -28,15 +29,15 @@ def _whole_text(snapshot: Snapshot, content: bytes | None = None) -> str:
 def read_snapshot(
     snapshot: Snapshot, memo: Memo | None = None, content: bytes | None = None
 ) -> Module:
-    return parse_module(_whole_text(snapshot, content), snapshot.file.name, memo)
+    return parse_module(whole_text(snapshot, content), snapshot.file.name, memo)
 
 
 def usable_snapshots(module: DumpedModule) -> tuple[list[Snapshot], list[str]]:
-    """Without the cut-off files at the end, and warnings on how the dump ends."""
+    """Gives the snapshots without the cut-off ones at the end, and warnings on that end."""
     snapshots, errors = list(module.snapshots), []
     while len(snapshots) > 1:  # a full disk leaves every later file empty
         try:
-            _whole_text(snapshots[-1])
+            whole_text(snapshots[-1])
             break
         except HloError as error:
             snapshots.pop()

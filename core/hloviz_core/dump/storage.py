@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from functools import partial
 from lzma import LZMAError
 from pathlib import Path, PurePosixPath
+from threading import Lock
+from typing import IO
 
 from hloviz_core.errors import HloError
 from hloviz_core.limits import MAX_TEXT_BYTES
@@ -41,13 +43,13 @@ class StoredFile:
     name: str
     size: int
     modified: float
-    fetch: Callable[[], bytes]
+    fetch: Callable[[int], bytes]  # gives at most so many bytes from its start
 
-    def read(self) -> bytes:
+    def read(self, at_most: int = MAX_TEXT_BYTES) -> bytes:
         if self.size > MAX_TEXT_BYTES:
             raise HloError(f"{self.name} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
         with _reading(self.name):
-            return self.fetch()
+            return self.fetch(min(self.size, at_most))
 
 
 def is_dump(path: Path | str) -> bool:
@@ -103,24 +105,23 @@ def _in_directory(root: Path, wanted: Wanted) -> Iterator[StoredFile]:
         for name in filter(wanted, names):
             if (file := Path(folder, name)).is_file():
                 status = file.stat()
-                yield StoredFile(within, name, status.st_size, status.st_mtime, file.read_bytes)
+                fetch = partial(_read_start, partial(file.open, "rb"))
+                yield StoredFile(within, name, status.st_size, status.st_mtime, fetch)
+
+
+def _read_start(open_file: Callable[[], IO[bytes]], size: int) -> bytes:
+    with open_file() as file:
+        return file.read(size)
 
 
 def _in_zip(path: Path, wanted: Wanted) -> Iterator[StoredFile]:
-    # A forked process would share the parent's position in the file, so each opens its own.
-    archives = {os.getpid(): zipfile.ZipFile(path)}
-
-    def fetch(member: zipfile.ZipInfo) -> bytes:
-        if os.getpid() not in archives:
-            archives[os.getpid()] = zipfile.ZipFile(path)
-        with archives[os.getpid()].open(member) as file:
-            return file.read(member.file_size)
-
-    for member in archives[os.getpid()].infolist():
+    archive = zipfile.ZipFile(path)
+    for member in archive.infolist():
         folder, name = _split(member.filename)
         if not member.is_dir() and wanted(name):
             modified = time.mktime((*member.date_time, 0, 0, -1))
-            yield StoredFile(folder, name, member.file_size, modified, partial(fetch, member))
+            fetch = partial(_read_start, partial(archive.open, member))
+            yield StoredFile(folder, name, member.file_size, modified, fetch)
 
 
 def _in_tar(path: Path, wanted: Wanted, warn: Callable[[str], None]) -> Iterator[StoredFile]:
@@ -144,13 +145,19 @@ def _split(member: str) -> tuple[str, str]:
 
 
 class _Spool:
-    """A temporary file without a name: a compressed tar can only be read from its start."""
+    """Keeps a tar's members in a temporary file, since a compressed tar has no random access."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._lock = Lock()
         weakref.finalize(self, self._file.close)
 
-    def add(self, content: bytes) -> Callable[[], bytes]:
-        start, size = self._file.tell(), self._file.write(content)
-        self._file.flush()
-        return lambda: os.pread(self._file.fileno(), size, start)
+    def add(self, content: bytes) -> Callable[[int], bytes]:
+        start = self._file.tell()
+        self._file.write(content)
+        return partial(self._read, start)
+
+    def _read(self, start: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)

@@ -2,14 +2,16 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
 from hloviz_core.dump import Dump
-from hloviz_core.dump.catalogue import Snapshot
-from hloviz_core.dump.pipelines import SCHEDULING, Credit, credit_snapshots, uncertain
-from hloviz_core.dump.snapshots import read_snapshot, usable_snapshots
+from hloviz_core.dump.deduction import deduce_pass
+from hloviz_core.dump.pipelines import PassAttribution, attribute_snapshots, uncertain
+from hloviz_core.dump.runs import Snapshot, refuse_mixed_runs
+from hloviz_core.dump.snapshots import read_snapshot, usable_snapshots, whole_text
 from hloviz_core.errors import HloError
 from hloviz_core.history.split.splitter import split
 from hloviz_core.history.step import PassRun
@@ -19,25 +21,27 @@ from hloviz_core.rewrite.rewrite import Rewrite
 
 
 class DumpSource:
-    """Reads a snapshot only when the steps before it have been taken."""
+    """Gives XLA's passes as steps. A snapshot is parsed only when the timeline reaches it."""
 
     def __init__(self, dump: Dump, module_name: str | None = None) -> None:
         self.dump = dump
         self.module = module = dump.find(module_name)
         self.snapshots, ending = usable_snapshots(module)
+        refuse_mixed_runs(module.name, self.snapshots)
         self.warnings = [
             *dump.archive_warnings,
             *(f"{module.name}: {each}" for each in module.warnings + ending),
         ]
         self.cut_off = len(module.snapshots) - len(self.snapshots)  # files at the end
         self._memo = Memo()
-        self._credits = credit_snapshots([s.name for s in self.snapshots], module.pass_regex())
+        names = [snapshot.name for snapshot in self.snapshots]
+        self._attributions = attribute_snapshots(names, module.pass_regex())
         self.passes: list[PassRun] = []
         self._numbers: list[int] = []  # of the snapshot that ends each pass
         for previous, snapshot in pairwise(self.snapshots):
-            credit = self._credits[snapshot.name.number]
-            if not credit.is_marker or previous.file.size != snapshot.file.size:
-                self._run_for(snapshot, credit)
+            is_marker = self._attributions[snapshot.name.number].is_marker
+            if not is_marker or previous.file.size != snapshot.file.size:
+                self._run_for(snapshot, self._attribution(previous, snapshot))
         if any(run.name.startswith("(undumped") for run in self.passes):
             self.warnings.append(
                 f"{module.name}: only some passes were dumped, so some changes cannot be credited "
@@ -52,48 +56,57 @@ class DumpSource:
 
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
         module = self.initial.copy()
-        for snapshot, credit, target in self._changed_snapshots():
-            if credit.name.startswith("(before") and target.is_scheduled > module.is_scheduled:
-                credit = credit._replace(name=SCHEDULING)
+        for snapshot, attribution, target in self._changed_snapshots():
             if rewrites := split(module, target):
-                run = self._run_for(snapshot, credit)
+                run = self._run_for(snapshot, attribution)
                 yield from ((run, rewrite) for rewrite in rewrites)
 
     def module_after(self, run: PassRun) -> Module:
-        """XLA's own snapshot, without the steps that lead to it."""
+        """Reads XLA's own snapshot after a pass, without making the steps that lead to it."""
         snapshot = next(s for s in self.snapshots if s.name.number == self._numbers[run.index])
         return read_snapshot(snapshot, self._memo)
 
-    def _changed_snapshots(self) -> Iterator[tuple[Snapshot, Credit, Module]]:
-        previous = self.snapshots[0].file.read()
+    def _changed_snapshots(self) -> Iterator[tuple[Snapshot, PassAttribution, Module]]:
+        last_content = self.snapshots[0].file.read()
         follows_failure = False
-        for snapshot in self.snapshots[1:]:
-            credit = self._credits[snapshot.name.number]
+        for previous, snapshot in pairwise(self.snapshots):
             try:
                 content = snapshot.file.read()
-                target = (
-                    None if content == previous else read_snapshot(snapshot, self._memo, content)
-                )
+                is_repeat = content == last_content
+                target = None if is_repeat else read_snapshot(snapshot, self._memo, content)
             except HloError as error:
                 self.warnings.append(f"a snapshot is skipped: {error}")
                 follows_failure = True
                 continue
             if target is not None:
-                yield (
-                    snapshot,
-                    uncertain(credit, "unread files") if follows_failure else credit,
-                    target,
+                attribution = self._attribution(previous, snapshot)
+                if follows_failure:
+                    attribution = uncertain(attribution, "unread files")
+                yield snapshot, attribution, target
+            last_content, follows_failure = content, False
+
+    def _attribution(self, previous: Snapshot, snapshot: Snapshot) -> PassAttribution:
+        """The pass that the files' names give, or else the one that the change itself shows."""
+        number = snapshot.name.number
+        if (found := self._attributions[number]).is_outside:
+            name = None
+            with suppress(HloError):  # a damaged file is reported when it is parsed
+                name = deduce_pass(
+                    whole_text(previous), whole_text(snapshot), previous.name.pipeline
                 )
-            previous, follows_failure = content, False
+            found = found._replace(name=name or found.name, is_outside=False, is_deduced=bool(name))
+            self._attributions[number] = found
+        return found
 
-    def _run_for(self, snapshot: Snapshot, credit: Credit) -> PassRun:
-        """Names and sizes nearly always tell the runs beforehand. Else the list is put right.
+    def _run_for(self, snapshot: Snapshot, attribution: PassAttribution) -> PassRun:
+        """Enters the pass that ends with this snapshot in `passes`, and returns it.
 
-        That renumbers only later runs, which have no steps yet.
+        Names and sizes nearly always tell the passes beforehand. One that they hid renumbers only
+        later ones, which have no steps yet.
         """
         number = snapshot.name.number
         index = bisect_left(self._numbers, number)
-        run = PassRun(index, credit.name, credit.pipeline)
+        run = PassRun(index, attribution.name, attribution.pipeline)
         if self._numbers[index : index + 1] == [number]:
             self.passes[index] = run
         else:

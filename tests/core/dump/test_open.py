@@ -27,7 +27,7 @@ RUN = {
 }
 
 
-def credits(source):
+def passes_of(source):
     return [step.pass_name for step in History(source)]
 
 
@@ -82,7 +82,7 @@ def test_archives_with_folders(kind, tmp_path):
     without_suffix = shutil.copy(archive, tmp_path / "download")
     for path in (archive, without_suffix, tmp_path / "report"):
         assert is_dump(path)
-        assert credits(DumpSource(Dump(path))) == ["a", "c"]
+        assert passes_of(DumpSource(Dump(path))) == ["a", "c"]
         assert Dump(path).warnings == []
 
 
@@ -92,7 +92,7 @@ def test_an_archive_is_never_unpacked(tmp_path):
         for file in dump.iterdir():
             archive.add(file, f"../{file.name}")
     before = sorted(tmp_path.parent.iterdir()), sorted(tmp_path.iterdir())
-    assert credits(DumpSource(Dump(tmp_path / "a.tar"))) == ["a", "c"]
+    assert passes_of(DumpSource(Dump(tmp_path / "a.tar"))) == ["a", "c"]
     assert (sorted(tmp_path.parent.iterdir()), sorted(tmp_path.iterdir())) == before
 
 
@@ -135,7 +135,7 @@ def test_snapshots_are_read_on_demand_and_a_bad_one_is_skipped(tmp_path):
     )
     assert source.initial.name == "f"
     assert ([run.name for run in source.passes], source.warnings) == (["a", "c"], [])
-    assert credits(source) == ["(unread files up to c)"]
+    assert passes_of(source) == ["(unread files up to c)"]
     assert "0001.p.after_a" in source.warnings[0]
 
 
@@ -144,7 +144,7 @@ def test_a_gap(tmp_path):
         Dump(written_dump(tmp_path, {k: v for k, v in RUN.items() if "0001" not in k}))
     )
     assert "files are missing (0001)" in source.warnings[0]
-    assert credits(source) == ["(missing files up to c)"]
+    assert passes_of(source) == ["(missing files up to c)"]
 
 
 @pytest.mark.parametrize("length", [0, 13, 50])
@@ -153,7 +153,7 @@ def test_a_cut_off_last_file(length, tmp_path):
     dump = Dump(written_dump(tmp_path, files))
     assert "0002.p.after_c.before_d.txt is cut off" in dump.warnings[0]
     assert DumpSource(dump).warnings == dump.warnings
-    assert credits(DumpSource(dump)) == ["a"]
+    assert passes_of(DumpSource(dump)) == ["a"]
     assert dump.final().entry.root.opcode == "abs"
 
 
@@ -167,7 +167,7 @@ def test_a_full_disk_leaves_several_files_empty(tmp_path):
 def test_a_timestamp_on_each_file_makes_no_run_of_its_own(tmp_path):
     for time, (middle, content) in enumerate(RUN.items()):
         written_dump(tmp_path, {middle: content}, f"{time}.module_0000.f")
-    assert credits(DumpSource(Dump(tmp_path))) == ["a", "c"]
+    assert passes_of(DumpSource(Dump(tmp_path))) == ["a", "c"]
 
 
 def test_a_compile_that_stopped(tmp_path):
@@ -180,7 +180,7 @@ def test_of_mixed_runs_the_newer_is_used(tmp_path):
         os.utime(file, (1, 1))
     source = DumpSource(Dump(written_dump(tmp_path, RUN)))
     assert "mixes runs" in source.warnings[0]
-    assert credits(source) == ["a", "c"]
+    assert passes_of(source) == ["a", "c"]
 
 
 def test_two_modules_with_one_number_are_mixed_runs(tmp_path):
@@ -200,3 +200,93 @@ def test_a_change_that_sizes_do_not_show_gets_a_run_of_its_own(tmp_path):
     assert [step.pass_name for step in steps] == ["(before p)", "scheduling", "b"]
     assert [step.run for step in steps] == source.passes
     assert [run.index for run in source.passes] == [0, 1, 2]
+
+
+def age(dump, *parts):
+    for part in parts:
+        for file in dump.glob(f"*{part}*"):
+            os.utime(file, (1, 1))
+
+
+def test_runs_that_times_do_not_tell_apart_are_refused(tmp_path):
+    dump = written_dump(tmp_path, RUN | {"0001.p.after_z.before_a": text("sine")})
+    age(dump, "module")
+    with pytest.raises(HloError, match=r"mixes runs that cannot be told apart.*after_z"):
+        DumpSource(Dump(dump))
+    assert "cannot be told apart" in Dump(dump).warnings[0]
+
+
+def test_a_second_run_that_stopped_does_not_end_with_the_first_ones_files(tmp_path):
+    dump = written_dump(tmp_path, RUN)
+    age(dump, "0002.p", "after_optimizations")
+    source = DumpSource(Dump(dump))
+    assert passes_of(source) == ["a"]
+    assert ["mixes runs" in each for each in source.warnings] == [True, False]
+
+
+def test_the_order_in_which_a_dump_was_copied_means_nothing(tmp_path):
+    dump = written_dump(tmp_path, RUN)
+    for time, file in enumerate(sorted(dump.iterdir())):
+        os.utime(file, (60 * time, 60 * time))
+    source = DumpSource(Dump(dump))
+    assert (passes_of(source), source.warnings) == (["a", "c"], [])
+
+
+def sized(size, header=""):
+    layout = f", entry_computation_layout={{(f32[{size}]{{0}})->f32[{size}]{{0}}}}{header}"
+    return text(header=layout).replace("f32[] ", f"f32[{size}] ")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "header", "is_mixed"),
+    [
+        ((8, 8, 4, 4, 4), "", True),
+        ((8, 8, 4, 8, 4), ", num_partitions=2", True),
+        ((8, 8, 4, 4, 4), ", num_partitions=2", False),
+    ],
+)
+def test_files_that_two_processes_wrote_in_turns(sizes, header, is_mixed, tmp_path):
+    files = {name: sized(size, header) for name, size in zip(RUN, sizes, strict=True)}
+    dump = Dump(written_dump(tmp_path, files))
+    if is_mixed:
+        with pytest.raises(HloError, match="have different parameters"):
+            DumpSource(dump)
+    else:
+        assert DumpSource(dump).warnings == []
+
+
+def test_timestamps_keep_two_runs_and_their_reports_apart(tmp_path):
+    for time, opcode in ((1, "sine"), (2, "cosine")):
+        files = RUN | {"cpu_after_optimizations": text(opcode), "x-live-range": opcode}
+        written_dump(tmp_path, files, f"{time}.module_0000.f")
+    dump = Dump(tmp_path)
+    assert (len(dump.modules), dump.warnings) == (2, [])
+    for module in dump.modules:
+        opcode = dump.final(module.name).entry.root.opcode
+        assert module.report("-live-range.txt").read().decode() == opcode
+
+
+def test_a_change_before_an_idle_pipeline_goes_to_the_pass_around_it(tmp_path):
+    files = {
+        "before_optimizations": text(),
+        "0000.p.after_pipeline-start.before_a": text(),
+        "0001.cleanup.after_pipeline-start.before_dce": text("abs"),
+        "0002.p.after_partition.before_pipeline-end": text("abs"),
+        "cpu_after_optimizations": text("abs"),
+    }
+    (step,) = History(DumpSource(Dump(written_dump(tmp_path, files))))
+    assert (step.pass_name, step.run.deduced) == ("partition", True)
+
+
+def test_work_after_the_last_pass_is_named_as_deduced(tmp_path):
+    before = text(header=", is_scheduled=true")
+    after = before.replace("r = f32[]", "r = f32[]{:S(1)}")
+    files = dict.fromkeys(list(RUN)[:2], before) | {"after_optimizations": after}
+    source = DumpSource(Dump(written_dump(tmp_path, files)))
+    assert passes_of(source) == ["memory-space-assignment (deduced)"]
+
+
+def test_an_archive_opens_without_pread(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "pread", raising=False)
+    archive = shutil.make_archive(tmp_path / "a", "gztar", written_dump(tmp_path / "dump", RUN))
+    assert passes_of(DumpSource(Dump(archive))) == ["a", "c"]
