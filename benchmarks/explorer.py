@@ -2,7 +2,6 @@
 
 import asyncio
 import fcntl
-import gc
 import os
 import pty
 import random
@@ -22,7 +21,7 @@ from harness import HLOVIZ, JAXLIB_PARSING, SCRATCH, Row, model, process, transf
 KEY_LIMIT = 0.1
 _RANDOM_KEYS = 300
 _COMMON_KEYS = "j j pagedown home end N N a tab enter enter escape escape escape"
-_LISTS_OF_ACTIONS = ("CommandPalette", "HelpDialog")
+_LISTS_OF_ACTIONS = ("Actions", "Keys")
 
 _EMPTY_APP = """
 from textual.app import App
@@ -105,7 +104,7 @@ async def _memory(app) -> list[float]:
 
     opened = peak()
     await asyncio.sleep(1)
-    while not app.workbench.desk.session.survey.is_done:
+    while app.main_screen.commands.session.workers.running:
         await asyncio.sleep(0.5)
     return [opened, peak()]
 
@@ -114,7 +113,7 @@ class _Keyboard:
     """Presses keys, and notes the longest that the event loop fails to come round."""
 
     def __init__(self, app) -> None:
-        self.app, self.desk = app, app.workbench.desk
+        self.app, self.commands = app, app.main_screen.commands
         self.longest_block = 0.0
 
     async def press(self, key: str, at_least: float, at_most: float) -> float:
@@ -125,11 +124,11 @@ class _Keyboard:
         event = Key(_character_to_key(key), key) if len(key) == 1 else Key(key, None)
         self.app.post_message(event)
         pressed = last = time.perf_counter()
-        while last - pressed < (at_most if self.desk.activity else at_least):
+        while last - pressed < (at_most if self.commands.activity else at_least):
             await asyncio.sleep(0.002)
             now = time.perf_counter()
             self.longest_block, last = max(self.longest_block, now - last), now
-        if faults := [each for each in self.desk.session.errors if "A fault in" in each.text]:
+        if faults := [each for each in self.commands.session.errors if "A fault in" in each.text]:
             raise RuntimeError(faults)
         return last - pressed
 
@@ -149,19 +148,19 @@ async def _random_keys(app) -> list[float]:
     keys += _COMMON_KEYS.split()
     keyboard, chance, longest_escape = _Keyboard(app), random.Random(0), 0.0
     for key in chance.choices(keys, k=_RANDOM_KEYS):
-        could_quit = key == "enter" and type(app.screen).__name__ in _LISTS_OF_ACTIONS
+        dialog = app.main_screen.dialog
+        could_quit = key == "enter" and dialog.is_open and dialog.border_title in _LISTS_OF_ACTIONS
         await keyboard.press("escape" if could_quit else key, 0.15, chance.choice([0.15, 1]))
-        if keyboard.desk.activity and app.screen is app.workbench:
+        if keyboard.commands.activity and not dialog.is_open:
             longest_escape = max(longest_escape, await keyboard.press("escape", 0, inf))
     return [keyboard.longest_block, longest_escape]
 
 
 def _measure(what: str, path: str, result: str) -> None:
     from hloviz.api.inputs import Input
-    from hloviz.cli.explore import subject_of
-    from hloviz.tui.app import Explorer
-    from hloviz.tui.priority import screen_first
-    from hloviz_core.collector import collector_paused
+    from hloviz.tui.explore import run_explorer
+    from hloviz.tui.state.opened import open_input
+    from hloviz_core.collector import collect_rarely
 
     async def drive(pilot) -> None:
         await pilot.pause(0)
@@ -169,11 +168,9 @@ def _measure(what: str, path: str, result: str) -> None:
         Path(result).write_text(" ".join(map(str, figures)))
         pilot.app.exit()
 
-    with collector_paused():  # as the command does
-        subject = subject_of(Input(path))
-        gc.freeze()
-    with screen_first() as loop:
-        Explorer(subject).run(auto_pilot=drive, loop=loop)
+    collect_rarely()  # as the command does
+    run_explorer(open_input(Input(path)), auto_pilot=drive)
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import gc
-from functools import partial
-from typing import TYPE_CHECKING, Annotated
+import os
+import sys
+import threading
+from pathlib import Path
+from typing import Annotated
 
 from typer import Argument
 
@@ -16,18 +18,13 @@ from hloviz.cli.options import (
     ReplicaCountOption,
     RulesOption,
 )
-from hloviz.tui.state.subject import OfferedModule, Subject
-from hloviz_core.collector import collector_paused
+from hloviz.tui.explore import WORKER_NAME, run_explorer
+from hloviz.tui.state.opened import OpenedInput, open_input
 from hloviz_core.errors import HloError
-from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History
-from hloviz_core.ir import Module
-from hloviz_core.read.loading import choose
-from hloviz_core.words import scaled
 
-if TYPE_CHECKING:
-    from hloviz_core.dump import Dump
+_LAST_SECONDS = 0.5  # for cancelled workers to end
 
 
 def explore(
@@ -47,42 +44,21 @@ def explore(
 ) -> None:
     """Open the explorer. Inside it, ? lists the keys."""
     given = Input(path or "", module, num_partitions, replica_count, passes, rules)
-    with collector_paused():
-        subject = _tour(given) if path is None else subject_of(given)
-        from hloviz.tui import app  # bad input is refused without the wait for Textual
-
-        gc.freeze()  # all of this stays, so no collection need look through it
-    app.explore(subject.history, subject.modules, subject.opened, subject.rule_files)
+    run_explorer(_tour(given) if path is None else open_input(given))
+    _exit_despite_workers()
 
 
-def subject_of(given: Input) -> Subject:
-
-    if dump := given.dump:
-        offered = [
-            OfferedModule(each.name, scaled(each.size, "B"), partial(_replay, dump, each.name))
-            for each in dump.modules
-        ]
-        history, opened = given.history(), dump.modules.index(dump.find(given.module_name))
-        return Subject(history, offered if len(offered) > 1 else (), opened)
-
-    def run(module: Module) -> History:
-        return History(RuleSource(module, pipeline))
-
-    pipeline, modules = given.pipeline(), given.modules
-    names = [each.name for each in modules]
-    opened = 0 if given.module_name is None else choose(names, given.module_name)
-    offered = [
-        OfferedModule(each.name, f"{each.instruction_count:,}", partial(run, each))
-        for each in (modules if len(modules) > 1 else ())
-    ]
-    return Subject(run(modules[opened]), offered, opened, given.rules or ())
+def _exit_despite_workers() -> None:
+    """Python would wait for a worker that never notices it is cancelled, such as a rule's loop."""
+    for thread in threading.enumerate():
+        if thread.name.startswith(WORKER_NAME):
+            thread.join(_LAST_SECONDS)
+            if thread.is_alive():
+                sys.stdout.flush()
+                os._exit(0)
 
 
-def _replay(dump: Dump, module: str) -> History:
-    return History(DumpSource(dump, module))
-
-
-def _tour(given: Input) -> Subject:
+def _tour(given: Input) -> OpenedInput:
     from hloviz.examples import tour
 
     if given.module_name or given.num_partitions or given.replica_count:
@@ -90,4 +66,7 @@ def _tour(given: Input) -> Subject:
     history = tour()
     if given.passes is not None or given.rules:
         history = History(RuleSource(history.source.initial, given.pipeline()))
-    return Subject(history, rule_files=given.rules or ())
+    return OpenedInput(history, rule_files=[Path(each) for each in given.rules or ()])
+
+
+subject_of = open_input  # OLD NAME

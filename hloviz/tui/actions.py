@@ -7,7 +7,7 @@ from functools import partial
 from hloviz.tui.commands import asking, continuing, editing, finding, moving, sharing, stepping
 from hloviz.tui.commands.requests import Command, Prompt
 from hloviz.tui.state.session import Mode
-from hloviz.tui.view import View
+from hloviz.tui.view import ScreenContent
 
 _NAMES = {"escape": "esc", "backspace": "bksp", "ctrl+p": "^p"}
 
@@ -16,7 +16,7 @@ _NAMES = {"escape": "esc", "backspace": "bksp", "ctrl+p": "^p"}
 class Ask:
     """A prompt that opens at once, so that what is typed next is never taken for keys."""
 
-    prompt: Callable[[View], Prompt]
+    prompt: Callable[[ScreenContent], Prompt]
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ _SEARCH = Prompt(
 )
 
 
-def _source_prompt(view: View) -> Prompt:
+def _source_prompt(view: ScreenContent) -> Prompt:
     return Prompt("What came of FILE:LINE", "train.py:12", asking.ask_source_line, view.source_line)
 
 
-def _pipeline_prompt(view: View) -> Prompt:
+def _pipeline_prompt(view: ScreenContent) -> Prompt:
     hint = "as in algsimp,fix(cse,dce); it runs from this step on"
     return Prompt("Passes", hint, editing.edit_pipeline, view.pipeline)
 

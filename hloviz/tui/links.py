@@ -2,16 +2,7 @@
 
 from dataclasses import dataclass
 
-
-@dataclass(frozen=True, slots=True)
-class Place:
-    """An instruction."""
-
-    computation: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.computation}/{self.name}"
+from hloviz_core.match.correspondence import Place as Place
 
 
 @dataclass(frozen=True, slots=True)

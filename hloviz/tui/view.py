@@ -13,36 +13,38 @@ from rich.text import Text
 from hloviz.render.scene import pass_scene, step_scene
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToStep
 from hloviz.tui.pages import sidebar
-from hloviz.tui.pages.account import pass_account, step_account
 from hloviz.tui.pages.comparison import Comparison
 from hloviz.tui.pages.detail import detail, removed_detail
 from hloviz.tui.pages.listing import Listing
-from hloviz.tui.pages.page import Page, Prose
+from hloviz.tui.pages.page import Page, TextPage
 from hloviz.tui.pages.plot import Plot
+from hloviz.tui.pages.step import pass_description, step_description
 from hloviz.tui.pages.words import VERDICT_MARKS
-from hloviz.tui.state.memo import Memo
+from hloviz.tui.state.cache import LatestCache
 from hloviz.tui.state.messages import Message
 from hloviz.tui.state.session import Mode, Session
+from hloviz_core.history.lineage import Blame
 from hloviz_core.passes import PASSES
 from hloviz_core.passes.pipeline import USER_PASS, Pipeline
+from hloviz_core.progress import Progress
 from hloviz_core.words import counted
 
 _STEP_NODES = 600
 _PASS_NODES = 3000
 
 
-class Shown(NamedTuple):
+class PaneContent(NamedTuple):
     page: Page
     cursor: tuple[Link, ...] = ()  # it belongs on the first of these that the page has
 
 
 @dataclass(frozen=True)
-class View:
-    steps: Shown
-    browser: Shown
-    modules: Shown
-    main: Shown
-    inspector: Shown
+class ScreenContent:
+    steps: PaneContent
+    browser: PaneContent
+    modules: PaneContent
+    main: PaneContent
+    inspector: PaneContent
     plot: Plot
     breadcrumb: list[tuple[str, Link]]
     status: Text
@@ -55,22 +57,22 @@ class View:
     jumps: int
 
 
-class Viewer:
+class ViewBuilder:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._memo = Memo()
+        self._cache = LatestCache()
 
-    def view(self) -> View:
+    def view(self) -> ScreenContent:
         session = self._session
         if session.mode is Mode.MODULE:
             session.keep_selection_valid()
-        totals = session.survey.totals
-        return View(
+        totals = session.background.totals
+        return ScreenContent(
             steps=self._steps(),
-            browser=Shown(self._browser(), (ToComputation(session.place.computation),)),
-            modules=Shown(self._modules(), (ToModule(session.opened),)),
-            main=Shown(self._main(), (session.place,)),
-            inspector=Shown(self._inspector()),
+            browser=PaneContent(self._browser(), (ToComputation(session.place.computation),)),
+            modules=PaneContent(self._modules(), (ToModule(session.opened),)),
+            main=PaneContent(self._main(), (session.place,)),
+            inspector=PaneContent(self._inspector()),
             plot=Plot(totals, len(totals), session.timeline.position),
             breadcrumb=_breadcrumb(session),
             status=_status(session),
@@ -78,50 +80,50 @@ class Viewer:
             mode=session.mode,
             is_answering=session.answer is not None,
             has_witness=session.mode is Mode.STEP
-            and session.timeline.position in session.survey.findings,
+            and session.timeline.position in session.background.findings,
             pipeline=_editable(session.pipeline),
             source_line=_source_line(session),
             jumps=session.jumps,
         )
 
-    def _steps(self) -> Shown:
+    def _steps(self) -> PaneContent:
         session = self._session
         outline, position = session.outline, session.timeline.position
         breakpoints = list(session.breakpoints)
         choices = outline.filter, outline.grouped, outline.folds.copy(), id(outline.revealed)
-        page = self._memo.get(
+        page = self._cache.get(
             "steps",
-            (session.moment, session.survey.progress, choices, breakpoints),
-            lambda: sidebar.steps_page(outline, session.survey, position, breakpoints),
+            (session.moment, session.background.version, choices, breakpoints),
+            lambda: sidebar.steps_page(outline, session.background, position, breakpoints),
         )
         step = session.timeline.last_step
         whole = (ToPass(step.run.index),) if step else ()
-        return Shown(page, whole if session.mode is Mode.PASS else (ToStep(position), *whole))
+        return PaneContent(page, whole if session.mode is Mode.PASS else (ToStep(position), *whole))
 
     def _browser(self) -> Page:
         session = self._session
         if session.shows_layers:
             toggled = session.toggled_layers
             key = session.moment, toggled
-            return self._memo.get(
+            return self._cache.get(
                 "layers", key, lambda: sidebar.layers_page(session.layers(), toggled)
             )
         troubled = {place.computation for place in self._problems()}
-        return self._memo.get(
+        return self._cache.get(
             "computations",
             (session.moment, troubled),
             lambda: sidebar.computations_page(session.module, troubled),
         )
 
     def _modules(self) -> Page:
-        modules, opened = self._session.subject.modules, self._session.opened
-        return self._memo.get("modules", opened, lambda: sidebar.modules_page(modules, opened))
+        modules, opened = self._session.input.modules, self._session.opened
+        return self._cache.get("modules", opened, lambda: sidebar.modules_page(modules, opened))
 
     def _main(self) -> Page:
         session = self._session
         if session.mode is not Mode.MODULE:
             key = session.moment, session.mode, session.unified
-            return self._memo.get("comparison", key, self._comparison)
+            return self._cache.get("comparison", key, self._comparison)
         name = session.place.computation
         is_current = session.matched_at == session.timeline.position
         marked: dict[str, Collection[str]] = {
@@ -131,7 +133,7 @@ class Viewer:
         }
         only = session.in_focus()
         scope = str(session.focus) if only else ""
-        return self._memo.get(
+        return self._cache.get(
             "listing",
             (session.moment, name, only, scope, marked),
             lambda: Listing(session.module.computations[name], only, marked, scope),
@@ -143,9 +145,9 @@ class Viewer:
         if session.mode is Mode.STEP:
             return Comparison(step_scene(session.module, steps[0], _STEP_NODES), session.unified)
         module, unified = session.module.copy(), session.unified
-        return session.pace.wait_for(
+        return session.workers.wait_for(
             "Laying out the pass",
-            lambda: Comparison(pass_scene(module, steps, _PASS_NODES), unified),
+            lambda _: Comparison(pass_scene(module, steps, _PASS_NODES), unified),
         )
 
     def _inspector(self) -> Page:
@@ -154,18 +156,18 @@ class Viewer:
             return session.answer
         if session.mode is Mode.MODULE or session.inspects_instruction:
             return self._detail()
-        steps, survey = session.shown_steps, session.survey
+        steps, background = session.shown_steps, session.background
         known = (
-            sum(step.number in survey.verdicts for step in steps),
-            steps[-1].number < len(survey.totals),
+            sum(step.number in background.verdicts for step in steps),
+            steps[-1].number < len(background.totals),
         )
-        return self._memo.get(
+        return self._cache.get(
             "account",
             (session.moment, session.mode, known),
             lambda: (
-                pass_account(steps, survey)
+                pass_description(steps, background)
                 if session.mode is Mode.PASS
-                else step_account(steps[0], survey)
+                else step_description(steps[0], background)
             ),
         )
 
@@ -174,14 +176,19 @@ class Viewer:
         place, position = session.place, session.timeline.position
         if session.find(place) is None:
             removed = session.as_it_was(place)
-            return removed_detail(removed) if removed else Prose(title="Instruction")
+            return removed_detail(removed) if removed else TextPage(title="Instruction")
         problems = self._problems().get(place, [])
+
+        def blame(_: Progress) -> Blame:
+            return lineage.blame("/".join(place), position)
+
+        lineage = session.lineage if position else None
         past = (
-            session.survey.pasts.peek(place, position) or "tracing…"
+            session.workers.peek("blame", (session.moment, place), blame) or "tracing…"
             if position
             else "from the input"
         )
-        return self._memo.get(
+        return self._cache.get(
             "detail",
             (session.moment, place, problems, isinstance(past, str)),
             lambda: detail(session.module, place, problems, past),
@@ -190,13 +197,13 @@ class Viewer:
     def _problems(self) -> dict[Place, list[str]]:
         """Those of the input, for as long as their instructions stay as they were."""
         session = self._session
-        found, initial = session.survey.problems, session.history.source.initial.computations
+        found, initial = session.background.problems, session.history.source.initial.computations
 
         def is_as_it_was(place: Place) -> bool:
             home = initial.get(place.computation)
             return home is not None and session.find(place) == home.instructions.get(place.name)
 
-        return self._memo.get(
+        return self._cache.get(
             "problems",
             (session.moment, len(found)),
             lambda: {place: texts for place, texts in found.items() if is_as_it_was(place)},
@@ -225,22 +232,22 @@ def _breadcrumb(session: Session) -> list[tuple[str, Link]]:
 
 
 def _status(session: Session) -> Text:
-    history, survey, position = session.history, session.survey, session.timeline.position
+    history, background, position = session.history, session.background, session.timeline.position
     parts = []
     notices = {
         "error": len(session.errors),
-        "problem": sum(map(len, survey.problems.values())),
+        "problem": sum(map(len, background.problems.values())),
         "warning": len(session.warnings),
     }
     if listed := ", ".join(counted(count, kind) for kind, count in notices.items() if count):
         parts.append(Text(f"! {listed}", "wrong" if any(list(notices.values())[:2]) else "warning"))
-    found = Counter(survey.verdicts[number].status for number in survey.findings)
+    found = Counter(background.verdicts[number].status for number in background.findings)
     parts += [
         Text(f"{VERDICT_MARKS[s][0]} {n:,} {s}", VERDICT_MARKS[s][1])
         for s, n in sorted(found.items())
     ]
-    if survey.has_all_steps and not survey.is_done:
-        parts.append(Text(f"checked {len(survey.verdicts):,}", "muted"))
-    total = f"{len(history.steps):,}{'' if history.complete or survey.has_all_steps else '+'}"
+    if background.has_all_steps and len(background.verdicts) < len(history.steps):
+        parts.append(Text(f"checked {len(background.verdicts):,}", "muted"))
+    total = f"{len(history.steps):,}{'' if history.complete or background.has_all_steps else '+'}"
     parts.append(Text(f"step {position:,} of {total}"))
     return Text("  ").join(parts)

@@ -2,12 +2,13 @@
 
 import asyncio
 import functools
+import threading
 from contextlib import asynccontextmanager
 
 from hloviz.tui.app import Explorer
-from hloviz.tui.pages.page import Window
+from hloviz.tui.pages.page import Viewport
+from hloviz.tui.state.opened import OpenedInput
 from hloviz.tui.state.session import Session
-from hloviz.tui.state.subject import Subject
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History
 from hloviz_core.passes.pipeline import parse_pipeline
@@ -19,14 +20,20 @@ def history_of(text, passes="algsimp,dce"):
 
 
 def session_of(history):
-    """With every step made, and nothing checked yet."""
+    """With every step made."""
     list(history)
-    return Session(Subject(history))
+    session = Session(OpenedInput(history))
+    session.start(in_thread)
+    return session
+
+
+def in_thread(work):
+    threading.Thread(target=work, daemon=True).start()
 
 
 def lines_of(page, width=100, cursor=-1):
     page = page.fitted(width)
-    window = Window(0, len(page), width, cursor=cursor)
+    window = Viewport(0, len(page), width, cursor=cursor)
     return [page.line(index, window).plain.rstrip() for index in range(len(page))]
 
 
@@ -41,9 +48,9 @@ def in_event_loop(test):
 class User:
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
-        self.bench = self.app.workbench
-        self.desk = self.bench.desk
-        self.session = self.desk.session
+        self.main_screen = self.app.main_screen
+        self.commands = self.main_screen.commands
+        self.session = self.commands.session
 
     async def press(self, *keys):
         for key in keys:
@@ -53,7 +60,7 @@ class User:
     async def enter(self, key, text):
         """Opens a prompt or a menu, types, and accepts."""
         await self.press(key)
-        self.app.screen.query_one("Input").value = text
+        self.main_screen.dialog.field.value = text
         await self.settle()
         await self.press("enter")
 
@@ -64,14 +71,16 @@ class User:
     async def settle(self):
         for _ in range(2):  # a click passes from its widget to the screen, and on to the app
             await self.pilot.pause(0)
-        while self.app.return_code is None and (self.desk.is_busy or self.desk.results):
+        while self.app.return_code is None and (self.commands.is_busy or self.commands.results):
             await self.pilot.pause(0.005)
         await self.pilot.pause(0)
 
-    async def await_survey(self):
-        while not self.session.survey.is_done or self.desk.is_stale:
+    async def await_background(self):
+        while self.session.workers.running or self.commands.is_stale:
             await asyncio.sleep(0.02)
         await self.settle()
+
+    await_survey = await_background  # OLD NAME
 
     @property
     def screen(self):
@@ -83,11 +92,11 @@ class User:
 
     @property
     def selected(self):
-        return self.bench.main.link.name
+        return self.main_screen.main.link.name
 
     @property
     def message(self):
-        return self.bench.message_line.text.plain
+        return self.main_screen.message_line.text.plain
 
     def text_of(self, pane):
         return "\n".join(
@@ -97,7 +106,7 @@ class User:
 
 @asynccontextmanager
 async def exploring(subject, size=(120, 40)):
-    subject = subject if isinstance(subject, Subject) else Subject(subject)
+    subject = subject if isinstance(subject, OpenedInput) else OpenedInput(subject)
     async with Explorer(subject).run_test(size=size) as pilot:
         user = User(pilot)
         await pilot.pause()

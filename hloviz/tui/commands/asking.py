@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hloviz.tui.commands.editing import answers
-from hloviz.tui.commands.requests import Refusal
-from hloviz.tui.pages.answers import notices_page, why_page
 from hloviz.tui.pages.code import code
 from hloviz.tui.pages.lineage import blame_page, offspring_page, source_rows
+from hloviz.tui.pages.notices import notices_page, why_page
 from hloviz.tui.pages.page import Row
 from hloviz.tui.state.session import Session
+from hloviz_core.errors import HloError
 
 if TYPE_CHECKING:
     from hloviz_core.history.lineage import Blame
@@ -29,13 +29,13 @@ def ask_origin(session: Session) -> None:
 def ask_fate(session: Session) -> None:
     _, instruction = session.selection()
     name, position, lineage = (
-        str(session.place),
+        "/".join(session.place),
         session.timeline.position,
-        session.survey.pasts.lineage,
+        session.lineage,
     )
     source = next(source_rows(_blame(session)))
     last = _make_all(session)
-    offspring = session.pace.wait_for("Following it", lambda: lineage.fate(name, position))
+    offspring = session.workers.wait_for("Following it", lambda _: lineage.fate(name, position))
     head = [Row(code(instruction), hang=None), source]
     session.answer = offspring_page(f"Where {instruction.name} went", offspring, last, head)
 
@@ -43,23 +43,25 @@ def ask_fate(session: Session) -> None:
 def ask_source_line(session: Session, text: str) -> None:
     file, _, line = text.strip().rpartition(":")
     if not file or not line.isdecimal() or len(line) > 9:
-        raise Refusal("Write a file and a line, as in train.py:12.")
-    last, lineage = _make_all(session), session.survey.pasts.lineage
-    offspring = session.pace.wait_for("Following it", lambda: lineage.from_line(file, int(line)))
+        raise HloError("Write a file and a line, as in train.py:12.")
+    last, lineage = _make_all(session), session.lineage
+    offspring = session.workers.wait_for(
+        "Following it", lambda _: lineage.from_line(file, int(line))
+    )
     session.answer = offspring_page(f"What came of {file}:{line}", offspring, last, ())
 
 
 def show_notices(session: Session) -> None:
-    session.answer = notices_page(session.errors, session.warnings, session.survey.problems)
+    session.answer = notices_page(session.errors, session.warnings, session.background.problems)
 
 
 def _blame(session: Session) -> Blame:
-    name, position, pasts = str(session.place), session.timeline.position, session.survey.pasts
-    return session.pace.wait_for("Tracing it back", lambda: pasts.lineage.blame(name, position))
+    name, position, lineage = "/".join(session.place), session.timeline.position, session.lineage
+    return session.workers.wait_for("Tracing it back", lambda _: lineage.blame(name, position))
 
 
 def _make_all(session: Session) -> int:
     """The number of the last step."""
-    while session.step(len(session.history.steps) + 1):
+    while session.background.step(len(session.history.steps) + 1):
         pass
     return len(session.history.steps)

@@ -5,23 +5,23 @@ from functools import partial
 
 from rich.text import Text
 
+from hloviz.api.breakpoints import KINDS, Breakpoint, names_in, parse_breakpoint
 from hloviz.tui.commands.requests import Menu, Option
 from hloviz.tui.commands.stepping import arrive
-from hloviz.tui.state.breakpoints import KINDS, Breakpoint, names_in, parse_breakpoint
 from hloviz.tui.state.messages import Message
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.errors import did_you_mean
-from hloviz_core.history.step import Step
+from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History
 from hloviz_core.words import counted
 
 
 def continue_(session: Session, direction: int = 1) -> None:
     """To the next breakpoint or step that differs. An interruption leaves it where it got to."""
-    session.trail.leave(session.here)
+    session.jump_list.leave(session.here)
     start = session.timeline.position
     number = start + direction
-    while step := session.step(number):
+    while step := session.background.step(number):
         session.seek(number)
         if stop := _stop_at(session, step):
             arrive(session, number)
@@ -29,7 +29,7 @@ def continue_(session: Session, direction: int = 1) -> None:
             return
         number += direction
     arrive(session, number)
-    session.message = _uneventful(session, start, range(start + direction, number, direction))
+    session.message = _no_stop_message(session, start, range(start + direction, number, direction))
 
 
 def breakpoint_menu(session: Session) -> Menu:
@@ -65,15 +65,14 @@ def toggle_breakpoint(session: Session, which: Breakpoint) -> None:
         session.breakpoints.append(which)
         session.say(f"Breakpoint on {which}. c continues to it, and C goes backwards.")
         if which.kind != "verdict":
-            look = partial(_doubt, session.history, which)
-            session.message = session.pace.wait_for("Looking for it", look) or session.message
+            session.message = _unmet_warning(session.history, which) or session.message
 
 
 def _toggle_typed(session: Session, text: str) -> None:
     toggle_breakpoint(session, parse_breakpoint(text))
 
 
-def _stop_at(session: Session, step: Step) -> Message | None:
+def _stop_at(session: Session, step: StepRecord) -> Message | None:
     previous = session.history.step(step.number - 1)
 
     def hit(status: str = "") -> Message | None:
@@ -82,28 +81,28 @@ def _stop_at(session: Session, step: Step) -> Message | None:
 
     if stop := hit():
         return stop
-    verdict = session.verdict(step.number)
+    verdict = session.background.verdict(step.number)
     if verdict.status == "differs":
         return Message(f"Step {step.number:,} changes the result. e exports it.", "wrong")
     return hit(verdict.status)
 
 
-def _uneventful(session: Session, start: int, passed: range) -> Message:
+def _no_stop_message(session: Session, start: int, passed: range) -> Message:
     """No step differed on the way. It must not read as if all were well everywhere."""
     end, way = ("end", "after") if passed.step > 0 else ("input", "before")
     stretch = f" {way} step {start:,}" if start else ""
     sentences = [f"Reached the {end}: no breakpoint, and no step{stretch} differs."]
-    statuses = Counter[str](session.verdict(number).status for number in passed)
+    statuses = Counter[str](session.background.verdict(number).status for number in passed)
     doubtful = [status for status in ("inexact", "unchecked") if statuses[status]]
     if doubtful:
         counts = " and ".join(f"{statuses[status]:,} {status}" for status in doubtful)
         sentences.append(f"It passed {counts}; to list such steps, press F and type {doubtful[0]}.")
-    if others := session.subject.modules[1:]:
+    if others := session.input.modules[1:]:
         sentences.append(f"m offers {counted(len(others), 'other module')}.")
     return Message(" ".join(sentences), "warning" if doubtful else "note")
 
 
-def _doubt(history: History, which: Breakpoint) -> Message | None:
+def _unmet_warning(history: History, which: Breakpoint) -> Message | None:
     """A misspelt name would let `c` run to the end, as if that thing had never happened."""
     so_far = "" if history.complete else " so far"
     names = {name for step in history.steps for name in names_in(step, which.kind)}

@@ -4,10 +4,11 @@ from functools import partial
 
 from rich.text import Text
 
-from hloviz.tui.commands.requests import Menu, Option, Refusal
+from hloviz.tui.commands.requests import Menu, Option
 from hloviz.tui.commands.stepping import arrive
 from hloviz.tui.links import Place
 from hloviz.tui.state.session import Mode, Session
+from hloviz_core.errors import HloError
 from hloviz_core.history.rules import RuleSource, branch
 from hloviz_core.history.timeline import History
 from hloviz_core.passes import PASSES
@@ -27,7 +28,7 @@ def edit_pipeline(session: Session, text: str) -> None:
 def skip_step(session: Session) -> None:
     _own_pipeline(session)
     if (step := session.timeline.last_step) is None or session.mode is not Mode.STEP:
-        raise Refusal("x skips the step on screen, and none is shown.")
+        raise HloError("x skips the step on screen, and none is shown.")
     session.seek(step.number - 1)
     session.go_on_with(branch(session.timeline, skip=True))
     arrive(session, step.number)
@@ -38,7 +39,7 @@ def apply_menu(session: Session) -> Menu:
     _own_pipeline(session)
     firing = [answer for answer in answers(session) if answer.fires]
     if not firing:
-        raise Refusal(f"No rule fires at {session.place.name}. w says why not.")
+        raise HloError(f"No rule fires at {session.place.name}. w says why not.")
     options = [
         Option(
             Text.assemble(
@@ -53,11 +54,11 @@ def apply_menu(session: Session) -> Menu:
 
 def reload_rules(session: Session) -> None:
     """Starts over from the input, and comes back to the same number of steps."""
-    if not (files := session.subject.rule_files):
-        raise Refusal("There are no rules of yours to reload. Start hloviz with --rules FILE.py.")
+    if not (files := session.input.rule_files):
+        raise HloError("There are no rules of yours to reload. Start hloviz with --rules FILE.py.")
     from hloviz_core.passes.user_rules import load_rules
 
-    rules = session.pace.wait_for("Loading your rules", lambda: load_rules(files))
+    rules = session.workers.wait_for("Loading your rules", lambda _: load_rules(files))
     pipeline = parse_pipeline(str(_own_pipeline(session)), rules)
     position = session.timeline.position
     session.open(History(RuleSource(session.history.source.initial, pipeline)))
@@ -70,7 +71,9 @@ def answers(session: Session) -> list[Answer]:
     home, instruction = session.selection()
     passes = {each.name: each for each in session.pipeline.passes} if session.pipeline else {}
     ask = partial(why, session.module.copy(), home.name, instruction.name)
-    return session.pace.wait_for("Asking the rules", lambda: ask({**passes, **PASSES}.values()))
+    return session.workers.wait_for(
+        "Asking the rules", lambda _: ask({**passes, **PASSES}.values())
+    )
 
 
 def _apply(session: Session, answer: Answer, place: Place) -> None:
@@ -80,7 +83,7 @@ def _apply(session: Session, answer: Answer, place: Place) -> None:
 
 def _own_pipeline(session: Session) -> Pipeline:
     if (pipeline := session.pipeline) is None:
-        raise Refusal(
+        raise HloError(
             "These steps are not from our passes. E exports the module, to run them on it."
         )
     return pipeline

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from hloviz.tui.commands.requests import Refusal
+from hloviz.api.search import Matches, best_match, next_match, removed_match, search
 from hloviz.tui.links import Place
-from hloviz.tui.state.focus import Focus
+from hloviz.tui.state.focus import ListingFocus
 from hloviz.tui.state.layers import Path
 from hloviz.tui.state.messages import Message
-from hloviz.tui.state.search import Matches, best_match, next_match, removed_match, search
 from hloviz.tui.state.session import Mode, Session
+from hloviz_core.errors import HloError
 
 
 def search_as_typed(session: Session, query: str) -> None:
@@ -31,7 +31,7 @@ def search_as_typed(session: Session, query: str) -> None:
 def accept_search(session: Session, query: str) -> None:
     search_as_typed(session, query)
     if session.search_origin and session.matches.places:
-        session.trail.leave(session.search_origin)
+        session.jump_list.leave(session.search_origin)
     session.search_origin = None
 
 
@@ -43,19 +43,19 @@ def cancel_search(session: Session) -> None:
 
 def to_match(session: Session, direction: int) -> None:
     if not (query := session.matches.query):
-        raise Refusal("Nothing is being searched for. / starts a search.")
+        raise HloError("Nothing is being searched for. / starts a search.")
     if session.matched_at != session.timeline.position:
         _search(session, query)
     if not session.matches.places:
-        raise Refusal(f"Nothing matches {query} at this step.")
-    session.trail.leave(session.here)
+        raise HloError(f"Nothing matches {query} at this step.")
+    session.jump_list.leave(session.here)
     _show_match(session, next_match(session.module, session.matches, session.place, direction))
 
 
 def focus_on(session: Session, kind: Literal["around", "dependencies", "dependents"]) -> None:
     """Again on the same instruction, it shows everything."""
     home, instruction = session.selection()
-    wanted = Focus(kind, home.name, (instruction.name,))
+    wanted = ListingFocus(kind, home.name, (instruction.name,))
     is_on = session.focus and str(session.focus) == str(wanted) and session.mode is Mode.MODULE
     session.focus = None if is_on else wanted
     session.show(Mode.MODULE, session.place)
@@ -77,9 +77,9 @@ def focus_between(session: Session) -> None:
         session.path_start = session.place
         session.say(f"Paths from {instruction.name}: select the other end, and press t again.")
         return
-    wanted = Focus("between", home.name, (start.name, instruction.name))
+    wanted = ListingFocus("between", home.name, (start.name, instruction.name))
     if not wanted.names(home):
-        raise Refusal(f"No path joins {start.name} and {instruction.name}.")
+        raise HloError(f"No path joins {start.name} and {instruction.name}.")
     session.focus = wanted
     session.show(Mode.MODULE, session.place)
 
@@ -92,7 +92,7 @@ def show_layer(session: Session, path: Path) -> None:
     """In the computation that holds the most of it. Next match leads through the others."""
     if (layer := session.layers().find(path)) is None:
         return
-    focus = Focus("layer", "", path)
+    focus = ListingFocus("layer", "", path)
     homes = [session.module.computations[name] for name, _ in layer.sizes.most_common()]
     names = {home.name: focus.names(home) for home in homes}
     places = [Place(h.name, each.name) for h in homes for each in h if each.name in names[h.name]]
@@ -120,8 +120,7 @@ def dismiss(session: Session) -> None:
 
 
 def _search(session: Session, query: str) -> Matches:
-    session.pace.tick("Searching")
-    session.matches = search(session.module, query, session.pace.tick)
+    session.matches = search(session.module, query, session.workers.progress)
     session.matched_at = session.timeline.position
     return session.matches
 

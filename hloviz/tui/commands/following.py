@@ -1,11 +1,11 @@
 """What the cursor, Enter and a click do to a row."""
 
 from hloviz.tui.commands import finding, moving, stepping
-from hloviz.tui.commands.requests import Refusal
 from hloviz.tui.links import Fold, Link, Place, ToComputation, ToLayer, ToModule, ToPass, ToStep
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
-from hloviz_core.history.step import Step
+from hloviz_core.errors import HloError
+from hloviz_core.history.step import StepRecord
 
 
 def preview(session: Session, link: Link) -> None:
@@ -34,11 +34,11 @@ def follow(session: Session, link: Link) -> None:
     match link:
         case Place():
             if session.find(link) is None:
-                raise Refusal(f"There is no {link.name} at this step.")
+                raise HloError(f"There is no {link.name} at this step.")
             session.jump(link)
         case ToStep(number, select):
             answer = session.answer  # it stays, since its other rows may be wanted next
-            session.trail.leave(session.here)
+            session.jump_list.leave(session.here)
             stepping.arrive(session, number, place=select)
             if select and not any(_touches(step, select) for step in session.shown_steps):
                 session.show(Mode.MODULE, select)
@@ -48,13 +48,13 @@ def follow(session: Session, link: Link) -> None:
         case ToModule(index):
             moving.open_module(session, index)
         case ToPass() | Fold():
-            items = session.outline.items(session.survey)
+            items = session.outline.items(session.background)
             was_open = next((item.is_open for item in items if item.link == link), None)
             session.outline.folds[link] = not was_open
         case ToLayer(path):
             session.toggled_layers ^= {path}
 
 
-def _touches(step: Step, place: Place) -> bool:
+def _touches(step: StepRecord, place: Place) -> bool:
     edit = step.rewrite.delta.edit_in(place.computation)
     return edit is not None and place.name in (*edit.before.instructions, *edit.after.instructions)

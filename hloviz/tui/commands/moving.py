@@ -5,16 +5,17 @@ from functools import partial
 
 from rich.text import Text
 
-from hloviz.tui.commands.requests import Menu, Option, Refusal
+from hloviz.tui.commands.requests import Menu, Option
 from hloviz.tui.links import Place
 from hloviz.tui.pages.code import code
-from hloviz.tui.state.session import Mode, Session, Stop
+from hloviz.tui.state.session import Mode, Session, Visit
+from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation
 
 
 def toggle_module(session: Session) -> None:
     if session.timeline.position == 0:
-        raise Refusal("This is the input, so there is no change to show. n takes the first step.")
+        raise HloError("This is the input, so there is no change to show. n takes the first step.")
     session.show(Mode.STEP if session.mode is Mode.MODULE else Mode.MODULE, session.place)
 
 
@@ -28,7 +29,7 @@ def to_operand(session: Session) -> Menu | None:
     home, instruction = session.selection()
     names = [name for name in dict.fromkeys(instruction.predecessors) if name in home]
     if not names:
-        raise Refusal(f"{instruction.name} has no operand.")
+        raise HloError(f"{instruction.name} has no operand.")
     return _one_of(session, f"Operands of {instruction.name}", home, names)
 
 
@@ -37,7 +38,7 @@ def to_user(session: Session) -> Menu | None:
     names = [each.name for each in home if instruction.name in each.predecessors]
     if not names:
         root = instruction.name == home.header.root
-        raise Refusal(f"{instruction.name} {'is the root' if root else 'has no user'}.")
+        raise HloError(f"{instruction.name} {'is the root' if root else 'has no user'}.")
     return _one_of(session, f"Users of {instruction.name}", home, names)
 
 
@@ -51,7 +52,7 @@ def enter(session: Session) -> Menu | None:
     came_from = session.here
     _, instruction = session.selection()
     if came_from.mode is not Mode.MODULE:
-        session.trail.leave(came_from)
+        session.jump_list.leave(came_from)
         session.show(Mode.MODULE, session.place)
         return None
     callees = [name for name in instruction.callees if name in session.module.computations]
@@ -61,7 +62,7 @@ def enter(session: Session) -> Menu | None:
             if instruction.callees
             else "nothing"
         )
-        raise Refusal(f"{instruction.name} calls {missing}.")
+        raise HloError(f"{instruction.name} calls {missing}.")
     if len(callees) == 1:
         to_computation(session, callees[0])
         return None
@@ -78,7 +79,7 @@ def enter(session: Session) -> Menu | None:
 
 def to_computation(session: Session, name: str) -> None:
     if (home := session.module.computations.get(name)) is None:
-        raise Refusal(f"There is no {name} at this step.")
+        raise HloError(f"There is no {name} at this step.")
     if (caller := session.find(session.place)) and name in caller.callees:
         session.entered_by[name] = session.place
     if session.mode is not Mode.MODULE or session.place.computation != name:
@@ -89,21 +90,21 @@ def leave(session: Session) -> None:
     home, _ = session.selection()
     if (caller := session.caller_of(home.name)) is None:
         is_entry = home is session.module.entry
-        raise Refusal(f"{home.name} is the entry." if is_entry else f"Nothing calls {home.name}.")
+        raise HloError(f"{home.name} is the entry." if is_entry else f"Nothing calls {home.name}.")
     session.jump(caller)
 
 
 def back(session: Session) -> None:
-    _return_to(session, session.trail.back(session.here), "back")
+    _return_to(session, session.jump_list.back(session.here), "back")
 
 
 def forward(session: Session) -> None:
-    _return_to(session, session.trail.forward(session.here), "forward")
+    _return_to(session, session.jump_list.forward(session.here), "forward")
 
 
 def module_menu(session: Session) -> Menu:
-    if not (modules := session.subject.modules):
-        raise Refusal(f"{session.module.name} is the only module here.")
+    if not (modules := session.input.modules):
+        raise HloError(f"{session.module.name} is the only module here.")
     options = [
         Option(Text.assemble(each.name, (f"  {each.size}", "muted")), partial(open_module, index=i))
         for i, each in enumerate(modules)
@@ -113,14 +114,14 @@ def module_menu(session: Session) -> Menu:
 
 def open_module(session: Session, index: int) -> None:
     if index != session.opened:
-        offered = session.subject.modules[index]
-        session.open(session.pace.wait_for(f"Opening {offered.name}", offered.open))
+        offered = session.input.modules[index]
+        session.open(session.workers.wait_for(f"Opening {offered.name}", lambda _: offered.open()))
         session.opened = index
 
 
-def _return_to(session: Session, stop: Stop | None, way: str) -> None:
+def _return_to(session: Session, stop: Visit | None, way: str) -> None:
     if stop is None:
-        raise Refusal(f"There is nowhere to go {way} to.")
+        raise HloError(f"There is nowhere to go {way} to.")
     session.seek(stop.position)
     session.show(stop.mode, stop.place)
 

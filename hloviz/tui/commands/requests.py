@@ -45,7 +45,3 @@ class Copy:
 
 
 Request = Menu | Prompt | Copy
-
-
-class Refusal(Exception):
-    """The command does not apply here. The message says why, and what would."""

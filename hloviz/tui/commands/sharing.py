@@ -10,11 +10,13 @@ from pathlib import Path
 from rich.text import Text
 
 from hloviz.render.scene import Scene, module_scene, pass_scene, step_scene, with_fusions
-from hloviz.tui.commands.requests import Copy, Menu, Option, Refusal
+from hloviz.tui.commands.requests import Copy, Menu, Option
 from hloviz.tui.commands.stepping import arrive, end_of_pass
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.check.verdict import Verdict
+from hloviz_core.errors import HloError
 from hloviz_core.files import write_whole
+from hloviz_core.progress import Progress
 
 
 def export(session: Session) -> None:
@@ -48,7 +50,7 @@ def export_menu(session: Session) -> Menu:
     expanded = partial(_export_listing, format="svg", fusions=True)
     options.append(Option(_label("svg", f"{listing}, with fusions expanded"), expanded))
     options.append(Option(_label("hlo", "module, as it is now"), _export_module))
-    verdict = session.survey.verdicts.get(session.timeline.position)
+    verdict = session.background.verdicts.get(session.timeline.position)
     if verdict and verdict.witness:
         options.append(Option(_label("npz", "witness, for --inputs"), _export_witness))
     return Menu("Export", options, "into the working directory, never over a file")
@@ -69,7 +71,7 @@ def _export_step(session: Session, format: str) -> None:
     step = session.timeline.last_step
     assert step
     scene = step_scene(session.module, step)
-    _draw(session, scene, f"step-{step.number}", format, session.verdict(step.number))
+    _draw(session, scene, f"step-{step.number}", format, session.background.verdict(step.number))
 
 
 def _export_pass(session: Session, format: str) -> None:
@@ -88,19 +90,29 @@ def _export_listing(session: Session, format: str, fusions: bool = False) -> Non
 
 
 def _export_module(session: Session) -> None:
-    text = session.pace.wait_for("Printing the module", partial(str, session.module.copy()))
+    module = session.module.copy()
+    text = session.workers.wait_for("Printing the module", lambda _: str(module))
     position = session.timeline.position
     stem = f"after-step-{position}" if position else "input"
     _write(session, stem, "hlo", partial(write_whole, content=text))
 
 
 def _export_witness(session: Session) -> None:
-    from hloviz_core.interpret.npz import write_npz  # imports numpy
+    from hloviz_core.history.verdicts import StepChecker  # imports numpy
+    from hloviz_core.interpret.npz import write_npz
 
-    find = partial(session.survey.case, session.timeline.position)
-    if (case := session.pace.wait_for("Finding the inputs", find)) is None:
-        raise Refusal("This witness has no inputs to save.")
-    arrays = session.pace.wait_for("Making the inputs", case.arguments)
+    checker, module, step = (
+        StepChecker(session.history),
+        session.module.copy(),
+        session.timeline.last_step,
+    )
+    assert step
+    witness = session.workers.wait_for(
+        "Finding the inputs", lambda _: checker.check(module, step)
+    ).witness
+    if witness is None or (case := witness.case) is None:
+        raise HloError("This witness has no inputs to save.")
+    arrays = session.workers.wait_for("Making the inputs", lambda _: case.arguments())
     stem = f"step-{session.timeline.position}-inputs"
     _write(session, stem, "npz", partial(write_npz, arrays=arrays))
 
@@ -108,18 +120,18 @@ def _export_witness(session: Session) -> None:
 def _draw(
     session: Session, scene: Scene, stem: str, format: str, verdict: Verdict | None = None
 ) -> None:
-    def drawn() -> bytes:
+    def drawn(_: Progress) -> bytes:
         from hloviz.render.picture import draw  # imports graphviz
 
         return draw(scene, format, verdict)
 
-    content = session.pace.wait_for("Drawing", drawn)
+    content = session.workers.wait_for("Drawing", drawn)
     _write(session, stem, format, partial(write_whole, content=content))
 
 
 def _write(session: Session, stem: str, suffix: str, write: Callable[[Path], None]) -> None:
     """Under a name that nothing has yet."""
-    session.pace.tick()
+    session.workers.progress()
     stem = re.sub(r"[^\w.\-]+", "_", f"{session.module.name[:60]}-{stem[:100]}").lstrip(".-")
     names = (f"{stem}{f'-{n}' * (n > 1)}.{suffix}" for n in count(1))
     name = next(name for name in names if not os.path.lexists(name))

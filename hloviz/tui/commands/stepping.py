@@ -1,10 +1,10 @@
 """Moving along the timeline."""
 
-from hloviz.tui.commands.requests import Refusal
 from hloviz.tui.links import Place
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
-from hloviz_core.history.step import Step
+from hloviz_core.errors import HloError
+from hloviz_core.history.step import StepRecord
 
 _END = 1 << 62
 
@@ -19,7 +19,7 @@ def arrive(
 
 
 def next_step(session: Session) -> None:
-    if session.step(session.timeline.position + 1) is None:
+    if session.background.step(session.timeline.position + 1) is None:
         raise _at_end(session)
     arrive(session, session.timeline.position + 1)
 
@@ -32,7 +32,7 @@ def previous_step(session: Session) -> None:
 def next_pass(session: Session) -> None:
     """To its first step, or to all of it where passes are shown whole."""
     end = end_of_pass(session, session.timeline.position)
-    if session.step(end + 1):
+    if session.background.step(end + 1):
         _arrive_in_pass(session, end + 1)
     elif end > session.timeline.position:
         arrive(session, end)
@@ -53,7 +53,7 @@ def end_of_pass(session: Session, number: int) -> int:
     """The last step of the pass that holds this one."""
     if step := session.history.step(number):
         number = steps_of(session.history, step.run.index)[-1]
-        while (following := session.step(number + 1)) and following.run == step.run:
+        while (following := session.background.step(number + 1)) and following.run == step.run:
             number += 1
     return number
 
@@ -69,14 +69,14 @@ def to_result(session: Session) -> None:
 
 
 def go_to(session: Session, position: int) -> None:
-    session.trail.leave(session.here)
+    session.jump_list.leave(session.here)
     arrive(session, position)
 
 
 def go_to_typed(session: Session, text: str) -> None:
     digits = text.strip().replace(",", "")
     if not digits.isdecimal() or len(digits) > 18:
-        raise Refusal("A step is a number, and 0 is the input.")
+        raise HloError("A step is a number, and 0 is the input.")
     go_to(session, int(digits))
     if session.timeline.position < int(digits):
         session.say(f"The last step is {session.timeline.position:,}.")
@@ -88,7 +88,7 @@ def toggle_whole_pass(session: Session) -> None:
         is_within = session.shown_steps[0].number <= session.left_for_pass <= number
         arrive(session, session.left_for_pass if is_within else number)
     else:
-        session.trail.leave(session.here)
+        session.jump_list.leave(session.here)
         session.left_for_pass = number
         arrive(session, end_of_pass(session, number), Mode.PASS)
 
@@ -116,13 +116,13 @@ def _arrive_in_pass(session: Session, first: int) -> None:
         arrive(session, first)
 
 
-def _not_at_start(session: Session) -> Step:
+def _not_at_start(session: Session) -> StepRecord:
     if (step := session.timeline.last_step) is None:
-        raise Refusal("This is the input, before any step. n takes the first.")
+        raise HloError("This is the input, before any step. n takes the first.")
     return step
 
 
-def _at_end(session: Session) -> Refusal:
+def _at_end(session: Session) -> HloError:
     if session.timeline.position:
-        return Refusal("This is the last step.")
-    return Refusal("No pass changes this module. w says why a rule does not fire.")
+        return HloError("This is the last step.")
+    return HloError("No pass changes this module. w says why a rule does not fire.")

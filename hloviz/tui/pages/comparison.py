@@ -14,8 +14,7 @@ from hloviz.render.scene import Part, Scene, SceneNode, Side, Status
 from hloviz.tui.links import Link, Place
 from hloviz.tui.pages.code import Pieces, compared, painted, pieces, plain
 from hloviz.tui.pages.lanes import Lanes, Vertex, lane_limit, window_rows
-from hloviz.tui.pages.page import Page, Window, breaks, clipped
-from hloviz.tui.turns import give_way
+from hloviz.tui.pages.page import Page, Viewport, breaks, clipped
 
 TONES = {
     Status.REMOVED: "removed",
@@ -86,7 +85,7 @@ class Comparison(Page):
         ]
         return page
 
-    def line(self, index: int, window: Window) -> Text:
+    def line(self, index: int, window: Viewport) -> Text:
         number, line = self._lines[index]
         entry = self._entries[number]
         if len(entry.heading) == 1:
@@ -182,7 +181,6 @@ def _cells(part: Part) -> list[tuple[Cell | None, Cell | None]]:
 
     pairs = []
     for node in part.nodes:
-        give_way()
         before, after = (_pieces(part, node, side) for side in Side)
         if before and after and node.status is not Status.CONTEXT:
             before, after = compared(before, after)

@@ -12,7 +12,7 @@ from hloviz.tui.pages.code import code, painted, pieces
 from hloviz.tui.pages.devices import collective_lines, is_partitioned, sharding_lines
 from hloviz.tui.pages.facts import Fact, labelled, said, stack_rows
 from hloviz.tui.pages.lineage import recent_history
-from hloviz.tui.pages.page import Prose, Row, row
+from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.pages.words import layout_in_words
 from hloviz_core.cost.totals import instruction_flops
 from hloviz_core.errors import HloError
@@ -29,7 +29,7 @@ _MOST_TEXT = 20_000
 _MOST_NEIGHBOURS = 40
 
 
-def detail(module: Module, place: Place, problems: Sequence[str], past: Blame | str) -> Prose:
+def detail(module: Module, place: Place, problems: Sequence[str], past: Blame | str) -> TextPage:
     """`past` is its history, or words to stand for that."""
     home = module.computations[place.computation]
     instruction = home[place.name]
@@ -51,13 +51,13 @@ def detail(module: Module, place: Place, problems: Sequence[str], past: Blame | 
         *_past_rows(module.stack(instruction), past),
         *([] if is_short else labelled("text", [(text, None)])),
     ]
-    return Prose(rows, f"Instruction · {place.name}")
+    return TextPage(rows, f"Instruction · {place.name}")
 
 
-def removed_detail(instruction: Instruction) -> Prose:
+def removed_detail(instruction: Instruction) -> TextPage:
     text = painted(pieces(instruction, full=True), _MOST_TEXT)
     note = row(("Removed by this change. Enter shows it where it still exists.", "muted"))
-    return Prose([note, Row(text)], f"Instruction · {instruction.name}")
+    return TextPage([note, Row(text)], f"Instruction · {instruction.name}")
 
 
 def _past_rows(stack: Sequence[Frame], past: Blame | str) -> list[Row]:

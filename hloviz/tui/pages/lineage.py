@@ -10,7 +10,7 @@ from rich.text import Text
 from hloviz.tui.links import Place, ToStep
 from hloviz.tui.pages.code import code
 from hloviz.tui.pages.facts import Fact, labelled, said, stack_rows
-from hloviz.tui.pages.page import Prose, Row
+from hloviz.tui.pages.page import Row, TextPage
 from hloviz_core.ir import Instruction
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _MOST_ROWS = 500
 _RECENT = 4
 
 
-def blame_page(blame: Blame, instruction: Instruction) -> Prose:
+def blame_page(blame: Blame, instruction: Instruction) -> TextPage:
     first = (
         [(Text(f"{blame.first.name} in the input"), ToStep(0, Place(*blame.first)))]
         if blame.first
@@ -33,7 +33,7 @@ def blame_page(blame: Blame, instruction: Instruction) -> Prose:
         *labelled("history", [*first, *_events(blame.history)]),
         *source_rows(blame),
     ]
-    return Prose(rows, f"Where {instruction.name} came from", _HINT)
+    return TextPage(rows, f"Where {instruction.name} came from", _HINT)
 
 
 def recent_history(blame: Blame) -> list[Fact]:
@@ -51,7 +51,7 @@ def source_rows(blame: Blame) -> Iterator[Row]:
     return stack_rows(blame.stack, blame.inherited_from)
 
 
-def offspring_page(title: str, offspring: Offspring, last: int, head: Sequence[Row]) -> Prose:
+def offspring_page(title: str, offspring: Offspring, last: int, head: Sequence[Row]) -> TextPage:
     """`last` is the number of the last step."""
     left: list[Fact] = [
         (
@@ -66,7 +66,7 @@ def offspring_page(title: str, offspring: Offspring, last: int, head: Sequence[R
         *labelled("ends as", left or [(Text("nothing: none of it is left"), None)], wrap=False),
     ]
     size = f"{len(offspring.events):,} steps, {len(offspring.instructions):,} left"
-    return Prose(rows, title, f"{size} · {_HINT}")
+    return TextPage(rows, title, f"{size} · {_HINT}")
 
 
 def _maker(blame: Blame) -> Fact:

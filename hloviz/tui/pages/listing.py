@@ -9,7 +9,7 @@ from rich.text import Text
 from hloviz.tui.links import Link, Place
 from hloviz.tui.pages.code import painted, pieces
 from hloviz.tui.pages.lanes import Lanes, Vertex, lane_limit, window_rows
-from hloviz.tui.pages.page import Page, Window
+from hloviz.tui.pages.page import Page, Viewport
 from hloviz_core.ir import Computation
 from hloviz_core.words import counted
 
@@ -49,7 +49,7 @@ class Listing(Page):
             return self._indices.get(link.name)
         return None
 
-    def line(self, index: int, window: Window) -> Text:
+    def line(self, index: int, window: Viewport) -> Text:
         instruction = self._rows[index]
         rows, limit = window_rows(window.top, window.height, len(self)), lane_limit(window.width)
         lanes = self._lanes(rows, limit)

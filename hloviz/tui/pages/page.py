@@ -17,7 +17,7 @@ from rich.text import Text
 from hloviz.tui.links import Link
 
 
-class Window(NamedTuple):
+class Viewport(NamedTuple):
     """The part of a page that a pane shows."""
 
     top: int
@@ -35,7 +35,7 @@ class Page(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def line(self, index: int, window: Window) -> Text: ...
+    def line(self, index: int, window: Viewport) -> Text: ...
 
     @abstractmethod
     def link(self, index: int) -> Link | None: ...
@@ -66,7 +66,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Prose(Page):
+class TextPage(Page):
     """A few rows, wrapped to the pane."""
 
     rows: Sequence[Row] = ()
@@ -79,7 +79,7 @@ class Prose(Page):
     def __str__(self) -> str:
         return "\n".join(row.text.plain for row in self.rows)
 
-    def line(self, index: int, window: Window) -> Text:
+    def line(self, index: int, window: Viewport) -> Text:
         return self.rows[index].text
 
     def link(self, index: int) -> Link | None:
@@ -90,11 +90,11 @@ class Prose(Page):
 
     def fitted(self, width: int) -> Page:
         rows = [line for row in self.rows for line in _wrapped(row, width)]
-        return Prose(rows, self.title, self.subtitle)
+        return TextPage(rows, self.title, self.subtitle)
 
 
 @dataclass(frozen=True, eq=False)
-class Index(Page):
+class ListPage(Page):
     """Any number of links, a line each."""
 
     links: Sequence[Link]
@@ -105,7 +105,7 @@ class Index(Page):
     def __len__(self) -> int:
         return len(self.links)
 
-    def line(self, index: int, window: Window) -> Text:
+    def line(self, index: int, window: Viewport) -> Text:
         return self.describe(index, window.width)
 
     def link(self, index: int) -> Link | None:

@@ -7,16 +7,16 @@ from collections.abc import Collection, Sequence
 
 from rich.text import Text
 
+from hloviz.api.breakpoints import Breakpoint
+from hloviz.api.search import listed_computations
 from hloviz.tui.links import ToComputation, ToLayer, ToModule, ToPass, ToStep
 from hloviz.tui.pages.listing import MARKS
-from hloviz.tui.pages.page import Index, spread
+from hloviz.tui.pages.page import ListPage, spread
 from hloviz.tui.pages.words import VERDICT_MARKS
-from hloviz.tui.state.breakpoints import Breakpoint
+from hloviz.tui.state.background import BackgroundChecker
 from hloviz.tui.state.layers import Layer, Path
+from hloviz.tui.state.opened import OfferedModule
 from hloviz.tui.state.outline import Item, Outline
-from hloviz.tui.state.search import listed_computations
-from hloviz.tui.state.subject import OfferedModule
-from hloviz.tui.state.survey import Survey
 from hloviz_core.check.verdict import FINDINGS
 from hloviz_core.ir import Module
 from hloviz_core.words import scaled
@@ -26,9 +26,12 @@ _HERE = ("▌", "here")
 
 
 def steps_page(
-    outline: Outline, survey: Survey, position: int, breakpoints: Sequence[Breakpoint]
-) -> Index:
-    items, steps = outline.items(survey), survey.history.steps
+    outline: Outline,
+    background: BackgroundChecker,
+    position: int,
+    breakpoints: Sequence[Breakpoint],
+) -> ListPage:
+    items, steps = outline.items(background), background.history.steps
 
     def stops(number: int) -> bool:
         previous = steps[number - 2] if number > 1 else None
@@ -38,10 +41,10 @@ def steps_page(
         item = items[index]
         if isinstance(item.link, ToStep):
             number = item.link.number
-            left, right = _step(survey, number)
+            left, right = _step(background, number)
             is_here, is_stop = number == position, number > 0 and stops(number)
         else:
-            left, right = _branch(survey, item)
+            left, right = _branch(background, item)
             is_here = not item.is_open and _holds(item.steps, position)
             is_stop = isinstance(item.link, ToPass) and ("pass", item.label) in breakpoints
         margin = _HERE if is_here else MARKS["breakpoint"] if is_stop else " "
@@ -49,31 +52,31 @@ def steps_page(
 
     how = [f"only “{outline.filter}”"] * bool(outline.filter) + ["grouped"] * outline.grouped
     inferred = " · inferred" if steps and steps[-1].rewrite.inferred else ""
-    return Index([item.link for item in items], describe, f"Steps{inferred}", " · ".join(how))
+    return ListPage([item.link for item in items], describe, f"Steps{inferred}", " · ".join(how))
 
 
-def _step(survey: Survey, number: int) -> tuple[Text, Text]:
+def _step(background: BackgroundChecker, number: int) -> tuple[Text, Text]:
     if number == 0:
         return Text("○ input"), Text()
-    verdict = survey.verdicts.get(number)
+    verdict = background.verdicts.get(number)
     mark = VERDICT_MARKS[verdict.status] if verdict else ("·", "muted")
-    tone = mark[1] if number in survey.findings else ""
-    rule = survey.history.steps[number - 1].rewrite.rule
+    tone = mark[1] if number in background.findings else ""
+    rule = background.history.steps[number - 1].rewrite.rule
     return Text.assemble(mark, (f" {number} ", "muted"), (rule, tone)), Text()
 
 
-def _branch(survey: Survey, item: Item) -> tuple[Text, Text]:
+def _branch(background: BackgroundChecker, item: Item) -> tuple[Text, Text]:
     is_pass, numbers = isinstance(item.link, ToPass), item.steps
     tone = "muted" if not numbers else "name" if is_pass else ""
     left = Text.assemble((_ARROWS[item.is_open], "muted"), (item.label, tone))
     right = Text()
-    found = {survey.verdicts[n].status for n in survey.findings if _holds(numbers, n)}
+    found = {background.verdicts[n].status for n in background.findings if _holds(numbers, n)}
     if worst := next((status for status in FINDINGS if status in found), None):
         right.append(f"{VERDICT_MARKS[worst][0]} ", VERDICT_MARKS[worst][1])
     if numbers:
         right.append(f"{len(numbers)}×", "muted")
-    if is_pass and isinstance(numbers, range) and numbers and numbers[-1] < len(survey.totals):
-        change = (survey.totals[numbers[-1]] - survey.totals[numbers[0] - 1]).instructions
+    if is_pass and isinstance(numbers, range) and numbers and numbers[-1] < len(background.totals):
+        change = (background.totals[numbers[-1]] - background.totals[numbers[0] - 1]).instructions
         right.append(f" {scaled(change, signed=True)}" if change else "")
     return left, right
 
@@ -83,7 +86,7 @@ def _holds(numbers: Sequence[int], number: int) -> bool:
     return index < len(numbers) and numbers[index] == number
 
 
-def computations_page(module: Module, troubled: Collection[str]) -> Index:
+def computations_page(module: Module, troubled: Collection[str]) -> ListPage:
     rows = [(each.name, len(each)) for each in listed_computations(module)]
 
     def describe(index: int, width: int) -> Text:
@@ -93,10 +96,10 @@ def computations_page(module: Module, troubled: Collection[str]) -> Index:
         return spread(left, Text(f"{size:,}", "muted"), width)
 
     links = [ToComputation(name) for name, _ in rows]
-    return Index(links, describe, "Computations", f"{len(rows):,}")
+    return ListPage(links, describe, "Computations", f"{len(rows):,}")
 
 
-def layers_page(tree: Layer, toggled: Collection[Path]) -> Index:
+def layers_page(tree: Layer, toggled: Collection[Path]) -> ListPage:
     rows = list(tree.visible(toggled))
 
     def describe(index: int, width: int) -> Text:
@@ -106,12 +109,14 @@ def layers_page(tree: Layer, toggled: Collection[Path]) -> Index:
         return spread(left, Text(f"{layer.sizes.total():,}", "muted"), width)
 
     links = [ToLayer(layer.path) for layer, _ in rows]
-    return Index(links, describe, "Layers", "by op_name" if rows else "no op_name here")
+    return ListPage(links, describe, "Layers", "by op_name" if rows else "no op_name here")
 
 
-def modules_page(modules: Sequence[OfferedModule], opened: int) -> Index:
+def modules_page(modules: Sequence[OfferedModule], opened: int) -> ListPage:
     def describe(index: int, width: int) -> Text:
         left = Text.assemble(_HERE if index == opened else " ", modules[index].name)
         return spread(left, Text(modules[index].size, "muted"), width)
 
-    return Index([ToModule(i) for i in range(len(modules))], describe, "Modules", f"{len(modules)}")
+    return ListPage(
+        [ToModule(i) for i in range(len(modules))], describe, "Modules", f"{len(modules)}"
+    )

@@ -11,7 +11,7 @@ SIZES = (3, 6, 12, 25, 50, 100, 200, 400, 800)
 
 
 @dataclass(frozen=True)
-class Focus:
+class ListingFocus:
     """A description and not a set, so that it follows the module from step to step."""
 
     kind: Literal["around", "dependencies", "dependents", "between", "layer"]
@@ -29,7 +29,7 @@ class Focus:
             "layer": "/".join(self.subjects),
         }[self.kind]
 
-    def resized(self, notches: int) -> "Focus":
+    def resized(self, notches: int) -> "ListingFocus":
         index = SIZES.index(self.size) + notches
         return replace(self, size=SIZES[min(max(index, 0), len(SIZES) - 1)])
 

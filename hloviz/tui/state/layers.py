@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from hloviz.tui.state.search import listed_computations
-from hloviz.tui.turns import give_way
+from hloviz.api.search import listed_computations
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.source import parse_fields
 
@@ -60,7 +59,6 @@ def layer_tree(module: Module) -> Layer:
 
 
 def layer_path(instruction: Instruction) -> Path:
-    give_way()
     return _path(instruction.attributes.get("metadata", ""))
 
 

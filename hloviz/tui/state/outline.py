@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
+from hloviz.api.breakpoints import touched
 from hloviz.tui.links import Fold, ToPass, ToStep
-from hloviz.tui.state.breakpoints import touched
+from hloviz.tui.state.background import BackgroundChecker
 from hloviz.tui.state.runs import steps_of
-from hloviz.tui.state.survey import Survey
-from hloviz.tui.turns import give_way
-from hloviz_core.history.step import PassRun, Step
+from hloviz_core.history.step import PassRun, StepRecord
 
 _FEW_STEPS = 60  # so few that every pass starts open
 
@@ -30,9 +29,9 @@ class Outline:
     filter: str = ""
     grouped: bool = False
     folds: dict[Fold | ToPass, bool] = field(default_factory=dict)  # as the user set them
-    revealed: Step | None = None  # all that holds it is open
+    revealed: StepRecord | None = None  # all that holds it is open
 
-    def reveal(self, step: Step | None) -> None:
+    def reveal(self, step: StepRecord | None) -> None:
         self.revealed = step
         if step:
             closed_around = (ToPass(step.run.index), _group(step))
@@ -42,24 +41,28 @@ class Outline:
                 if is_open or (isinstance(link, ToPass) and link not in closed_around)
             }
 
-    def items(self, survey: Survey) -> list[Item]:
-        history = survey.history
+    def items(self, background: BackgroundChecker) -> list[Item]:
+        history = background.history
         # A run after the last step so far may yet have some.
         last = history.steps[-1].run.index if history.steps else -1
         runs = list(history.passes) if history.complete else history.passes[: last + 1]
-        within = {run.index: self._kept(survey, steps_of(history, run.index)) for run in runs}
+        within = {run.index: self._kept(background, steps_of(history, run.index)) for run in runs}
         if self.filter:
             runs = [run for run in runs if within[run.index]]
-        return [Item(ToStep(0), 0), *self._level(survey, runs, within, 0)]
+        return [Item(ToStep(0), 0), *self._level(background, runs, within, 0)]
 
-    def _kept(self, survey: Survey, numbers: range) -> Sequence[int]:
+    def _kept(self, background: BackgroundChecker, numbers: range) -> Sequence[int]:
         if not (words := self.filter.lower().split()):
             return numbers
-        texts = ((number, _searchable(survey, number)) for number in numbers)
+        texts = ((number, _searchable(background, number)) for number in numbers)
         return [number for number, text in texts if all(word in text for word in words)]
 
     def _level(
-        self, survey: Survey, runs: Sequence[PassRun], within: dict[int, Sequence[int]], depth: int
+        self,
+        background: BackgroundChecker,
+        runs: Sequence[PassRun],
+        within: dict[int, Sequence[int]],
+        depth: int,
     ) -> Iterator[Item]:
         """Pipelines and passes that changed something, and a fold for each stretch of others."""
         blocks = _blocks(runs, depth)
@@ -71,9 +74,9 @@ class Outline:
                 continue
             for block in neighbours:
                 if len(block[0].pipeline) > depth and busy:
-                    yield from self._pipeline(survey, block, within, depth)
+                    yield from self._pipeline(background, block, within, depth)
                 else:
-                    yield from self._pass(survey, block[0], within[block[0].index], depth)
+                    yield from self._pass(background, block[0], within[block[0].index], depth)
 
     def _quiet(self, runs: Sequence[PassRun], depth: int) -> Iterator[Item]:
         link = Fold("quiet", runs[0].index)
@@ -83,20 +86,24 @@ class Outline:
             yield Item(ToPass(run.index), depth + 1, "/".join((*run.pipeline[depth:], run.name)))
 
     def _pipeline(
-        self, survey: Survey, runs: Sequence[PassRun], within: dict[int, Sequence[int]], depth: int
+        self,
+        background: BackgroundChecker,
+        runs: Sequence[PassRun],
+        within: dict[int, Sequence[int]],
+        depth: int,
     ) -> Iterator[Item]:
         link = Fold("pipeline", runs[0].index, str(depth))
         is_open = self.folds.get(link, True)
         steps = [number for run in runs for number in within[run.index]]
         yield Item(link, depth, runs[0].pipeline[depth], steps, is_open)
         if is_open:
-            yield from self._level(survey, runs, within, depth + 1)
+            yield from self._level(background, runs, within, depth + 1)
 
     def _pass(
-        self, survey: Survey, run: PassRun, numbers: Sequence[int], depth: int
+        self, background: BackgroundChecker, run: PassRun, numbers: Sequence[int], depth: int
     ) -> Iterator[Item]:
-        link, steps = ToPass(run.index), survey.history.steps
-        few = survey.history.complete and len(steps) <= _FEW_STEPS
+        link, steps = ToPass(run.index), background.history.steps
+        few = background.history.complete and len(steps) <= _FEW_STEPS
         revealed = self.revealed is not None and self.revealed.run == run
         is_open = self.folds.get(link, few or revealed or bool(self.filter))
         yield Item(link, depth, run.name, numbers, is_open if numbers else None)
@@ -105,7 +112,7 @@ class Outline:
         elif is_open:
             yield from (Item(ToStep(number), depth + 1) for number in numbers)
 
-    def _groups(self, steps: Sequence[Step], depth: int) -> Iterator[Item]:
+    def _groups(self, steps: Sequence[StepRecord], depth: int) -> Iterator[Item]:
         groups: dict[Fold, list[int]] = {}
         for step in steps:
             groups.setdefault(_group(step), []).append(step.number)
@@ -123,13 +130,12 @@ def _blocks(runs: Sequence[PassRun], depth: int) -> list[list[PassRun]]:
     return [list(block) for _, block in grouped]
 
 
-def _group(step: Step) -> Fold:
+def _group(step: StepRecord) -> Fold:
     return Fold("group", step.run.index, step.rewrite.rule)
 
 
-def _searchable(survey: Survey, number: int) -> str:
-    give_way()
-    step, verdict = survey.history.steps[number - 1], survey.verdicts.get(number)
+def _searchable(background: BackgroundChecker, number: int) -> str:
+    step, verdict = background.history.steps[number - 1], background.verdicts.get(number)
     words = [step.pass_name, step.rewrite.rule, step.rewrite.computation]
     words += [f"{each.name} {each.opcode}" for each in touched(step)]
     return " ".join([*words, verdict.status if verdict else ""]).lower()

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 
-from hloviz_core.history.step import Step
+from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History
 
 
@@ -12,5 +12,5 @@ def steps_of(history: History, run: int) -> range:
     return range(first + 1, bisect_right(history.steps, run, lo=first, key=_run_index) + 1)
 
 
-def _run_index(step: Step) -> int:
+def _run_index(step: StepRecord) -> int:
     return step.run.index

@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from hloviz.api.breakpoints import Breakpoint
+from hloviz.api.search import Matches
 from hloviz.tui.links import Place
+from hloviz.tui.pages.notices import notices_page
 from hloviz.tui.pages.page import Page
-from hloviz.tui.state.breakpoints import Breakpoint
-from hloviz.tui.state.focus import Focus
+from hloviz.tui.state.background import BackgroundChecker
+from hloviz.tui.state.cache import LatestCache
+from hloviz.tui.state.focus import ListingFocus
+from hloviz.tui.state.jump_list import JumpList
 from hloviz.tui.state.layers import Layer, Path, layer_tree
-from hloviz.tui.state.memo import Memo
 from hloviz.tui.state.messages import Message
+from hloviz.tui.state.opened import OpenedInput
 from hloviz.tui.state.outline import Outline
-from hloviz.tui.state.pace import Pace
 from hloviz.tui.state.runs import steps_of
-from hloviz.tui.state.search import Matches
-from hloviz.tui.state.subject import Subject
-from hloviz.tui.state.survey import Survey
-from hloviz.tui.state.trail import Trail
-from hloviz_core.check.verdict import Verdict
+from hloviz.tui.workers import RunWorker, Workers
 from hloviz_core.history.rules import RuleSource
-from hloviz_core.history.step import Step
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.step import StepRecord
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.passes.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from hloviz_core.history.lineage import Lineage
 
 
 class Mode(Enum):
@@ -36,7 +38,7 @@ class Mode(Enum):
     PASS = auto()  # from the start of the pass to the present position
 
 
-class Stop(NamedTuple):
+class Visit(NamedTuple):
     position: int
     mode: Mode
     place: Place
@@ -45,45 +47,47 @@ class Stop(NamedTuple):
 class Session:
     """One thread at a time may use it. `place` may name what the shown change removed."""
 
-    def __init__(self, subject: Subject, may_survey: Callable[[], bool] = lambda: True) -> None:
-        self.subject = subject
-        self.pace = Pace()
-        self.opened = subject.opened
+    def __init__(self, given: OpenedInput) -> None:
+        self.input = given
+        self.workers = Workers()
+        self.opened = given.opened
         self.breakpoints: list[Breakpoint] = []
         self.message: Message | None = None
         self.unified = False
         self.inspects_instruction = False  # while a change is shown
         self.shows_layers = False
         self.jumps = 0  # counts the moves that the panes' cursors must follow
-        self._may_survey = may_survey
-        self._begin(subject.history)
+        self._begin(given.history)
 
     def _begin(self, history: History) -> None:
         entry = history.source.initial.entry
         self.place = Place(entry.name, entry.ordered()[0].name)  # every copy then shares the order
-        self.timeline = Timeline(history)
-        self.survey = Survey(history, self._may_survey)
+        self.timeline = HistoryCursor(history)
+        self.background = BackgroundChecker(history, self.workers)
         self.errors: list[Message] = []
         self.mode = Mode.MODULE
-        self.trail: Trail[Stop] = Trail()
+        self.jump_list: JumpList[Visit] = JumpList()
         self.outline = Outline()
-        self.focus: Focus | None = None
+        self.focus: ListingFocus | None = None
         self.left_for_pass = 0  # the step that was on screen before its whole pass
         self.path_start: Place | None = None
         self.matches = Matches()
         self.matched_at = 0  # the position that `matches` holds for
-        self.search_origin: Stop | None = None  # while a query is being typed
+        self.search_origin: Visit | None = None  # while a query is being typed
         self.entered_by: dict[str, Place] = {}  # by callee, the caller that the user came through
         self.toggled_layers: frozenset[Path] = frozenset()
         self.answer: Page | None = None  # it fills the inspector until dismissed
-        self._memo = Memo()
+        self._cache = LatestCache()
+        self.greet()
+
+    def start(self, run_worker: RunWorker) -> None:
+        self.workers.run_worker = run_worker
+        self.background.start()
 
     def open(self, history: History) -> None:
-        self.survey.close()
         self._begin(history)
-        self.survey.start()
+        self.background.start()
         self.jumps += 1
-        self.greet()
 
     def greet(self) -> None:
         if warnings := self.warnings:
@@ -95,14 +99,15 @@ class Session:
 
     def go_on_with(self, history: History) -> None:
         """For a history with the same steps up to the present position."""
-        known, position = self.survey.verdicts.copy(), self.timeline.position
-        self.survey.close()
+        known, position = self.background.verdicts.copy(), self.timeline.position
         history.step(position)
         self.timeline.history = history
-        self.survey = Survey(history, self._may_survey)
-        self.survey.adopt({number: each for number, each in known.items() if number <= position})
-        self.survey.start()
-        self.trail, self.outline = Trail(), Outline(grouped=self.outline.grouped)
+        self.background = BackgroundChecker(history, self.workers)
+        self.background.adopt(
+            {number: each for number, each in known.items() if number <= position}
+        )
+        self.background.start()
+        self.jump_list, self.outline = JumpList(), Outline(grouped=self.outline.grouped)
         self.errors, self.answer = [], None
 
     @property
@@ -114,11 +119,11 @@ class Session:
         return self.timeline.module
 
     @property
-    def here(self) -> Stop:
-        return Stop(self.timeline.position, self.mode, self.place)
+    def here(self) -> Visit:
+        return Visit(self.timeline.position, self.mode, self.place)
 
     @property
-    def shown_steps(self) -> list[Step]:
+    def shown_steps(self) -> list[StepRecord]:
         """Those whose change is on screen."""
         step = self.timeline.last_step
         if step is None or self.mode is Mode.MODULE:
@@ -142,6 +147,25 @@ class Session:
     def warnings(self) -> list[str]:
         source = self.history.source
         return list(dict.fromkeys([*source.warnings, *source.initial.warnings]))
+
+    @property
+    def version(self) -> object:
+        """Differs whenever the background work has more to show."""
+        return self.background.version, len(self.background.messages), self.workers.running
+
+    @property
+    def lineage(self) -> Lineage:
+        from hloviz_core.history.lineage import Lineage  # not for the first screen
+
+        return self._cache.get("lineage", self.history, lambda: Lineage(self.history))
+
+    def report(self, message: Message) -> None:
+        """Shows a message, and keeps an error for `!`. Further lines go into the inspector."""
+        self.message = message._replace(text=message.text.partition("\n")[0])
+        if message.tone == "wrong" and message not in self.errors:
+            self.errors.append(message)
+        if "\n" in message.text:
+            self.answer = notices_page([message], (), {})
 
     def say(self, text: str) -> None:
         self.message = Message(text)
@@ -169,11 +193,11 @@ class Session:
         focus, home = self.focus, self.module.computations.get(self.place.computation)
         if focus is None or home is None:
             return None
-        names = self._memo.get("focus", (focus, home.name, self.moment), lambda: focus.names(home))
+        names = self._cache.get("focus", (focus, home.name, self.moment), lambda: focus.names(home))
         return names if self.place.name in names else None
 
     def layers(self) -> Layer:
-        return self._memo.get("layers", self.moment, lambda: layer_tree(self.module))
+        return self._cache.get("layers", self.moment, lambda: layer_tree(self.module))
 
     def selection(self) -> tuple[Computation, Instruction]:
         """The selected instruction. Where the shown change removed it, this steps back to it."""
@@ -190,28 +214,14 @@ class Session:
             home = self.module.computations.get(self.place.computation) or self.module.entry
             self.place = Place(home.name, home.header.root)
 
-    def step(self, number: int) -> Step | None:
-        """Waits for it to be made. None past the end."""
-        history = self.history
-        if number > len(history.steps) and not history.complete:
-            return self.pace.wait_for(f"Making step {number:,}", lambda: history.step(number))
-        return history.step(number)
-
-    def verdict(self, number: int) -> Verdict:
-        """Waits for it."""
-        survey = self.survey
-        return survey.verdicts.get(number) or self.pace.wait_for(
-            f"Checking step {number:,}", lambda: survey.verdict(number)
-        )
-
     def seek(self, position: int) -> None:
         """Stops at the nearer end where there is no such position."""
         timeline = self.timeline
         while timeline.position > max(position, 0):
-            self.pace.tick(f"Going back, at step {timeline.position:,}")
+            self.workers.progress(f"Going back, at step {timeline.position:,}")
             timeline.back()
-        while timeline.position < position and self.step(timeline.position + 1):
-            self.pace.tick(f"Going forward, at step {timeline.position:,}")
+        while timeline.position < position and self.background.step(timeline.position + 1):
+            self.workers.progress(f"Going forward, at step {timeline.position:,}")
             timeline.forward()
 
     def show(self, mode: Mode, place: Place | None = None) -> None:
@@ -219,17 +229,17 @@ class Session:
         step = self.timeline.last_step
         self.mode = mode if step else Mode.MODULE
         self.place = place or (step and _result_of(step)) or self.place
-        self.survey.wanted = self.timeline.position
+        self.background.wanted = self.timeline.position
         self.jumps += 1
 
     def jump(self, place: Place) -> None:
         """To an instruction of the present module, remembering the way back."""
-        self.trail.leave(self.here)
+        self.jump_list.leave(self.here)
         self.show(Mode.MODULE, place)
         self.answer = None
 
 
-def _result_of(step: Step) -> Place | None:
+def _result_of(step: StepRecord) -> Place | None:
     rewrite = step.rewrite
     edits = sorted(rewrite.delta.edits, key=lambda edit: edit.computation != rewrite.computation)
     for edit in edits:

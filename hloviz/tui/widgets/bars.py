@@ -17,7 +17,7 @@ from hloviz.tui.links import Link, ToStep
 from hloviz.tui.pages.page import breaks, spread
 from hloviz.tui.pages.plot import Plot
 from hloviz.tui.state.session import Mode
-from hloviz.tui.widgets.paint import Brush
+from hloviz.tui.widgets.paint import Painter
 
 _ALWAYS_HINTED = 2  # help and quit, the last in the table
 
@@ -41,7 +41,7 @@ class Bar(Widget):
 
     def render_line(self, y: int) -> Strip:
         lines = self.lines(self.size.width)
-        return Brush.of(self).paint(lines[y] if y < len(lines) else Text(), self.size.width)
+        return Painter.of(self).paint(lines[y] if y < len(lines) else Text(), self.size.width)
 
     def on_click(self, event: events.Click) -> None:
         for cells, target in self._targets:

@@ -1,17 +1,10 @@
 """The list of keys and signs."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from typing import ClassVar
+from collections.abc import Iterator
 
-from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.screen import ModalScreen
-
-from hloviz.tui.actions import ACTIONS, GROUPS, Action
+from hloviz.tui.actions import ACTIONS, GROUPS
 from hloviz.tui.links import Choice
-from hloviz.tui.pages.page import Prose, Row, row
-from hloviz.tui.widgets.frames import FramedScreen
-from hloviz.tui.widgets.pane import Pane
+from hloviz.tui.pages.page import Row, TextPage, row
 
 _IN_ANY_PANE = (
     ("↑ ↓", "Move the cursor. So do j, k, Page Up, Page Down, Home and End"),
@@ -29,32 +22,8 @@ _SIGNS = (
 )
 
 
-class HelpDialog(ModalScreen[None], FramedScreen):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,q,?,ctrl+c", "app.pop_screen", priority=True),
-        Binding("enter", "accept", priority=True),
-    ]
-
-    def __init__(self, perform: Callable[[Action], Awaitable[None]]) -> None:
-        super().__init__()
-        self._perform = perform
-        self.list = Pane("keys")
-
-    def compose(self) -> ComposeResult:
-        yield self.list
-
-    def on_mount(self) -> None:
-        hint = "↑↓ scroll · enter does it · esc closes"
-        self.list.show(Prose(list(_rows()), "Keys", hint), [Choice(0)])
-        self.set_focus(self.list)
-
-    def on_pane_opened(self) -> None:
-        self.app.call_later(self.action_accept)  # a screen cannot wait for its own removal
-
-    async def action_accept(self) -> None:
-        if self.is_active and isinstance(link := self.list.link, Choice):
-            await self.app.pop_screen()
-            await self._perform(ACTIONS[link.index])
+def help_page() -> TextPage:
+    return TextPage(list(_rows()), "Keys", "↑↓ scroll · enter does it · esc closes")
 
 
 def _rows() -> Iterator[Row]:

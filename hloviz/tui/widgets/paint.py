@@ -16,13 +16,13 @@ from hloviz.tui.themes import palette
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-class Brush(NamedTuple):
+class Painter(NamedTuple):
     tones: Console
     base: Style
 
     @staticmethod
-    def of(widget: Widget) -> "Brush":
-        return Brush(
+    def of(widget: Widget) -> "Painter":
+        return Painter(
             palette(widget.app.current_theme.dark, not widget.app.no_color), widget.rich_style
         )
 

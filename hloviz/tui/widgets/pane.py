@@ -15,8 +15,8 @@ from textual.strip import Strip
 
 from hloviz.render.text import printable
 from hloviz.tui.links import Fold, Link, ToLayer, ToPass
-from hloviz.tui.pages.page import Page, Prose, Window
-from hloviz.tui.widgets.paint import Brush
+from hloviz.tui.pages.page import Page, TextPage, Viewport
+from hloviz.tui.widgets.paint import Painter
 
 _MARGIN = 2  # lines kept in sight around the cursor
 _NEAR_THE_TOP = 8
@@ -43,14 +43,16 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
 
     def __init__(self, id: str, on_move: Callable[[Pane, Link], None] | None = None) -> None:
         super().__init__(id=id)
-        self.page: Page = Prose()
+        self.page: Page = TextPage()
         self.cursor = 0
         self._given: Page = self.page  # before it was fitted
         self._fitted_to = 0
         self._left = 0
         self._on_left = False  # of a line whose halves lead to different places
         self._on_move = on_move
-        self._state: tuple[Page, Window, Brush, str, bool]  # all that the painted lines depend on
+        self._state: tuple[
+            Page, Viewport, Painter, str, bool
+        ]  # all that the painted lines depend on
         self._painted: dict[int, Strip] = {}
 
     @property
@@ -81,24 +83,24 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         self._place_cursor(next((index for index in top if self.page.link(index)), 0))
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        window = Window(
+        window = Viewport(
             round(self.scroll_y), self.size.height, self._width, self._left, self.cursor
         )
-        state = self.page, window, Brush.of(self), self._cursor_tone(), self._on_left
+        state = self.page, window, Painter.of(self), self._cursor_tone(), self._on_left
         if not self._painted or state != self._state:
             self._state, self._painted = state, {}
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         if y not in self._painted:
-            page, window, brush, cursor_tone, on_left = self._state
+            page, window, painter, cursor_tone, on_left = self._state
             index = window.top + y
             text = page.line(index, window) if index < len(page) else Text()
             tone = cursor_tone if index == window.cursor < len(page) else ""
             start, middle, end = 0, window.width // 2, window.width
             if tone and page.left_link(index):
                 start, end = (start, middle - 1) if on_left else (middle + 1, end)
-            self._painted[y] = brush.paint(text, window.width, tone, start, end)
+            self._painted[y] = painter.paint(text, window.width, tone, start, end)
         return self._painted[y]
 
     def action_move(self, lines: int) -> None:

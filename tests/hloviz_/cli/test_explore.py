@@ -48,9 +48,9 @@ def test_the_first_view_needs_neither_numpy_nor_networkx(tmp_path):
     (tmp_path / "m.hlo").write_text(MODEL)
     program = """
 import sys
-from hloviz.cli.explore import Input, subject_of
+from hloviz.cli.explore import Input, open_input
 from hloviz.tui.app import Explorer
-subject = subject_of(Input(sys.argv[1]))
+subject = open_input(Input(sys.argv[1]))
 Explorer(subject)
 print(len(subject.history.steps), sorted({"numpy", "networkx", "graphviz"} & set(sys.modules)))
 """

@@ -11,10 +11,10 @@ from textual import events
 from textual.geometry import Size
 
 from hloviz.api.inputs import Input
-from hloviz.cli.explore import subject_of
 from hloviz.examples import tour
 from hloviz.tui.actions import ACTIONS
 from hloviz.tui.links import Place
+from hloviz.tui.state.opened import open_input
 from hloviz_core.history.timeline import History
 from support.dumps import real_dump
 from support.explorer import MODEL, exploring, history_of, in_event_loop
@@ -30,7 +30,7 @@ def _in_an_empty_directory(tmp_path, monkeypatch):
 
 def opened(name, text, **options):
     Path(name).write_text(text)
-    return subject_of(Input(name, **options))
+    return open_input(Input(name, **options))
 
 
 @in_event_loop
@@ -86,10 +86,10 @@ async def test_finding_the_way_by_keys():
         sizes = []
         for key in ["O", "U", "f", "-", "-", "+", "escape", "t", "r", "t"]:
             await user.press(key)
-            sizes.append(len(user.bench.main.page))
+            sizes.append(len(user.main_screen.main.page))
         assert sizes == [5, 2, 10, 6, 3, 6, 10, 10, 10, 2]
         await user.press("L", "end")
-        assert "net/head" in user.bench.main.page.title
+        assert "net/head" in user.main_screen.main.page.title
 
 
 @in_event_loop
@@ -107,7 +107,7 @@ async def test_keys_that_arrive_together_keep_their_order():
 @in_event_loop
 async def test_debugging_a_pass_by_keys():
     async with exploring(history_of(MODEL), size=(80, 24)) as user:
-        await user.await_survey()
+        await user.await_background()
         await user.enter("b", "opcode negate")
         await user.press("c")
         assert user.position == 3
@@ -118,9 +118,9 @@ async def test_debugging_a_pass_by_keys():
         await user.enter("S", "net.py:3")
         assert "squash = " in user.screen
         await user.enter("F", "iota")
-        assert "dce" not in user.text_of(user.bench.steps)
+        assert "dce" not in user.text_of(user.main_screen.steps)
         await user.press("escape", "escape", "G")
-        assert "▸ broadcast_of_iota" in user.text_of(user.bench.steps)
+        assert "▸ broadcast_of_iota" in user.text_of(user.main_screen.steps)
         await user.enter("A", "dead")
         await user.press("p", "x")
         assert user.message == "Skipped broadcast_of_broadcast at wide."
@@ -132,7 +132,7 @@ async def test_debugging_a_pass_by_keys():
 @in_event_loop
 async def test_the_tour_ends_at_a_wrong_step_with_its_witness_by_device():
     async with exploring(tour()) as user:
-        await user.await_survey()
+        await user.await_background()
         assert re.search(r"✗ \d+ buggy_drop_self_pairs", user.screen)
         await user.press("c")
         assert user.position == len(user.session.history.steps)
@@ -143,23 +143,23 @@ async def test_the_tour_ends_at_a_wrong_step_with_its_witness_by_device():
 @in_event_loop
 async def test_the_mouse():
     async with exploring(history_of(MODEL)) as user:
-        bench = user.bench
-        await user.await_survey()
-        await user.click(bench.main, 20, 4)
+        main_screen = user.main_screen
+        await user.await_background()
+        await user.click(main_screen.main, 20, 4)
         assert "Instruction · sum" in user.screen
-        operand = bench.inspector.page.index_of(Place("main", "grid"))
-        await user.click(bench.inspector, 20, operand + 1)
+        operand = main_screen.inspector.page.index_of(Place("main", "grid"))
+        await user.click(main_screen.inspector, 20, operand + 1)
         assert user.selected == "grid"
-        await user.click(bench.steps, 10, 4)
+        await user.click(main_screen.steps, 10, 4)
         assert user.position == 2
-        await user.click(bench.footer, 2, 0)
+        await user.click(main_screen.footer, 2, 0)
         assert user.position == 3
-        await user.click(bench.plot, 7, 1)
+        await user.click(main_screen.plot, 7, 1)
         assert user.position == 0
-        await user.click(bench.browser, 5, 2)
-        await user.click(bench.main, 20, 2, times=2)
+        await user.click(main_screen.browser, 5, 2)
+        await user.click(main_screen.main, 20, 2, times=2)
         assert "model › main › body › fused" in user.screen
-        await user.click(bench.breadcrumb, 10, 0)
+        await user.click(main_screen.breadcrumb, 10, 0)
         assert user.selected == "loop"
 
 
@@ -168,19 +168,16 @@ async def test_every_action_is_bound_and_in_the_help_and_the_palette():
     async with exploring(history_of(MODEL)) as user:
         bound = {each.binding.action for each in user.app.active_bindings.values()}
         assert bound >= {f"perform({index})" for index in range(len(ACTIONS))}
-        titles = [command.title for command in user.app.get_system_commands(user.bench)]
-        assert titles == [action.title for action in ACTIONS]
         await user.press("?")
-        listed = user.text_of(user.app.screen.list)
+        listed = user.text_of(user.main_screen.dialog.list)
         assert all(f"{action.key}  {action.title}" in listed for action in ACTIONS)
         await user.press("enter")
         assert user.position == 1
         await user.press("ctrl+p", *"previous")
-        while "Go to" in user.screen or "Previous pass" not in user.screen:
-            await user.pilot.pause(0.05)
+        assert "Previous pass" in user.screen
+        assert "Go to" not in user.screen
         await user.press("enter")
-        while user.position:
-            await user.pilot.pause(0.05)
+        assert user.position == 0
         await user.press("tab", "z")
         assert "Computations" not in user.screen
 
@@ -190,24 +187,31 @@ async def test_a_new_theme_reaches_both_the_text_and_the_background():
     async with exploring(history_of(MODEL)) as user:
         await user.press("T")
         async with asyncio.timeout(20):
-            while user.bench.main.background_colors[1].brightness < 0.5:
+            while user.main_screen.main.background_colors[1].brightness < 0.5:
                 await user.pilot.pause(0.02)
         assert not user.app.current_theme.dark
-        assert user.bench.main.colors[3].brightness < 0.5
+        assert user.main_screen.main.colors[3].brightness < 0.5
 
 
 @in_event_loop
-async def test_a_dialog_is_painted_on_a_frame_and_not_at_each_layout(monkeypatch):
+async def test_paging_through_the_palette_while_it_is_empty_does_nothing():
+    async with exploring(history_of(MODEL)) as user:
+        for key in ["ctrl+p", "z", "q", "pagedown", "pageup", "enter", "n"]:
+            user.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await user.pilot.pause()
+        await user.settle()
+        assert (user.position, user.session.errors) == (1, [])
+
+
+@in_event_loop
+async def test_a_click_beside_a_dialog_closes_it():
     async with exploring(history_of(MODEL)) as user:
         await user.press("b")
         await user.pilot.pause()
-        dialog, painted = user.app.screen, []
-        monkeypatch.setattr(user.app, "_display", lambda screen, _: painted.append(screen))
-        dialog._refresh_layout()
-        assert not painted
-        async with asyncio.timeout(20):
-            while dialog not in painted:
-                await user.pilot.pause(0.02)
+        user.app.post_message(events.MouseDown(None, 1, 1, 0, 0, 1, False, False, False))
+        await user.settle()
+        await user.press("n")
+        assert user.position == 1
 
 
 def test_no_key_does_two_things_and_the_manual_lists_each():
@@ -231,7 +235,7 @@ ENTRY e {
   ROOT y = f32[2] negate(f32[2] outside)
 }"""
     async with exploring(opened("two.hlo", text)) as user:
-        await user.await_survey()
+        await user.await_background()
         assert "! 1 problem" in user.screen
         assert re.search(r"!● +ROOT bad", user.screen)
         await user.press("!", "enter")
@@ -295,7 +299,7 @@ async def test_a_slow_run_shows_progress_and_escape_stops_it_and_a_fault_is_a_me
         await user.press("escape")
         assert (user.message, user.position) == ("Interrupted.", 1)
         source.released.set()
-        await user.await_survey()
+        await user.await_background()
         assert "ValueError: broken source" in user.message
         await user.press("p")
         assert user.position == 0
@@ -342,17 +346,17 @@ async def test_a_dumps_modules_are_listed_largest_first(tmp_path):
     small = "HloModule small\nENTRY e {\n ROOT c = f32[] constant(1)\n}\n"
     Path("module_0000.small.before_optimizations.txt").write_text(small)
     Path("module_0001.model.before_optimizations.txt").write_text(MODEL)
-    async with exploring(subject_of(Input(str(tmp_path)))) as user:
-        assert re.match(r"▌model .*\n small ", user.text_of(user.bench.modules))
-        await user.click(user.bench.modules, 5, 2)
+    async with exploring(open_input(Input(str(tmp_path)))) as user:
+        assert re.match(r"▌model .*\n small ", user.text_of(user.main_screen.modules))
+        await user.click(user.main_screen.modules, 5, 2)
         assert "small › e" in user.screen
 
 
 @in_event_loop
 async def test_a_real_dump_continues_to_the_wrong_rewrite():
-    async with exploring(subject_of(Input(str(real_dump("int8_square"))))) as user:
+    async with exploring(open_input(Input(str(real_dump("int8_square"))))) as user:
         await user.press("c")
-        await user.await_survey()
+        await user.await_background()
         for shown in (
             "algsimp · abs(multiply) → multiply",
             "✗ differs",
@@ -389,7 +393,7 @@ async def _at_random(seed, events):
                 await user.pilot.click(
                     offset=(chance.randrange(width), chance.randrange(height - 1))
                 )
-            elif user.app.screen is not user.bench and roll < 0.7:
+            elif user.main_screen.dialog.is_open and roll < 0.7:
                 await user.pilot.press(chance.choice(["enter", "escape", "down"]))
             else:
                 await user.pilot.press(chance.choice(keys))
@@ -412,18 +416,18 @@ async def test_enter_straight_after_blame_goes_to_the_step_that_made_it():
 @in_event_loop
 async def test_two_sizes_that_wait_together_settle_on_the_later():
     async with exploring(history_of(MODEL), size=(80, 24)) as user:
-        bench, layouts = user.bench, []
+        main_screen, layouts = user.main_screen, []
 
         def count(_):
             layouts.append(None)
             if len(layouts) > 50:  # or else the test would never end
-                bench.stack_updates = 0
+                main_screen.stack_updates = 0
 
-        bench.screen_layout_refresh_signal.subscribe(bench, count, immediate=True)
+        main_screen.screen_layout_refresh_signal.subscribe(main_screen, count, immediate=True)
         with user.app.batch_update():  # as at the start, and while the theme changes
             for size in (Size(80, 25), Size(80, 24)):
-                bench.post_message(events.Resize(size, size))
-                bench.call_later(lambda: None)  # neighbours in the queue would be merged
+                main_screen.post_message(events.Resize(size, size))
+                main_screen.call_later(lambda: None)  # neighbours in the queue would be merged
             await asyncio.sleep(0.05)
         assert len(layouts) < 50
-        assert bench.outer_size == (80, 24)
+        assert main_screen.outer_size == (80, 24)

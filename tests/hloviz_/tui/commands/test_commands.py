@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hloviz.api.breakpoints import Breakpoint
 from hloviz.examples import tour
 from hloviz.tui.commands import (
     asking,
@@ -16,11 +17,9 @@ from hloviz.tui.commands import (
     sharing,
     stepping,
 )
-from hloviz.tui.commands.requests import Refusal
 from hloviz.tui.links import Place, ToLayer, ToPass
-from hloviz.tui.state.breakpoints import Breakpoint
-from hloviz.tui.state.pace import Interrupted
 from hloviz.tui.state.session import Mode
+from hloviz.tui.workers import Cancelled
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.read import parse
@@ -32,7 +31,7 @@ def session(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     opened = session_of(history_of(MODEL))
     yield opened
-    opened.survey.close()
+    opened.workers.close()
 
 
 def select(session, name, computation="main"):
@@ -59,7 +58,7 @@ def test_passes_are_walked_by_their_first_steps_or_whole():
         stepping.next_pass(session)
         seen.append(session.timeline.position)
     assert seen == starts
-    with pytest.raises(Refusal, match="last step"):
+    with pytest.raises(HloError, match="last step"):
         stepping.next_pass(session)
     stepping.toggle_whole_pass(session)
     for start in reversed(starts[:-1]):
@@ -81,14 +80,14 @@ def test_continue_stops_at_breakpoints_both_ways_and_then_at_the_ends(session):
 
 
 def test_a_command_stops_where_it_is_interrupted(session):
-    session.pace.interrupted.set()
-    with pytest.raises(Interrupted):
+    session.workers.is_interrupted = True
+    with pytest.raises(Cancelled):
         stepping.to_result(session)
     assert session.timeline.position == 0
 
 
 def test_going_to_a_step_takes_only_a_number_and_stops_at_the_last(session):
-    with pytest.raises(Refusal):
+    with pytest.raises(HloError):
         stepping.go_to_typed(session, "-1")
     stepping.go_to_typed(session, "1,000")
     assert session.message.text == "The last step is 3."
@@ -102,7 +101,7 @@ def test_into_a_loop_and_its_fusion_and_out_again(session):
     moving.leave(session)
     moving.leave(session)
     assert session.place == Place("main", "loop")
-    with pytest.raises(Refusal, match="entry"):
+    with pytest.raises(HloError, match="entry"):
         moving.leave(session)
 
 
@@ -134,7 +133,7 @@ def test_focus_on_paths_and_its_refusal_where_there_is_none(session):
     assert session.in_focus() == {"grid", "sum", "loop", "result"}
     finding.focus_between(session)
     select(session, "bias")
-    with pytest.raises(Refusal, match="No path joins grid and bias"):
+    with pytest.raises(HloError, match="No path joins grid and bias"):
         finding.focus_between(session)
 
 
@@ -221,7 +220,7 @@ def test_a_witness_is_exported_as_inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     session = session_of(tour())
     continuing.continue_(session)
-    assert session.verdict(session.timeline.position).witness.case is None  # it is large
+    assert session.background.verdict(session.timeline.position).witness.case is None  # it is large
     choose(session, sharing.export_menu(session), "witness")
     (written,) = tmp_path.glob("*.npz")
     assert len(np.load(written)) == len(session.module.entry.parameters)
@@ -265,7 +264,8 @@ def test_a_breakpoint_on_a_verdict_that_does_not_exist_is_refused(session):
 
 
 def test_a_run_to_the_end_says_what_it_covered_and_what_was_doubtful(session):
-    session.survey.adopt({1: Verdict("differs", ""), 2: Verdict("inexact", "")})
+    session.background.verdict(1), session.background.verdict(2)
+    session.background.adopt({1: Verdict("differs", ""), 2: Verdict("inexact", "")})
     stepping.next_step(session)
     continuing.continue_(session)
     assert "no step after step 1 differs. It passed 1 inexact" in session.message.text

@@ -3,17 +3,17 @@ from rich.text import Text
 
 from hloviz.render.scene import step_scene
 from hloviz.tui.links import Place
-from hloviz.tui.pages.answers import notices_page
 from hloviz.tui.pages.code import compared, pieces, plain
 from hloviz.tui.pages.comparison import Comparison
 from hloviz.tui.pages.detail import detail
 from hloviz.tui.pages.listing import Listing
-from hloviz.tui.pages.page import Prose, Row, row
+from hloviz.tui.pages.notices import notices_page
+from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.pages.plot import Plot
 from hloviz.tui.pages.words import layout_in_words
 from hloviz.tui.state.messages import Message
 from hloviz_core.cost.totals import Cost
-from hloviz_core.history.timeline import Timeline
+from hloviz_core.history.timeline import HistoryCursor
 from hloviz_core.read import parse
 from hloviz_core.words import scaled
 from support.explorer import MODEL, history_of, lines_of
@@ -25,7 +25,7 @@ def detail_of(line, header="HloModule m", operand="f32[4,6]"):
 
 
 def first_change(unified):
-    timeline = Timeline(history_of(MODEL))
+    timeline = HistoryCursor(history_of(MODEL))
     step = timeline.forward()
     return Comparison(step_scene(timeline.module, step, context=0), unified)
 
@@ -82,7 +82,7 @@ def test_a_listing_marks_problems_and_externals():
 
 def test_wrapping_loses_nothing():
     text = "a long line,with,commas " * 9 + "x" * 70 + "漢字" * 20
-    lines = lines_of(Prose([Row(Text(text))]), 30)
+    lines = lines_of(TextPage([Row(Text(text))]), 30)
     assert "".join(lines).replace(" ", "") == text.replace(" ", "")
     assert max(Text(line).cell_len for line in lines) <= 30
 
@@ -127,7 +127,7 @@ def test_a_broadcast_says_who_sends_and_who_receives_nothing():
 
 
 def test_a_path_wraps_at_a_slash_and_not_within_its_line_number():
-    page = Prose([row("/home/someone/programs/transformer_step.py:16 in normalize")])
+    page = TextPage([row("/home/someone/programs/transformer_step.py:16 in normalize")])
     assert "transformer_step.py:16" in "\n".join(lines_of(page, 44))
 
 

@@ -1,28 +1,29 @@
 import pytest
 
+from hloviz.api.breakpoints import Breakpoint, parse_breakpoint
+from hloviz.api.search import best_match, search
 from hloviz.tui.links import Fold, Place, ToPass, ToStep
-from hloviz.tui.state.breakpoints import Breakpoint, parse_breakpoint
+from hloviz.tui.state.background import BackgroundChecker
+from hloviz.tui.state.jump_list import JumpList
 from hloviz.tui.state.layers import layer_path, layer_tree
 from hloviz.tui.state.outline import Outline
-from hloviz.tui.state.search import best_match, search
-from hloviz.tui.state.survey import Survey
-from hloviz.tui.state.trail import Trail
+from hloviz.tui.workers import Workers
 from hloviz_core.cost.totals import module_cost
 from hloviz_core.errors import HloError
-from hloviz_core.history.timeline import Timeline
+from hloviz_core.history.timeline import HistoryCursor
 from hloviz_core.read import parse
 from support.explorer import MODEL, history_of
 
 
-def test_the_trail_goes_back_and_forward_and_a_jump_forgets_what_was_ahead():
-    trail = Trail()
-    trail.leave("a")
-    trail.leave("b")
-    assert [trail.back("c"), trail.back("b"), trail.back("a")] == ["b", "a", None]
-    assert trail.forward("a") == "b"
-    trail.leave("b")
-    assert trail.forward("d") is None
-    assert trail.back("d") == "b"
+def test_the_jump_list_goes_back_and_forward_and_a_jump_forgets_what_was_ahead():
+    jump_list = JumpList()
+    jump_list.leave("a")
+    jump_list.leave("b")
+    assert [jump_list.back("c"), jump_list.back("b"), jump_list.back("a")] == ["b", "a", None]
+    assert jump_list.forward("a") == "b"
+    jump_list.leave("b")
+    assert jump_list.forward("d") is None
+    assert jump_list.back("d") == "b"
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_a_breakpoint_needs_its_kind():
 def outline_of(outline, passes):
     history = history_of(MODEL, passes)
     list(history)
-    items = outline.items(Survey(history))[1:]
+    items = outline.items(BackgroundChecker(history, Workers()))[1:]
     return [" " * item.depth + (item.label or str(item.link.number)) for item in items]
 
 
@@ -116,37 +117,39 @@ def test_stepping_into_a_closed_pass_opens_it():
     history = history_of(MODEL)
     outline = Outline(folds={ToPass(0): False})
     outline.reveal(history.step(2))
-    assert ToStep(2) in [item.link for item in outline.items(Survey(history))]
+    assert ToStep(2) in [item.link for item in outline.items(BackgroundChecker(history, Workers()))]
 
 
-def surveyed(history, wanted=0):
-    survey = Survey(history)
-    survey.wanted = wanted
-    survey.run()
-    return survey
+def checked(history, wanted=0):
+    workers = Workers()
+    workers.run_worker = lambda work: work()
+    background = BackgroundChecker(history, workers)
+    background.wanted = wanted
+    background.start()
+    return background
 
 
-def test_the_survey_makes_measures_and_checks_every_step():
-    survey = surveyed(history_of(MODEL))
-    timeline = Timeline(survey.history)
-    assert survey.totals[1:] == [module_cost(timeline.module) for _ in timeline]
-    assert {n: v.status for n, v in survey.verdicts.items()} == dict.fromkeys((1, 2, 3), "same")
-    assert survey.messages.empty()
+def test_the_background_makes_measures_and_checks_every_step():
+    background = checked(history_of(MODEL))
+    timeline = HistoryCursor(background.history)
+    assert background.totals[1:] == [module_cost(timeline.module) for _ in timeline]
+    assert {n: v.status for n, v in background.verdicts.items()} == dict.fromkeys((1, 2, 3), "same")
+    assert not background.messages
 
 
 def test_checking_starts_with_the_step_on_screen():
-    assert list(surveyed(history_of(MODEL), wanted=2).verdicts) == [2, 3, 1]
+    assert list(checked(history_of(MODEL), wanted=2).verdicts) == [2, 3, 1]
 
 
 def test_a_failure_to_measure_is_a_message_and_the_rest_goes_on(monkeypatch):
-    monkeypatch.setattr("hloviz.tui.state.survey.step_cost", lambda *_: 1 // 0)
-    survey = surveyed(history_of(MODEL))
-    assert "ZeroDivisionError" in survey.messages.get_nowait().text
-    assert len(survey.verdicts) == 3
+    monkeypatch.setattr("hloviz.tui.state.background.step_cost", lambda *_: 1 // 0)
+    background = checked(history_of(MODEL))
+    assert "ZeroDivisionError" in background.messages.pop().text
+    assert len(background.verdicts) == 3
 
 
 def test_a_check_that_fails_is_never_same(monkeypatch):
     monkeypatch.setattr("hloviz_core.history.verdicts.StepChecker.check", lambda *_: 1 // 0)
-    verdict = surveyed(history_of(MODEL)).verdicts[1]
+    verdict = checked(history_of(MODEL)).verdicts[1]
     assert verdict.status == "unchecked"
     assert "ZeroDivisionError" in verdict.reason

@@ -9,11 +9,11 @@ from rich.text import Text
 
 from hloviz.tui.links import ToStep
 from hloviz.tui.pages.facts import LABEL_WIDTH, Fact, labelled, stack_rows
-from hloviz.tui.pages.page import Prose, Row, row
+from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.pages.words import VERDICT_MARKS
-from hloviz.tui.state.survey import Survey
+from hloviz.tui.state.background import BackgroundChecker
 from hloviz_core.check.verdict import STATUSES, Verdict
-from hloviz_core.history.step import Step
+from hloviz_core.history.step import StepRecord
 from hloviz_core.ir.source import Frame
 from hloviz_core.words import counted, scaled
 
@@ -21,21 +21,21 @@ _INFERRED = "inferred from two snapshots, which do not record the order of rewri
 _MOST_LISTED = 50
 
 
-def step_account(step: Step, survey: Survey) -> Prose:
+def step_description(step: StepRecord, background: BackgroundChecker) -> TextPage:
     rewrite = step.rewrite
     label = (f" · {_INFERRED}", "muted") if rewrite.inferred else ""
     rows = [
         *labelled("change" if rewrite.inferred else "rule", [(_rule(step), None)]),
         *labelled("reason", [(Text(rewrite.reason), None)] if rewrite.reason else []),
-        *_verdict_rows(survey.verdicts.get(step.number)),
-        *_effect_rows(survey, step.number - 1, step.number),
+        *_verdict_rows(background.verdicts.get(step.number)),
+        *_effect_rows(background, step.number - 1, step.number),
         *stack_rows(_stack(step)[:1]),
         *labelled("pass", [(Text.assemble(_pass_path(step), label), None)]),
     ]
-    return Prose(rows, f"Step {step.number:,}" + (" · inferred" if rewrite.inferred else ""))
+    return TextPage(rows, f"Step {step.number:,}" + (" · inferred" if rewrite.inferred else ""))
 
 
-def pass_account(steps: Sequence[Step], survey: Survey) -> Prose:
+def pass_description(steps: Sequence[StepRecord], background: BackgroundChecker) -> TextPage:
     first, last = steps[0], steps[-1]
     span = f" · {counted(len(steps), 'step')}, {first.number:,} to {last.number:,}"
     label = f" · {_INFERRED}" if first.rewrite.inferred else ""
@@ -44,35 +44,36 @@ def pass_account(steps: Sequence[Step], survey: Survey) -> Prose:
         (Text.assemble(f"{count:,}× ", (rule, "opcode")), ToStep(firsts[rule].number))
         for rule, count in Counter(step.rewrite.rule for step in steps).most_common(_MOST_LISTED)
     ]
-    wrong = sorted(n for n in survey.findings if first.number <= n <= last.number)
+    wrong = sorted(n for n in background.findings if first.number <= n <= last.number)
     findings: list[Fact] = [
-        (step_line(survey.history.steps[n - 1], survey), ToStep(n)) for n in wrong[:_MOST_LISTED]
+        (step_line(background.history.steps[n - 1], background), ToStep(n))
+        for n in wrong[:_MOST_LISTED]
     ]
     rows = [
         *labelled("pass", [(Text.assemble(_pass_path(first), (span + label, "muted")), None)]),
-        *_effect_rows(survey, first.number - 1, last.number),
-        *labelled("verdicts", [(_tally(steps, survey), None), *findings]),
+        *_effect_rows(background, first.number - 1, last.number),
+        *labelled("verdicts", [(_tally(steps, background), None), *findings]),
         *labelled("steps", kinds),
     ]
-    return Prose(rows, f"Pass · {first.pass_name}")
+    return TextPage(rows, f"Pass · {first.pass_name}")
 
 
-def step_line(step: Step, survey: Survey) -> Text:
+def step_line(step: StepRecord, background: BackgroundChecker) -> Text:
     """In one line, for lists."""
-    verdict = survey.verdicts.get(step.number)
+    verdict = background.verdicts.get(step.number)
     mark = VERDICT_MARKS[verdict.status] if verdict else ("·", "muted")
     number = (f" step {step.number:,} ", "muted")
     return Text.assemble(mark, number, (step.pass_name, "name"), " ", (step.rewrite.rule, "opcode"))
 
 
-def _rule(step: Step) -> Text:
+def _rule(step: StepRecord) -> Text:
     subject = step.rewrite.subject
     return Text.assemble(
         (step.rewrite.rule, "name"), (f" at {subject}", "muted") if subject else ""
     )
 
 
-def _stack(step: Step) -> list[Frame]:
+def _stack(step: StepRecord) -> list[Frame]:
     """Of the instruction that the rule matched, where the step removed or changed it."""
     rewrite = step.rewrite
     edit = rewrite.delta.edit_in(rewrite.computation)
@@ -80,7 +81,7 @@ def _stack(step: Step) -> list[Frame]:
     return rewrite.delta.header_before.stack_frames.stack(subject.metadata) if subject else []
 
 
-def _pass_path(step: Step) -> str:
+def _pass_path(step: StepRecord) -> str:
     return " › ".join((*step.run.pipeline, step.pass_name))
 
 
@@ -98,10 +99,10 @@ def _verdict_rows(verdict: Verdict | None) -> Iterator[Row]:
         label = ""
 
 
-def _effect_rows(survey: Survey, start: int, end: int) -> Iterator[Row]:
-    if end >= len(survey.totals):
+def _effect_rows(background: BackgroundChecker, start: int, end: int) -> Iterator[Row]:
+    if end >= len(background.totals):
         return labelled("effect", [(Text("measuring…", "muted"), None)])
-    change = survey.totals[end] - survey.totals[start]
+    change = background.totals[end] - background.totals[start]
     parts = [
         (change.instructions, _more_or_fewer(change.instructions)),
         (change.bytes, scaled(change.bytes, "B", signed=True)),
@@ -116,8 +117,8 @@ def _more_or_fewer(instructions: int) -> str:
     return sign + counted(abs(instructions), "instruction")
 
 
-def _tally(steps: Sequence[Step], survey: Survey) -> Text:
-    counts = Counter(v.status for step in steps if (v := survey.verdicts.get(step.number)))
+def _tally(steps: Sequence[StepRecord], background: BackgroundChecker) -> Text:
+    counts = Counter(v.status for step in steps if (v := background.verdicts.get(step.number)))
     parts = [Text(f"{counts[s]:,} {s}", VERDICT_MARKS[s][1]) for s in STATUSES if counts[s]]
     if waiting := len(steps) - counts.total():
         parts.append(Text(f"{waiting:,} to go", "muted"))

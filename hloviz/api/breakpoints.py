@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from hloviz_core.check.verdict import STATUSES
 from hloviz_core.errors import HloError
-from hloviz_core.history.step import Step
+from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Instruction
 
 Kind = Literal["pass", "rule", "opcode", "instruction", "verdict"]
@@ -19,14 +19,14 @@ class Breakpoint(NamedTuple):
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
 
-    def stops_at(self, step: Step, previous: Step | None, status: str = "") -> bool:
+    def stops_at(self, step: StepRecord, previous: StepRecord | None, status: str = "") -> bool:
         """A pass stops once a run, at its first step. `status` is that of the step's verdict."""
         if self.kind == "pass" and previous and previous.run == step.run:
             return False
         return self.name in names_in(step, self.kind, status)
 
 
-def names_in(step: Step, kind: Kind, status: str = "") -> list[str]:
+def names_in(step: StepRecord, kind: Kind, status: str = "") -> list[str]:
     """What a breakpoint of this kind may name, to meet the step."""
     match kind:
         case "pass":
@@ -51,7 +51,7 @@ def parse_breakpoint(text: str) -> Breakpoint:
     raise HloError(f"Write one of {', '.join(KINDS)}, then a name, as in: opcode copy")
 
 
-def touched(step: Step) -> Iterator[Instruction]:
+def touched(step: StepRecord) -> Iterator[Instruction]:
     """What it removed, added or changed, as it was and as it is."""
     for edit in step.rewrite.delta.edits:
         yield from edit.before.instructions.values()

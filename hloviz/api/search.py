@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from hloviz.tui.links import Place
-from hloviz_core.history.step import Step
+from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.source import parse_fields
+from hloviz_core.match.correspondence import Place
+from hloviz_core.progress import Progress, no_progress
 
 Test = Callable[[Instruction], bool]
 
-_BETWEEN_TICKS = 500  # instructions
+_BATCH = 500  # instructions between two calls of `progress`
 _SOURCE_LINE = re.compile(r"(.*\.\w+):(\d*)")
 
 
@@ -25,16 +26,16 @@ class Matches:
     by_computation: dict[str, set[str]] = field(default_factory=dict)
 
 
-def search(module: Module, query: str, tick: Callable[[], None] = lambda: None) -> Matches:
+def search(module: Module, query: str, progress: Progress = no_progress) -> Matches:
     """Every word must match. `field:word` looks in one field alone. Case is ignored."""
     tests = _tests(module, query)
     places: list[Place] = []
     names: dict[str, set[str]] = {}
     for computation in listed_computations(module) if tests else ():
         listed = computation.ordered()
-        for start in range(0, len(listed), _BETWEEN_TICKS):
-            tick()
-            found = listed[start : start + _BETWEEN_TICKS]
+        for start in range(0, len(listed), _BATCH):
+            progress("Searching")
+            found = listed[start : start + _BATCH]
             for test in tests:
                 found = list(filter(test, found))
             for each in found:
@@ -43,7 +44,7 @@ def search(module: Module, query: str, tick: Callable[[], None] = lambda: None) 
     return Matches(query, tuple(places), names)
 
 
-def removed_match(module: Module, steps: Sequence[Step], query: str) -> Place | None:
+def removed_match(module: Module, steps: Sequence[StepRecord], query: str) -> Place | None:
     """Of the instructions that these steps removed, one of that very name, else the first."""
     tests = _tests(module, query)
     found = [

@@ -1,20 +1,19 @@
-"""Random commands straight at the desk, which is quick enough to try thousands."""
+"""Random commands straight at the queue, which is quick enough to try thousands."""
 
 import random
 
 import pytest
 
 from hloviz.api.inputs import Input
-from hloviz.cli.explore import subject_of
 from hloviz.examples import tour
 from hloviz.tui.actions import ACTIONS, Ask
+from hloviz.tui.command_queue import CommandQueue
 from hloviz.tui.commands import finding, following, moving
 from hloviz.tui.commands.requests import Menu
-from hloviz.tui.desk import Desk
-from hloviz.tui.pages.page import Window
-from hloviz.tui.state.subject import Subject
+from hloviz.tui.pages.page import Viewport
+from hloviz.tui.state.opened import OpenedInput, open_input
 from support.dumps import real_dump
-from support.explorer import MODEL, history_of
+from support.explorer import MODEL, history_of, in_thread
 from support.shared import records
 
 _INVALID = """HloModule invalid
@@ -43,22 +42,25 @@ _TYPED = [
 ]
 
 
-def wander(subject, seed, commands):
+def wander(subject, seed, count):
     """The faults in hloviz itself that came up."""
-    chance, desk, faults = random.Random(seed), Desk(subject), set()
-    desk.start(lambda: None)
-    result = desk.results.pop()
-    for _ in range(commands):
-        desk.submit(_next_command(chance, result)).result(timeout=120)
-        result = desk.results.pop()
+    chance, commands, faults = random.Random(seed), CommandQueue(subject), set()
+    result = commands.results.pop()
+    commands.start(in_thread, lambda: None)
+    for _ in range(count):
+        commands.submit(_next_command(chance, result)).result(timeout=120)
+        results = [commands.results.popleft() for _ in range(len(commands.results))]
+        result = next((each for each in results if each.request), results[-1])
         view = result.view
         for page, _ in (view.steps, view.browser, view.main, view.inspector):
             page = page.fitted(width := chance.randint(1, 130))
             top = chance.randrange(len(page) or 1)
             for index in range(top, min(top + 3, len(page))):
-                page.line(index, Window(top, 3, width, chance.choice([0, 16]), top))
-        faults |= {each.text for each in desk.session.errors if "A fault in hloviz" in each.text}
-    desk.close()
+                page.line(index, Viewport(top, 3, width, chance.choice([0, 16]), top))
+        faults |= {
+            each.text for each in commands.session.errors if "A fault in hloviz" in each.text
+        }
+    commands.close()
     return faults
 
 
@@ -86,16 +88,16 @@ def _next_command(chance, result):
     ids=["tour", "model", "invalid"],
 )
 def test_random_commands_find_no_fault(history):
-    assert wander(Subject(history()), seed=1, commands=400) == set()
+    assert wander(OpenedInput(history()), seed=1, count=400) == set()
 
 
 def test_random_commands_on_a_real_dump_find_no_fault():
-    subject = subject_of(Input(str(real_dump("control_flow"))))
-    assert wander(subject, seed=2, commands=200) == set()
+    subject = open_input(Input(str(real_dump("control_flow"))))
+    assert wander(subject, seed=2, count=200) == set()
 
 
 @pytest.mark.exhaustive
 def test_random_commands_on_the_corpus_find_no_fault():
     for seed, record in enumerate(random.Random(0).sample(records("unit-modules.jsonl.gz"), 150)):
-        subject = Subject(history_of(record["hlo"], None))
-        assert wander(subject, seed, commands=40) == set(), record["id"]
+        subject = OpenedInput(history_of(record["hlo"], None))
+        assert wander(subject, seed, count=40) == set(), record["id"]

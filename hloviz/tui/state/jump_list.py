@@ -2,28 +2,28 @@
 
 from typing import Generic, TypeVar
 
-Stop = TypeVar("Stop")
+Visit = TypeVar("Visit")
 
 
-class Trail(Generic[Stop]):
+class JumpList(Generic[Visit]):
     def __init__(self) -> None:
-        self._behind: list[Stop] = []
-        self._ahead: list[Stop] = []
+        self._behind: list[Visit] = []
+        self._ahead: list[Visit] = []
 
-    def leave(self, here: Stop) -> None:
+    def leave(self, here: Visit) -> None:
         """Call it before each jump."""
         if self._behind[-1:] != [here]:
             self._behind.append(here)
         self._ahead.clear()
 
-    def back(self, here: Stop) -> Stop | None:
+    def back(self, here: Visit) -> Visit | None:
         return _move(self._behind, self._ahead, here)
 
-    def forward(self, here: Stop) -> Stop | None:
+    def forward(self, here: Visit) -> Visit | None:
         return _move(self._ahead, self._behind, here)
 
 
-def _move(source: list[Stop], other: list[Stop], here: Stop) -> Stop | None:
+def _move(source: list[Visit], other: list[Visit], here: Visit) -> Visit | None:
     while source:
         if (stop := source.pop()) != here:
             other.append(here)

@@ -3,17 +3,14 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
-from hloviz.tui.turns import give_way
-
 T = TypeVar("T")
 
 
-class Memo:
+class LatestCache:
     def __init__(self) -> None:
         self._latest: dict[str, tuple[object, object]] = {}
 
     def get(self, kind: str, key: object, make: Callable[[], T]) -> T:
         if kind not in self._latest or self._latest[kind][0] != key:
-            give_way()
             self._latest[kind] = key, make()
         return cast(T, self._latest[kind][1])

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from hloviz.tui.links import Place
 from hloviz.tui.pages.code import code
-from hloviz.tui.pages.page import Prose, Row, row
+from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.state.messages import Message
 from hloviz_core.ir import Instruction
 from hloviz_core.rewrite.why import NOT_XLAS_REASONS, Answer
@@ -24,7 +24,7 @@ _MOST_PROBLEMS = 300
 
 def why_page(
     instruction: Instruction, answers: Sequence[Answer], pipeline: Pipeline | None
-) -> Prose:
+) -> TextPage:
     """The rules that fire come first, and those that look at every opcode last."""
     running = {each.name for each in pipeline.passes} if pipeline else None
     rows = [Row(code(instruction), hang=None)]
@@ -40,12 +40,12 @@ def why_page(
         where = (f" ({', '.join(notes)})", "muted")
         rows.append(row(verdict, (each.rule.name, "name"), where, f": {each.reason}", hang=11))
     applies = "A applies one · " * (pipeline is not None and any(each.fires for each in answers))
-    return Prose(rows, f"Why · {instruction.name}", applies + _CLOSES)
+    return TextPage(rows, f"Why · {instruction.name}", applies + _CLOSES)
 
 
 def notices_page(
     errors: Sequence[Message], warnings: Sequence[str], problems: Mapping[Place, Sequence[str]]
-) -> Prose:
+) -> TextPage:
     rows = [each for error in reversed(errors) for each in _notice("error   ", "wrong", error.text)]
     rows += [each for warning in warnings for each in _notice("warning ", "warning", warning)]
     listed = [(place, text) for place, texts in problems.items() for text in texts]
@@ -55,7 +55,9 @@ def notices_page(
     ]
     if len(listed) > _MOST_PROBLEMS:
         rows.append(row(f"and {len(listed) - _MOST_PROBLEMS:,} more, which hloviz verify lists"))
-    return Prose(rows or [row(("None so far.", "muted"))], "Errors, warnings and problems", _CLOSES)
+    return TextPage(
+        rows or [row(("None so far.", "muted"))], "Errors, warnings and problems", _CLOSES
+    )
 
 
 def _notice(label: str, tone: str, text: str) -> list[Row]:

@@ -1,9 +1,10 @@
-"""The main screen: it hands keys to the desk, and puts the views that come back in the panes."""
+"""The one screen: it queues a command for each key, and shows the views that come back."""
 
 from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
@@ -13,18 +14,18 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.events import Resize
 from textual.message import Message
+from textual.screen import Screen
 
 from hloviz.tui.actions import ACTIONS, Action, Ask
+from hloviz.tui.command_queue import CommandQueue
 from hloviz.tui.commands import finding, following, moving
 from hloviz.tui.commands.requests import Command, Copy, Menu, Prompt, Request
-from hloviz.tui.desk import Desk
 from hloviz.tui.links import Link, Place, ToComputation, ToModule
 from hloviz.tui.themes import DARK, LIGHT
-from hloviz.tui.view import View
+from hloviz.tui.view import ScreenContent
 from hloviz.tui.widgets.bars import Breadcrumb, Clicked, Footer, MessageLine, PlotBar
-from hloviz.tui.widgets.dialogs import MenuDialog, PromptDialog
-from hloviz.tui.widgets.frames import FramedScreen
-from hloviz.tui.widgets.help import HelpDialog
+from hloviz.tui.widgets.dialog import Dialog
+from hloviz.tui.widgets.help import help_page
 from hloviz.tui.widgets.pane import Pane
 
 _PATIENCE = 0.04  # how long a key waits for its result before progress is shown instead
@@ -34,7 +35,7 @@ _REFRESH = 0.4
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
-class Workbench(FramedScreen, inherit_bindings=False):
+class MainScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "#main"
     BINDINGS: ClassVar[list[BindingType]] = [
         *(
@@ -42,52 +43,64 @@ class Workbench(FramedScreen, inherit_bindings=False):
             for index, action in enumerate(ACTIONS)
             for key in action.keys.split()
         ),
-        Binding("shift+tab", "app.focus_previous", priority=True),
+        Binding("shift+tab", "next_pane(-1)", priority=True),
     ]
 
     class ResultsReady(Message):
         pass
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, commands: CommandQueue) -> None:
         super().__init__()
-        self.desk = desk
-        self.view: View | None = None
+        self.commands = commands
+        self.view: ScreenContent | None = None
         self.steps, self.browser, self.main = (
             Pane(name, self._preview) for name in ("steps", "browser", "main")
         )
         self.modules, self.inspector = Pane("modules"), Pane("inspector")
         self.breadcrumb, self.plot = Breadcrumb(), PlotBar()
         self.message_line, self.footer = MessageLine(), Footer()
-        self._moved_at: dict[Pane, int] = {}  # the job that a pane's own cursor last caused
+        self.dialog = Dialog()
+        self._moved_at: dict[Pane, int] = {}  # the command that a pane's own cursor last caused
         self._refreshed_at = self._asked_at = 0.0
         self._is_narrow = False
 
     def compose(self) -> ComposeResult:
-        self.modules.display = bool(self.desk.session.subject.modules)
+        self.modules.display = bool(self.commands.session.input.modules)
         yield self.breadcrumb
         with Horizontal():
             yield Vertical(self.modules, self.steps, self.browser, self.plot, id="sidebar")
             yield Vertical(self.main, self.inspector, id="stage")
         yield self.message_line
         yield self.footer
+        yield self.dialog
 
     def on_mount(self) -> None:
-        self._take_results()
+        self._deliver()
         self.call_after_refresh(self._start)
 
     def on_resize(self, event: Resize) -> None:
+        if event.size != self.app.size:  # each layout posts its size, so two could alternate
+            event.prevent_default()
+            return
         self.set_class(event.size.height < _TALL, "-short")
         # Two columns need room, so a narrow screen starts with a unified diff.
         if (is_narrow := event.size.width < _WIDE) != self._is_narrow:
             self._is_narrow = is_narrow
-            self.desk.refresh(lambda session: setattr(session, "unified", is_narrow))
+            self.commands.refresh(lambda session: setattr(session, "unified", is_narrow))
 
     def on_unmount(self) -> None:
-        self.desk.close()
+        self.commands.close()
 
     def _start(self) -> None:
-        self.desk.start(lambda: self.post_message(self.ResultsReady()))
+        self.commands.start(self._start_worker, lambda: self.post_message(self.ResultsReady()))
         self.set_interval(_TICK, self._tick)
+
+    def _start_worker(self, work: Callable[[], None]) -> None:
+        """Any thread may call this, and it does not wait."""
+        self.call_later(self.run_worker, work, description="work", thread=True)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return not self.dialog.is_open  # so that its own keys apply
 
     async def action_perform(self, index: int) -> None:
         await self.perform(ACTIONS[index])
@@ -99,7 +112,7 @@ class Workbench(FramedScreen, inherit_bindings=False):
             await self._run(action.does)
         elif self.view:
             self.set_focus(self.main)
-            await self._grant(action.does.prompt(self.view))
+            self._grant(action.does.prompt(self.view))
 
     async def action_open(self) -> None:
         if self.focused is self.main:
@@ -108,8 +121,8 @@ class Workbench(FramedScreen, inherit_bindings=False):
             await self._follow(link)
 
     async def action_escape(self) -> None:
-        if self.desk.activity and time.monotonic() > self._asked_at + _TICK:
-            self.desk.interrupt()
+        if self.commands.activity and time.monotonic() > self._asked_at + _TICK:
+            self.commands.interrupt()
         elif self.has_class("-zoomed"):
             self.remove_class("-zoomed")
         else:
@@ -120,9 +133,9 @@ class Workbench(FramedScreen, inherit_bindings=False):
         self.set_focus(self.browser)
         await self._run(finding.toggle_layers)
 
-    def action_next_pane(self) -> None:
+    def action_next_pane(self, direction: int = 1) -> None:
         self.remove_class("-zoomed")
-        self.focus_next()
+        (self.focus_next if direction > 0 else self.focus_previous)()
 
     def action_zoom(self) -> None:
         self.toggle_class("-zoomed")
@@ -132,13 +145,18 @@ class Workbench(FramedScreen, inherit_bindings=False):
             self.app.theme = LIGHT if self.app.current_theme.dark else DARK
 
     def action_palette(self) -> None:
-        self.app.action_command_palette()
+        options = [Text.assemble((f"{each.key:>5}  ", "key"), each.title) for each in ACTIONS]
+        self.dialog.open_menu("Actions", "", options, self._perform_chosen)
 
     def action_quit(self) -> None:
         self.app.exit()
 
-    async def action_help(self) -> None:
-        await self.app.push_screen(HelpDialog(self.perform))
+    def action_help(self) -> None:
+        self.dialog.open_page(help_page(), self._perform_chosen)
+
+    async def _perform_chosen(self, choice: int | str | None) -> None:
+        if isinstance(choice, int):
+            await self.perform(ACTIONS[choice])
 
     def on_pane_opened(self) -> None:
         self.app.call_later(self.action_open)
@@ -149,7 +167,7 @@ class Workbench(FramedScreen, inherit_bindings=False):
         else:
             self.app.call_later(self._follow, event.target)
 
-    def on_workbench_results_ready(self) -> None:
+    def on_main_screen_results_ready(self) -> None:
         self.app.call_later(self._deliver)  # in turn with keys, which it may redirect to a dialog
 
     async def _follow(self, link: Link) -> None:
@@ -159,29 +177,27 @@ class Workbench(FramedScreen, inherit_bindings=False):
 
     def _preview(self, pane: Pane, link: Link) -> None:
         self._submit(partial(following.preview, link=link), f"cursor of {pane.id}")
-        self._moved_at[pane] = self.desk.serial
+        self._moved_at[pane] = self.commands.serial
 
     def _submit(self, command: Command, kind: str = "") -> asyncio.Future[None]:
-        if not self.desk.activity:
+        if not self.commands.activity:
             self._asked_at = time.monotonic()
-        return asyncio.wrap_future(self.desk.submit(command, kind))
+        return asyncio.wrap_future(self.commands.submit(command, kind))
 
     async def _run(self, command: Command) -> None:
         await asyncio.wait([self._submit(command)], timeout=_PATIENCE)
-        await self._deliver()
+        self._deliver()
 
-    async def _deliver(self) -> None:
-        for request in self._take_results():
-            await self._grant(request)
-
-    def _take_results(self) -> list[Request]:
-        results = [self.desk.results.popleft() for _ in range(len(self.desk.results))]
-        if views := [(each.view, each.serial) for each in results if each.view]:
-            self._show(*views[-1])
+    def _deliver(self) -> None:
+        results = [self.commands.results.popleft() for _ in range(len(self.commands.results))]
+        if results:
+            self._show(results[-1].view, results[-1].serial)
         self._show_message()
-        return [each.request for each in results if each.request]
+        for each in results:
+            if each.request:
+                self._grant(each.request)
 
-    def _show(self, view: View, serial: int) -> None:
+    def _show(self, view: ScreenContent, serial: int) -> None:
         before, self.view = self.view, view
         jumped = before is None or view.jumps != before.jumps
         panes = (self.steps, self.browser, self.modules, self.main, self.inspector)
@@ -192,6 +208,8 @@ class Workbench(FramedScreen, inherit_bindings=False):
         self.plot.show(view.plot)
         self.footer.show(view.mode)
         self.inspector.set_class(view.has_witness, "-witness")
+        if self.dialog.is_open:
+            return
         if before and view.is_answering and view.inspector.page is not before.inspector.page:
             self.set_focus(self.inspector)
             self.inspector.go_to_first_link()
@@ -200,7 +218,7 @@ class Workbench(FramedScreen, inherit_bindings=False):
 
     def _show_message(self) -> None:
         now, message = time.monotonic(), self.view and self.view.message
-        if (activity := self.desk.activity) and now >= self._asked_at + _PATIENCE:
+        if (activity := self.commands.activity) and now >= self._asked_at + _PATIENCE:
             spinner = _SPINNER[int(now / _TICK) % len(_SPINNER)]
             text = Text.assemble((spinner, "lit"), f" {activity}… ", ("esc interrupts", "muted"))
             self.message_line.show(text)
@@ -209,40 +227,36 @@ class Workbench(FramedScreen, inherit_bindings=False):
 
     def _tick(self) -> None:
         self._show_message()
-        is_due = (
-            time.monotonic() > self._refreshed_at + _REFRESH or self.desk.session.survey.is_done
-        )
-        if is_due and self.desk.is_stale and not self.desk.is_busy:
+        is_due = time.monotonic() > self._refreshed_at + _REFRESH
+        if is_due and self.commands.is_stale and not self.commands.is_busy:
             self._refreshed_at = time.monotonic()
-            self.desk.refresh()
+            self.commands.refresh()
 
-    async def _grant(self, request: Request) -> None:
+    def _grant(self, request: Request) -> None:
         if isinstance(request, Copy):
             self.app.copy_to_clipboard(request.text)
-        elif self.app.screen is not self:
+        elif self.dialog.is_open:
             return  # the user has moved on to another dialog
         elif isinstance(request, Menu):
             options = [option.text for option in request.options]
             chosen = partial(self._chosen, request)
-            await self.app.push_screen(MenuDialog(request.title, request.hint, options, chosen))
+            self.dialog.open_menu(request.title, request.hint, options, chosen)
         else:
             change, end = partial(self._typing, request), partial(self._typed, request)
-            await self.app.push_screen(
-                PromptDialog(request.title, request.hint, request.text, change, end)
-            )
+            self.dialog.open_prompt(request.title, request.hint, request.text, change, end)
 
-    async def _chosen(self, menu: Menu, choice: int | str) -> None:
+    async def _chosen(self, menu: Menu, choice: int | str | None) -> None:
         if isinstance(choice, int):
             await self._run(menu.options[choice].command)
-        elif otherwise := menu.otherwise:
+        elif choice is not None and (otherwise := menu.otherwise):
             await self._run(lambda session: otherwise(session, choice))
 
     def _typing(self, prompt: Prompt, text: str) -> None:
         if change := prompt.change:
             self._submit(lambda session: change(session, text), "typing")
 
-    def _typed(self, prompt: Prompt, text: str | None) -> None:
-        if text is not None:
-            self._submit(lambda session: prompt.accept(session, text))
+    async def _typed(self, prompt: Prompt, text: int | str | None) -> None:
+        if isinstance(text, str):
+            await self._run(lambda session: prompt.accept(session, text))
         elif prompt.cancel:
-            self._submit(prompt.cancel)
+            await self._run(prompt.cancel)

@@ -1,0 +1,162 @@
+"""Works ahead of the user: verifies the input, makes and measures the steps, and checks each."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
+from threading import Condition
+from typing import TYPE_CHECKING
+
+from hloviz.tui.links import Place
+from hloviz.tui.state.messages import Message, failure
+from hloviz.tui.workers import POLL_SECONDS, Cancelled, Workers
+from hloviz_core.check.verdict import FINDINGS, Verdict
+from hloviz_core.cost.totals import Cost, module_cost, step_cost
+from hloviz_core.history.rules import RuleSource
+from hloviz_core.history.step import StepRecord
+from hloviz_core.history.timeline import History, HistoryCursor
+from hloviz_core.progress import Progress
+
+if TYPE_CHECKING:
+    from hloviz_core.history.verdicts import StepChecker
+
+# Inlining can double a module with each step. Real passes write a few times what they read, so
+# past this, steps are made only as the user reaches them.
+_MOST_WRITTEN_FACTOR, _MOST_WRITTEN_EXTRA = 10, 20_000
+
+
+class BackgroundChecker:
+    """Its jobs have cursors of their own, and only ever add to what it holds."""
+
+    def __init__(self, history: History, workers: Workers) -> None:
+        self.history = history
+        self.totals: list[Cost] = []  # of the module, by position
+        self.verdicts: dict[int, Verdict] = {}  # by step
+        self.findings: list[int] = []  # the steps that differ or are inexact, as they were found
+        self.problems: dict[Place, list[str]] = {}  # of the input
+        self.messages: deque[Message] = deque()
+        self.wanted = 0  # the step on screen, which is checked first
+        self.has_all_steps = False  # or all that came before the source failed
+        self._workers = workers
+        self._needed = 0  # the furthest step that the user has asked for
+        self._changed = Condition()
+
+    @property
+    def version(self) -> tuple[object, ...]:
+        """Differs whenever there is more to show."""
+        counted = self.history.steps, self.totals, self.verdicts, self.problems
+        return *map(len, counted), self.has_all_steps
+
+    def start(self) -> None:
+        jobs = {"steps": self._make_steps, "checks": self._check_steps}
+        for group, work in jobs.items():
+            self._workers.start(group, partial(self._reporting_failure, work))
+
+    def step(self, number: int) -> StepRecord | None:
+        """Waits for a step to be made. Returns None past the end."""
+        history, self._needed = self.history, max(number, self._needed)
+        self._wait(
+            lambda: number <= len(history.steps) or self.has_all_steps, f"Making step {number:,}"
+        )
+        return history.step(number)
+
+    def verdict(self, number: int) -> Verdict:
+        """Waits for the verdict of a step that is made."""
+        self.wanted = number
+        self._wait(lambda: number in self.verdicts, f"Checking step {number:,}")
+        return self.verdicts[number]
+
+    def adopt(self, verdicts: dict[int, Verdict]) -> None:
+        self.verdicts.update(verdicts)
+        self.findings += [n for n, v in verdicts.items() if v.status in FINDINGS]
+
+    def _wait(self, is_over: Callable[[], bool], activity: str) -> None:
+        while not is_over():
+            self._workers.resume()
+            self._idle(is_over, self._workers.progress, activity)
+
+    def _idle(self, is_over: Callable[[], bool], progress: Progress, activity: str = "") -> None:
+        progress(activity)
+        with self._changed:
+            self._changed.wait_for(is_over, POLL_SECONDS)
+
+    def _announce(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
+
+    def _reporting_failure(self, work: Callable[[Progress], None], progress: Progress) -> None:
+        try:
+            work(progress)
+        except Cancelled:
+            raise
+        except BaseException as error:  # a user's rules may even call exit
+            self.messages.append(failure(error))
+
+    def _make_steps(self, progress: Progress) -> None:
+        cursor = HistoryCursor(self.history)
+        allowance = _MOST_WRITTEN_FACTOR * cursor.module.instruction_count + _MOST_WRITTEN_EXTRA
+        try:
+            self._reporting_failure(partial(self._measure, cursor), progress)
+            for step in cursor:
+                self._reporting_failure(partial(self._measure, cursor), progress)
+                self._announce()
+                progress(f"Making step {step.number + 1:,}")
+                if isinstance(self.history.source, RuleSource):
+                    allowance -= sum(len(x.after.instructions) for x in step.rewrite.delta.edits)
+                while allowance < 0 and self._needed <= cursor.position:
+                    self._idle(lambda: False, progress)
+        finally:
+            self.has_all_steps = True
+            self._announce()
+
+    def _measure(self, cursor: HistoryCursor, progress: Progress) -> None:
+        if len(self.totals) < cursor.position:
+            return  # an earlier step could not be measured
+        if step := cursor.last_step:
+            self.totals.append(self.totals[-1] + step_cost(cursor.module, step.rewrite.delta))
+        else:
+            self.totals.append(module_cost(cursor.module))
+
+    def _verify(self, progress: Progress) -> None:
+        from hloviz_core.analysis.verify import verify  # not for the first screen
+
+        found: dict[Place, list[str]] = {}
+        for problem in verify(self.history.source.initial.copy()):
+            place = Place(problem.computation, problem.instruction)
+            found.setdefault(place, []).append(problem.message)
+        self.problems = found
+        if found:
+            self.messages.append(Message("The input is not valid HLO. ! lists why.", "warning"))
+
+    def _check_steps(self, progress: Progress) -> None:
+        """Checks the step on screen first. Once all are made, goes on from there, and around."""
+        self._reporting_failure(self._verify, progress)
+        cursor, steps = HistoryCursor(self.history), self.history.steps
+        while not self.has_all_steps or len(self.verdicts) < len(steps):
+            wanted = min(self.wanted, len(steps))
+            rest = chain(range(wanted + 1, len(steps) + 1), range(1, wanted))
+            numbers = chain([wanted], rest if self.has_all_steps else ())
+            if number := next((n for n in numbers if n and n not in self.verdicts), None):
+                progress(f"Checking step {number:,}")
+                self.adopt({number: self._check(cursor, number, progress)})
+                self._announce()
+            else:
+                self._idle(lambda: self.has_all_steps, progress)
+
+    @cached_property
+    def _checker(self) -> StepChecker:
+        from hloviz_core.history.verdicts import StepChecker  # imports numpy
+
+        return StepChecker(self.history)
+
+    def _check(self, cursor: HistoryCursor, number: int, progress: Progress) -> Verdict:
+        try:
+            cursor.seek(number)
+            verdict = self._checker.check(cursor.module, self.history.steps[number - 1])
+        except Exception as error:
+            return Verdict("unchecked", f"the check failed: {failure(error).text}")
+        # A witness's case holds a copy of a computation, which is too large to keep for each.
+        return replace(verdict, witness=verdict.witness and replace(verdict.witness, case=None))

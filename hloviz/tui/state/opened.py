@@ -1,0 +1,65 @@
+"""What the explorer opens: one history, and the other modules that the input holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from hloviz.api.inputs import Input
+from hloviz_core.history.rules import RuleSource
+from hloviz_core.history.timeline import History
+from hloviz_core.ir import Module
+from hloviz_core.read.loading import choose
+from hloviz_core.words import scaled
+
+if TYPE_CHECKING:
+    from hloviz_core.dump import Dump
+
+
+class OfferedModule(NamedTuple):
+    name: str
+    size: str
+    open: Callable[[], History]
+
+
+@dataclass(frozen=True)
+class OpenedInput:
+    history: History
+    modules: Sequence[OfferedModule] = ()  # where the input holds several
+    opened: int = 0  # which of them `history` is of
+    rule_files: Sequence[Path] = ()
+
+
+def open_input(given: Input) -> OpenedInput:
+    if given.timeline:
+        return OpenedInput(given.history())
+    if dump := given.dump:
+        offered = [
+            OfferedModule(each.name, scaled(each.size, "B"), partial(_replay, dump, each.name))
+            for each in dump.modules
+        ]
+        history, opened = given.history(), dump.modules.index(dump.find(given.module_name))
+        return OpenedInput(history, offered if len(offered) > 1 else (), opened)
+
+    def run(module: Module) -> History:
+        return History(RuleSource(module, pipeline))
+
+    pipeline, modules = given.pipeline(), given.modules
+    names = [each.name for each in modules]
+    opened = 0 if given.module_name is None else choose(names, given.module_name)
+    offered = [
+        OfferedModule(each.name, f"{each.instruction_count:,}", partial(run, each))
+        for each in (modules if len(modules) > 1 else ())
+    ]
+    return OpenedInput(
+        run(modules[opened]), offered, opened, [Path(each) for each in given.rules or ()]
+    )
+
+
+def _replay(dump: Dump, module: str) -> History:
+    from hloviz_core.history.replay import DumpSource
+
+    return History(DumpSource(dump, module))

@@ -1,0 +1,117 @@
+"""Runs long work in Textual's thread workers, and gives it the `Progress` that cancels it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, Generic, TypeVar
+
+from hloviz_core.progress import Progress
+
+T = TypeVar("T")
+RunWorker = Callable[[Callable[[], None]], object]
+
+POLL_SECONDS = 0.02
+_PAINT_SECONDS = 0.08  # about the longest that painting takes
+_QUICK_SECONDS = 0.015  # an answer so quick is shown at once, without a placeholder before it
+
+
+class Cancelled(BaseException):
+    """Ends work that is no longer wanted. `except Exception` lets it pass."""
+
+
+class Job(Generic[T]):
+    """One piece of work on a worker."""
+
+    def __init__(self, key: object) -> None:
+        self.key = key  # equal for work that gives the same result
+        self.activity = ""
+        self.is_cancelled = False
+        self.future: Future[T] = Future()
+
+
+class Workers:
+    """Holds at most one job for each group: a new one cancels the one before it."""
+
+    def __init__(self) -> None:
+        self.activity = ""  # of the running command
+        self.is_interrupted = False  # the user has given up on the running command
+        self.run_worker: RunWorker | None = None  # None until the first screen is painted
+        self.on_done: Callable[[], object] = lambda: None
+        self._jobs: dict[str, Job[Any]] = {}
+        self._paused_until = 0.0
+        self._is_closed = False
+
+    @property
+    def running(self) -> dict[str, str]:
+        """What each unfinished job is doing, by group."""
+        jobs = self._jobs.copy().items()
+        return {group: job.activity for group, job in jobs if not job.future.done()}
+
+    def progress(self, activity: str = "") -> None:
+        """The `Progress` of the running command."""
+        self.activity = activity or self.activity
+        if self.is_interrupted:
+            raise Cancelled
+
+    def start(self, group: str, work: Callable[[Progress], T], key: object = None) -> Job[T]:
+        self.cancel(group)
+        job = self._jobs[group] = Job[T](key)
+        started = time.monotonic()
+
+        def progress(activity: str) -> None:
+            job.activity = activity or job.activity
+            if started + _QUICK_SECONDS < (now := time.monotonic()) < self._paused_until:
+                time.sleep(self._paused_until - now)
+            if job.is_cancelled or self._is_closed:
+                raise Cancelled
+
+        def run() -> None:
+            try:
+                progress("")
+                job.future.set_result(work(progress))
+            except BaseException as error:  # a user's rules may even call exit
+                job.future.set_exception(error)
+            if not job.is_cancelled:
+                self.on_done()
+
+        assert self.run_worker
+        self.run_worker(run)
+        return job
+
+    def peek(self, group: str, key: object, work: Callable[[Progress], T]) -> T | None:
+        """Returns the result for `key`, or None while it is being worked out."""
+        if self.run_worker is None:
+            return None
+        job: Job[T] | None = self._jobs.get(group)
+        if job is None or job.key != key:
+            job = self.start(group, work, key)
+            wait([job.future], _QUICK_SECONDS)
+        return job.future.result() if job.future.done() else None
+
+    def wait_for(self, activity: str, work: Callable[[Progress], T]) -> T:
+        """Runs a command's long work. Escape ends the wait, so `work` must not use the session."""
+        self.progress(activity)
+        self.resume()
+        job = self.start("command", work)
+        try:
+            while not wait([job.future], POLL_SECONDS).done:
+                self.progress(job.activity)
+        finally:
+            self.cancel("command")
+        return job.future.result()
+
+    def pause(self) -> None:
+        """Holds the jobs while the screen answers a key, since Python runs one thread at a time."""
+        self._paused_until = time.monotonic() + _PAINT_SECONDS
+
+    def resume(self) -> None:
+        self._paused_until = 0.0
+
+    def cancel(self, group: str) -> None:
+        if job := self._jobs.pop(group, None):
+            job.is_cancelled = True
+
+    def close(self) -> None:
+        self._is_closed = self.is_interrupted = True
