@@ -1,0 +1,23 @@
+"""The flags that a module was compiled with."""
+
+import re
+from collections import defaultdict
+
+from hloviz_core.dump.catalogue import DumpedModule
+from hloviz_core.errors import HloError
+
+_FIELD = re.compile(r"^(\w+)(?:: (.*)| (\{\n(?: .*\n)*\}))$", re.MULTILINE)
+
+
+def compile_flags(module: DumpedModule) -> dict[str, str] | None:
+    """The flags that differ from their defaults, without those that only control dumping."""
+    if (file := module.report(".debug_options")) is None:
+        return None
+    text = file.read().decode(errors="replace").replace("\r\n", "\n")
+    if _FIELD.sub("", text).strip():
+        raise HloError(f"{file.name} is damaged")
+    values = defaultdict(list)
+    for name, value, message in _FIELD.findall(text):
+        if not name.startswith("xla_dump_"):
+            values[name].append(value.strip('"') or " ".join(message.split()))
+    return {name: ",".join(each) for name, each in values.items()}

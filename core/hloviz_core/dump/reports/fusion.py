@@ -1,0 +1,101 @@
+"""The record that XLA's GPU compiler keeps of each decision in its priority-fusion pass."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hloviz_core.dump.catalogue import DumpedModule
+from hloviz_core.errors import HloError
+from hloviz_core.ir.syntax import unquote
+from hloviz_core.ir.walk import reached
+
+_ENTRY = re.compile(
+    r"^  (fusion|update_priority|producer_ineligible) \{\n((?:    .*\n)*)  \}", re.M
+)
+_FIELD = re.compile(r"(\w+): (.*)")
+
+
+class FusionEstimate(NamedTuple):
+    """XLA's estimated run times of a producer and all its users, in microseconds."""
+
+    consumers: tuple[str, ...]
+    us_fused: float
+    us_unfused: float
+
+    def __str__(self) -> str:
+        return f"{self.us_fused:g} µs fused, {self.us_unfused:g} µs unfused"
+
+
+class FusionDecision(NamedTuple):
+    """One producer that XLA fused into one consumer."""
+
+    fusion: str  # the result, which is the consumer if that was a fusion already
+    producer: str
+    consumer: str
+    estimate: FusionEstimate | None  # None for constants, which XLA always fuses
+
+
+@dataclass
+class FusionRecord:
+    """Names are those that instructions have just before and just after the pass."""
+
+    decisions: list[FusionDecision] = field(default_factory=list)
+    verdicts: dict[str, FusionEstimate | str] = field(default_factory=dict)
+    """By producer, XLA's last word on it: an estimate, or its reason to refuse."""
+    _by_fusion: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+
+    def decisions_in(self, fusion: str) -> list[FusionDecision]:
+        """The decisions that built a fusion, and the fusions merged into it, in XLA's order."""
+
+        def parts(name: str) -> list[str]:
+            decisions = [self.decisions[i] for i in self._by_fusion.get(name, ())]
+            return [part for each in decisions for part in (each.producer, each.consumer)]
+
+        places = (i for name in reached([fusion], parts) for i in self._by_fusion.get(name, ()))
+        return [self.decisions[i] for i in sorted(places)]
+
+    def describe(self, removed: Iterable[str], added: Iterable[str]) -> str | None:
+        """What XLA recorded of the first fusion among these names; None if there is none."""
+        fusion = next((name for name in (*added, *removed) if name in self._by_fusion), None)
+        if fusion is None:
+            return None
+        decisions = self.decisions_in(fusion)
+        first = next(each for each in decisions if each.fusion == fusion)
+        text = f"XLA recorded: fused {first.producer} into {first.consumer}"
+        text += f" ({first.estimate})" if first.estimate else ""
+        return text + (f", and {len(decisions) - 1:,} more" if decisions[1:] else "")
+
+
+def fusion_record(module: DumpedModule) -> FusionRecord | None:
+    if (file := module.report("priority_fusion_dump.txt")) is None:
+        return None
+    text = file.read().decode(errors="replace").replace("\r\n", "\n")
+    entries = _ENTRY.findall(text)
+    # The module is the last field, so a file without it was cut off.
+    if "hlo_module_before_fusion:" not in text or len(entries) < text.count("fusion_steps {\n"):
+        raise HloError(f"{file.name} is damaged")
+    record = FusionRecord()
+    try:
+        for kind, body in entries:
+            _add(record, kind, [(key, unquote(value)) for key, value in _FIELD.findall(body)])
+    except (KeyError, ValueError):
+        raise HloError(f"{file.name} is damaged") from None
+    return record
+
+
+def _add(record: FusionRecord, kind: str, pairs: list[tuple[str, str]]) -> None:
+    fields = dict(pairs)
+    producer = fields["producer_name"]
+    if kind == "producer_ineligible":
+        record.verdicts[producer] = fields.get("reason", "")
+    elif kind == "update_priority":
+        consumers = tuple(value for key, value in pairs if key == "consumer_names")
+        times = (float(fields.get(key, 0)) for key in ("us_fused", "us_unfused"))
+        record.verdicts[producer] = FusionEstimate(consumers, *times)
+    else:
+        last, fusion = record.verdicts.get(producer), fields["fusion_name"]
+        estimate = last if isinstance(last, FusionEstimate) else None
+        record._by_fusion[fusion].append(len(record.decisions))
+        record.decisions.append(FusionDecision(fusion, producer, fields["consumer_name"], estimate))
