@@ -3,26 +3,15 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
-from hloviz.api.inputs import Input
+from hloviz.api import reduce as api
 from hloviz.cli import options
-from hloviz.cli.output import Progress, note, print_json, refuse_overwriting, warn, write_module
+from hloviz.cli.main import INTERRUPTED
+from hloviz.cli.output import ProgressLine, note, print_json, warn, write_module
 from hloviz_core.errors import HloError
-from hloviz_core.ir import Module
-from hloviz_core.reduce.command import CommandTest
-from hloviz_core.reduce.region import region_around
-from hloviz_core.reduce.search import Reducer
-
-if TYPE_CHECKING:
-    from hloviz_core.history.step import Step
-    from hloviz_core.reduce.differs import DiffersTest
-
-_INTERRUPTED = 130  # as a shell reports SIGINT
 
 TestOption = Annotated[
     str | None,
@@ -57,94 +46,44 @@ def reduce(
 
     With --around alone, only cut out that region. OUT always holds the best result so far.
     """
-    by_steps = passes is not None or bool(rules)
-    if test is not None and (by_steps or not test.strip()):
-        raise HloError("give --test a command, or give --passes and --rules, but not both")
-    if not (test or by_steps or around):
-        raise HloError("say what to keep: --test COMMAND, --passes A,B, --rules or --around NAME")
     output = None if str(output) == "-" else output
     if json and output is None:
         raise HloError("with --json, the module needs a file: add -o OUT")
-    given = Input(path, module, num_partitions, replica_count, passes, rules, on_warnings=warn)
-    _protect_inputs(given, output)
-    original = given.module()
-    start = original if around is None else region_around(original, around, size)
-    result, tries, finished = start, 0, True
-    if test or by_steps:
-        with TemporaryDirectory(prefix="hloviz-") as scratch, _termination_as_interrupt():
-            judge: CommandTest | DiffersTest
-            if test:
-                judge = CommandTest(test, timeout, Path(scratch))
-                judge.require_success(start)
-            else:
-                judge = _differs_test(given, start, timeout)
-            reducer, finished = _search(start, judge, output)
-        result, tries = reducer.best, reducer.tries
-        if judge.timeouts:
-            warn([f"{judge.timeouts:,} of {tries:,} tries ran out of time; see --timeout"])
-    write_module(result, output)
-    _summarize(original, result, tries, finished, json)
-    if not finished:
-        raise Exit(_INTERRUPTED)
-
-
-def _protect_inputs(given: Input, output: Path | None) -> None:
-    refuse_overwriting(output, given.path, *(given.rules or ()))
-    if output and output.exists() and output.resolve().is_relative_to(Path(given.path).resolve()):
-        raise HloError(f"{output} is part of the input. Choose another file to write")
-
-
-def _differs_test(given: Input, module: Module, seconds: float) -> "DiffersTest":
-    from hloviz_core.reduce.differs import DiffersTest, first_wrong_step  # imports numpy
-
-    pipeline = given.pipeline()
-    with Progress() as progress:
-
-        def announce(step: "Step") -> bool:
-            progress.update(f"checking step {step.number:,}")
-            return True
-
-        step = first_wrong_step(module, pipeline, announce)
-    if step is None:
-        raise HloError(f"no step of {pipeline} differs on the input, so there is nothing to keep")
-    note(f"step {step.number:,} differs; keeping a wrong step of {step.rewrite.rule}")
-    return DiffersTest(pipeline, step.rewrite.rule, seconds)
-
-
-def _search(
-    module: Module, judge: "CommandTest | DiffersTest", output: Path | None
-) -> tuple[Reducer, bool]:
-    """Also says whether it ran to the end."""
-    saved: Module | None = None
-
-    def on_try(reducer: Reducer) -> None:
-        nonlocal saved
-        if output is not None and reducer.best is not saved and _is_plain_file(output):
-            write_module(saved := reducer.best, output)
-        count = reducer.best.instruction_count
-        progress.update(f"try {reducer.tries:,}: down to {count:,} instructions")
-
-    reducer = Reducer(module, judge, on_try)
-    with Progress() as progress:
-        try:
-            on_try(reducer)
-            if not isinstance(judge, CommandTest):
-                reducer.leap(judge.guess)
-            reducer.run()
-        except KeyboardInterrupt:
-            return reducer, False
-    return reducer, True
-
-
-def _is_plain_file(path: Path) -> bool:
-    """A pipe or a terminal cannot take back what it was given, so it gets only the last result."""
-    return path.is_file() or not path.exists()
+    with _termination_as_interrupt(), ProgressLine() as line:
+        result = api.reduce(
+            path,
+            test,
+            output=output,
+            passes=passes,
+            rules=rules,
+            around=around,
+            size=size,
+            timeout=timeout,
+            module=module,
+            num_partitions=num_partitions,
+            replica_count=replica_count,
+            progress=line.update,
+        )
+    warn(result.warnings)
+    if output is None:
+        write_module(result.module, None)
+    if result.rule:
+        note(f"kept a wrong step of {result.rule}")
+    if json:
+        print_json(result.to_json())
+    else:
+        state = "" if result.finished else "interrupted: "
+        tries = f" in {result.tries:,} {'try' if result.tries == 1 else 'tries'}"
+        effort = tries if result.tries else ""
+        note(f"{state}{result.before:,} instructions to {result.after:,}{effort}")
+    if not result.finished:
+        raise Exit(INTERRUPTED)
 
 
 @contextmanager
 def _termination_as_interrupt() -> Iterator[None]:
-    """A try is in a process group of its own, so it would outlive us otherwise."""
-    signals = (signal.SIGTERM, signal.SIGHUP)
+    """Lets SIGTERM and SIGHUP end the search as Ctrl+C does, with the best module so far."""
+    signals = (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP"))
     heeded = [each for each in signals if signal.getsignal(each) == signal.SIG_DFL]
     for each in heeded:
         signal.signal(each, signal.default_int_handler)
@@ -153,12 +92,3 @@ def _termination_as_interrupt() -> Iterator[None]:
     finally:
         for each in heeded:
             signal.signal(each, signal.SIG_DFL)
-
-
-def _summarize(original: Module, result: Module, tries: int, finished: bool, json: bool) -> None:
-    before, after = original.instruction_count, result.instruction_count
-    if json:
-        print_json({"before": before, "after": after, "tries": tries, "finished": finished})
-        return
-    effort = f" in {tries:,} {'try' if tries == 1 else 'tries'}" if tries else ""
-    note(f"{'' if finished else 'interrupted: '}{before:,} instructions to {after:,}{effort}")

@@ -21,10 +21,10 @@ _ABOUT_THE_SIGNATURE = (
 def extract(
     module: Module, home: Computation, kept: Collection[str], *, keep_names: bool = False
 ) -> Module:
-    """What the kept instructions use becomes parameters, and what nothing uses becomes the result.
+    """Returns a module whose entry holds the kept instructions.
 
-    New parameters get neutral names by default: one still called `dot.3` would satisfy a test
-    that searches the text for a dot.
+    What they use becomes parameters, and what nothing uses becomes the result. New parameters get
+    neutral names by default: one still called `dot.3` would satisfy a test that greps for a dot.
     """
     body = [_within(each, kept, home) for each in home if each.name in kept]
     used = {name for each in body for name in each.operands}
@@ -47,7 +47,7 @@ def extract(
 
 
 def _within(each: Instruction, kept: Collection[str], home: Computation) -> Instruction:
-    """Without the order and the outputs that name what is not kept."""
+    """Drops the control predecessors, and the root tuple's elements, that are not kept."""
     each = with_controls_among(each, kept)
     if each.opcode != "tuple" or each.name != home.header.root:
         return each
@@ -99,7 +99,7 @@ def assemble(model: Module, entry: Computation, others: Iterable[Computation]) -
 
 
 def inseparable(home: Computation) -> list[list[str]]:
-    """The instructions that are no inputs, in order, each start together with its end."""
+    """Lists the instructions other than inputs, with each asynchronous start and done grouped."""
     groups: dict[str, list[str]] = {}
     ordered = []
     for each in home:

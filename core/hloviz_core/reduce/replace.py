@@ -28,7 +28,7 @@ def bodies(module: Module) -> list[Computation]:
     ]
 
 
-def twins_of(home: Computation, each: Instruction) -> list[str]:
+def bypass_candidates(home: Computation, each: Instruction) -> list[str]:
     """What its users could take instead: operands of its shape, or for a root such a parameter."""
     inputs = home.parameters if each.name == home.header.root and each.operands else ()
     names = (*(parameter.name for parameter in inputs), *each.operands)
@@ -36,16 +36,17 @@ def twins_of(home: Computation, each: Instruction) -> list[str]:
 
 
 def bypassed(home: Computation, names: Collection[str], choice: int) -> Computation:
-    twins: dict[str, str] = {}
+    """Replaces each named instruction by its candidate at index `choice`."""
+    stand_ins: dict[str, str] = {}
     stayed: set[str] = set()
     for each in home:
-        if each.name in names and (found := twins_of(home, each)):
-            twin = twins.get(found[choice], found[choice])
-            if twin not in names or twin in stayed:
-                twins[each.name] = twin
+        if each.name in names and (found := bypass_candidates(home, each)):
+            stand_in = stand_ins.get(found[choice], found[choice])
+            if stand_in not in names or stand_in in stayed:
+                stand_ins[each.name] = stand_in
                 continue
         stayed.add(each.name)  # on a cycle, one must stay for the others to lead to
-    return _substituted(home, twins)
+    return _substituted(home, stand_ins)
 
 
 def _substituted(
@@ -66,6 +67,7 @@ def is_worth_zeroing(home: Computation, each: Instruction) -> bool:
 
 
 def zeroed(home: Computation, names: Collection[str]) -> Computation:
+    """Replaces each named instruction by zeros of its shape."""
     fresh = fresh_names("zero", home)
     zeros: dict[Shape, Instruction] = {}
 
@@ -89,7 +91,7 @@ def _zero(name: str, shape: Shape, scalar: tuple[str, ...]) -> Instruction:
 
 
 def changed(module: Module, change: Change, places: Collection[Place]) -> Module:
-    """With the change made at these places, and without what then has no use."""
+    """Returns the module with the change made at these places, and dead code removed."""
     names: dict[str, set[str]] = {}
     for computation, name in places:
         names.setdefault(computation, set()).add(name)
@@ -110,7 +112,7 @@ def changed(module: Module, change: Change, places: Collection[Place]) -> Module
 def _pruned(
     home: Computation, taken: Mapping[str, list[int]], may_drop_parameters: bool
 ) -> tuple[Computation, list[int]]:
-    """Also gives the old numbers of the parameters that are left."""
+    """Removes dead code. Also returns the old numbers of the parameters that are left."""
     body = {each.name: _with_arguments_left(each, taken) for each in home}
     fixed = [
         each.name

@@ -24,8 +24,9 @@ _DISPENSABLE = (
 
 
 class Reducer:
-    """`best` is always the smallest module that has passed, so a run may be cut off at any time.
+    """Shrinks a module by delta debugging, while a test passes.
 
+    `best` is always the smallest module that has passed, so a run may be cut off at any time.
     The test sees no module twice, and none with a problem that the first one did not have.
     """
 
@@ -35,7 +36,7 @@ class Reducer:
         """`module` must pass the test."""
         self.best = module
         self.tries = 0
-        self._present = module  # may be one larger than the best, where a cut added a tuple
+        self._current = module  # may be one larger than the best, where a cut added a tuple
         self._test = test
         self._on_try = on_try
         self._known_problems = _problems(module)
@@ -50,21 +51,21 @@ class Reducer:
                 self._cut_entry()
             for first_or_last in (0, -1):
                 bypassed = partial(replace.bypassed, choice=first_or_last)
-                self._replace(bypassed, replace.twins_of, with_entry=True)
+                self._replace(bypassed, replace.bypass_candidates, with_entry=True)
             self._replace(replace.zeroed, replace.is_worth_zeroing, with_entry=False)
-        self._present = self.best
+        self._current = self.best
         for keys in _DISPENSABLE:
-            self._attempt(replace.without_attributes(self._present, keys))
+            self._attempt(replace.without_attributes(self._current, keys))
         return self.best
 
-    def leap(self, guess: Test) -> None:
+    def presearch(self, quick_test: Test) -> None:
         """Searches by a quicker test, and keeps what that finds if the real test agrees."""
 
-        def on_try(rough: Reducer) -> None:
-            self.tries = rough.tries
+        def on_try(other: Reducer) -> None:
+            self.tries = other.tries
             self._on_try(self)
 
-        self._attempt(Reducer(self.best, guess, on_try).run())
+        self._attempt(Reducer(self.best, quick_test, on_try).run())
 
     def _attempt(self, candidate: Module) -> bool:
         text = str(candidate)
@@ -73,27 +74,27 @@ class Reducer:
             self.tries += is_valid
             self._passed[key] = is_valid and self._test(candidate, text)
         if self._passed[key]:
-            self._present = candidate
+            self._current = candidate
             if candidate.instruction_count <= self.best.instruction_count:
                 self.best = candidate
         self._on_try(self)
         return self._passed[key]
 
     def _cut_entry(self) -> None:
-        """Keeping fewer instructions moves the root up, cuts operands and drops outputs at once."""
-        module, groups = self._present, inseparable(self._present.entry)
+        """Keeps a part of the entry, which moves the root up, cuts operands and drops outputs."""
+        module, groups = self._current, inseparable(self._current.entry)
 
         def keeping(kept: Sequence[list[str]]) -> bool:
             names = {name for group in kept for name in group}
             return bool(names) and self._attempt(extract(module, module.entry, names))
 
         _minimize(groups, keeping)
-        if self._present is module:
+        if self._current is module:
             keeping(groups)  # which still drops the parameters that nothing uses
 
     def _descend(self) -> bool:
         """Makes a computation that the entry calls the entry."""
-        module = self._present
+        module = self._current
         names = dict.fromkeys(name for each in module.entry for name in each.callees)
         callees = [module.computations[name] for name in names if name != module.entry.name]
         candidates = (
@@ -110,7 +111,7 @@ class Reducer:
         *,
         with_entry: bool,
     ) -> None:
-        module = self._present
+        module = self._current
         homes = replace.bodies(module) + ([module.entry] if with_entry else [])
         places = [(home.name, each.name) for home in homes for each in home if applies(home, each)]
 

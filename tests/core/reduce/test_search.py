@@ -128,7 +128,7 @@ def test_an_ill_typed_module_shrinks_to_its_problem():
 @pytest.mark.parametrize(("guessed", "size"), [("divide", 3), ("tanh", 35)])
 def test_a_guess_counts_only_if_the_test_agrees(guessed, size):
     reducer = Reducer(parse(LOOP), containing("divide"))
-    reducer.leap(containing(guessed))
+    reducer.presearch(containing(guessed))
     assert reducer.best.instruction_count == size
     assert opcodes(reducer.run()) == ["divide", "parameter", "parameter"]
 

@@ -160,3 +160,26 @@ def test_a_region_runs_by_itself(model):
 def test_the_command_may_be_any_shell_text(model):
     test = '! false && cat "$1" | grep -q tanh #'
     assert opcodes(parse(run("reduce", model, "--test", test).out)) == ["parameter", "tanh"]
+
+
+def test_a_killed_reduce_takes_its_test_command_along(model):
+    test = script("sleep 600 &\necho $! > draft; mv draft pid\nwait")
+    command = [sys.executable, "-m", "hloviz", "reduce", model, "--test", test]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": os.getcwd()}) as process:
+        wait_until(Path("pid").exists)
+        process.kill()
+    wait_until(lambda: has_ended("pid"))
+
+
+def test_on_windows_a_try_that_hangs_is_ended_with_taskkill(model, monkeypatch):
+    Path("taskkill").write_text('#!/bin/sh\necho "$@" > asked\nkill -9 -"$4"')
+    Path("taskkill").chmod(0o755)
+    monkeypatch.setenv("PATH", os.getcwd(), prepend=os.pathsep)
+    monkeypatch.setattr("hloviz_core.reduce.command._ON_WINDOWS", True)
+    for name in ("killpg", "fork"):
+        monkeypatch.delattr(os, name)
+    monkeypatch.delattr(signal, "SIGHUP")
+    assert "tanh" in run("reduce", model, "--test", "grep -q tanh").out
+    result = run("reduce", model, "--test", "sleep 600 #", "--timeout", 0.05)
+    assert "Raise --timeout" in result.err
+    assert Path("asked").read_text().startswith("/F /T /PID ")
