@@ -7,7 +7,7 @@ from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.opcodes import facts_of, split_async
 
-_HAVE_GLOBAL_IDS = ("all-gather", "all-reduce", "reduce-scatter")
+_HAVE_GLOBAL_IDS = ("all-gather", "all-reduce", "collective-reduce", "reduce-scatter")
 
 
 class Devices(NamedTuple):

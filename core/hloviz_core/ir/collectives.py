@@ -22,6 +22,7 @@ class ReplicaGroups:
     count: int
     group_size: int | None  # None where there is no group, or their sizes differ
     _source: tuple[Ints, ...] | DeviceOrder
+    axes: tuple[str, ...] = ()  # that a group spans, where the text names them
 
     @cached_property
     def groups(self) -> tuple[Ints, ...]:
@@ -45,7 +46,7 @@ def parse_replica_groups(text: str) -> ReplicaGroups:
         axes = mesh.axes_in(spelled[2])
         order = mesh.arranged(axes, others_first=True)
         size = prod(axis.size for axis in axes)
-        return ReplicaGroups(order.count // size, size, order)
+        return ReplicaGroups(order.count // size, size, order, tuple(map(mesh.name_of, axes)))
     raise HloError("expected {{0,1},{2,3}}, [2,2]<=[4] or mesh['x'=2,'y'=2] {'y'}")
 
 

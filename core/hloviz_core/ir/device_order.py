@@ -93,6 +93,11 @@ class Mesh:
             axes.append(MeshAxis(index, int(pre_size or 1), int(size or self.sizes[index])))
         return axes
 
+    def name_of(self, axis: MeshAxis) -> str:
+        """The axis's name, with XLA's suffix where it is only a part: `x:(1)2`."""
+        is_whole = axis.size == self.sizes[axis.index]
+        return self.names[axis.index] + ("" if is_whole else f":({axis.pre_size}){axis.size}")
+
     def arranged(self, axes: list[MeshAxis], *, others_first: bool) -> DeviceOrder:
         """The devices with `axes` in the order given, after or before the rest of the mesh."""
         factors: list[MeshAxis] = []

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
-from hloviz_core.ir.opcodes import Opcode, facts_of
+from hloviz_core.ir.opcodes import KNOWN_VALUES, OPCODES, Opcode, facts_of, split_async
 from hloviz_core.ir.shape import Shape
 from hloviz_core.ir.typed import TypedAttributes
 
@@ -31,6 +31,37 @@ class Instruction(_Fields, TypedAttributes):
     @property
     def facts(self) -> Opcode:
         return facts_of(self.opcode)
+
+    @property
+    def unknown_attributes(self) -> tuple[str, ...]:
+        """The attributes whose meaning hloviz does not know, on an opcode that it does know.
+
+        Each is a key, or `key=value` where only the value is new. Nothing may run, rewrite or
+        judge an instruction that has any, since it might change what the instruction does.
+        """
+        opcode, attributes = self.opcode, self.attributes
+        if opcode in OPCODES:
+            known = OPCODES[opcode].attributes
+        elif short := split_async(opcode):
+            opcode = short.operation
+            known = OPCODES[opcode].attributes | OPCODES["async-start"].attributes
+        else:
+            return ()
+        unknown = []
+        for key in attributes:
+            if key not in known:
+                unknown.append(key)
+            elif (values := KNOWN_VALUES.get((opcode, key))) and attributes[key] not in values:
+                unknown.append(f"{key}={attributes[key]}")
+        return tuple(unknown)
+
+    @property
+    def why_unknown(self) -> str | None:
+        """A reason to decline, which names the unknown attributes. None where there is none."""
+        if not (unknown := self.unknown_attributes):
+            return None
+        noun = "attributes" if unknown[1:] else "attribute"
+        return f"hloviz does not know the {noun} {', '.join(unknown)} of {self.opcode} {self.name}"
 
     @property
     def parameter_number(self) -> int:

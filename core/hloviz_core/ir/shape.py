@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from math import prod
 
 from hloviz_core.ir.element_types import BITS
@@ -13,7 +14,10 @@ from hloviz_core.ir.element_types import BITS
 UNBOUNDED = -1
 """The size of a dynamic dimension that is written `?`."""
 
-_PACKED_BITS = re.compile(r"E\((\d+)\)")
+_PACKED_BITS = re.compile(r"E\((\d{1,19})\)")
+_FIRST_TILE = re.compile(r"T\(((?:[\d*]{1,19},)*\d{1,19})\)")
+_ALIGNMENT = re.compile(r"L\((\d{1,19})\)")
+_MEMORY_SPACE = re.compile(r"(?<![A-Z])S\((\d{1,19})\)")
 
 
 @dataclass(frozen=True)
@@ -77,9 +81,39 @@ class Shape:
         """The bytes of every array within, without the padding of tiles."""
         if not self.is_array:
             return sum(element.byte_size for element in self.elements)
+        return self._bytes_of(self.size)
+
+    @cached_property
+    def padded_byte_size(self) -> int:
+        """The bytes of memory that every array within takes, with the padding of its tiles.
+
+        As in XLA, only the first tile pads: later ones rearrange the elements within it.
+        """
+        if not self.is_array:
+            return sum(element.padded_byte_size for element in self.elements)
+        if not (tile := _FIRST_TILE.search(self.layout_details)):
+            return self.byte_size
+        minor_first = (abs(self.dims[axis]) for axis in self.minor_to_major)
+        extents: list[list[int]] = []  # of the tiled dimensions, each with its tile's size
+        for part in reversed(tile[1].split(",")):
+            if part.isdecimal():
+                extents.append([next(minor_first, 1), int(part)])
+            else:  # `*` merges a dimension into the next more minor one
+                extents[-1][0] *= next(minor_first, 1)
+        count = prod(starmap(_rounded_up, extents)) * prod(minor_first)
+        alignment = _ALIGNMENT.search(self.layout_details)
+        return self._bytes_of(_rounded_up(count, int(alignment[1])) if alignment else count)
+
+    @property
+    def memory_space(self) -> int:
+        """The `S(1)` of an array's layout. 0 is the device's main memory."""
+        found = _MEMORY_SPACE.search(self.layout_details)
+        return int(found[1]) if found else 0
+
+    def _bytes_of(self, count: int) -> int:
         packed = _PACKED_BITS.search(self.layout_details)
         bits = int(packed[1]) if packed else max(8, BITS[self.element_type])
-        return -(-self.size * bits // 8)
+        return -(-count * bits // 8)
 
     def leaves(self) -> Iterator[Shape]:
         """The shapes within that are no tuples, depth first."""
@@ -144,6 +178,10 @@ class Shape:
 
     def _enclose(self, elements: Iterable[str]) -> str:
         return f"{'' if self.is_tuple else 'b'}({', '.join(elements)})"
+
+
+def _rounded_up(count: int, multiple: int) -> int:
+    return count + -count % max(multiple, 1)
 
 
 def descending(rank: int) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
 from math import prod
@@ -46,6 +46,8 @@ class Sharding:
     order: DeviceOrder | None = None
     subgroups: tuple[str, ...] = ()  # what the devices that share a tile do with it
     elements: tuple[Sharding, ...] = ()
+    # The mesh axes that split each dimension, where the text names them.
+    axes: tuple[tuple[str, ...], ...] | None = field(default=None, compare=False)
 
     def devices_by_tile(self) -> dict[Ints, Ints]:
         """For a tiled sharding, each tile's index and the devices that hold it."""
@@ -80,10 +82,10 @@ def _single(body: str) -> Sharding:
     fields: dict[str, str] = {}
     position = 0
     while position < len(body):
-        if not (field := _FIELD.match(body, position)):
+        if not (found := _FIELD.match(body, position)):
             raise HloError(f"a sharding has no field {body[position:].strip()[:30]}")
-        fields |= {key: value for key, value in field.groupdict().items() if value is not None}
-        position = field.end()
+        fields |= {key: value for key, value in found.groupdict().items() if value is not None}
+        position = found.end()
     kind = fields.get("kind")
     devices = integers_in(fields.get("listed") or fields.get("device", ""))
     if kind == "maximal":
@@ -119,4 +121,5 @@ def _over_mesh(mesh_text: str, dimensions: str, rest: str) -> Sharding:
     tiles = tuple(prod(axis.size for axis in along) for along in axes)
     shared = tuple(re.findall(r"(manual|unreduced)=", rest)) or ("replicated",)
     subgroups = shared if order.count > prod(tiles) else ()
-    return Sharding("tiled", tiles=tiles, order=order, subgroups=subgroups)
+    names = tuple(tuple(map(mesh.name_of, along)) for along in axes)
+    return Sharding("tiled", tiles=tiles, order=order, subgroups=subgroups, axes=names)

@@ -16,6 +16,7 @@ PARSERS: dict[str, Callable[[str], object]] = {
             "dimensions",
             "dynamic_slice_sizes",
             "fft_length",
+            "shifts",
             *d.DotDimensions._fields,
             *d.GatherDimensions._fields[:-2],
             *d.ScatterDimensions._fields[:-1],
@@ -102,6 +103,12 @@ class TypedAttributes:
     @property
     def tuple_index(self) -> int:
         return self.integer("index")
+
+    @property
+    def comparison_order(self) -> str:
+        """How a compare orders floats, in either spelling: PARTIAL (as in IEEE 754) or TOTAL."""
+        default = "TOTAL" if self.attributes.get("type") == "TOTALORDER" else "PARTIAL"
+        return self.attributes.get("order", default)
 
     @property
     def padding(self) -> d.Padding:

@@ -12,20 +12,6 @@ from hloviz_core.read.cursor import Cursor
 from hloviz_core.read.implied import NoSuchElement, with_implied_elements
 
 _TRANSFERS = frozenset(("outfeed", "recv-done", "send", "send-done"))
-_CHANGES_TYPE = frozenset(
-    [
-        "abs",
-        "clamp",
-        "compare",
-        "complex",
-        "convert",
-        "imag",
-        "is-finite",
-        "real",
-        "select",
-        "stochastic-convert",
-    ]
-)
 
 
 @dataclass
@@ -163,7 +149,7 @@ def _external_shape(name: str, body: Body) -> Shape:
         return body.stated_shapes[name]
     user = body.instructions.get(body.first_uses[name][0])
     if user and name in user.operands and user.facts.elementwise:
-        return UNKNOWN if user.opcode in _CHANGES_TYPE else user.shape
+        return UNKNOWN if user.facts.changes_type else user.shape
     return UNKNOWN
 
 

@@ -120,3 +120,35 @@ def test_literals_keep_their_nesting_and_the_sign_of_zero():
     assert format_literal([1.0, -0.0, 2.5, float("inf")], [2, 2]) == "{ { 1, -0.0 }, { 2.5, inf } }"
     assert format_literal([True], []) == "true"
     assert format_literal([1 - 2j], [1]) == "{(1, -2)}"
+
+
+@pytest.mark.parametrize(
+    ("operation", "unknown"),
+    [
+        ("add(a, b), saturate=true, metadata={}, wrap=1", ("saturate", "wrap")),
+        ("add(a, b), dimensions={0}", ("dimensions",)),
+        ("compare(a, b), direction=LT, order=TOTAL", ()),
+        ("compare(a, b), direction=LT, order=WEAK", ("order=WEAK",)),
+        ('dot-start(a, b), lhs_batch_dims={0}, async_execution_thread="t", new=1', ("new",)),
+        ("frobnicate(a), anything=1", ()),
+    ],
+)
+def test_attributes_that_are_unknown_on_a_known_opcode_are_listed(operation, unknown):
+    assert parse(f"x = f32[] {operation}").entry.root.unknown_attributes == unknown
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [
+        ("f32[4194304,8,2]{2,1,0:T(8,128)}", 16 << 30),
+        ("f32[4194304,8,2]{0,2,1:T(2,128)}", 256 << 20),
+        ("f32[3,5]{1,0:T(2,2)}", 4 * 6 * 4),
+        ("bf16[3,5]{1,0:T(8,128)(2,1)S(1)}", 8 * 128 * 2),
+        ("s32[]{:T(128)}", 512),
+        ("f32[2,7,8,11,10]{4,3,2,1,0:T(*,*,2,*,3)}", 112 * 111 * 4),
+        ("s4[3]{0:T(8)L(32)E(4)}", 16),
+        ("(f32[3]{0}, u8[3]{0:T(4)}, token[])", 16),
+    ],
+)
+def test_the_padded_size_counts_whole_tiles(shape, size):
+    assert parse(f"x = {shape} parameter(0)").entry.root.shape.padded_byte_size == size

@@ -15,21 +15,8 @@ from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.ir.syntax import COMMENT
 from hloviz_core.words import counted
 
-_PASS_VALUES_ON = frozenset(
-    (
-        *("async-done", "async-start", "async-update", "call", "conditional", "copy-done"),
-        *("copy-start", "fusion", "get-tuple-element", "opt-barrier", "recv-done", "send"),
-        *("tuple", "while"),
-    )
-)
 # The one mixture that a backend asks XLA's verifier to allow: TPUs lower f32 to bf16 in place.
 _MIXABLE = {"bf16", "f32"}
-_ONE_PRECISION = frozenset(
-    (
-        *("batch-norm-grad", "batch-norm-inference", "batch-norm-training", "concatenate"),
-        *("dynamic-update-slice", "pad", "reduce", "scatter", "select-and-scatter"),
-    )
-)
 _NOT_OF_THE_SHAPE = re.compile(rf"{COMMENT}|\{{[^{{}}]*\}}|<=|\s")
 _OPERAND_ALIAS = re.compile(r"\{([\d,\s]*)\}\s*:\s*\(\s*(-?\d{1,20})\s*,\s*\{([\d,\s]*)\}")
 
@@ -54,12 +41,12 @@ def check_shape(module: Module, computation: Computation, op: Instruction) -> No
         for name, shape in zip(op.operands, operands, strict=True):
             if not dims_agree(shape, op.shape):
                 raise mismatch(f"operand {name}", shape, op.shape.with_type(shape.element_type))
-    if len(operands) > 1 and (facts.elementwise or op.opcode in _ONE_PRECISION):
+    if len(operands) > 1 and facts.one_precision:
         _check_one_precision(op, operands)
 
 
 def _differs_by_mixing(op: Instruction, expected: Shape) -> bool:
-    if op.opcode in _PASS_VALUES_ON or not agree(op.shape, expected, any_precision=True):
+    if op.facts.forwards or not agree(op.shape, expected, any_precision=True):
         return False
     leaves = zip(op.shape.leaves(), expected.leaves(), strict=True)
     pairs = ({found.element_type, wanted.element_type} for found, wanted in leaves)

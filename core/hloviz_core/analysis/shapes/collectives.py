@@ -74,6 +74,22 @@ def _all_reduce(site: Site) -> Shape:
     return one_or_tuple(site.arrays())
 
 
+def _data_operands(site: Site) -> Shape:
+    """The operands of a broadcast or a reduce, but for a last one that gives each a root."""
+    shapes = site.arrays()
+    if not site.op.flag("has_dynamic_root"):
+        return one_or_tuple(shapes)
+    if len(shapes) < 2:
+        raise HloError("with has_dynamic_root it takes at least 2 operands, but has 1")
+    site.expect(len(shapes) - 1, Shape.array("s32", [len(shapes) - 1]))
+    return one_or_tuple(shapes[:-1])
+
+
+def _collective_reduce(site: Site) -> Shape:
+    _check_reducer(site)
+    return _data_operands(site)
+
+
 def _all_to_all(site: Site) -> Shape:
     """It splits one array along a dimension, or takes one operand for each device."""
     shapes = site.arrays()
@@ -120,9 +136,10 @@ RULES: dict[str, Rule] = {
     "all-gather-start": _all_gather_start,
     "all-reduce-done": lambda site: site.operands[0],
     "all-to-all": _all_to_all,
-    "collective-broadcast": lambda site: one_or_tuple(site.arrays()),
+    "collective-broadcast": _data_operands,
     "collective-permute": lambda site: _permuted(site)[1],
     "collective-permute-start": _collective_permute_start,
+    "collective-reduce": _collective_reduce,
     "ragged-all-to-all": _ragged_all_to_all,
     "reduce-scatter": _reduce_scatter,
 }

@@ -142,6 +142,7 @@ def _grouped_batch(site: Site, lhs: Shape, kernel: Shape) -> Dim:
 RULES: dict[str, Rule] = {
     "convolution": _convolution,
     "dot": _dot,
+    "dot-general": _dot,
     "ragged-dot": _ragged_dot,
     "scaled-dot": _scaled_dot,
 }

@@ -92,6 +92,10 @@ def _compare(site: Site) -> Shape:
     order = site.op.string("type")
     if order and order not in _comparison_types(element_type):
         raise HloError(f"type={order} cannot compare {element_type}")
+    if order and "order" in site.op.attributes:
+        raise HloError("it has both type and order, but may have only one")
+    if site.op.string("order") not in ("", "TOTAL") and element_type in _LOGICAL:
+        raise HloError(f"order={site.op.string('order')} cannot compare {element_type}")
     return _joined(site).with_type("pred")
 
 
@@ -113,6 +117,14 @@ def _clamp(site: Site) -> Shape:
         expected = operand if site.array(bound).dims else operand.with_dims(())
         site.expect(bound, expected, any_precision=True)
     return operand
+
+
+def _fma(site: Site) -> Shape:
+    first = site.typed(0, FLOAT, "floating-point")
+    for index in (1, 2):
+        site.expect(index, first, any_precision=True)
+    widest = higher_precision(*(shape.element_type for shape in site.operands))
+    return _with_dynamism(first.with_type(widest), *site.operands)
 
 
 def _select(site: Site) -> Shape:
@@ -176,8 +188,8 @@ RULES: dict[str, Rule] = {
         "cbrt ceil erf floor round-nearest-afz round-nearest-even", _unary(FLOAT, "floating-point")
     ),
     **each_of(
-        """acos acosh asin asinh atanh cosh cosine exponential exponential-minus-one log
-        log-plus-one logistic rsqrt sine sinh sqrt tan tanh""",
+        """acos acosh asin asinh atanh cosh cosine exp2 exponential exponential-minus-one log
+        log-plus-one log2 logistic rsqrt sine sinh sqrt tan tanh""",
         _unary(INEXACT, "floating-point or complex"),
     ),
     **each_of("count-leading-zeros popcnt", _unary(INTEGER, "of an integer type")),
@@ -199,6 +211,7 @@ RULES: dict[str, Rule] = {
     "compare": _compare,
     "complex": _complex,
     "convert": _convert,
+    "fma": _fma,
     "reduce-precision": _reduce_precision,
     "select": _select,
     "stochastic-convert": _stochastic_convert,

@@ -112,6 +112,14 @@ def _reverse(site: Site) -> Shape:
     return site.operands[0]
 
 
+def _shuffle(site: Site) -> Shape:
+    if not site.op.dimensions:
+        raise HloError("dimensions={} must name at least one dimension")
+    if site.op.string("mode") == "rotate":
+        check_count("shifts", site.op.ints("shifts"), len(site.op.dimensions))
+    return _reverse(site)
+
+
 def _iota(site: Site) -> Shape:
     result = site.declared_array
     if not 0 <= site.op.iota_dimension < result.rank:
@@ -254,6 +262,7 @@ RULES: dict[str, Rule] = {
     "reshape": _reshape,
     "reverse": _reverse,
     "set-dimension-size": _set_dimension_size,
+    "shuffle": _shuffle,
     "slice": _slice,
     "transpose": _transpose,
 }

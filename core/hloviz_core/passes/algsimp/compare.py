@@ -80,7 +80,7 @@ def compare_of_predicate(compare: Node) -> Outcome:
     value = splat(y)
     if value is None:
         return Decline(f"{y.name} is not a uniform constant")
-    if compare.string("type") == "TOTALORDER":
+    if compare.comparison_order == "TOTAL":
         return Decline("a total order tells -0 from 0")
     test = _TESTS[compare.string("direction")]
     if_false, if_true = test(0, value.real), test(1, value.real)
