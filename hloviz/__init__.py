@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from hloviz.api.draw import draw
+    from hloviz.api.read import load, parse, verify
     from hloviz.api.run import evaluate
     from hloviz.api.timeline import Step, Timeline, replay, trace
-    from hloviz_core.analysis.verify import verify
     from hloviz_core.errors import HloError
     from hloviz_core.ir import Module, Shape
-    from hloviz_core.read import load, parse
     from hloviz_core.rewrite.build import clone, constant, iota, op
     from hloviz_core.rewrite.node import Node
     from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
@@ -51,6 +50,7 @@ _HOMES = {
     "hloviz.api.first_nan": ("first_nan",),
     "hloviz.api.memory": ("memory",),
     "hloviz.api.overview": ("overview",),
+    "hloviz.api.read": ("load", "parse", "verify"),
     "hloviz.api.reduce": ("reduce",),
     "hloviz.api.report": ("report",),
     "hloviz.api.run": ("evaluate",),
@@ -58,10 +58,8 @@ _HOMES = {
     "hloviz.api.timeline": ("Step", "Timeline", "replay", "trace"),
     "hloviz.api.why": ("why",),
     "hloviz.tui.explore": ("explore",),
-    "hloviz_core.analysis.verify": ("verify",),
     "hloviz_core.errors": ("HloError",),
     "hloviz_core.ir": ("Module", "Shape"),
-    "hloviz_core.read": ("load", "parse"),
     "hloviz_core.rewrite.build": ("clone", "constant", "iota", "op"),
     "hloviz_core.rewrite.node": ("Node",),
     "hloviz_core.rewrite.rule": ("Decline", "Outcome", "Replace", "rule"),

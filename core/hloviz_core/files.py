@@ -39,6 +39,23 @@ def check_npz_destination(path: Path) -> None:
         raise HloError(f"{path} is not an .npz file, and arrays would replace it. Choose another")
 
 
+def make_empty_directory(path: Path) -> bool:
+    """Makes sure of an empty directory that a dump can be written to. True if it is new."""
+    if path.exists() and not path.is_dir():
+        raise HloError(f"cannot write into {path}: it is no directory")
+    check_destination(path, is_folder=True)
+    with _writing(path):
+        if not path.exists():
+            path.mkdir(parents=True)
+            return True
+        if any(path.iterdir()):
+            raise HloError(
+                f"{path} is not empty, and two runs in one directory get mixed up. "
+                "Choose another, or remove it"
+            )
+    return False
+
+
 def write_whole(path: Path, content: str | bytes) -> None:
     """Replaces a file in one move, keeping its mode. A stream or a device is added to."""
     data = content.encode() if isinstance(content, str) else content

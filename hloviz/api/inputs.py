@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -71,16 +72,29 @@ class Input:
             return str(self.target)
         return (self.target if isinstance(self.target, Module) else self.target.module).name
 
-    @property
+    @cached_property
     def kept_inputs(self) -> Mapping[str, Array] | None:
-        """The arguments that came with a capture, by the first module's parameter names."""
-        return self.timeline._inputs if self.timeline else None
+        """The arguments of a capture, saved or not, by the first module's parameter names."""
+        if self.timeline and self.timeline._inputs is not None:
+            return self.timeline._inputs
+        if self.dump is None:
+            return None
+        from hloviz_core.dump.names import INPUTS_ENDING
+
+        source = self.timeline and self.timeline._dump_source
+        dumped = source.module if source else self.dump.find(self.module_name)
+        if (saved := dumped.report(INPUTS_ENDING)) is None:
+            return None
+        from hloviz_core.interpret.npz import read_npz
+
+        return read_npz(io.BytesIO(saved.read()))
 
     @cached_property
     def dump(self) -> Dump | None:
         """None where the target is a file of HLO, a module, or the timeline of our passes."""
         if self.timeline:
-            return getattr(self.timeline._timeline.history.source, "dump", None)
+            source = self.timeline._dump_source
+            return source.dump if source else None
         if isinstance(self.target, Module):
             return None
         is_text = self.path.endswith((".hlo", ".txt", ".hlo.gz", ".txt.gz"))

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hloviz.api.inputs import Input
+from hloviz.api.inputs import Input, expect
+from hloviz_core.errors import HloError
+from hloviz_core.files import make_empty_directory, write_whole
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
 from hloviz_core.rewrite.rule import Rule
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
     from hloviz_core.check.verdict import Verdict
+    from hloviz_core.history.replay import DumpSource
     from hloviz_core.history.verdicts import StepChecker
     from hloviz_core.interpret.arrays import Array
 
@@ -39,12 +41,12 @@ class Step:
         self.moved: list[str] = step.moved
         self.bookkeeping: bool = step.bookkeeping
 
-    def check(self, inputs: Mapping[str, ArrayLike] | None = None) -> Verdict:
-        """Whether it kept the result: on seeded inputs, or on these, by parameter name."""
+    def check(self, inputs: object = None) -> Verdict:
+        """Says whether it kept the result: on seeded inputs, or on the program's own pytrees."""
         return self._inspector.check(self._step, inputs)
 
     def svg(self) -> str:
-        """Before and after, with the verdict."""
+        """Draws it before and after, with the verdict."""
         from hloviz.api.draw import draw_step
 
         verdict = self.check()
@@ -105,13 +107,33 @@ class Timeline:
     def __repr__(self) -> str:
         return f"<Timeline of {self.module.name} at step {self.position}>"
 
-    def _final_module(self) -> Module:
-        """The module after the last step. This timeline does not move."""
+    def save(self, directory: str | PathLike[str]) -> None:
+        """Writes a capture as an ordinary dump, with the inputs that commands on it then use."""
+        if (source := self._dump_source) is None:
+            raise HloError("only XLA's steps can be saved as a dump. To save a module, print it")
+        folder = Path(expect(directory, (str, PathLike), "the path of a directory"))
+        make_empty_directory(folder)
+        dumped = source.module
+        for file in (*(snapshot.file for snapshot in dumped.snapshots), *dumped.reports):
+            write_whole(folder / file.name, file.read())
+        if self._inputs is not None:
+            from hloviz_core.dump.names import INPUTS_ENDING
+            from hloviz_core.interpret.npz import write_npz
+
+            write_npz(folder / (Path(dumped.full_name).name + INPUTS_ENDING), self._inputs)
+
+    @property
+    def _dump_source(self) -> DumpSource | None:
         from hloviz_core.history.replay import DumpSource
 
-        history = self._timeline.history
-        if isinstance(source := history.source, DumpSource):
+        source = self._timeline.history.source
+        return source if isinstance(source, DumpSource) else None
+
+    def _final_module(self) -> Module:
+        """The module after the last step. This timeline does not move."""
+        if source := self._dump_source:
             return source.dump.final(source.module.name)
+        history = self._timeline.history
         other = HistoryCursor(history)
         other.seek(sys.maxsize)
         return other.module
@@ -131,16 +153,16 @@ class _Inspector:
         self._timeline.seek(step.number)
         return self._timeline.module
 
-    def check(self, step: StepRecord, inputs: Mapping[str, ArrayLike] | None) -> Verdict:
-        import numpy as np  # slow to import, and stepping does not need it
-
+    def check(self, step: StepRecord, inputs: object) -> Verdict:
+        # These import numpy, which is slow, and stepping does not need it.
+        from hloviz.api.arguments import arguments_for
         from hloviz_core.history.verdicts import StepChecker
 
         history = self._timeline.history
         if inputs is None:
             checker = self._checker = self._checker or StepChecker(history)
         else:
-            checker = StepChecker(history, {key: np.asarray(x) for key, x in inputs.items()})
+            checker = StepChecker(history, arguments_for(inputs, history.source.initial))
         return checker.check(self.module_after(step), step)
 
 
@@ -154,4 +176,5 @@ def replay(path: str | Path, module: str | None = None) -> Timeline:
     from hloviz_core.dump import Dump
     from hloviz_core.history.replay import DumpSource
 
-    return Timeline(History(DumpSource(Dump(path), module)))
+    expect(path, (str, PathLike), "the path of a dump")
+    return Timeline(History(DumpSource(Dump(path), Input(path, module).module_name)))

@@ -7,7 +7,7 @@ from pathlib import Path
 from hloviz_core.dump.catalogue import DumpedModule, catalogue, is_wanted
 from hloviz_core.dump.names import LAST
 from hloviz_core.dump.snapshots import read_snapshot, usable_snapshots
-from hloviz_core.dump.storage import list_files
+from hloviz_core.dump.storage import copied, list_files
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
 from hloviz_core.read.loading import choose
@@ -16,11 +16,12 @@ from hloviz_core.read.loading import choose
 class Dump:
     """A directory, or a zip or tar archive of one. Opening it reads only the files' names."""
 
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, copy: bool = False) -> None:
+        """With `copy`, the dump stays readable after its directory is removed."""
         self.path = Path(path)
         self.archive_warnings: list[str] = []
-        self.modules = catalogue(list_files(self.path, is_wanted, self.archive_warnings.append))
-        """Largest first."""
+        files = list_files(self.path, is_wanted, self.archive_warnings.append)
+        self.modules = catalogue(copied(files) if copy else files)  # largest first
         if not self.modules:
             raise HloError(
                 f"{path} is no XLA dump: it has no file like "

@@ -7,9 +7,9 @@ import time
 import weakref
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from lzma import LZMAError
 from pathlib import Path, PurePosixPath
@@ -71,6 +71,12 @@ def list_files(path: Path, wanted: Wanted, warn: Callable[[str], None]) -> list[
         if not _is_tar(path):
             raise HloError(f"{path} is not a directory, nor a zip or tar archive that can be read")
         return list(_in_tar(path, wanted, warn))
+
+
+def copied(files: Iterable[StoredFile]) -> list[StoredFile]:
+    """Copies the files into one temporary file without a name, which goes when they do."""
+    spool = _Spool()
+    return [replace(file, fetch=spool.add(file.read())) for file in files]
 
 
 @contextmanager
@@ -145,7 +151,7 @@ def _split(member: str) -> tuple[str, str]:
 
 
 class _Spool:
-    """Keeps a tar's members in a temporary file, since a compressed tar has no random access."""
+    """Keeps contents in a temporary file. A compressed tar needs it, having no random access."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115

@@ -1,4 +1,4 @@
-"""From a path or its bytes to modules."""
+"""Reads modules from a path or from its bytes."""
 
 import gzip
 import io
@@ -15,15 +15,20 @@ from hloviz_core.read.parser import parse_modules
 
 
 def load_modules(path: str | Path) -> list[Module]:
-    """`-` is standard input."""
+    """Reads every module of a file. `-` is standard input."""
+    file, content = read_content(path)
+    return parse_modules(text_of(content, file), file)
+
+
+def read_content(path: str | Path) -> tuple[str, bytes]:
+    """Gives a file's name for messages, and its bytes, unpacked if they are gzipped."""
     file = "<stdin>" if str(path) == "-" else str(path)
-    return parse_modules(text_of(_read_bytes(path, file), file), file)
+    return file, _unpacked(_read_bytes(path, file), file)
 
 
 def text_of(data: bytes, file: str) -> str:
-    """HLO text from the content of a file: text, a proto or StableHLO, gzipped or not."""
-    if data.startswith(b"\x1f\x8b"):
-        data = _gunzip(data, file)
+    """Gives the HLO text in a file's content: text, a proto or StableHLO, gzipped or not."""
+    data = _unpacked(data, file)
     if len(data) > MAX_TEXT_BYTES:
         raise too_large(file)
     formats.refuse_other_bytes(data, file)
@@ -42,7 +47,7 @@ def text_of(data: bytes, file: str) -> str:
 
 
 def choose(names: Sequence[str], wanted: str) -> int:
-    """The place of the module that `--module` means: by name, part of one, or number from 1."""
+    """Finds the module that `--module` means: by name, part of one, or number from 1."""
     numbered = ", ".join(f"{i}: {name}" for i, name in enumerate(names[:20], 1))
     matches = [i for i, name in enumerate(names) if name == wanted]
     if not matches and wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= len(names):
@@ -57,7 +62,7 @@ def choose(names: Sequence[str], wanted: str) -> int:
 
 
 def select(modules: Sequence[Module], wanted: str | None) -> Module:
-    """Without a name, the first, with a warning that there are others."""
+    """Picks the wanted module, or else the first, with a warning that there are others."""
     names = [module.name for module in modules]
     if wanted is not None:
         return modules[choose(names, wanted)]
@@ -81,7 +86,9 @@ def _read_bytes(path: str | Path, file: str) -> bytes:
         raise HloError(f"cannot read {file}: {error.strerror}") from None
 
 
-def _gunzip(data: bytes, file: str) -> bytes:
+def _unpacked(data: bytes, file: str) -> bytes:
+    if not data.startswith(b"\x1f\x8b"):
+        return data
     try:
         with gzip.open(io.BytesIO(data)) as stream:
             # Measured before it is read, so that a refusal spends no memory.

@@ -13,10 +13,15 @@ def content_for(module: Module, file: str) -> bytes:
         return gzip.compress(content_for(module, file.removesuffix(".gz")), mtime=0)
     if not file.endswith(".pb"):
         return str(module).encode()
-    for _, instruction in module.walk():
-        if instruction.opcode == "constant" and is_elided(instruction.literal):
-            raise HloError(
-                f"{instruction.name} is printed as {{...}}, and a proto would hold invented "
-                "values for it. Write text, or dump again with --xla_dump_large_constants"
-            )
+    if name := elided_constant(module):
+        raise HloError(
+            f"{name} is printed as {{...}}, and a proto would hold invented values for it. "
+            "Write text, or dump again with --xla_dump_large_constants"
+        )
     return text_to_proto(str(module), file)
+
+
+def elided_constant(module: Module) -> str | None:
+    """Names a constant that is printed as `{...}`, if there is one."""
+    constants = (each for _, each in module.walk() if each.opcode == "constant")
+    return next((each.name for each in constants if is_elided(each.literal)), None)

@@ -1,0 +1,157 @@
+"""Makes a dump of every pass: of a program that is run, or of one file that is compiled."""
+
+import os
+import signal
+import subprocess
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hloviz_core.dump import Dump
+from hloviz_core.dump.names import parse_name, timestamp_of
+from hloviz_core.dump.xla_flags import (
+    EVERY_PASS,
+    FlagText,
+    flag_text,
+    parse_flags,
+    why_nothing_is_dumped,
+)
+from hloviz_core.errors import HloError
+from hloviz_core.files import make_empty_directory
+from hloviz_core.ir import Module
+from hloviz_core.read.formats import is_stablehlo
+from hloviz_core.read.loading import read_content, select, text_of
+from hloviz_core.read.parser import parse_modules
+from hloviz_core.read.saving import elided_constant
+from hloviz_core.read.xla_process import XlaProcess
+from hloviz_core.read.xla_worker import XlaError
+
+Warn = Callable[[Sequence[str]], None]
+
+_OVERRIDDEN = ("xla_dump_to", "xla_dump_hlo_pass_re")
+
+
+class Recording(NamedTuple):
+    status: int  # the program's, as `subprocess` gives it; 1 for a compile that failed
+    dump: Dump | None
+
+
+def record_command(command: Sequence[str], directory: Path, warn: Warn) -> Recording:
+    """Runs a program with the dump flags after the user's own, since XLA takes the later value."""
+    own = _own_flags(warn)
+    ours = {
+        "xla_dump_to": str(directory.absolute()),
+        **EVERY_PASS,
+        "xla_dump_include_timestamp": True,  # or two processes overwrite each other's files
+    }
+    flags = " ".join([own.read, *(flag_text(*each) for each in ours.items())]).strip()
+    # A module that comes from the cache is not compiled, and so not dumped.
+    environment = {**os.environ, "XLA_FLAGS": flags, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+    is_new = make_empty_directory(directory)
+    try:
+        status = _run(command, environment)
+    except OSError as error:
+        if is_new:
+            directory.rmdir()
+        raise HloError(f"cannot run {command[0]}: {error.strerror}") from None
+    if status < 0:
+        warn([f"{command[0]} was ended by a signal: {signal.strsignal(-status)}"])
+    if "xla_dump_include_timestamp" not in own.values:
+        _drop_timestamps(directory)
+    otherwise = "the command compiled nothing with XLA, or set XLA_FLAGS itself"
+    if status:
+        otherwise = "the command failed before it compiled anything, or set XLA_FLAGS itself"
+    return Recording(status, _open(directory, why_nothing_is_dumped(own.values) or otherwise, warn))
+
+
+def record_compile(
+    file: str,
+    directory: Path,
+    warn: Warn,
+    module: str | None = None,
+    num_partitions: int | None = None,
+    replica_count: int | None = None,
+) -> Recording:
+    """Compiles HLO or StableHLO with the installed jaxlib, for the CPU."""
+    own = _own_flags(warn)
+    name, content = read_content(file)
+    parsed = select(parse_modules(text_of(content, name), name), module)
+    warn([*parsed.warnings, *_caveats(parsed)])
+    program = content if is_stablehlo(content) else str(parsed)
+    options = {"xla_dump_to": str(directory.absolute()), **EVERY_PASS}
+    counts = replica_count or parsed.replica_count, num_partitions or parsed.num_partitions
+    failure = None
+    with XlaProcess() as xla:
+        is_new = make_empty_directory(directory)
+        try:
+            xla.compile(program, options, *counts)
+        except XlaError as error:
+            failure = f"{name}: {error}"
+    if failure and not any(directory.iterdir()):
+        if is_new:
+            directory.rmdir()
+        raise HloError(failure)
+    warn([failure] if failure else [])
+    cause = why_nothing_is_dumped(own.values) or "XLA wrote no file"
+    dump = _open(directory, cause, warn)
+    return Recording(int(bool(failure) or dump is None), dump)
+
+
+def _caveats(module: Module) -> Iterator[str]:
+    if module.is_scheduled:
+        yield f"{module.name} is already compiled. XLA starts from before_optimizations.txt"
+    if name := elided_constant(module):
+        yield f"{name} is printed as {{...}}, so XLA invents values for it"
+
+
+def _own_flags(warn: Warn) -> FlagText:
+    """Reads XLA_FLAGS. XLA takes a value that does not start like a flag for a file of flags."""
+    text = os.environ.get("XLA_FLAGS", "")
+    if text.strip() and not text.lstrip().startswith("-"):
+        try:
+            text = Path(text).read_text(encoding="utf-8")
+        except (OSError, UnicodeDecodeError):
+            raise HloError(f"XLA_FLAGS={text} is neither flags nor a file of flags") from None
+    own = parse_flags(text)
+    warn([f"record sets --{f} itself, in place of yours" for f in _OVERRIDDEN if f in own.values])
+    if own.ignored:
+        word = own.ignored.split()[0]
+        warn([f"{word} in XLA_FLAGS is no flag, so XLA ignores it and all that follows it"])
+    return own
+
+
+def _run(command: Sequence[str], environment: dict[str, str]) -> int:
+    """Waits for the command through signals, so as to tell what it dumped before it stopped."""
+    with subprocess.Popen(command, env=environment) as child:
+        # The terminal sends its interrupt to the command as well.
+        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        on_termination = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+        try:
+            return child.wait()
+        finally:
+            signal.signal(signal.SIGINT, on_interrupt)
+            signal.signal(signal.SIGTERM, on_termination)
+
+
+def _drop_timestamps(directory: Path) -> None:
+    """Gives the files XLA's usual names, unless two processes used one module number."""
+    stamped = [(file, time) for file in directory.glob("*") if (time := timestamp_of(file.name))]
+    times = defaultdict(set)
+    for file, time in stamped:
+        if name := parse_name(file.name):
+            times[name.module_id].add(time)
+    if all(len(each) == 1 for each in times.values()):
+        for file, time in stamped:
+            if not (plain := file.with_name(file.name.removeprefix(f"{time}."))).exists():
+                file.rename(plain)
+
+
+def _open(directory: Path, cause_of_none: str, warn: Warn) -> Dump | None:
+    try:
+        dump = Dump(directory)
+    except HloError:
+        warn([f"no modules were dumped into {directory}: {cause_of_none}"])
+        return None
+    warn(dump.warnings)
+    return dump

@@ -1,0 +1,100 @@
+"""Each case runs in a process of its own, since JAX's settings are global and XLA may abort."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import hloviz
+from support.cli import run
+
+PRELUDE = """
+import functools, os, tempfile
+import hloviz, jax, jax.numpy as jnp, numpy as np, pytest
+from hloviz.api.inputs import Input
+jax.config.update("jax_num_cpu_devices", 4)
+tempfile.tempdir = os.getcwd()
+
+def kept(timeline):
+    return [array.tolist() for array in Input(timeline).kept_inputs.values()]
+"""
+
+
+def in_jax(directory, program):
+    script = PRELUDE + textwrap.dedent(program)
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=directory, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.xla
+def test_arguments_of_every_kind(tmp_path):
+    in_jax(
+        tmp_path,
+        """
+        @functools.partial(jax.jit, static_argnums=1, static_argnames="train", donate_argnums=0)
+        def step(params, repeats, scale, unused, key, x, *, train, shift):
+            noise = jax.random.normal(key, (4,)) if train else 0
+            return {"w": params["w"] * scale * repeats + noise + x + shift}
+
+        mesh = jax.make_mesh((4,), ("data",), (jax.sharding.AxisType.Auto,))
+        x = jax.device_put(jnp.arange(4, dtype=jnp.bfloat16), jax.NamedSharding(mesh, jax.P("data")))
+        params = {"b": jnp.zeros(4), "none": None, "w": jnp.ones(4)}
+        settings = dict(jax.config.values), dict(os.environ)
+        timeline = hloviz.capture(step, params, 3, 5, np.ones(4), jax.random.key(7), x, train=True, shift=0.5)
+        assert kept(timeline) == [[1] * 4, 5, [0, 7], [0, 1, 2, 3], 0.5]
+        assert (settings, os.listdir(), timeline.warnings) == ((jax.config.values, os.environ), [], ())
+        assert not params["w"].is_deleted()
+        assert "spmd-partitioning" in {each.pass_name for each in timeline}
+
+        shape = jax.ShapeDtypeStruct((4,), jnp.float32)
+        assert Input(hloviz.capture(jnp.add, shape, shape)).kept_inputs is None
+        assert "only a shape" in hloviz.capture(jnp.add, shape, np.ones(4)).warnings[0]
+
+        table = np.arange(40, dtype=np.float32)
+        lowered = jax.jit(lambda a: a[0] + table).lower(shape)
+        assert kept(hloviz.capture(lowered, np.arange(4.0))) == [[0, 1, 2, 3]]
+        for stage in (lowered, lowered.compile(), lowered.as_text()):
+            for read in (hloviz.parse, hloviz.load):
+                assert hloviz.evaluate(read(stage), [np.ones(4)]).tolist() == (table + 1).tolist()
+        assert hloviz.parse(lowered.compile()).is_scheduled
+        assert hloviz.parse(jax.jit(jnp.sin).lower(x)).num_partitions == 4
+        with pytest.raises(hloviz.HloError, match="jitted function"):
+            hloviz.capture(lowered.compile())
+        """,
+    )
+
+
+@pytest.mark.xla
+def test_a_cached_function_is_captured_and_saved_with_its_inputs(tmp_path):
+    in_jax(
+        tmp_path,
+        """
+        jax.config.update("jax_compilation_cache_dir", "cache")
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        double, x = jax.jit(lambda x: x * 2 * 1), np.float32([3, 4])
+        double(x)
+        cached = os.listdir("cache")
+        first, second = hloviz.capture(double, x), hloviz.capture(double, x)
+        assert len(list(first)) == len(list(second)) > 0
+        assert cached and os.listdir("cache") == cached
+        second.save("saved")
+        with pytest.raises(hloviz.HloError, match="not empty"):
+            second.save("saved")
+        """,
+    )
+    assert "[6. 8.]" in run("run", tmp_path / "saved").out.replace(",", "")
+
+
+def test_without_jax_it_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax", None)
+    with pytest.raises(hloviz.HloError, match="pip install jax"):
+        hloviz.capture(abs, 1)
+
+
+@pytest.mark.parametrize("function", ["parse", "load", "replay", "trace", "verify", "evaluate"])
+def test_a_wrong_argument_raises_the_one_error(function):
+    with pytest.raises(hloviz.HloError, match="of type int"):
+        getattr(hloviz, function)(3)
