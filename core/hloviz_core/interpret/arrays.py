@@ -85,11 +85,11 @@ def carried(value: Value, shape: Shape, precise: bool = False) -> Value:
         return cast(value, dtype_of(shape.element_type, precise)) if shape.is_array else value
 
 
-def fits_dims(array: Array, shape: Shape) -> bool:
-    """A dynamic dimension is held at its real size, which may be below the bound."""
-    return array.ndim == shape.rank and all(
+def fits_dims(dims: tuple[int, ...], shape: Shape) -> bool:
+    """Whether the shape allows them. A dynamic dimension is held at its real size."""
+    return len(dims) == shape.rank and all(
         size == bound or (axis in shape.dynamic and size < bound)
-        for axis, (size, bound) in enumerate(zip(array.shape, shape.dims, strict=True))
+        for axis, (size, bound) in enumerate(zip(dims, shape.dims, strict=True))
     )
 
 

@@ -1,18 +1,22 @@
 """Arguments from outside: checked against their parameters, or made from a seed.
 
 An array of its parameter's shape goes to every device. One with an extra leading axis gives each
-device its own. In a file, the arrays within a tuple parameter `p` are named `p{0}`, `p{1,2}`.
+device its own, and a global array is cut by a partitioned parameter's sharding.
+In a file, the arrays within a tuple parameter `p` are named `p{0}`, `p{1,2}`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from hloviz_core.analysis.devices import Devices
 from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.interpret.arrays import (
     DTYPES,
     TOKEN,
     Array,
+    DType,
     Value,
     assemble,
     cast,
@@ -22,8 +26,11 @@ from hloviz_core.interpret.arrays import (
     leaves,
     working,
 )
+from hloviz_core.interpret.shards import cut, leaf_shardings, shard_dims
 from hloviz_core.ir import Instruction, Shape
+from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.element_types import COMPLEX, FLOAT, INTEGER, integer_range
+from hloviz_core.ir.sharding import Sharding
 from hloviz_core.words import counted
 
 _KINDS = {
@@ -53,9 +60,12 @@ def bind(
     if len(given) != len(parameters):
         raise HloError(
             f"the module takes {counted(len(parameters), 'argument')}, but gets {len(given)}: "
-            + _listed([f"{p.name} is {p.shape.without_layout}" for p in parameters])
+            + listed([f"{p.name} is {p.shape.without_layout}" for p in parameters])
         )
-    return [_bound(p.name, p.shape, each, count) for p, each in zip(parameters, given, strict=True)]
+    return [
+        _bound(p.name, p.shape, each, count, iter(leaf_shardings(p.shape, p.sharding)))
+        for p, each in zip(parameters, given, strict=True)
+    ]
 
 
 def numbered(arrays: Iterable[Array]) -> dict[str, Array]:
@@ -73,16 +83,16 @@ def arguments_from(arrays: Mapping[str, Array], parameters: Sequence[Instruction
         if len(arrays) != len(wanted):
             raise HloError(
                 f"the module takes {counted(len(wanted), 'array')}, but gets {len(arrays)}: "
-                + _listed(wanted)
+                + listed(wanted)
             )
         arrays = {name: arrays[key] for name, key in zip(wanted, in_turn, strict=True)}
     if unknown := sorted(arrays.keys() - set(wanted)):
         raise HloError(
             f"the module has no parameter {unknown[0]}.{did_you_mean(unknown[0], wanted)} "
-            f"Name the arrays {_listed(wanted)}, or arr_0, arr_1 and so on"
+            f"Name the arrays {listed(wanted)}, or arr_0, arr_1 and so on"
         )
     if missing := [name for name in wanted if name not in arrays]:
-        raise HloError(f"no array is given for {_listed(missing)}")
+        raise HloError(f"no array is given for {listed(missing)}")
     flat = (arrays[name] if shape.is_array else TOKEN for name, shape in named)
     return [assemble(parameter.shape, flat) for parameter in parameters]
 
@@ -125,26 +135,32 @@ def _seeded(random: np.random.Generator, shape: Shape, axis: tuple[int, ...]) ->
     return cast(np.asarray(values), dtype_of(element_type))
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join([*names[:6], *["..."] * (len(names) > 6)]) or "(none)"
 
 
-def _bound(name: str, shape: Shape, given: object, count: int) -> list[Value]:
+def _bound(
+    name: str, shape: Shape, given: object, count: int, shardings: Iterator[Sharding | None]
+) -> list[Value]:
     if shape.is_tuple:
         if not isinstance(given, tuple | list) or len(given) != len(shape.elements):
             raise HloError(f"{name} is {shape.without_layout}: give a tuple of that many values")
         parts = [
-            _bound(f"element {position} of {name}", element, given[position], count)
+            _bound(f"element {position} of {name}", element, given[position], count, shardings)
             for position, element in enumerate(shape.elements)
         ]
         return [tuple(part[device] for part in parts) for device in range(count)]
+    sharding = next(shardings)
     if not shape.is_array:
         return [TOKEN] * count
-    array = _typed(name, shape, given)
-    if fits_dims(array, shape):
+    array = typed(name, shape, given)
+    if fits_dims(array.shape, shape):
         return [array] * count
-    if count > 1 and array.shape[:1] == (count,) and fits_dims(array[0, ...], shape):
+    if count > 1 and array.shape[:1] == (count,) and fits_dims(array.shape[1:], shape):
         return [array[device, ...] for device in range(count)]
+    if sharding and sharding.order and is_global_of(array.shape, shape, sharding):
+        partitions = sharding.order.count
+        return cut(array, sharding, Devices(max(count // partitions, 1), partitions))
     by_device = f" or, to differ by device, {[count, *shape.dims]}" if count > 1 else ""
     raise HloError(
         f"{name} is {shape.without_layout}, but the array given has dimensions "
@@ -152,23 +168,45 @@ def _bound(name: str, shape: Shape, given: object, count: int) -> list[Value]:
     )
 
 
-def _typed(name: str, shape: Shape, given: object) -> Array:
-    """Only f64, which numpy and Python use unless told otherwise, may lose digits."""
-    dtype, kinds = dtype_of(shape.element_type), _KINDS[shape.element_type]
+def is_global_of(dims: Ints, shard: Shape, sharding: Sharding | None) -> bool:
+    """Whether the sharding cuts an array of these dimensions into this shape."""
+    is_tiled = sharding is not None and len(sharding.tiles) == len(dims)
+    return is_tiled and shard_dims(dims, sharding) == shard.dims
+
+
+def is_of_kind(given: Any, shape: Shape) -> bool:
+    """Whether it is bool, integer, float or complex as the shape is. Python's numbers may widen."""
+    kinds = _KINDS[shape.element_type]
+    if not hasattr(given, "dtype"):
+        return np.asarray(given).dtype.kind in _PYTHON_KINDS[kinds]
+    if not isinstance(dtype := given.dtype, np.dtype):
+        dtype = np.asarray(given).dtype
+    is_raw = _holds_bits_of(dtype, dtype_of(shape.element_type))
+    return is_raw or working(np.empty(0, dtype)).dtype.kind in kinds
+
+
+def _holds_bits_of(saved: DType, dtype: DType) -> bool:
+    """np.savez keeps only the bits of a type from ml_dtypes."""
+    return saved == np.dtype(f"V{dtype.itemsize}") and dtype.type.__module__ == "ml_dtypes"
+
+
+def typed(name: str, shape: Shape, given: object) -> Array:
+    """The array in the shape's type. Only f64, the default of numpy and Python, may lose digits."""
+    dtype = dtype_of(shape.element_type)
     try:
         array = np.asarray(given)
-    except (ValueError, TypeError) as error:
-        raise HloError(f"{name} is {shape.without_layout}, but is given no array") from error
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise HloError(
+            f"{name} is {shape.without_layout}, but is given no array ({error})"
+        ) from error
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if array.dtype == dtype or (array.size == 0 and array.dtype in DTYPES.values()):
         return np.empty(array.shape, dtype) if array.size == 0 else array
-    if array.dtype == np.dtype(f"V{dtype.itemsize}") and dtype.type.__module__ == "ml_dtypes":
-        return array.view(dtype)  # all that np.savez keeps of such a type is its bits
-    if not hasattr(given, "dtype"):
-        kinds = _PYTHON_KINDS[kinds]
+    if _holds_bits_of(array.dtype, dtype):
+        return array.view(dtype)
     problem = f"{name} is {shape.without_layout}, but the array given is "
     problem += element_type_of(array.dtype)
-    if working(array).dtype.kind not in kinds:
+    if not is_of_kind(given, shape):
         raise HloError(f"{problem}: convert it to {dtype}")
     with np.errstate(all="ignore"):
         result = cast(array, dtype)

@@ -14,6 +14,8 @@ from hloviz_core.interpret.registry import Routine, Site
 from hloviz_core.interpret.rendezvous import run_alone, run_together
 from hloviz_core.interpret.runner import Runner
 from hloviz_core.ir import Computation, Instruction, Module, Shape
+from hloviz_core.ir.module import ModuleHeader
+from hloviz_core.progress import Progress, no_progress
 
 __all__ = ["Budget", "CannotRun", "Machine", "OverBudget", "PerDevice", "evaluate"]
 
@@ -37,10 +39,12 @@ class Machine:
         devices: Devices = _ONE_DEVICE,
         budget: Budget = DEFAULT_BUDGET,
         precise: bool = False,
+        header: ModuleHeader | None = None,  # for the meshes that JAX 0.10 keeps there
+        progress: Progress = no_progress,
     ) -> None:
         self.devices = devices
         self.budget = budget
-        self._runner = Runner(computations, devices, budget, precise)
+        self._runner = Runner(computations, devices, budget, precise, header, progress)
         self._sites: dict[tuple[Instruction, tuple[Shape, ...]], Site] = {}
 
     @property
@@ -63,6 +67,16 @@ class Machine:
     def depends_on_device(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> bool:
         """Whether it is, or calls, a collective, `partition-id` or `replica-id`."""
         return self._site(instruction, operand_shapes).per_device
+
+    def assumptions(
+        self, instruction: Instruction, operand_shapes: Sequence[Shape]
+    ) -> frozenset[str]:
+        """A sentence for each undocumented custom-call that it is or calls: the meaning assumed."""
+        return self._site(instruction, operand_shapes).assumptions
+
+    def assumptions_in(self, computation: str) -> frozenset[str]:
+        """The `assumptions` of all that its root depends on."""
+        return self._runner.planner.plan(computation).assumptions
 
     def execute(
         self,
@@ -159,7 +173,7 @@ def evaluate(
     the devices can disagree: an argument has it, or the module uses a collective or a device's id.
     So a module before partitioning, whose shapes are global, gives its one global result.
     """
-    machine = Machine(module.computations, device_counts(module), budget)
+    machine = Machine(module.computations, device_counts(module), budget, header=module.header)
     entry, count = module.entry, machine.devices.total
     apart = machine.admit(entry.name) and count > 1
     if arguments is None:

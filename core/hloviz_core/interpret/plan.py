@@ -12,6 +12,7 @@ from hloviz_core.interpret.budget import CannotRun, own_work
 from hloviz_core.interpret.ops import OPERATIONS
 from hloviz_core.interpret.ops.asynchronous import operation_key, wrapped_instruction
 from hloviz_core.interpret.ops.movement import nothing
+from hloviz_core.interpret.ops.sharding import explicit
 from hloviz_core.interpret.registry import Context, Operation, Site
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
@@ -46,6 +47,7 @@ class Plan:
     work: int
     memory: int
     per_device: bool
+    assumptions: frozenset[str]
     lanewise: bool  # all on scalars, so it can run on whole arrays at once
 
 
@@ -113,7 +115,9 @@ class Planner:
 
     def _site(self, instruction: Instruction, shapes: tuple[Shape, ...]) -> Site:
         if (operation := OPERATIONS.get(operation_key(instruction))) is None:
-            raise HloError(_why_unknown(instruction))
+            if not _only_acts_outside(instruction):
+                raise HloError(_why_unknown(instruction))
+            operation = Operation(kernel=nothing)
         if instruction.opcode == "constant" and is_elided(instruction.literal):
             raise HloError("its value is printed as {...}; dump with --xla_dump_large_constants")
         _check_shapes(instruction, shapes)
@@ -130,6 +134,8 @@ class Planner:
         site.own_work = own_work(instruction, shapes)
         site.work = site.own_work + sum(part.work for part in parts)
         site.per_device = operation.per_device or any(part.per_device for part in parts)
+        own = [operation.assumption] if operation.assumption else []
+        site.assumptions = frozenset(own).union(*(part.assumptions for part in parts))
         site.memory = max([self.bytes_of(instruction.shape), *(part.memory for part in parts)])
         self._context.budget.check_memory(site.memory, instruction.name)
         return site
@@ -163,7 +169,8 @@ class Planner:
             if instruction.opcode != "parameter":
                 if not all(name in shapes for name in instruction.operands):
                     raise CannotRun(f"cannot run {instruction.name}: it depends on itself")
-                site = self.site(instruction, [shapes[name] for name in instruction.operands])
+                whole = explicit(instruction, computation, self._context.header)
+                site = self.site(whole, [shapes[name] for name in instruction.operands])
                 steps.append((site, finished))
                 if instruction.opcode not in ("tuple", "get-tuple-element"):
                     peak = max(peak, alive + site.memory)
@@ -181,6 +188,7 @@ class Planner:
             work=sum(site.work for site in sites),
             memory=peak,
             per_device=any(site.per_device for site in sites),
+            assumptions=frozenset().union(*(site.assumptions for site in sites)),
             lanewise=all(self._is_lanewise(site) for site in sites),
         )
 
@@ -204,6 +212,12 @@ def _needed(computation: Computation) -> list[tuple[Instruction, list[str]]]:
             wanted.update(finished)
             needed.append((instruction, finished))
     return needed[::-1]
+
+
+def _only_acts_outside(instruction: Instruction) -> bool:
+    """Whether it gives no array, as a debug print does, so that no value depends on what it is."""
+    is_call_out = instruction.opcode in ("custom-call", "outfeed")
+    return is_call_out and not any(leaf.is_array for leaf in instruction.shape.leaves())
 
 
 def _why_unknown(instruction: Instruction) -> str:

@@ -11,19 +11,23 @@ from hloviz_core.interpret.arrays import Array, DType, Value, dtype_of
 from hloviz_core.interpret.budget import Budget
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.dimensions import Ints
+from hloviz_core.ir.module import ModuleHeader
+
+Members: TypeAlias = Sequence[Sequence[Array]]
+"""The arrays of each member of a group of devices, in the group's order."""
 
 
 class Meeting(NamedTuple):
-    """A device waits here until all of its group have come with the same key."""
+    """A device's part in a collective. It waits until its whole group comes with the same key."""
 
-    name: str
+    site: Site
     key: Hashable
     group: Ints
     operands: Sequence[Array]
-    exchange: Callable[[list[Sequence[Array]]], Sequence[Value]]  # both in the group's order
+    exchange: Callable[[Members], Members]  # from what each sends to what each receives
 
 
-Routine: TypeAlias = Generator[Meeting, Value, Value]
+Routine: TypeAlias = Generator[Meeting, Sequence[Array], Value]
 """One device's run of something that may have to wait for other devices."""
 
 
@@ -34,6 +38,7 @@ class Context(Protocol):
     devices: Devices
     budget: Budget
     precise: bool
+    header: ModuleHeader | None
 
     def perform(self, site: Site, device: int, operands: Sequence[Value]) -> Routine: ...
 
@@ -61,6 +66,7 @@ class Site:
     work: int = 0  # with that of its callees; a loop counts once
     memory: int = 0  # of its result, and the peak of its callees
     per_device: bool = False  # equal operands may still give each device another result
+    assumptions: frozenset[str] = frozenset()  # its own, and those of its callees
     constant: Value | None = None
 
     @property
@@ -82,6 +88,7 @@ class Operation(NamedTuple):
     kernel: Callable[..., Value] | None = None
     routine: Callable[..., Routine] | None = None
     per_device: bool = False
+    assumption: str = ""  # the meaning that is assumed, where XLA documents none
 
 
 OPERATIONS: dict[str, Operation] = {}
@@ -91,11 +98,11 @@ _Kernel = TypeVar("_Kernel", bound=Callable[..., Value])
 _Routine = TypeVar("_Routine", bound=Callable[..., Routine])
 
 
-def kernel(*opcodes: str) -> Callable[[_Kernel], _Kernel]:
+def kernel(*opcodes: str, assuming: str = "") -> Callable[[_Kernel], _Kernel]:
     """For a function of its operands alone. The machine casts its result to the declared type."""
 
     def register(function: _Kernel) -> _Kernel:
-        OPERATIONS.update(dict.fromkeys(opcodes, Operation(kernel=function)))
+        OPERATIONS.update(dict.fromkeys(opcodes, Operation(function, assumption=assuming)))
         return function
 
     return register
@@ -109,3 +116,8 @@ def routine(*opcodes: str, per_device: bool = False) -> Callable[[_Routine], _Ro
         return function
 
     return register
+
+
+def packed(site: Site, arrays: Sequence[Array]) -> Value:
+    """The result of a variadic instruction: a tuple, or the one array."""
+    return tuple(arrays) if site.instruction.shape.is_tuple else arrays[0]

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Hashable, Sequence
 
-from hloviz_core.interpret.arrays import Value
+from hloviz_core.interpret.arrays import Array, Value
 from hloviz_core.interpret.budget import CannotRun
 from hloviz_core.interpret.registry import Meeting, Routine
 
@@ -16,7 +16,9 @@ def run_together(routines: Sequence[Routine]) -> list[Value]:
     """Each device goes its own way, through its own branches and trips, until it has to wait."""
     results: dict[int, Value] = {}
     waiting: dict[Hashable, dict[int, Meeting]] = {}
-    ready: deque[tuple[int, Value | None]] = deque((d, None) for d in range(len(routines)))
+    ready: deque[tuple[int, Sequence[Array] | None]] = deque(
+        (d, None) for d in range(len(routines))
+    )
     while ready:
         device, answer = ready.popleft()
         try:
@@ -35,7 +37,7 @@ def run_together(routines: Sequence[Routine]) -> list[Value]:
         device, meeting = next(iter(arrived.items()))
         absent = next(member for member in meeting.group if member not in arrived)
         raise CannotRun(
-            f"deadlock: device {device} waits at {meeting.name} for device {absent}, "
-            "which never gets there"
+            f"deadlock: device {device} waits at {meeting.site.instruction.name} "
+            f"for device {absent}, which never gets there"
         )
     return [results[device] for device in range(len(routines))]

@@ -12,6 +12,10 @@ from hloviz_core.interpret.plan import ILL_FORMED, SCALAR_IDENTITIES, Plan, Plan
 from hloviz_core.interpret.registry import Routine, Site
 from hloviz_core.interpret.rendezvous import run_alone
 from hloviz_core.ir import Computation, Shape
+from hloviz_core.ir.module import ModuleHeader
+from hloviz_core.progress import Progress
+
+_WORK_BETWEEN_REPORTS = 2_000_000  # a few milliseconds
 
 
 class Runner:
@@ -23,21 +27,29 @@ class Runner:
         devices: Devices,
         budget: Budget,
         precise: bool,
+        header: ModuleHeader | None,
+        progress: Progress,
     ) -> None:
         self.computations = computations
         self.devices = devices
         self.budget = budget
         self.precise = precise
         self.planner = Planner(self)
+        self.header = header
         self.spent = 0
+        self._progress = progress
+        self._next_report = _WORK_BETWEEN_REPORTS
 
     def spend(self, work: int) -> None:
         self.spent += work
         self.budget.check_work(self.spent, "the run")
+        if self.spent > self._next_report:
+            self._next_report = self.spent + _WORK_BETWEEN_REPORTS
+            self._progress("running the module")
 
     def perform(self, site: Site, device: int, operands: Sequence[Value]) -> Routine:
         self.spend(site.own_work)
-        kernel, routine, _ = site.operation
+        kernel, routine, *_ = site.operation
         try:
             if routine is not None:
                 result = yield from routine(site, device, *operands)
@@ -124,6 +136,6 @@ class Runner:
         if not shape.is_array:
             return value
         array = np.asarray(value)
-        if array.shape != shape.dims and not any_dims and not fits_dims(array, shape):
+        if array.shape != shape.dims and not any_dims and not fits_dims(array.shape, shape):
             raise ValueError(f"found {list(array.shape)} for {shape.without_layout}")
         return cast(array, dtype_of(shape.element_type, self.precise))

@@ -13,6 +13,7 @@ from hloviz_core.interpret.ops import (  # noqa: F401
     movement,
     numerics,
     reduction,
+    sharding,
     sorting,
     windows,
 )

@@ -7,15 +7,11 @@ import numpy as np
 
 from hloviz_core.analysis.devices import Devices, GroupMode, device_groups, group_mode, id_count
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, Value, working
-from hloviz_core.interpret.ops.control import packed
+from hloviz_core.interpret.arrays import Array, working
 from hloviz_core.interpret.ops.reduction import UFUNCS, fold, fold_natively
-from hloviz_core.interpret.registry import Meeting, Routine, Site, routine
+from hloviz_core.interpret.registry import Meeting, Members, Routine, Site, packed, routine
 from hloviz_core.ir.collectives import Pairs, ReplicaGroups
 from hloviz_core.ir.dimensions import Ints
-
-Members = Sequence[Sequence[Array]]
-"""The arrays of each member of a group, in the group's order."""
 
 
 @routine("replica-id", "partition-id", per_device=True)
@@ -79,7 +75,7 @@ def within_groups(site: Site, device: int, *operands: Array) -> Routine:
     groups = _groups(instruction.replica_groups, group_mode(instruction), site.context.devices)
     if device in groups:
         exchange = partial(_EXCHANGES[instruction.opcode], site)
-        return (yield _meeting(site, groups[device], operands, exchange))
+        return packed(site, (yield _meeting(site, groups[device], operands, exchange)))
     if instruction.opcode != "collective-broadcast":
         raise HloError(f"device {device} is in none of its replica groups")
     return packed(site, _zeros(operands))
@@ -99,7 +95,7 @@ def collective_permute(site: Site, device: int, *operands: Array) -> Routine:
         sent = dict(zip(group, members, strict=True))
         return [sent[sources[d]] if d in sources else _zeros(sent[d]) for d in group]
 
-    return (yield _meeting(site, group, operands, exchange))
+    return packed(site, (yield _meeting(site, group, operands, exchange)))
 
 
 def _zeros(like: Sequence[Array]) -> list[Array]:
@@ -119,11 +115,7 @@ def _meeting(
         *reducers,
         *shapes,
     )
-
-    def answers(members: Members) -> list[Value]:
-        return [packed(site, list(arrays)) for arrays in exchange(members)]
-
-    return Meeting(instruction.name, key, group, operands, answers)
+    return Meeting(site, key, group, operands, exchange)
 
 
 def _check_ids(ids: Sequence[int], mode: GroupMode, devices: Devices, where: str) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hloviz_core.interpret.arrays import Array, Value, dtype_of, leaves
-from hloviz_core.interpret.registry import Routine, Site, kernel, routine
+from hloviz_core.interpret.registry import Routine, Site, kernel, packed, routine
 
 
 @routine("call", "fusion")
@@ -46,8 +46,3 @@ def scan(site: Site, device: int, *operands: Array) -> Routine:
 def map_elements(site: Site, *operands: Array) -> Array:
     (result,) = site.context.apply(site.instruction.callee("to_apply"), *operands)
     return result
-
-
-def packed(site: Site, arrays: list[Array]) -> Value:
-    """The result of a variadic instruction: a tuple, or the one array."""
-    return tuple(arrays) if site.instruction.shape.is_tuple else arrays[0]

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hloviz_core.interpret.arrays import Array, Value, working
-from hloviz_core.interpret.ops.control import packed
 from hloviz_core.interpret.ops.movement import spread
 from hloviz_core.interpret.ops.reduction import fold_at
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import Site, kernel, packed
 from hloviz_core.ir.dimensions import Ints
 
 

@@ -14,7 +14,9 @@ from hloviz_core.ir.dimensions import Pad
 def nothing(site: Site, *operands: Value) -> Value:
     """Stands in for any kernel whose result has no elements, so that none has to handle that."""
     shape = site.instruction.shape
-    return assemble(shape, (np.empty(leaf.dims, bool) for leaf in shape.leaves()))
+    return assemble(
+        shape, (np.empty(s.dims, bool) if s.is_array else TOKEN for s in shape.leaves())
+    )
 
 
 @kernel("constant")

@@ -7,10 +7,9 @@ from math import prod
 import numpy as np
 
 from hloviz_core.interpret.arrays import Array, Value, cast, element_type_of, working
-from hloviz_core.interpret.ops.control import packed
 from hloviz_core.interpret.ops.elementwise import FUNCTIONS, total_order_key
 from hloviz_core.interpret.ops.movement import padded
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import Site, kernel, packed
 from hloviz_core.ir.dimensions import Ints, Pad
 from hloviz_core.ir.element_types import FLOAT
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from hloviz_core.interpret.arrays import Array, Value
-from hloviz_core.interpret.ops.control import packed
 from hloviz_core.interpret.ops.elementwise import total_order_key
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import Site, kernel, packed
 
 
 @kernel("sort")

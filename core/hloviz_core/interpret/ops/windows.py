@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hloviz_core.interpret.arrays import Array, Value, cast, working
-from hloviz_core.interpret.ops.control import packed
 from hloviz_core.interpret.ops.movement import padded
 from hloviz_core.interpret.ops.reduction import (
     IN_ORDER,
@@ -17,7 +16,7 @@ from hloviz_core.interpret.ops.reduction import (
     halves,
     rounds_at_each_step,
 )
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import Site, kernel, packed
 from hloviz_core.ir.dimensions import Pad, WindowDimension
 
 

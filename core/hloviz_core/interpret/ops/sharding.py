@@ -1,0 +1,104 @@
+"""The custom-calls at the edges of a shard_map, or of a part that is already partitioned.
+
+Every device holds the whole of a global value. One kind of call takes the device's own piece of
+it, and the other joins the pieces of all devices.
+"""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from hloviz_core.errors import HloError
+from hloviz_core.interpret.arrays import Array
+from hloviz_core.interpret.registry import Meeting, Members, Routine, Site, packed, routine
+from hloviz_core.interpret.shards import Tiling, leaf_shardings, tiling
+from hloviz_core.ir import Computation, Instruction, Shape
+from hloviz_core.ir.dimensions import Ints
+from hloviz_core.ir.module import ModuleHeader
+from hloviz_core.ir.sharding import parse_sharding
+
+_TO_LOCAL = ("SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape")
+_TO_GLOBAL = ("SPMDShardToFullShape", "xla.sdy.LocalToGlobalShape")
+EXPLICIT_KEYS = ("from_sharding", "to_sharding")
+
+_SDY_SHARDINGS = re.compile(r'xla\.sdy\.(?:in|out)_shardings="((?:[^"\\]|\\.)*)"')
+_SDY_SHARDING = re.compile(r"<(?:@([\w.$-]+)|mesh<([^>]*)>),\s*(\[[^\]]*\])([^>]*)>")
+_SDY_MESH = re.compile(r"([\w.$-]+)\s*=\s*#sdy\.mesh<([^>]*)>")
+
+
+def explicit(
+    instruction: Instruction, computation: Computation, header: ModuleHeader | None
+) -> Instruction:
+    """Gives such a call the shardings of its global side as an attribute, so that it stands alone.
+
+    XLA keeps them on the operands, or in Shardy's attributes and the module's meshes.
+    Any other instruction is returned as it is.
+    """
+    if instruction.opcode != "custom-call":
+        return instruction
+    target, attributes = instruction.string("custom_call_target"), instruction.attributes
+    key = "from_sharding" if target in _TO_LOCAL else "to_sharding"
+    if target not in (*_TO_LOCAL, *_TO_GLOBAL) or key in attributes:
+        return instruction
+    if found := _SDY_SHARDINGS.search(attributes.get("frontend_attributes", "")):
+        text = _from_shardy(found[1].replace('\\"', '"').replace("\\22", '"'), header)
+    elif target in _TO_LOCAL:
+        operands = (computation[name].attributes for name in instruction.operands)
+        text = "{" + ", ".join(each.get("sharding", "{replicated}") for each in operands) + "}"
+    else:
+        text = attributes.get("sharding", "{replicated}")
+    return instruction._replace(attributes=attributes.updated({key: text}))
+
+
+def _from_shardy(text: str, header: ModuleHeader | None) -> str:
+    """`<@mesh, [{"x"}, {}]>, ...` as a tuple sharding of HLO."""
+    frontend = header.attributes.get("frontend_attributes", "") if header else ""
+    meshes = dict(_SDY_MESH.findall(frontend.replace('\\"', '"')))
+    spelled = []
+    for name, inline, dimensions, rest in _SDY_SHARDING.findall(text):
+        mesh = re.sub(r"device_ids=\[(.*?)\]", r"device_ids=(\1)", meshes.get(name, inline))
+        # Without its mesh, the shapes will show whether anything is cut.
+        spelled.append(f"{{mesh{mesh}, {dimensions}{rest}}}" if mesh else "{unknown}")
+    return "{" + ", ".join(spelled) + "}"
+
+
+def _tilings(site: Site, key: str, whole: Shape, pieces: Shape) -> list[Tiling]:
+    if key not in site.instruction.attributes:
+        raise HloError("the sharding of its global side is not known")
+    shardings = leaf_shardings(whole, parse_sharding(site.instruction.attributes[key]))
+    partitions = site.context.devices.partitions
+    return [
+        tiling(sharding, full.dims, piece.dims, partitions)
+        for sharding, full, piece in zip(shardings, whole.leaves(), pieces.leaves(), strict=True)
+    ]
+
+
+@routine(*(f"custom-call:{target}" for target in _TO_LOCAL), per_device=True)
+def to_local(site: Site, device: int, *operands: Array) -> Routine:
+    """Takes the device's piece of each operand. XLA pads an uneven one with zeros."""
+    yield from ()
+    whole = Shape.tuple_of(site.operand_shapes)
+    tilings = _tilings(site, "from_sharding", whole, site.instruction.shape)
+    partition = device % site.context.devices.partitions
+    pairs = zip(tilings, operands, strict=True)
+    return packed(site, [how.shard(x, partition, np.zeros((), x.dtype)) for how, x in pairs])
+
+
+@routine(*(f"custom-call:{target}" for target in _TO_GLOBAL), per_device=True)
+def to_global(site: Site, device: int, *operands: Array) -> Routine:
+    """Joins each operand with those of the device's peers, as an all-gather would."""
+    pieces, name = Shape.tuple_of(site.operand_shapes), site.instruction.name
+    tilings = _tilings(site, "to_sharding", site.instruction.shape, pieces)
+    partition = device % site.context.devices.partitions
+    results: list[Array] = []
+    for position, (how, operand) in enumerate(zip(tilings, operands, strict=True)):
+        peers = how.peers[partition]
+        group = tuple(device - partition + peer for peer in peers)
+        exchange = partial(_joined, how, peers)
+        results += yield Meeting(site, (name, position), group, [operand], exchange)
+    return packed(site, results)
+
+
+def _joined(how: Tiling, peers: Ints, members: Members) -> Members:
+    return [[how.whole(peers, [shard for (shard,) in members])]] * len(members)

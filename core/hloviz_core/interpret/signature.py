@@ -1,0 +1,136 @@
+"""Runs any version of a program on its global arrays, whether it is partitioned yet or not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hloviz_core.analysis.devices import Devices, device_counts
+from hloviz_core.errors import HloError
+from hloviz_core.interpret.arrays import Array, Value, assemble, leaves
+from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget, CannotRun
+from hloviz_core.interpret.inputs import bind
+from hloviz_core.interpret.machine import Machine, PerDevice
+from hloviz_core.interpret.shards import cut, join, leaf_shardings, shard_dims
+from hloviz_core.ir import Instruction, Module, Shape
+from hloviz_core.ir.sharding import Sharding
+from hloviz_core.progress import Progress, no_progress
+
+_PARTITIONED = "_spmd"  # XLA's partitioner appends it to the entry's name
+
+
+@dataclass(frozen=True)
+class GlobalSignature:
+    """The entry's parameters and root before partitioning, with their shapes and shardings.
+
+    Take it from the last module before partitioning: earlier ones lack the shardings that XLA
+    propagates, and later ones may have none.
+    """
+
+    parameters: tuple[Instruction, ...]
+    root: Instruction
+    entry: str
+
+    @staticmethod
+    def of(module: Module) -> GlobalSignature:
+        entry = module.entry
+        return GlobalSignature(tuple(entry.parameters), entry.root, entry.name)
+
+    def is_partitioned(self, module: Module) -> bool:
+        """Whether this version's parameters and result are shards of the signature's."""
+        entry = module.entry
+        if entry.name.endswith(_PARTITIONED) and not self.entry.endswith(_PARTITIONED):
+            return True
+        own, other = (*self.parameters, self.root), (*entry.parameters, entry.root)
+        return module.num_partitions > 1 and _all_dims(own) != _all_dims(other)
+
+    def bind(
+        self, module: Module, arguments: Sequence[object], devices: Devices | None = None
+    ) -> list[PerDevice]:
+        """For each parameter of this version, its value on each device."""
+        devices, local = devices or device_counts(module), module.entry.parameters
+        if not self.is_partitioned(module):
+            return list(bind(local, arguments, devices.total))
+        if len(local) != len(self.parameters):
+            raise CannotRun(f"{module.entry.name} has other parameters than {self.entry}")
+        bound = bind(self.parameters, arguments, devices.total)
+        results: list[PerDevice] = []
+        for whole, part, values in zip(self.parameters, local, bound, strict=True):
+            columns = [
+                _cut_each(column, sharding, devices)
+                for column, sharding in zip(_columns(values), _shardings(whole, part), strict=True)
+            ]
+            results.append(_rows(part.shape, columns, devices))
+        return results
+
+    def join(
+        self, module: Module, results: PerDevice, devices: Devices | None = None
+    ) -> list[Value]:
+        """The global result as each device sees it. Devices that agree share the same arrays."""
+        if not self.is_partitioned(module):
+            return list(results)
+        devices, shape = devices or device_counts(module), self.root.shape
+        parts = _columns(results), _shardings(self.root, module.entry.root), shape.leaves()
+        columns = [
+            join(column, sharding, leaf.dims, devices) if leaf.is_array else column
+            for column, sharding, leaf in zip(*parts, strict=True)
+        ]
+        return _rows(shape, columns, devices)
+
+    def run(
+        self,
+        module: Module,
+        arguments: Sequence[object],
+        budget: Budget = DEFAULT_BUDGET,
+        progress: Progress = no_progress,
+        precise: bool = False,
+    ) -> list[Value]:
+        """The global result on each device, for global arguments."""
+        devices = device_counts(module)
+        machine = Machine(module.computations, devices, budget, precise, module.header, progress)
+        machine.admit(module.entry.name)
+        results = machine.run(module.entry.name, self.bind(module, arguments, devices))
+        return self.join(module, results, devices)
+
+
+def _all_dims(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
+    return [leaf.dims for each in instructions for leaf in each.shape.leaves()]
+
+
+def _shardings(whole: Instruction, part: Instruction) -> list[Sharding | None]:
+    """For each leaf, the sharding on either instruction that explains the two shapes."""
+    shapes, shards = list(whole.shape.leaves()), list(part.shape.leaves())
+    candidates = [leaf_shardings(each.shape, each.sharding) for each in (whole, part)]
+    found: list[Sharding | None] = []
+    for shape, shard, *shardings in zip(shapes, shards, *candidates, strict=False):
+        fitting = [each for each in (*shardings, None) if _fits(shape, shard, each)]
+        found += fitting[:1]
+    if not len(found) == len(shapes) == len(shards):
+        raise CannotRun(
+            f"no sharding says how {whole.name}, {whole.shape.without_layout}, becomes "
+            f"{part.shape.without_layout} on each device"
+        )
+    return found
+
+
+def _fits(shape: Shape, shard: Shape, sharding: Sharding | None) -> bool:
+    try:
+        return shard_dims(shape.dims, sharding) == shard.dims
+    except HloError:
+        return False
+
+
+def _cut_each(arrays: Sequence[Array], sharding: Sharding | None, devices: Devices) -> list[Array]:
+    """Each device's shard of its own array, which is nearly always one for all."""
+    distinct = {id(array): array for array in arrays}
+    shards = {key: cut(array, sharding, devices) for key, array in distinct.items()}
+    return [shards[id(array)][device] for device, array in enumerate(arrays)]
+
+
+def _columns(values: PerDevice) -> list[Sequence[Array]]:
+    """For each leaf, its array on each device."""
+    return list(zip(*map(leaves, values), strict=True))
+
+
+def _rows(shape: Shape, columns: Sequence[Sequence[Array]], devices: Devices) -> list[Value]:
+    return [assemble(shape, (each[d] for each in columns)) for d in range(devices.total)]
