@@ -1,29 +1,107 @@
-"""Converts protos and StableHLO with jaxlib. This is the only file that names its private API.
+"""Converts, compiles and runs programs with the installed jaxlib.
 
-XLA aborts on some inputs, so the work is done in a child process, which runs this file.
+XLA aborts on some inputs, so the work is done in a child process, by `xla_worker`.
 """
 
-import subprocess
-import sys
+import re
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
+from typing import Any, Self, TypeVar
 
 from hloviz_core.errors import HloError
+from hloviz_core.read import xla_worker
+from hloviz_core.read.xla_worker import XlaError
+
+T = TypeVar("T")
+Options = Mapping[str, str | bool | int | float]
+
+_FATAL_LOG_LINE = re.compile(r"^F\d{4} [^\]]*\] (.*)", re.MULTILINE)
+_ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "1"}
+
+
+class XlaProcess:
+    """The real XLA, on the CPU. Raises `XlaError` where XLA refuses, aborts or takes too long."""
+
+    def __init__(self, purpose: str = "this compiles with XLA") -> None:
+        """`purpose` begins the message that says how to install jaxlib."""
+        from hloviz_core.child import ChildProcess  # slow to import, and most commands need none
+
+        if find_spec("jaxlib") is None:
+            raise HloError(
+                f"{purpose}, which needs jaxlib. Install the extra with pip install 'hloviz[xla]' "
+                "(in a clone, pip install '.[xla]')"
+            )
+        self._child = ChildProcess(_ENVIRONMENT)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.stop()
+
+    @property
+    def release(self) -> str:
+        return f"jaxlib {self.call(xla_worker.release)}"
+
+    def compile(
+        self,
+        program: str | bytes,
+        options: Options | None = None,
+        replicas: int | None = None,
+        partitions: int | None = None,
+        file: str = "-",
+        seconds: float | None = None,
+    ) -> str:
+        """Compiles HLO text, or StableHLO as bytes, and returns the optimized module's text.
+
+        `options` are XLA's flags without their dashes. The counts default to the program's own.
+        `file` becomes the source of StableHLO operations that name none.
+        """
+        arguments = program, dict(options or {}), replicas, partitions, file
+        return self.call(xla_worker.compile_program, *arguments, seconds=seconds)
+
+    def run(self, arguments: Sequence[Any], seconds: float | None = None) -> list[list[Any]]:
+        """Runs what was compiled last, on global arrays, with tuples flattened.
+
+        For each result it returns one or more global arrays, which together hold every device's
+        copy of it: more than one where a tile is replicated. Uneven tiles keep their padding.
+        """
+        return self.call(xla_worker.run_program, list(arguments), seconds=seconds)
+
+    def call(self, function: Callable[..., T], *given: object, seconds: float | None = None) -> T:
+        """Calls a function of `xla_worker` in the child."""
+        from hloviz_core.child import ChildEndedError
+
+        try:
+            return self._child.call(function, *given, seconds=seconds)
+        except ChildEndedError as error:
+            fatal = _FATAL_LOG_LINE.search(error.output)
+            raise XlaError(f"XLA failed: {fatal[1] if fatal else error}") from None
 
 
 def proto_to_text(data: bytes, file: str) -> str:
-    return _in_child("from-proto", _module_within(data), f"{file} is an HLO proto").decode()
+    return _convert(f"{file} is an HLO proto", xla_worker.proto_to_text, _module_within(data))
 
 
 def stablehlo_to_text(data: bytes, file: str) -> str:
-    return _in_child("from-stablehlo", data, f"{file} is StableHLO").decode()
+    return _convert(f"{file} is StableHLO", xla_worker.stablehlo_to_text, data, file)
 
 
 def text_to_proto(text: str, file: str) -> bytes:
-    return _in_child("to-proto", text.encode(), f"{file} is to be an HLO proto")
+    return _convert(f"{file} is to be an HLO proto", xla_worker.text_to_proto, text)
+
+
+def _convert(subject: str, function: Callable[..., T], *arguments: object) -> T:
+    with XlaProcess(subject) as xla:
+        try:
+            return xla.call(function, *arguments)
+        except XlaError as error:
+            cause = error.cause.removeprefix("XLA failed: ")
+            raise HloError(f"{subject}, but XLA cannot convert it: {cause}") from None
 
 
 def _module_within(data: bytes) -> bytes:
-    """Field 1 of a snapshot is an HloProto, of that a module, and of a module its name."""
+    """Unwraps the module. Field 1 of a snapshot is an HloProto, and field 1 of that a module."""
     while True:
         length = width = 0
         for width, byte in enumerate(data[1:11], 1):
@@ -34,37 +112,3 @@ def _module_within(data: bytes) -> bytes:
         if not inner.startswith(b"\n"):
             return data
         data = inner
-
-
-def _in_child(job: str, data: bytes, subject: str) -> bytes:
-    if find_spec("jaxlib") is None:
-        raise HloError(
-            f"{subject}, which needs jaxlib. Install the extra with pip install 'hloviz[xla]' "
-            "(in a clone, pip install '.[xla]')"
-        )
-    # -P: a file in the working directory must not stand in for a library.
-    command = [sys.executable, "-P", "-m", __name__, job]
-    done = subprocess.run(command, input=data, capture_output=True, check=False)
-    if done.returncode:
-        lines = done.stderr.decode(errors="replace").strip().splitlines()
-        raise HloError(f"{subject}, but XLA cannot convert it: {' '.join(lines[:3])[:400]}")
-    return done.stdout
-
-
-def _convert(job: str, data: bytes) -> bytes:
-    from jaxlib import _hlo, _jax
-
-    if job == "to-proto":
-        return bytes(_hlo.hlo_module_from_text(data.decode()).as_serialized_hlo_module_proto())
-    if job == "from-stablehlo":
-        data = _jax.mlir.mlir_module_to_xla_computation(data).as_serialized_hlo_module_proto()
-    options = _hlo.HloPrintOptions()
-    options.print_large_constants = True
-    return str(_hlo.HloModule.from_serialized_hlo_module_proto(data).to_string(options)).encode()
-
-
-if __name__ == "__main__":
-    try:
-        sys.stdout.buffer.write(_convert(sys.argv[1], sys.stdin.buffer.read()))
-    except Exception as error:
-        sys.exit(str(error))

@@ -1,5 +1,7 @@
-"""What `XlaProcess` runs in its child. It uses jaxlib's private API, and does not need JAX."""
+"""What `XlaProcess` runs in its child. This is the only file that names jaxlib's private API."""
 
+import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -22,7 +24,9 @@ class XlaError(HloError):
 def _as_xla_error() -> Iterator[None]:
     try:
         yield
-    except (RuntimeError, ValueError, TypeError) as error:
+    except HloError:
+        raise
+    except Exception as error:  # jaxlib and MLIR have no common class of error
         raise XlaError(f"XLA failed: {' '.join(str(error).split())[:_MAX_MESSAGE]}") from None
 
 
@@ -33,39 +37,100 @@ def _client(devices: int) -> Any:
     return xla_client.make_cpu_client(num_devices=devices)
 
 
+def release() -> str:
+    from jaxlib import version
+
+    return str(version.__version__)
+
+
+@_as_xla_error()
+def text_to_proto(text: str) -> bytes:
+    from jaxlib import _hlo
+
+    return bytes(_hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
+
+
+@_as_xla_error()
+def proto_to_text(proto: bytes) -> str:
+    from jaxlib import _hlo
+
+    return _printed(_hlo.HloModule.from_serialized_hlo_module_proto(proto))
+
+
+@_as_xla_error()
+def stablehlo_to_text(data: bytes, file: str) -> str:
+    from jaxlib import _jax
+
+    bytecode, _ = _read_stablehlo(data, file)
+    computation = _jax.mlir.mlir_module_to_xla_computation(bytecode)
+    return proto_to_text(computation.as_serialized_hlo_module_proto())
+
+
+def _printed(module: Any) -> str:
+    from jaxlib import _hlo
+
+    options = _hlo.HloPrintOptions()
+    options.print_large_constants = True
+    return str(module.to_string(options))
+
+
+def _read_stablehlo(data: bytes, file: str) -> tuple[bytes, list[int]]:
+    """Returns bytecode whose locations name the file, and the counts of replicas and partitions."""
+    from jaxlib.mlir import ir
+    from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+    from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
+
+    registry, context = ir.DialectRegistry(), ir.Context()
+    _jax_mlir_ext.register_dialects(registry)
+    context.append_dialect_registry(registry)
+    mhlo.register_mhlo_dialect(context)
+    for dialect in (chlo, sdy, stablehlo):
+        dialect.register_dialect(context)
+    if data.startswith(b"ML\xefR"):  # bytecode, whose locations are its own
+        module = ir.Module.parse(data, context).operation
+    else:
+        text = data.decode()
+        if not re.search(r'^\s*("?builtin\.)?module\b', text, re.MULTILINE):
+            text = f"module {{ {text}\n}}"  # bare functions, on the lines that they had
+        module = ir.Operation.parse(text, source_name=file, context=context)
+        module.write_bytecode(bytecode := io.BytesIO())
+        data = bytecode.getvalue()
+    names, given = ("mhlo.num_replicas", "mhlo.num_partitions"), module.attributes
+    return data, [ir.IntegerAttr(given[name]).value if name in given else 1 for name in names]
+
+
+@_as_xla_error()
 def compile_program(
-    devices: int,
     program: str | bytes,
     flags: Mapping[str, object],
-    replicas: int,
-    partitions: int,
+    replicas: int | None,
+    partitions: int | None,
+    file: str,
 ) -> str:
     """Compiles with the options that JAX would set."""
     import numpy as np
-    from jaxlib import _hlo, _jax
+    from jaxlib import _jax
 
-    options = _jax.CompileOptions()
-    options.num_replicas, options.num_partitions = replicas, partitions
-    assignment = np.arange(replicas * partitions, dtype=np.int32).reshape(replicas, partitions)
-    options.device_assignment = _jax.DeviceAssignment.create(assignment)
-    options.env_option_overrides = list(flags.items())
-    build = options.executable_build_options
-    build.use_spmd_partitioning = True
-    build.use_shardy_partitioner = b"sdy" in (
-        program.encode() if isinstance(program, str) else program
-    )
     _compiled.clear()
-    with _as_xla_error():
-        if isinstance(program, str):
-            _copy_propagation_settings(program.partition("\n")[0], build)
-            proto = _hlo.hlo_module_from_text(program).as_serialized_hlo_module_proto()
-            program = _jax.mlir.hlo_to_stablehlo(proto)
-        client = _client(devices)
-        chosen = client.devices()[: replicas * partitions]
-        _compiled.append(client.compile_and_load(program, chosen, options))
-        printing = _hlo.HloPrintOptions()
-        printing.print_large_constants = True
-        return str(_compiled[0].hlo_modules()[0].to_string(printing))
+    options = _jax.CompileOptions()
+    build = options.executable_build_options
+    if isinstance(program, str):
+        header = program.lstrip().partition("\n")[0]
+        _copy_propagation_settings(header, build)
+        found = (re.search(rf"\b{n}=(\d+)", header) for n in ("replica_count", "num_partitions"))
+        counts = [int(each[1]) if each else 1 for each in found]
+        program = _jax.mlir.hlo_to_stablehlo(text_to_proto(program))  # all that jaxlib compiles
+    else:
+        program, counts = _read_stablehlo(program, file)
+    options.num_replicas, options.num_partitions = replicas or counts[0], partitions or counts[1]
+    ids = np.arange(options.num_replicas * options.num_partitions, dtype=np.int32)
+    options.device_assignment = _jax.DeviceAssignment.create(ids.reshape(options.num_replicas, -1))
+    options.env_option_overrides = list(flags.items())
+    build.use_spmd_partitioning = True
+    build.use_shardy_partitioner = b"sdy" in program
+    client = _client(len(ids))
+    _compiled.append(client.compile_and_load(program, client.devices(), options))
+    return _printed(_compiled[0].hlo_modules()[0])
 
 
 def _copy_propagation_settings(header: str, build: Any) -> None:
@@ -76,13 +141,14 @@ def _copy_propagation_settings(header: str, build: Any) -> None:
             setattr(build, name, [each.strip() == "true" for each in listed.split(",")])
 
 
+@_as_xla_error()
 def run_program(arguments: Sequence[Any]) -> list[list[Any]]:
+    """Cuts the arguments into the executable's shards, runs it, and joins the results."""
     import numpy as np
     from jaxlib import _jax, xla_client
 
     (executable,) = _compiled
     devices = executable.local_devices()
-    everywhere = _jax.GSPMDSharding(devices, xla_client.HloSharding.replicate())
 
     def placed(array: Any, sharding: Any) -> Any:
         counts, tiles = _tiling(sharding, array.ndim, len(devices))
@@ -91,8 +157,14 @@ def run_program(arguments: Sequence[Any]) -> list[list[Any]]:
         for shard, tile in zip(shards, tiles, strict=True):
             part = array[_slices(tile, dims)]
             shard[_slices([0] * len(dims), part.shape)] = part
+        # jaxlib wants one array for all devices. Any will do whose shards are these.
+        stacking = xla_client.HloSharding.replicate()
+        if dims:
+            stacking = xla_client.HloSharding.iota_tile([len(devices)] + [1] * (len(dims) - 1))
+            dims[0] *= len(devices)
         kind = SimpleNamespace(shape=tuple(dims), dtype=array.dtype, weak_type=False)
-        return _jax.batched_device_put(kind, everywhere, shards, devices, enable_x64=True)
+        spread = _jax.GSPMDSharding(devices, stacking)
+        return _jax.batched_device_put(kind, spread, shards, devices, enable_x64=True)
 
     def joined(buffers: Sequence[Any], sharding: Any) -> list[Any]:
         shards = [each._single_device_array_to_np_array_did_copy()[0] for each in buffers]
@@ -105,13 +177,10 @@ def run_program(arguments: Sequence[Any]) -> list[list[Any]]:
             copies[copy][_slices(tile, dims)] = shard
         return copies
 
-    with _as_xla_error():
-        inputs = executable.get_parameter_shardings() or [None] * len(arguments)
-        results = executable.execute_sharded(list(map(placed, arguments, inputs)))
-        buffers = results.disassemble_into_single_device_arrays()
-        return list(
-            map(joined, buffers, executable.get_output_shardings() or [None] * len(buffers))
-        )
+    inputs = executable.get_parameter_shardings() or [None] * len(arguments)
+    results = executable.execute_sharded(list(map(placed, arguments, inputs)))
+    buffers = results.disassemble_into_single_device_arrays()
+    return list(map(joined, buffers, executable.get_output_shardings() or [None] * len(buffers)))
 
 
 def _tiling(sharding: Any, rank: int, devices: int) -> tuple[list[int], list[tuple[int, ...]]]:
