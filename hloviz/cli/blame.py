@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from hloviz.api.inputs import Input
 from hloviz.cli import options
-from hloviz.cli.output import Progress, print_json, warn
-from hloviz_core.history.lineage import Blame, Event, Lineage, Offspring
+from hloviz.cli.output import ProgressLine, print_json, warn
+from hloviz_core.history.provenance import Ancestry, Descendants, Provenance, ProvenanceEvent
 from hloviz_core.ir import Instruction
 
 _SOURCE_LINE = re.compile(r"(.+):(\d{1,9})")
@@ -36,18 +36,18 @@ def blame(
         path, module, num_partitions, replica_count, passes, rules, on_warnings=warn
     ).history()
     known_warnings = len(history.source.warnings)
-    with Progress() as progress:
+    with ProgressLine() as progress:
         for each in history:
             progress.update(f"reading step {each.number:,}, in {each.pass_name}")
     warn(history.source.warnings[known_warnings:])
-    lineage = Lineage(history)
+    lineage = Provenance(history)
     if found := _SOURCE_LINE.fullmatch(name):
         _print_line(found[1], int(found[2]), lineage.from_line(found[1], int(found[2])), as_json)
     else:
         _print_instruction(lineage.blame(name, step), lineage.fate(name, step), as_json)
 
 
-def _print_instruction(past: Blame, fate: Offspring, as_json: bool) -> None:
+def _print_instruction(past: Ancestry, fate: Descendants, as_json: bool) -> None:
     if as_json:
         source = {"file": past.stack[0].file, "line": past.stack[0].line} if past.stack else None
         later = _steps(fate.events)
@@ -75,7 +75,7 @@ def _print_instruction(past: Blame, fate: Offspring, as_json: bool) -> None:
         print("  unknown: nothing in its history names a file and line")
 
 
-def _print_line(file: str, line: int, offspring: Offspring, as_json: bool) -> None:
+def _print_line(file: str, line: int, offspring: Descendants, as_json: bool) -> None:
     if as_json:
         answer = {"history": _steps(offspring.events), "source": {"file": file, "line": line}}
         print_json(answer | {"later": [], "instructions": _names(offspring)})
@@ -85,14 +85,14 @@ def _print_line(file: str, line: int, offspring: Offspring, as_json: bool) -> No
     _print_instructions(offspring)
 
 
-def _print_events(events: list[Event]) -> None:
+def _print_events(events: list[ProvenanceEvent]) -> None:
     width = max((len(event.step.pass_name) for event in events), default=0)
     for step, place, what in events:
         rule = f"{step.rewrite.rule}{', inferred' if step.rewrite.inferred else ''}"
         print(f"  step {step.number:<5} {step.pass_name:{width}}  {place.name} {what}  ({rule})")
 
 
-def _print_instructions(offspring: Offspring) -> None:
+def _print_instructions(offspring: Descendants) -> None:
     print("\nIn the last module" if offspring.instructions else "\nNothing of it is left at last.")
     for place, instruction in offspring.instructions:
         print(f"  {_brief(instruction)}, in {place.computation}")
@@ -103,9 +103,9 @@ def _brief(instruction: Instruction) -> str:
     return f"{instruction.name} = {shape if len(shape) < 80 else '(…)'} {instruction.opcode}"
 
 
-def _steps(events: list[Event]) -> list[dict[str, object]]:
+def _steps(events: list[ProvenanceEvent]) -> list[dict[str, object]]:
     return [event.step.as_json() for event in events]
 
 
-def _names(offspring: Offspring) -> list[dict[str, str]]:
+def _names(offspring: Descendants) -> list[dict[str, str]]:
     return [place._asdict() for place, _ in offspring.instructions]

@@ -23,7 +23,7 @@ from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.cache import LatestCache
 from hloviz.tui.state.messages import Message
 from hloviz.tui.state.session import Mode, Session
-from hloviz_core.history.lineage import Blame
+from hloviz_core.history.provenance import Ancestry
 from hloviz_core.passes import PASSES
 from hloviz_core.passes.pipeline import USER_PASS, Pipeline
 from hloviz_core.progress import Progress
@@ -179,7 +179,7 @@ class ViewBuilder:
             return removed_detail(removed) if removed else TextPage(title="Instruction")
         problems = self._problems().get(place, [])
 
-        def blame(_: Progress) -> Blame:
+        def blame(_: Progress) -> Ancestry:
             return lineage.blame("/".join(place), position)
 
         lineage = session.lineage if position else None

@@ -1,1 +1,1 @@
-"""Steps, the timeline, its sources and lineage."""
+"""Steps, the timeline, its sources and provenance."""

@@ -8,8 +8,8 @@ from itertools import islice
 from hloviz_core.check.verdict import Case, Verdict
 from hloviz_core.dump.pipelines import SCHEDULING
 from hloviz_core.errors import HloError
-from hloviz_core.history.lineage import Lineage
-from hloviz_core.history.lineage.answers import INCIDENTAL
+from hloviz_core.history.provenance import Provenance
+from hloviz_core.history.provenance.queries import INCIDENTAL
 from hloviz_core.history.step import Step
 from hloviz_core.history.timeline import History, Timeline
 from hloviz_core.history.verdicts import StepChecker
@@ -51,7 +51,7 @@ def culprit_of(history: History, step: Step, verdict: Verdict) -> Culprit:
 
 def _sources(history: History, step: Step, verdict: Verdict) -> list[Frame]:
     """The line of the likeliest suspect, then those of whatever else the step does away with."""
-    lineage, edits = Lineage(history), step.rewrite.delta.edits
+    lineage, edits = Provenance(history), step.rewrite.delta.edits
 
     def frames(suspects: Iterable[tuple[str, int]]) -> Iterator[Frame]:
         for name, position in suspects:

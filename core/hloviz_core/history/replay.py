@@ -106,7 +106,7 @@ class DumpSource:
         """
         number = snapshot.name.number
         index = bisect_left(self._numbers, number)
-        run = PassRun(index, attribution.name, attribution.pipeline)
+        run = PassRun(index, attribution.name, attribution.pipeline, attribution.is_deduced)
         if self._numbers[index : index + 1] == [number]:
             self.passes[index] = run
         else:

@@ -15,6 +15,12 @@ class PassRun:
     index: int  # its place in `History.passes`
     name: str
     pipeline: tuple[str, ...] = ()  # the enclosing pipelines and iterations, outermost first
+    deduced: bool = False  # no file of the dump names this pass as the cause of the change
+
+    @property
+    def label(self) -> str:
+        """The name for a reader, which says so if it is deduced."""
+        return f"{self.name} (deduced)" if self.deduced else self.name
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +83,7 @@ class StepRecord:
         return {
             "step": self.number,
             "pass": self.pass_name,
+            "pass_deduced": self.run.deduced,
             "rule": self.rewrite.rule,
             "reason": self.rewrite.reason,
             "computation": self.rewrite.computation,

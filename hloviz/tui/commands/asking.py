@@ -13,7 +13,7 @@ from hloviz.tui.state.session import Session
 from hloviz_core.errors import HloError
 
 if TYPE_CHECKING:
-    from hloviz_core.history.lineage import Blame
+    from hloviz_core.history.provenance import Ancestry
 
 
 def ask_why(session: Session) -> None:
@@ -55,7 +55,7 @@ def show_notices(session: Session) -> None:
     session.answer = notices_page(session.errors, session.warnings, session.background.problems)
 
 
-def _blame(session: Session) -> Blame:
+def _blame(session: Session) -> Ancestry:
     name, position, lineage = "/".join(session.place), session.timeline.position, session.lineage
     return session.workers.wait_for("Tracing it back", lambda _: lineage.blame(name, position))
 

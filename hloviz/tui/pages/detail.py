@@ -22,14 +22,14 @@ from hloviz_core.ir.source import Frame
 from hloviz_core.words import scaled
 
 if TYPE_CHECKING:
-    from hloviz_core.history.lineage import Blame
+    from hloviz_core.history.provenance import Ancestry
 
 _LEADING_TEXT = 240  # longer text goes to the end, so that it hides nothing else
 _MOST_TEXT = 20_000
 _MOST_NEIGHBOURS = 40
 
 
-def detail(module: Module, place: Place, problems: Sequence[str], past: Blame | str) -> TextPage:
+def detail(module: Module, place: Place, problems: Sequence[str], past: Ancestry | str) -> TextPage:
     """`past` is its history, or words to stand for that."""
     home = module.computations[place.computation]
     instruction = home[place.name]
@@ -60,7 +60,7 @@ def removed_detail(instruction: Instruction) -> TextPage:
     return TextPage([note, Row(text)], f"Instruction · {instruction.name}")
 
 
-def _past_rows(stack: Sequence[Frame], past: Blame | str) -> list[Row]:
+def _past_rows(stack: Sequence[Frame], past: Ancestry | str) -> list[Row]:
     if isinstance(past, str):
         return [*said("history", [past]), *stack_rows(stack)]
     source = stack_rows(stack) if stack else stack_rows(past.stack, past.inherited_from)

@@ -14,14 +14,14 @@ from hloviz.tui.pages.page import Row, TextPage
 from hloviz_core.ir import Instruction
 
 if TYPE_CHECKING:
-    from hloviz_core.history.lineage import Blame, Event, Offspring
+    from hloviz_core.history.provenance import Ancestry, Descendants, ProvenanceEvent
 
 _HINT = "enter goes there · esc closes"
 _MOST_ROWS = 500
 _RECENT = 4
 
 
-def blame_page(blame: Blame, instruction: Instruction) -> TextPage:
+def blame_page(blame: Ancestry, instruction: Instruction) -> TextPage:
     first = (
         [(Text(f"{blame.first.name} in the input"), ToStep(0, Place(*blame.first)))]
         if blame.first
@@ -36,7 +36,7 @@ def blame_page(blame: Blame, instruction: Instruction) -> TextPage:
     return TextPage(rows, f"Where {instruction.name} came from", _HINT)
 
 
-def recent_history(blame: Blame) -> list[Fact]:
+def recent_history(blame: Ancestry) -> list[Fact]:
     """For the detail view."""
     recent = [each for each in blame.history[-_RECENT:] if each.step is not blame.made_by]
     maker, link = _maker(blame)
@@ -45,13 +45,13 @@ def recent_history(blame: Blame) -> list[Fact]:
     return [(lead, link), *_events(recent), *more]
 
 
-def source_rows(blame: Blame) -> Iterator[Row]:
+def source_rows(blame: Ancestry) -> Iterator[Row]:
     if not blame.stack:
         return said("source", ["not recorded"])
     return stack_rows(blame.stack, blame.inherited_from)
 
 
-def offspring_page(title: str, offspring: Offspring, last: int, head: Sequence[Row]) -> TextPage:
+def offspring_page(title: str, offspring: Descendants, last: int, head: Sequence[Row]) -> TextPage:
     """`last` is the number of the last step."""
     left: list[Fact] = [
         (
@@ -69,7 +69,7 @@ def offspring_page(title: str, offspring: Offspring, last: int, head: Sequence[R
     return TextPage(rows, title, f"{size} · {_HINT}")
 
 
-def _maker(blame: Blame) -> Fact:
+def _maker(blame: Ancestry) -> Fact:
     if (step := blame.made_by) is None:
         return Text("no pass: it is from the input"), None
     place = next((Place(*each.place) for each in blame.history if each.step is step), None)
@@ -79,7 +79,7 @@ def _maker(blame: Blame) -> Fact:
     return text, ToStep(step.number, place)
 
 
-def _events(events: Sequence[Event]) -> list[Fact]:
+def _events(events: Sequence[ProvenanceEvent]) -> list[Fact]:
     facts: list[Fact] = [
         (
             Text.assemble(

@@ -27,7 +27,7 @@ from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.passes.pipeline import Pipeline
 
 if TYPE_CHECKING:
-    from hloviz_core.history.lineage import Lineage
+    from hloviz_core.history.provenance import Provenance
 
 
 class Mode(Enum):
@@ -154,10 +154,10 @@ class Session:
         return self.background.version, len(self.background.messages), self.workers.running
 
     @property
-    def lineage(self) -> Lineage:
-        from hloviz_core.history.lineage import Lineage  # not for the first screen
+    def lineage(self) -> Provenance:
+        from hloviz_core.history.provenance import Provenance  # not for the first screen
 
-        return self._cache.get("lineage", self.history, lambda: Lineage(self.history))
+        return self._cache.get("lineage", self.history, lambda: Provenance(self.history))
 
     def report(self, message: Message) -> None:
         """Shows a message, and keeps an error for `!`. Further lines go into the inspector."""

@@ -7,20 +7,20 @@ those already made, and new ones are seeded where the nearest few levels of oper
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
-from hloviz_core.history.split.pair import Pair
-from hloviz_core.history.split.values import Table
 from hloviz_core.ir import Computation, Instruction
+from hloviz_core.match.pair import ComputationPair
+from hloviz_core.match.values import ValueTable
 
 _DEPTHS = (6, 3, 1, 0)
 
 
-def guess(pair: Pair, table: Table) -> None:
+def guess(pair: ComputationPair, table: ValueTable) -> None:
     if len(pair.origins) < min(len(pair.before), len(pair.after)):
         _Guesser(pair, table).run()
 
 
 class _Guesser:
-    def __init__(self, pair: Pair, table: Table) -> None:
+    def __init__(self, pair: ComputationPair, table: ValueTable) -> None:
         self._before, self._after, self._origins = pair.before, pair.after, pair.origins
         self._table = table
         self._taken = set(pair.origins.values())

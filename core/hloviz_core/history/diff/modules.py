@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from hloviz_core.errors import HloError
 from hloviz_core.history.diff.likeness import guess
-from hloviz_core.history.split.matching import match
-from hloviz_core.history.split.pair import Matching, Pair
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.literal import is_elided, literal_values
+from hloviz_core.match.modules import match
+from hloviz_core.match.pair import ComputationPair, Matching
 
 _LAYOUT = "entry_computation_layout"
 
@@ -76,7 +76,7 @@ def _stated(module: Module) -> dict[str, str]:
     return dict(module.header.attributes.essence())
 
 
-def _lines(pair: Pair, matching: Matching) -> Iterator[Line]:
+def _lines(pair: ComputationPair, matching: Matching) -> Iterator[Line]:
     """Each changed instruction follows what was removed and added ahead of it."""
     kept = set(pair.origins.values())
     places = {old.name: place for place, old in enumerate(pair.before)}

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from hloviz_core.history.diff.likeness import guess
-from hloviz_core.history.split.matching import match
 from hloviz_core.history.split.splitter import split
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
+from hloviz_core.match.modules import match
 from hloviz_core.rewrite.rewrite import Rewrite
 
 

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hloviz_core.history.split.pair import Pair, changed_attributes
 from hloviz_core.history.split.plan import Change, Move
 from hloviz_core.history.split.renaming import Renamed
-from hloviz_core.history.split.values import PLACEMENT_KEYS
 from hloviz_core.ir import Delta, Edit, Instruction, Module
 from hloviz_core.ir.attributes import CALLEE_KEYS
+from hloviz_core.match.pair import ComputationPair, changed_attributes
+from hloviz_core.match.values import PLACEMENT_KEYS
 from hloviz_core.words import counted
 
 _MOST_OPERANDS = 3
 _LONGEST_QUOTE = 120
 
 
-class Account(NamedTuple):
+class StepDescription(NamedTuple):
     rule: str
     reason: str
     computation: str
@@ -23,18 +23,18 @@ class Account(NamedTuple):
     replacements: tuple[tuple[str, str], ...] = ()
 
 
-def describe_renaming(renamed: Renamed, delta: Delta) -> Account:
+def describe_renaming(renamed: Renamed, delta: Delta) -> StepDescription:
     entry = delta.header_after.entry
     home = entry if delta.edit_in(entry) or not delta.edits else delta.edits[0].computation
     instructions = sum(map(len, renamed.instructions.values()))
     counts = ((instructions, "instruction"), (len(renamed.computations), "computation"))
     if what := " and ".join(counted(*each) for each in counts if each[0]):
-        return Account("rename", f"only names change: those of {what}", home)
+        return StepDescription("rename", f"only names change: those of {what}", home)
     changed = counted(sum(len(edit.changed) for edit in delta.edits), "instruction")
-    return Account("update metadata", f"only the metadata of {changed} changes", home)
+    return StepDescription("update metadata", f"only the metadata of {changed} changes", home)
 
 
-def describe_order(delta: Delta) -> Account:
+def describe_order(delta: Delta) -> StepDescription:
     """Of a difference that is in no instruction."""
     old, new = delta.header_before, delta.header_after
     keys = [
@@ -44,28 +44,36 @@ def describe_order(delta: Delta) -> Account:
     ]
     moved = counted(sum(len(edit.after.ranks) for edit in delta.edits), "instruction")
     if "is_scheduled" in keys and "is_scheduled" in new.attributes:
-        return Account(
+        return StepDescription(
             "schedule", f"only the order changes, and is now fixed: {moved} moved", new.entry
         )
     if keys:
-        return Account(
+        return StepDescription(
             "change module attributes", f"the module's {', '.join(keys)} changed", new.entry
         )
     if old.name != new.name:
-        return Account("rename", f"only the module's name changes, to {new.name}", new.entry)
+        return StepDescription(
+            "rename", f"only the module's name changes, to {new.name}", new.entry
+        )
     if not delta.edits:
-        return Account("update metadata", "only the table of stack frames changes", new.entry)
+        return StepDescription(
+            "update metadata", "only the table of stack frames changes", new.entry
+        )
     if any(edit.after.ranks for edit in delta.edits):
-        return Account("reorder", f"only the order changes: {moved} moved", new.entry)
-    return Account("reorder", "only the order of computations changes", new.entry)
+        return StepDescription("reorder", f"only the order changes: {moved} moved", new.entry)
+    return StepDescription("reorder", "only the order of computations changes", new.entry)
 
 
-def describe_change(module: Module, pair: Pair, change: Change, delta: Delta) -> Account:
+def describe_change(
+    module: Module, pair: ComputationPair, change: Change, delta: Delta
+) -> StepDescription:
     """`module` is as the change leaves it."""
     name = pair.after.name
     edit = delta.edit_in(name)
     if edit is None:  # only a callee is rewritten, under its own name
-        return Account("rewrite computation", f"{delta.edits[0].computation} is rewritten", name)
+        return StepDescription(
+            "rewrite computation", f"{delta.edits[0].computation} is rewritten", name
+        )
     words = _Words(module, pair, edit)
     moves = [move for move in change.moves if words.old(move.old) and move.new in pair.before]
     swaps = tuple((move.old, move.new) for move in moves if move.old != move.new)
@@ -75,11 +83,11 @@ def describe_change(module: Module, pair: Pair, change: Change, delta: Delta) ->
         subject, (rule, reason) = change.define[0], words.of_definition(change.define[0], moves)
     else:
         subject, (rule, reason) = moves[0].old, words.of_move(moves[0])
-    return Account(rule, reason, name, subject if words.old(subject) else "", swaps)
+    return StepDescription(rule, reason, name, subject if words.old(subject) else "", swaps)
 
 
 class _Words:
-    def __init__(self, module: Module, pair: Pair, edit: Edit) -> None:
+    def __init__(self, module: Module, pair: ComputationPair, edit: Edit) -> None:
         self._module, self._pair, self._edit = module, pair, edit
         self._home = module.computations[edit.computation]
         self._added = set(edit.added)

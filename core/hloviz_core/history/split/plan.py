@@ -1,6 +1,6 @@
 """Cuts the difference between two versions of a computation into changes, and orders them.
 
-An instruction is *kept* if it has the same name and value on both sides. So it may take its new
+An instruction is *preserved* if it has the same name and value on both sides. It may take its new
 definition at any time, together with the new instructions which that needs, and the computation's
 meaning stays. That is the largest change. Mostly a smaller one will do: where an operand is known
 to equal the one that replaces it, that one use can move alone, with the other uses of the pair.
@@ -13,10 +13,10 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
-from hloviz_core.history.split.kept import READS_BYTES
-from hloviz_core.history.split.pair import Pair, same_but_for_operands
-from hloviz_core.history.split.values import INLINED, handed_on
+from hloviz_core.history.split.preserved import READS_BYTES
 from hloviz_core.ir import Instruction
+from hloviz_core.match.pair import ComputationPair, same_but_for_operands
+from hloviz_core.match.values import INLINED, handed_on
 
 Swap = tuple[str, str]  # an old value and the new one
 
@@ -43,16 +43,20 @@ class Change:
     moves: list[Move] = field(default_factory=list)
 
 
-def plan(pair: Pair, kept: set[str], lasting_callees: Container[str]) -> list[Change]:
+def plan(
+    pair: ComputationPair, preserved: set[str], lasting_callees: Container[str]
+) -> list[Change]:
     """`lasting_callees` are the computations that mean the same on both sides."""
-    return _Planner(pair, kept, lasting_callees).changes()
+    return _Planner(pair, preserved, lasting_callees).changes()
 
 
 class _Planner:
-    def __init__(self, pair: Pair, kept: set[str], lasting_callees: Container[str]) -> None:
-        self._pair, self._kept, self._lasting_callees = pair, kept, lasting_callees
+    def __init__(
+        self, pair: ComputationPair, preserved: set[str], lasting_callees: Container[str]
+    ) -> None:
+        self._pair, self._preserved, self._lasting_callees = pair, preserved, lasting_callees
         self._before, self._after = pair.before.instructions, pair.after.instructions
-        self._gone = [each for name, each in self._before.items() if name not in kept]
+        self._gone = [each for name, each in self._before.items() if name not in preserved]
         self._reused = {each.name for each in self._gone if each.name in self._after}
         self._moves: dict[Swap, Move] = {}
         self._defined: set[str] = set()
@@ -64,23 +68,23 @@ class _Planner:
         for each in altered:
             self._plan_instruction(each, attested)
         old_root, new_root = pair.before.header.root, pair.after.header.root
-        if old_root != new_root or old_root not in self._kept:
+        if old_root != new_root or old_root not in self._preserved:
             self._move(old_root, new_root).is_root = True
         self._find_inner_duplicates()
         self._find_inner_fusions()
-        new = self._after.keys() - self._kept
+        new = self._after.keys() - self._preserved
         self._defined.update(_unused(new, self._after, new_root))
         gone = {each.name for each in self._gone}
         dead = sorted(_unused(gone, self._before, old_root), key=pair.before.place)
         return [*(Change(remove=[name]) for name in dead), *self._in_order()]
 
     def _altered(self) -> list[Instruction]:
-        """The kept instructions that have something to do, in their new form."""
-        before, kept, reused = self._before, self._kept, self._reused
+        """The preserved instructions that have something to do, in their new form."""
+        before, preserved, reused = self._before, self._preserved, self._reused
         return [
             new
             for name, new in self._after.items()
-            if name in kept
+            if name in preserved
             and (
                 before[name] != new
                 or (reused and not reused.isdisjoint(new.predecessors))
@@ -146,7 +150,7 @@ class _Planner:
                 break
             inner = source
         is_rewritten = inner != old and inner not in self._after
-        fits = new in self._kept and self._before[inner].shape == self._after[new].shape
+        fits = new in self._preserved and self._before[inner].shape == self._after[new].shape
         if is_rewritten and fits and not pair.equal_values(inner, new):
             self._moves.setdefault((inner, new), Move(inner, new, takes_all=True))
 
@@ -159,17 +163,17 @@ class _Planner:
         waiting = [swap for swap, move in self._moves.items() if move.takes_all]
         while waiting:
             old, new = waiting.pop()
-            if new in self._kept and self._before[old].opcode == self._after[new].opcode:
+            if new in self._preserved and self._before[old].opcode == self._after[new].opcode:
                 for swap in zip(
                     self._before[old].operands, self._after[new].operands, strict=False
                 ):
-                    is_merged = swap[0] not in self._after and swap[1] in self._kept
+                    is_merged = swap[0] not in self._after and swap[1] in self._preserved
                     if is_merged and swap not in self._moves and self._are_equal(*swap):
                         self._move(*swap)
                         waiting.append(swap)
 
     def _find_inner_fusions(self) -> None:
-        """A fusion that only other new fusions use has no kept user to show what it replaces.
+        """A fusion that only other new fusions use has no preserved user to show what it replaces.
 
         The same goes for an inlined call that only other inlined calls used.
         """
@@ -182,7 +186,7 @@ class _Planner:
             if old.name not in replaced and old.name in pair.old_values:
                 equals[pair.old_values[old.name]].append(old)
         for new in reversed(pair.after.ordered()) if equals else ():
-            if new.name in self._kept or new.name in placed:
+            if new.name in self._preserved or new.name in placed:
                 continue
             candidates = equals.get(pair.new_values.get(new.name), [])
             is_fused = self._after[self._maker(new.name)].opcode in INLINED
@@ -198,7 +202,7 @@ class _Planner:
         if len(new.predecessors) != 1:
             return name
         (operand,) = new.predecessors
-        is_element = new.opcode == "get-tuple-element" and operand not in self._kept
+        is_element = new.opcode == "get-tuple-element" and operand not in self._preserved
         is_end = new.opcode.endswith("-done") and operand in self._defined
         return operand if is_element or is_end else name
 
@@ -218,9 +222,9 @@ class _Planner:
     def _host(self, move: Move) -> str | None:
         """The instruction whose step this move is a part of, if it has none of its own."""
         old, new = move.old, move.new
-        if self._maker(new) != new and (new not in self._kept or new in self._defined):
+        if self._maker(new) != new and (new not in self._preserved or new in self._defined):
             return new
-        if new not in self._kept:  # such as a copy that makes up for a new layout
+        if new not in self._preserved:  # such as a copy that makes up for a new layout
             is_adapter = self._after[new].predecessors == (old,) and old in self._defined
             return old if is_adapter else None
         # XLA gives a replacement the name of what it replaces, even if it has a name already.

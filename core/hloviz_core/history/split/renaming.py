@@ -4,8 +4,8 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from hloviz_core.history.split.editing import overwrite, spare_name
-from hloviz_core.history.split.pair import Matching, Pair, same_but_for_operands
 from hloviz_core.ir import Computation, Editor, Instruction, Module
+from hloviz_core.match.pair import ComputationPair, Matching, same_but_for_operands
 from hloviz_core.rewrite.rewrite import Rewrite
 
 Names = Mapping[str, str]
@@ -23,7 +23,7 @@ class Renaming(Rewrite):
 class Renamed:
     computations: Names
     instructions: Mapping[str, Names]
-    pairs: dict[str, Pair]  # those of the matching, now that matched names are equal
+    pairs: dict[str, ComputationPair]  # those of the matching, now that matched names are equal
 
 
 def rename(editor: Editor, matching: Matching, target: Module) -> Renamed:
@@ -81,15 +81,15 @@ def _renamed(computation: Computation, computations: Names, names: Names) -> Com
     )
 
 
-def _aligned(pair: Pair, before: Computation, names: Names) -> Pair:
+def _aligned(pair: ComputationPair, before: Computation, names: Names) -> ComputationPair:
     if not names:
-        return Pair(before, pair.after, pair.origins, pair.old_values, pair.new_values)
+        return ComputationPair(before, pair.after, pair.origins, pair.old_values, pair.new_values)
     old_values = {names.get(name, name): value for name, value in pair.old_values.items()}
     origins = {name: name for name in pair.origins}
-    return Pair(before, pair.after, origins, old_values, pair.new_values)
+    return ComputationPair(before, pair.after, origins, old_values, pair.new_values)
 
 
-def _update_metadata(editor: Editor, pair: Pair) -> None:
+def _update_metadata(editor: Editor, pair: ComputationPair) -> None:
     before, after = pair.before.instructions, pair.after.instructions
     for name in pair.origins:
         old, new = before[name], after[name]

@@ -1,21 +1,21 @@
 """Which matched instructions can be trusted to hold the same value before and after a pass."""
 
-from hloviz_core.history.split.pair import Pair, changed_attributes
-from hloviz_core.history.split.values import PLACEMENT_KEYS
 from hloviz_core.ir import Instruction
+from hloviz_core.match.pair import ComputationPair, changed_attributes
+from hloviz_core.match.values import PLACEMENT_KEYS
 
 READS_BYTES = ("bitcast", "fusion")
 """Opcodes to which an operand in a new layout is a new value."""
 
 
-def kept_names(pair: Pair) -> set[str]:
+def preserved_names(pair: ComputationPair) -> set[str]:
     """Of a pair whose matched names are equal."""
     before, after = pair.before.instructions, pair.after.instructions
     changed = [name for name in pair.origins if before[name] != after[name]]
     return pair.origins.keys() - _reshaped(pair, changed) - _repurposed(pair, changed)
 
 
-def _reshaped(pair: Pair, changed: list[str]) -> set[str]:
+def _reshaped(pair: ComputationPair, changed: list[str]) -> set[str]:
     before, after = pair.before.instructions, pair.after.instructions
     reshaped = {name for name in changed if before[name].shape != after[name].shape}
     relaid = {name for name in reshaped if before[name].shape.compatible(after[name].shape)}
@@ -25,7 +25,7 @@ def _reshaped(pair: Pair, changed: list[str]) -> set[str]:
     return reshaped - relaid
 
 
-def _repurposed(pair: Pair, changed: list[str]) -> set[str]:
+def _repurposed(pair: ComputationPair, changed: list[str]) -> set[str]:
     """XLA may change an instruction in place, and make up for that below it.
 
     In reduce(negate(x)) → negate(reduce(x)) the reduce keeps its name, and not its value. What
@@ -53,7 +53,9 @@ def _repurposed(pair: Pair, changed: list[str]) -> set[str]:
     return {name for name in doubts.keys() & used - vouched if not doubts[name] <= witnessed}
 
 
-def _doubts(pair: Pair, old: Instruction, new: Instruction) -> set[tuple[str, str] | None]:
+def _doubts(
+    pair: ComputationPair, old: Instruction, new: Instruction
+) -> set[tuple[str, str] | None]:
     """The operands swapped for others that are not known to be equal. None for any other change."""
     if new.opcode == "parameter":
         return set()
@@ -67,7 +69,7 @@ def _doubts(pair: Pair, old: Instruction, new: Instruction) -> set[tuple[str, st
     return {swap for swap in swaps if swap[0] != swap[1] and not _is_replacement(pair, *swap)}
 
 
-def _is_replacement(pair: Pair, old: str, new: str) -> bool:
+def _is_replacement(pair: ComputationPair, old: str, new: str) -> bool:
     """XLA hands the metadata of an instruction on to a new one that replaces it."""
     metadata = pair.before[old].attributes.get("metadata")
     is_heir = new not in pair.before and pair.after[new].attributes.get("metadata") == metadata

@@ -9,12 +9,12 @@ from hloviz_core.history.split.editing import (
     overwrite,
     spare_name,
 )
-from hloviz_core.history.split.pair import Pair, same_but_for_operands
 from hloviz_core.history.split.plan import Change, Move
 from hloviz_core.ir import Editor, Instruction, Module
+from hloviz_core.match.pair import ComputationPair, same_but_for_operands
 
 
-class ModuleBench:
+class ModulePatcher:
     """Brings whole computations from `target` into `module`, and takes old ones out."""
 
     def __init__(self, module: Module, target: Module, lasting: Iterable[str]) -> None:
@@ -58,14 +58,16 @@ class ModuleBench:
         return old.name
 
 
-class Bench:
+class ComputationPatcher:
     """Does the same for the instructions of one computation."""
 
-    def __init__(self, modules: ModuleBench, pair: Pair, kept: Iterable[str]) -> None:
+    def __init__(
+        self, modules: ModulePatcher, pair: ComputationPair, preserved: Iterable[str]
+    ) -> None:
         self._modules = modules
         self._home, self._target = pair.before, pair.after
         self._ranks = instruction_ranks(pair.before, pair.after)
-        self._final = set(kept)  # the instructions that hold their values of the target
+        self._final = set(preserved)  # the instructions that hold their values of the target
         self._loose: list[str] = []  # those that have lost a user in this change
         self._loose_callees: list[str] = []
         # Only old instructions need their users known, which is far cheaper than the graph.

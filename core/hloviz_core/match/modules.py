@@ -8,16 +8,16 @@ of that, the modules are matched a second time without names, and the better mat
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
 
-from hloviz_core.history.split.pair import Matching, Pair, same_signature
-from hloviz_core.history.split.values import Numbering, Numbers, Table
 from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.match.pair import ComputationPair, Matching, same_signature
+from hloviz_core.match.values import Numbering, Numbers, ValueTable
 
-Guesser = Callable[[Pair, Table], None]
+Guesser = Callable[[ComputationPair, ValueTable], None]
 """Adds to a pair's origins what is only alike, and not known to hold the same value."""
 
 
 def match(before: Module, after: Module, guess: Guesser | None = None) -> Matching:
-    old = Numbering(before, table := Table())
+    old = Numbering(before, table := ValueTable())
     named = _Matcher(old, Numbering(after, table, old), table, guess, by_name=True)
     pairs = named.run().matching.pairs.values()
     may_be_renaming = sum(len(pair.before) - len(pair.after) for pair in pairs) == 0
@@ -30,7 +30,12 @@ def match(before: Module, after: Module, guess: Guesser | None = None) -> Matchi
 
 class _Matcher:
     def __init__(
-        self, old: Numbering, new: Numbering, table: Table, guess: Guesser | None, by_name: bool
+        self,
+        old: Numbering,
+        new: Numbering,
+        table: ValueTable,
+        guess: Guesser | None,
+        by_name: bool,
     ) -> None:
         self._old, self._new, self._table = old, new, table
         self._guess, self._by_name = guess, by_name
@@ -98,8 +103,12 @@ class _Matcher:
                 pair = self.matching.pairs[after.name] = self._match_instructions(before, after)
                 self._pair_callees(pair)
 
-    def _match_instructions(self, before: Computation, after: Computation) -> Pair:
-        pair = Pair.by_name(before, after) if self._by_name else Pair(before, after)
+    def _match_instructions(self, before: Computation, after: Computation) -> ComputationPair:
+        pair = (
+            ComputationPair.by_name(before, after)
+            if self._by_name
+            else ComputationPair(before, after)
+        )
         if self._by_name and after.instructions.items() <= before.instructions.items():
             return pair
         if not self._by_name:
@@ -121,7 +130,7 @@ class _Matcher:
             self._guess(pair, self._table)
         return pair
 
-    def _number(self, pair: Pair) -> None:
+    def _number(self, pair: ComputationPair) -> None:
         """What structure cannot place is assumed to hold the value of its origin."""
         old_values = pair.old_values = self._old.of(pair.before)
         known, structural = set(old_values.values()), self._new.structural
@@ -142,7 +151,7 @@ class _Matcher:
 
         pair.new_values = self._new.assuming(pair.after, number)
 
-    def _drop_false_namesakes(self, pair: Pair) -> None:
+    def _drop_false_namesakes(self, pair: ComputationPair) -> None:
         """A name has changed hands if each of its two holders is found under another name."""
         moved = [name for name in pair.origins if not pair.equal_values(name, name)]
         arrivals = {
@@ -156,7 +165,7 @@ class _Matcher:
         if any(before[name].opcode != after[name].opcode for name in pair.origins):
             self.doubts_names = True
 
-    def _match_parameters(self, pair: Pair) -> None:
+    def _match_parameters(self, pair: ComputationPair) -> None:
         numbered = {old.literal: old.name for old in pair.before.parameters}
         wanted = {
             n.name: numbered[n.literal] for n in pair.after.parameters if n.literal in numbered
@@ -167,7 +176,7 @@ class _Matcher:
             pair.origins = {new: old for new, old in pair.origins.items() if old not in taken}
             pair.origins.update(wanted)
 
-    def _match_equal_values(self, pair: Pair) -> None:
+    def _match_equal_values(self, pair: ComputationPair) -> None:
         """From the root up, so that users can tell which of several equal operands is theirs."""
         before, after, origins, form = pair.before, pair.after, pair.origins, self._table.form
         if len(origins) in (len(before), len(after)):
@@ -193,7 +202,7 @@ class _Matcher:
             if old is not new or not self._by_name:
                 hints.update(zip(new.predecessors, old.predecessors, strict=False))
 
-    def _pair_callees(self, pair: Pair) -> None:
+    def _pair_callees(self, pair: ComputationPair) -> None:
         for name, new in pair.after.instructions.items():
             if new.attributes.callees and name in pair.origins:
                 old = pair.before[pair.origins[name]]
@@ -202,7 +211,9 @@ class _Matcher:
                     if is_free and (self._guess or self._same_job(pair, old, new, was, now)):
                         self._pair_computations(was, now)
 
-    def _same_job(self, pair: Pair, old: Instruction, new: Instruction, was: str, now: str) -> bool:
+    def _same_job(
+        self, pair: ComputationPair, old: Instruction, new: Instruction, was: str, now: str
+    ) -> bool:
         """Whether two callees can be taken to compute the same."""
         before = self._old.module.computations.get(was)
         after = self._new.module.computations.get(now)

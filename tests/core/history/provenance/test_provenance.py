@@ -2,7 +2,7 @@ import pytest
 
 from hloviz_core.dump import Dump
 from hloviz_core.errors import HloError
-from hloviz_core.history.lineage import Lineage
+from hloviz_core.history.provenance import Provenance
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History
 from support.dumps import PROGRAMS, real_dump
@@ -12,7 +12,7 @@ from support.shared import shared
 
 def opened(program, module=None):
     dump = Dump(real_dump(program))
-    return Lineage(History(DumpSource(dump, module))), dump.final(module)
+    return Provenance(History(DumpSource(dump, module))), dump.final(module)
 
 
 def line_of(program, words):
@@ -22,48 +22,50 @@ def line_of(program, words):
 
 @pytest.mark.parametrize("program", ["attention", "transformer_step"])
 def test_fused_copies_lead_back_to_layout_assignment(program):
-    lineage, final = opened(program if program == "attention" else shared(f"programs/{program}.py"))
+    provenance, final = opened(
+        program if program == "attention" else shared(f"programs/{program}.py")
+    )
     copies = [
         each.name
         for home, each in final.walk()
         if each.opcode == "copy" and home is not final.entry
     ]
     assert copies
-    for blame in map(lineage.blame, copies):
+    for blame in map(provenance.blame, copies):
         assert blame.made_by.pass_name == blame.history[0].step.pass_name == "layout-assignment"
         assert blame.history[-1].what.startswith("cloned from copy")
         assert blame.stack[0].file.endswith(f"{program}.py")
 
 
 def test_across_inlining_and_fusion():
-    lineage, final = opened("attention")
-    blames = [lineage.blame(each.name) for _, each in final.walk() if each.opcode == "select"]
+    provenance, final = opened("attention")
+    blames = [provenance.blame(each.name) for _, each in final.walk() if each.opcode == "select"]
     blame = next(each for each in blames if each.first and "where" in each.first.computation)
     assert blame.made_by is None
     assert {"call-inliner", "fusion"} <= {event.step.pass_name for event in blame.history}
-    left = lineage.fate("/".join(blame.first), 0).instructions
+    left = provenance.fate("/".join(blame.first), 0).instructions
     assert blame.place in [place for place, _ in left]
 
 
 def test_across_renaming_and_partitioning():
-    lineage, final = opened("sharded", "product")
-    (blame,) = [lineage.blame(each.name) for _, each in final.walk() if each.opcode == "tanh"]
+    provenance, final = opened("sharded", "product")
+    (blame,) = [provenance.blame(each.name) for _, each in final.walk() if each.opcode == "tanh"]
     assert (blame.made_by, blame.first.name.partition(".")[0]) == (None, "tanh")
     assert {"shardy-xla", "spmd-partitioning"} <= {event.step.pass_name for event in blame.history}
     assert blame.stack[0].line == line_of("sharded", "jnp.tanh")
 
 
 def test_from_a_line_to_what_it_became():
-    lineage, _ = opened("attention")
-    offspring = lineage.from_line("programs/attention.py", line_of("attention", "jnp.tanh"))
-    opcodes = {instruction.opcode for _, instruction in offspring.instructions}
+    provenance, _ = opened("attention")
+    descendants = provenance.from_line("programs/attention.py", line_of("attention", "jnp.tanh"))
+    opcodes = {instruction.opcode for _, instruction in descendants.instructions}
     assert "tanh" in opcodes
     assert "exponential" not in opcodes
-    assert "fusion" in {event.step.pass_name for event in offspring.events}
+    assert "fusion" in {event.step.pass_name for event in descendants.events}
     with pytest.raises(HloError, match="The nearest lines"):
-        lineage.from_line("attention.py", 1)
+        provenance.from_line("attention.py", 1)
     with pytest.raises(HloError, match="The files are"):
-        lineage.from_line("tention.py", 1)
+        provenance.from_line("tention.py", 1)
 
 
 OWN = """callee {
@@ -80,33 +82,33 @@ r = s32[4,2] multiply(c, d)"""
 
 def test_on_our_own_passes():
     timeline = timeline_of("algsimp,call-inliner,cse,dce", OWN)
-    lineage = Lineage(timeline.history)
+    provenance = Provenance(timeline.history)
     timeline.seek(99)
     (iota, negate, _) = timeline.module.entry
-    blame = lineage.blame(iota.name)
+    blame = provenance.blame(iota.name)
     assert (blame.made_by.pass_name, blame.first.name, str(blame.stack[0])) == (
         "algsimp",
         "b",
         "f.py:3",
     )
-    blame = lineage.blame(negate.name)
+    blame = provenance.blame(negate.name)
     assert (blame.made_by, blame.first, str(blame.stack[0])) == (None, ("callee", "n"), "f.py:9")
     for name in ("c", "d"):
-        assert [place.name for place, _ in lineage.fate(name).instructions] == [negate.name]
-    assert [each for _, each in lineage.from_line("f.py", 3).instructions] == [iota]
+        assert [place.name for place, _ in provenance.fate(name).instructions] == [negate.name]
+    assert [each for _, each in provenance.from_line("f.py", 3).instructions] == [iota]
 
 
 def test_a_position_needs_no_later_step():
     history = timeline_of("algsimp,call-inliner", OWN).history
-    blame = Lineage(history).blame("i", 0)
+    blame = Provenance(history).blame("i", 0)
     assert (blame.history, blame.inherited_from, history.steps) == ([], "b", [])
 
 
 def test_names_that_are_not_there():
-    lineage = Lineage(timeline_of("algsimp", OWN).history)
+    provenance = Provenance(timeline_of("algsimp", OWN).history)
     with pytest.raises(HloError, match="never has an instruction zz"):
-        lineage.blame("zz")
+        provenance.blame("zz")
     with pytest.raises(HloError, match="no instruction b after step 1"):
-        lineage.blame("b", 1)
+        provenance.blame("b", 1)
     with pytest.raises(HloError, match="no step 50"):
-        lineage.blame("b", 50)
+        provenance.blame("b", 50)

@@ -42,7 +42,7 @@ def handed_on(home: Computation, name: str) -> str | None:
     return None
 
 
-class Table:
+class ValueTable:
     """Hands out the numbers, for both modules of a comparison."""
 
     def __init__(self) -> None:
@@ -59,15 +59,19 @@ class Table:
         # By identity, which is much faster to hash. The entry keeps the object alive.
         essence = self._essences.get(id(attributes))
         if essence is None:
-            kept = frozenset(pair for pair in attributes.essence() if pair[0] not in PLACEMENT_KEYS)
-            essence = self._essences[id(attributes)] = self.number(kept), attributes
+            preserved = frozenset(
+                pair for pair in attributes.essence() if pair[0] not in PLACEMENT_KEYS
+            )
+            essence = self._essences[id(attributes)] = self.number(preserved), attributes
         return opcode, shape.without_layout, literal, essence[0]
 
 
 class Numbering:
     """Numbers the values of one module, seeing through fusions, calls, copies and tuples."""
 
-    def __init__(self, module: Module, table: Table, namesakes: Numbering | None = None) -> None:
+    def __init__(
+        self, module: Module, table: ValueTable, namesakes: Numbering | None = None
+    ) -> None:
         """A callee is taken to compute the same as its namesake in `namesakes`."""
         self.module = module
         self._table = table

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from hloviz_core.history.split.values import Numbers
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.attributes import ANNOTATION_KEYS
+from hloviz_core.match.values import Numbers
 
 
 @dataclass
-class Pair:
+class ComputationPair:
     before: Computation
     after: Computation
     origins: dict[str, str] = field(default_factory=dict)  # from a name after to its name before
@@ -18,8 +18,10 @@ class Pair:
     new_values: Numbers = field(default_factory=dict)
 
     @staticmethod
-    def by_name(before: Computation, after: Computation) -> Pair:
-        return Pair(before, after, {name: name for name in after.instructions if name in before})
+    def by_name(before: Computation, after: Computation) -> ComputationPair:
+        return ComputationPair(
+            before, after, {name: name for name in after.instructions if name in before}
+        )
 
     def equal_values(self, old: str, new: str) -> bool:
         return old in self.old_values and self.old_values[old] == self.new_values.get(new)
@@ -27,8 +29,10 @@ class Pair:
 
 @dataclass
 class Matching:
-    computations: dict[str, str] = field(default_factory=dict)  # as `Pair.origins`
-    pairs: dict[str, Pair] = field(default_factory=dict)  # by name after; none for the identical
+    computations: dict[str, str] = field(default_factory=dict)  # as `ComputationPair.origins`
+    pairs: dict[str, ComputationPair] = field(
+        default_factory=dict
+    )  # by name after; none for the identical
 
 
 def same_signature(before: Computation, after: Computation) -> bool:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from hloviz_core.check.versions import Version
 from hloviz_core.history.split.renaming import Renaming
-from hloviz_core.history.split.values import INLINED
 from hloviz_core.ir import Instruction, Module
+from hloviz_core.match.values import INLINED
 from hloviz_core.rewrite.rewrite import Rewrite
 
 _MAX_HOPS = 1000  # through calls and tuples, which a cycle would make endless

@@ -1,0 +1,161 @@
+"""The record of every instruction on a timeline, and whom it descends from."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hloviz_core.history.provenance.links import Links, Place, alike, find_links
+from hloviz_core.history.split.renaming import Renaming
+from hloviz_core.history.step import StepRecord
+from hloviz_core.history.timeline import History, HistoryCursor
+from hloviz_core.ir import Instruction
+from hloviz_core.ir.source import Frame, StackFrames
+from hloviz_core.match.pair import same_but_for_operands
+
+
+class SourceLocation(NamedTuple):
+    """An instruction that says where it came from, and the tables to read that with."""
+
+    instruction: Instruction
+    tables: StackFrames
+
+    def stack(self) -> list[Frame]:
+        return self.tables.stack(self.instruction.metadata)
+
+
+@dataclass(eq=False, slots=True)
+class InstructionRecord:
+    """An instruction under one name, from the step that adds it to the one that removes it."""
+
+    place: Place
+    instruction: Instruction  # its latest form
+    born: StepRecord | None = None  # None in the initial module
+    ended: StepRecord | None = None
+    changes: list[StepRecord] = field(default_factory=list)  # but for those that only rewire it
+    parent: InstructionRecord | None = None
+    is_clone: bool = False  # of its parent, as opposed to a replacement
+    children: list[InstructionRecord] = field(default_factory=list)
+    merges: list[Merge] = field(default_factory=list)
+    stamp: SourceLocation | None = None
+    owns_stamp: bool = False
+
+    def is_alive_at(self, position: int) -> bool:
+        is_born = self.born is None or self.born.number <= position
+        return is_born and (self.ended is None or position < self.ended.number)
+
+
+class Merge(NamedTuple):
+    step: StepRecord
+    into: InstructionRecord
+    is_duplicate: bool
+
+
+class ProvenanceIndex:
+    """Follows a history as far as it is asked to."""
+
+    def __init__(self, history: History) -> None:
+        self.timeline = HistoryCursor(history)
+        self.by_name: dict[str, list[InstructionRecord]] = defaultdict(list)  # oldest first
+        self.alive: dict[Place, InstructionRecord] = {}
+        computations = self.timeline.module.computations.values()
+        self._lend_stamps(
+            [
+                self._add(InstructionRecord(Place(c.name, i.name), i))
+                for c in computations
+                for i in c
+            ]
+        )
+
+    def advance(self, position: int | None = None) -> None:
+        timeline = self.timeline
+        while (position is None or timeline.position < position) and (step := timeline.forward()):
+            self._record(step, find_links(timeline.module, step.rewrite))
+
+    def _record(self, step: StepRecord, links: Links) -> None:
+        edits = step.rewrite.delta.edits
+        computations = self.timeline.module.computations
+        born = [Place(edit.computation, name) for edit in edits for name in edit.added]
+        ended = [Place(edit.computation, name) for edit in edits for name in edit.removed]
+        if isinstance(step.rewrite, Renaming):  # where names are swapped, a place changes hands
+            born, ended = list(links.clones), list(links.clones.values())
+        records = [
+            InstructionRecord(place, computations[place.computation][place.name], step)
+            for place in born
+        ]
+        for record in records:
+            record.is_clone = record.place in links.clones
+            if origin := links.clones.get(record.place) or links.rewrites.get(record.place):
+                record.parent = self.alive[origin]
+                record.parent.children.append(record)
+        merged = [(self.alive.get(old), new) for old, new in links.merges.items()]
+        for place in ended:
+            self.alive.pop(place).ended = step
+        for record in records:
+            self._add(record)
+        for gone, new in merged:
+            if gone and (heir := self.alive.get(new)):
+                gone.merges.append(Merge(step, heir, alike(gone.instruction, heir.instruction)))
+        changed = [self._change(step, Place(e.computation, n)) for e in edits for n in e.changed]
+        self._inherit_stamps(records, changed)
+
+    def _add(self, record: InstructionRecord) -> InstructionRecord:
+        self.alive[record.place] = record
+        self.by_name[record.place.name].append(record)
+        self._stamp(record)
+        return record
+
+    def _stamp(self, record: InstructionRecord) -> None:
+        metadata = record.instruction.attributes.get("metadata", "")
+        if "stack_frame_id=" in metadata or "source_file=" in metadata:
+            record.stamp = SourceLocation(
+                record.instruction, self.timeline.module.header.stack_frames
+            )
+            record.owns_stamp = True
+
+    def _change(self, step: StepRecord, place: Place) -> InstructionRecord:
+        record, rewrite = self.alive[place], step.rewrite
+        old = record.instruction
+        new = record.instruction = self.timeline.module.computations[place.computation][place.name]
+        self._stamp(record)
+        is_subject = place == (rewrite.computation, rewrite.subject)
+        if is_subject or not (isinstance(rewrite, Renaming) or same_but_for_operands(old, new)):
+            record.changes.append(step)
+        return record
+
+    def _inherit_stamps(
+        self, records: list[InstructionRecord], changed: list[InstructionRecord]
+    ) -> None:
+        """From its parent; for what has none, from its operands, and then from its users."""
+        for record in records:
+            if record.stamp is None and record.parent:
+                record.stamp = record.parent.stamp
+        for record in records:
+            if record.stamp is None:
+                record.stamp = next((o.stamp for o in self._operands(record) if o.stamp), None)
+        if any(record.stamp is None for record in records):
+            self._lend_stamps([*records, *changed])
+
+    def _lend_stamps(self, users: list[InstructionRecord]) -> None:
+        """A constant, for one, belongs to the line that uses it. An argument belongs to none."""
+        entry = self.timeline.module.header.entry
+        waiting = [user for user in reversed(users) if user.stamp]
+        while waiting:
+            user = waiting.pop()
+            for record in self._operands(user):
+                is_argument = record.instruction.opcode == "parameter" and record.place[0] == entry
+                if record.stamp is None and not is_argument:
+                    record.stamp = user.stamp
+                    waiting.append(record)
+
+    def _operands(self, record: InstructionRecord) -> list[InstructionRecord]:
+        """With the roots of its callees, whose work is done for it as well."""
+        computations = self.timeline.module.computations
+        places = [Place(record.place.computation, name) for name in record.instruction.operands]
+        roots = [
+            Place(name, computations[name].header.root)
+            for name in record.instruction.callees
+            if name in computations
+        ]
+        return [self.alive[place] for place in roots + places if place in self.alive]

@@ -1,0 +1,245 @@
+"""The questions that can be put to a history."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from threading import Lock
+from typing import NamedTuple
+
+from hloviz_core.errors import HloError, did_you_mean
+from hloviz_core.history.provenance.index import InstructionRecord, ProvenanceIndex, SourceLocation
+from hloviz_core.history.provenance.links import Place
+from hloviz_core.history.split.renaming import Renaming
+from hloviz_core.history.step import StepRecord
+from hloviz_core.history.timeline import History
+from hloviz_core.ir import Instruction
+from hloviz_core.ir.source import Frame
+
+# These are shared so widely that following them would lead all over the module.
+INCIDENTAL = ("constant", "broadcast", "parameter")
+
+
+class ProvenanceEvent(NamedTuple):
+    step: StepRecord
+    place: Place  # of the instruction just after the step, or just before if that removes it
+    what: str  # such as "cloned from copy.3"
+
+
+@dataclass(frozen=True)
+class Descendants:
+    events: list[ProvenanceEvent]  # oldest first, one for each step
+    instructions: list[tuple[Place, Instruction]]  # those in the last module
+
+
+@dataclass(frozen=True)
+class Ancestry:
+    place: Place
+    instruction: Instruction
+    history: list[ProvenanceEvent]  # oldest first
+    made_by: (
+        StepRecord | None
+    )  # which clones and renames do not count as; None for the initial module
+    first: Place | None  # the instruction of the initial module that it descends from
+    stack: list[Frame]  # innermost first
+    inherited_from: str  # the instruction whose stack that is, if it has none of its own
+
+
+class Provenance:
+    """Keep one for a history: it remembers the steps that it has followed. Any thread may ask.
+
+    A name may be `computation/name`. Without a position, it is looked up in the last module that
+    has it.
+    """
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._index: ProvenanceIndex | None = None
+        self._lock = Lock()
+
+    def blame(self, name: str, position: int | None = None) -> Ancestry:
+        """Where did this come from? With a position, this needs no later step."""
+        with self._lock:
+            record = self._find(name, position)
+            line = list(_ancestry(record))
+            made_by = next((each.born for each in line if not each.is_clone), None)
+            first = line[-1].place if line[-1].born is None else None
+            stack = record.stamp.stack() if record.stamp else []
+            lender = record.stamp.instruction.name if record.stamp and not record.owns_stamp else ""
+            history = _past(line, position)
+            return Ancestry(
+                record.place, record.instruction, history, made_by, first, stack, lender
+            )
+
+    def fate(self, name: str, position: int | None = None) -> Descendants:
+        """Where did this go? Without a position, all that it led to."""
+        with self._lock:
+            record = self._find(name, position)
+            self._followed(None)
+            if position is not None:
+                return _descendants([record], position, any_merge=True)
+            whole = _descendants([record], _number(record.born), any_merge=True)
+            # Its own changes are all in its past.
+            events = [each for each in whole.events if each[1:] != (record.place, "changed")]
+            return Descendants(events, whole.instructions)
+
+    def from_line(self, file: str, line: int) -> Descendants:
+        """What this line led to, with whatever it calls. `file` may be the end of a path."""
+        with self._lock:
+            records = [record for each in self._followed(None).by_name.values() for record in each]
+            stamps = {record: record.stamp for record in records if record.stamp}
+            distinct = {_key(stamp): stamp for stamp in stamps.values()}
+            stacks = {key: stamp.stack() for key, stamp in distinct.items()}
+            wanted = _stacks_through(stacks, file, line)
+            seeds = [record for record, stamp in stamps.items() if _key(stamp) in wanted]
+            return _descendants(seeds, 0, any_merge=False)
+
+    def _followed(self, position: int | None) -> ProvenanceIndex:
+        self._index = self._index or ProvenanceIndex(self._history)
+        self._index.advance(position)
+        return self._index
+
+    def _find(self, name: str, position: int | None) -> InstructionRecord:
+        index = self._followed(position)
+        if position is not None and index.timeline.position < position:
+            raise HloError(f"there is no step {position}: the last is {index.timeline.position}")
+        scope, _, name = name.replace("%", "").rpartition("/")
+        records = [
+            record for record in index.by_name.get(name, []) if scope in ("", record.place[0])
+        ]
+        if not records:
+            hint = did_you_mean(name, index.by_name)
+            raise HloError(f"{scope or 'the module'} never has an instruction {name}.{hint}")
+        if position is None:
+            ends = (
+                record.ended.number - 1 if record.ended else index.timeline.position
+                for record in records
+            )
+            position = max(ends)
+        records = [record for record in records if record.is_alive_at(position)]
+        if not records:
+            raise HloError(f"there is no instruction {name} after step {position}")
+        entry = index.timeline.module.header.entry
+        records = [record for record in records if record.place.computation == entry] or records
+        if len(records) > 1:
+            choices = ", ".join("/".join(record.place) for record in records[:5])
+            raise HloError(f"{len(records)} computations define {name}. Name one: {choices}")
+        return records[0]
+
+
+def _number(step: StepRecord | None) -> int:
+    return step.number if step else 0
+
+
+def _ancestry(record: InstructionRecord | None) -> Iterator[InstructionRecord]:
+    while record:
+        yield record
+        record = record.parent
+
+
+def _past(ancestry: list[InstructionRecord], position: int | None) -> list[ProvenanceEvent]:
+    events = []
+    for record in ancestry:
+        changes = (step for step in record.changes if position is None or step.number <= position)
+        events += [ProvenanceEvent(step, record.place, "changed") for step in changes]
+        if record.born:
+            events.append(ProvenanceEvent(record.born, record.place, _birth(record)))
+            position = record.born.number - 1
+    return _one_for_each_step(events)
+
+
+def _birth(record: InstructionRecord) -> str:
+    if record.parent is None or record.born is None:
+        return "created"
+    parent = record.parent.place
+    if isinstance(record.born.rewrite, Renaming):
+        return (
+            f"renamed from {parent.name if parent.name != record.place.name else '/'.join(parent)}"
+        )
+    return f"{'cloned' if record.is_clone else 'made'} from {parent.name}"
+
+
+def _descendants(seeds: Iterable[InstructionRecord], position: int, any_merge: bool) -> Descendants:
+    since = dict.fromkeys(seeds, position)  # for each record, the step after which it counts
+    waiting = list(since)
+    while waiting:
+        record = waiting.pop()
+        for heir, start in _heirs(record, since[record], any_merge):
+            if heir not in since or start < since[heir]:
+                since[heir] = start
+                waiting.append(heir)
+    records = sorted(
+        since, key=lambda record: (record.instruction.opcode in INCIDENTAL, record.place)
+    )
+    events = [
+        ProvenanceEvent(x.born, x.place, _birth(x))
+        for x in records
+        if x.born and x.born.number > since[x]
+    ]
+    for record in records:
+        later = [
+            ProvenanceEvent(m.step, record.place, f"replaced by {m.into.place.name}")
+            for m in record.merges
+        ]
+        later += [ProvenanceEvent(step, record.place, "changed") for step in record.changes]
+        events += [event for event in later if event.step.number > since[record]]
+    events += [
+        ProvenanceEvent(record.ended, record.place, "removed") for record in records if record.ended
+    ]
+    left = [(record.place, record.instruction) for record in records if record.ended is None]
+    return Descendants(_one_for_each_step(events), sorted(left, key=lambda each: each[0]))
+
+
+def _heirs(
+    record: InstructionRecord, start: int, any_merge: bool
+) -> Iterator[tuple[InstructionRecord, int]]:
+    """`any_merge` also follows a value into another that replaces it, and is no duplicate."""
+    for child in record.children:
+        if child.born and child.born.number > start:
+            took_over = any(new == child.place.name for _, new in child.born.rewrite.replacements)
+            if child.is_clone or took_over or child.instruction.opcode not in INCIDENTAL:
+                yield child, child.born.number - 1
+    is_incidental = record.instruction.opcode in INCIDENTAL
+    for step, into, is_duplicate in record.merges:
+        if step.number > start and (any_merge or (is_duplicate and not is_incidental)):
+            yield into, step.number
+
+
+def _one_for_each_step(events: list[ProvenanceEvent]) -> list[ProvenanceEvent]:
+    """The first of each."""
+    by_number = {event.step.number: event for event in reversed(events)}
+    return [by_number[number] for number in sorted(by_number)]
+
+
+_StampKey = tuple[str, int]
+
+
+def _key(stamp: SourceLocation) -> _StampKey:
+    return stamp.instruction.attributes["metadata"], id(stamp.tables)
+
+
+def _stacks_through(stacks: dict[_StampKey, list[Frame]], file: str, line: int) -> set[_StampKey]:
+    frames = {frame for stack in stacks.values() for frame in stack}
+    files = sorted({frame.file for frame in frames})
+    named = [each for each in files if _same_file(each, file)]
+    if not files:
+        raise HloError("this module has no metadata that names source lines")
+    if not named:
+        raise HloError(f"no instruction comes from {file}. The files are {', '.join(files[:9])}")
+    lines = {frame.line for frame in frames if frame.file in named}
+    if line not in lines:
+        nearest = sorted(sorted(lines, key=lambda each: abs(each - line))[:3])
+        hint = ", ".join(map(str, nearest))
+        raise HloError(
+            f"no instruction comes from {file}:{line}. The nearest lines with any: {hint}"
+        )
+    return {
+        key
+        for key, stack in stacks.items()
+        if any(frame.line == line and frame.file in named for frame in stack)
+    }
+
+
+def _same_file(recorded: str, asked: str) -> bool:
+    """Either path may be the end of the other."""
+    ends = (reversed(PurePosixPath(path).parts) for path in (recorded, asked))
+    return bool(recorded and asked) and all(a == b for a, b in zip(*ends, strict=False))
