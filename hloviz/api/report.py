@@ -57,7 +57,8 @@ def report(
     progress: Progress = no_progress,
 ) -> Report:
     """Makes one offline HTML page of the steps, and writes it to `output` if that is given."""
-    file = None if output is None else Path(expect(output, (str, PathLike), "a path to write"))
+    expect(output or "", (str, PathLike), "a path to write")
+    file = None if output is None else Path(output)
     check_destination(file, target, inputs, *(rules or ()))
     if only_findings and not check:
         raise HloError("--only-findings needs the check, which --no-check turns off. Drop one")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from hloviz.render.labels import Line, describe, reference
-from hloviz.render.palette import Family, family_of
+from hloviz.render.palette import FamilyColours, family_of
 from hloviz.render.scene import Part, Scene, SceneNode, Side, Status
 from hloviz.render.simplify import Detail, Folding, fold
 from hloviz.render.text import columns
@@ -31,7 +31,7 @@ class Face(NamedTuple):
 
     lines: list[Line]
     tooltip: str
-    family: Family
+    family: FamilyColours
 
 
 class Card(NamedTuple):

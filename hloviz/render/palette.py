@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from hloviz.render.changes import Status
 from hloviz_core.ir import EXTERNAL
-from hloviz_core.ir.opcodes import OPCODES, split_async
+from hloviz_core.ir.opcodes import facts_of, split_async
 
 PAPER = "#ffffff"
 PANEL = "#f6f8fa"
@@ -14,44 +14,36 @@ RULE = "#c8d1da"
 INK = "#1f2328"
 MUTED = "#59636e"
 WIRE = "#6e7781"
+ACCENT = "#0066a8"
 
 
-class Family(NamedTuple):
+class FamilyColours(NamedTuple):
     name: str
     stripe: str
     tint: str
 
 
-OTHER = Family("other", "#57606a", "#eaeef2")
-_ELEMENTWISE = Family("elementwise", "#ddaa33", "#fdf6e0")
-_COLLECTIVE = Family("communication", "#cc6677", "#fbe9ec")
-_LISTED = {
-    Family("input", "#afb8c1", "#ffffff"): f"""constant iota parameter partition-id replica-id rng
-        rng-bit-generator rng-get-and-update-state {EXTERNAL}""",
-    Family("data movement", "#44aa99", "#e3f5f1"): """bitcast bitcast-convert broadcast concatenate
-        copy copy-done copy-start dynamic-reshape dynamic-slice dynamic-update-slice gather
-        get-dimension-size pad reshape reverse scatter set-dimension-size slice transpose""",
-    Family("linear algebra", "#332288", "#e4e1f7"): """cholesky convolution dot fft ragged-dot
-        scaled-dot triangular-solve""",
-    Family("reduction", "#aa4499", "#f7e6f4"): """batch-norm-grad batch-norm-inference
-        batch-norm-training reduce reduce-window scan select-and-scatter sort topk""",
-    Family("call", "#66b8e0", "#e2f2fb"): """async-done async-start async-update call conditional
-        custom-call fusion map while""",
-    Family("tuple or token", "#8c959f", "#eff2f5"): """add-dependency after-all domain
-        get-tuple-element opt-barrier tuple""",
-    _COLLECTIVE: """all-gather-done all-reduce-done collective-permute-done infeed outfeed recv
-        recv-done send send-done""",
-}
-FAMILIES: dict[str, Family] = {
-    **{opcode: _ELEMENTWISE for opcode, facts in OPCODES.items() if facts.elementwise},
-    **{opcode: _COLLECTIVE for opcode, facts in OPCODES.items() if facts.collective},
-    **{opcode: family for family, opcodes in _LISTED.items() for opcode in opcodes.split()},
+FAMILIES = {
+    colours.name: colours
+    for colours in (
+        FamilyColours("input", "#afb8c1", "#ffffff"),
+        FamilyColours("elementwise", "#ddaa33", "#fdf6e0"),
+        FamilyColours("data movement", "#44aa99", "#e3f5f1"),
+        FamilyColours("linear algebra", "#332288", "#e4e1f7"),
+        FamilyColours("reduction", "#aa4499", "#f7e6f4"),
+        FamilyColours("call", "#66b8e0", "#e2f2fb"),
+        FamilyColours("tuple or token", "#8c959f", "#eff2f5"),
+        FamilyColours("communication", "#cc6677", "#fbe9ec"),
+        FamilyColours("other", "#57606a", "#eaeef2"),
+    )
 }
 
 
-def family_of(opcode: str) -> Family:
+def family_of(opcode: str) -> FamilyColours:
+    """The colours of an opcode. A short form such as `dot-start` has those of its `dot`."""
     wrapped = split_async(opcode)
-    return FAMILIES.get(wrapped[0] if wrapped else opcode, OTHER)
+    facts = facts_of(wrapped.operation if wrapped else opcode)
+    return FAMILIES["input" if opcode == EXTERNAL else facts.family]
 
 
 class Mark(NamedTuple):

@@ -124,7 +124,9 @@ class _Page:
         shapes: list[Shape] = []
         x, y = 0.0, self.y + 20
         for name, sample in entries:
-            indent = 12 if isinstance(sample, palette.Family) else 20 if sample == "0" else 40
+            indent = (
+                12 if isinstance(sample, palette.FamilyColours) else 20 if sample == "0" else 40
+            )
             width = indent + len(name) * 6.4 + 16
             if x and x + width > self._text_width:
                 x, y = 0, y + 22
@@ -135,7 +137,7 @@ class _Page:
         self.y = y + 8
 
 
-_Sample = Status | Wire | palette.Family | str
+_Sample = Status | Wire | palette.FamilyColours | str
 
 
 def _sample(sample: _Sample, at: Point) -> list[Shape]:
@@ -146,7 +148,7 @@ def _sample(sample: _Sample, at: Point) -> list[Shape]:
         return [card, *badge(mark, (x + 26, y))]
     if isinstance(sample, Wire):
         return arrow([(x + 11 * i, y) for i in range(4)], wire_stroke(sample, Status.CONTEXT))
-    if isinstance(sample, palette.Family):
+    if isinstance(sample, palette.FamilyColours):
         return [Rectangle(Box(x, y - 7, 6, 14), sample.stripe, radius=2)]
     return operand_number((x + 7, y), sample, palette.WIRE).shapes
 

@@ -1,20 +1,22 @@
+from typing import get_args
+
 import pytest
 
 from hloviz.render import palette
-from hloviz.render.palette import FAMILIES, MARKS, OTHER, VERDICT_MARKS, family_of
+from hloviz.render.palette import FAMILIES, MARKS, VERDICT_MARKS, family_of
 from hloviz_core.check.verdict import STATUSES
 from hloviz_core.ir import EXTERNAL
-from hloviz_core.ir.opcodes import OPCODES
+from hloviz_core.ir.opcodes import Family
 
 
-def test_which_opcodes_lack_a_colour():
-    assert OPCODES.keys() - FAMILIES.keys() == set()
-    assert FAMILIES.keys() - OPCODES.keys() == {EXTERNAL}
+def test_every_family_of_opcodes_has_colours():
+    assert set(FAMILIES) == set(get_args(Family))
+    assert family_of(EXTERNAL).name == "input"
 
 
 def test_short_async_forms_take_the_colour_of_what_they_wrap():
-    assert family_of("dot-start") == family_of("dot") != OTHER
-    assert family_of("next-months-opcode") == OTHER
+    assert family_of("dot-start") == family_of("dot") == FAMILIES["linear algebra"]
+    assert family_of("next-months-opcode") == FAMILIES["other"]
 
 
 def test_signs_alone_tell_statuses_and_verdicts_apart():
@@ -30,7 +32,7 @@ def luminance(colour):
 
 
 _ALL_MARKS = [*MARKS.values(), *VERDICT_MARKS.values()]
-_PAIRS = {(palette.MUTED, each.tint) for each in (*FAMILIES.values(), OTHER, *_ALL_MARKS)}
+_PAIRS = {(palette.MUTED, each.tint) for each in (*FAMILIES.values(), *_ALL_MARKS)}
 _PAIRS |= {(mark.colour, ground) for mark in _ALL_MARKS for ground in (mark.tint, palette.PAPER)}
 
 
