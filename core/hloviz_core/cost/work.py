@@ -10,10 +10,11 @@ from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple
 
+from hloviz_core.analysis.asynchronous import synchronous
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, Instruction, Shape
 from hloviz_core.ir.dimensions import WindowDimension
-from hloviz_core.ir.opcodes import OPCODES, split_async
+from hloviz_core.ir.opcodes import async_stage
 
 ShapeOf = Callable[[str], Shape]
 
@@ -25,52 +26,45 @@ class Work(NamedTuple):
 
 Measure = Callable[[Instruction, ShapeOf], Work]
 
-CONTROL_FLOW = frozenset(("async-start", "call", "conditional", "while"))
+CONTROL_FLOW = frozenset(("async-start", "call", "conditional", "while"))  # OLD NAME
 
-_RUN_WHOLE = CONTROL_FLOW | {"fusion"}
 _NOTHING = Work()
-_ALIASES = frozenset(
-    (
-        *("add-dependency", "bitcast", "domain", "get-tuple-element", "opt-barrier", "parameter"),
-        *("tuple", "async-update", "async-done", "all-gather-done", "all-reduce-done"),
-        *("collective-permute-done", "copy-done", "recv-done", "send", EXTERNAL),
-    )
-)
-_HOLDS_ITS_OPERANDS = ("all-gather-start", "collective-permute-start", "copy-start")
 _MOST_WINDOW_STEPS = 1 << 16
 _GEMM_CONTRACTION = re.compile(r'lhs_contracting_dimensions\\?":\s*\[([^\]]*)\]')
 
 
 def runs_callees_whole(op: Instruction) -> bool:
     """Whether it is control flow or a fusion, and does not apply its callee to each element."""
-    return op.opcode == "async-start" or op.opcode.removesuffix("-start") in _RUN_WHOLE
+    facts = _unwrapped(op).facts
+    return facts.control_flow or facts.inlinable
 
 
 def is_kernel(op: Instruction) -> bool:
     """Whether it launches work of its own on the device, when it stands outside a fusion."""
-    opcode = _unwrapped(op).opcode
-    return opcode not in _ALIASES and opcode not in CONTROL_FLOW and opcode != "constant"
+    op = _unwrapped(op)
+    return not (op.facts.aliases or op.facts.control_flow or op.opcode in ("constant", EXTERNAL))
 
 
 def bytes_written(op: Instruction, shape_of: ShapeOf) -> Work:
+    """The bytes of its result, or for control flow those that its computations write."""
     op = _unwrapped(op)
-    if op.opcode in CONTROL_FLOW:
+    if op.facts.control_flow:
         return _each_callee(op, 1)
-    if op.opcode in _ALIASES:
-        return _NOTHING
-    return Work((_result_of_start(op) if op.opcode in _HOLDS_ITS_OPERANDS else op.shape).byte_size)
+    return _NOTHING if op.facts.aliases or op.opcode == EXTERNAL else Work(op.shape.byte_size)
 
 
 def flops(op: Instruction, shape_of: ShapeOf) -> Work:
+    """The FLOPs that XLA's cost analysis counts for it."""
     op = _unwrapped(op)
     if rule := _FLOPS.get(op.opcode):
         try:
             return rule(op, [shape_of(name) for name in op.operands] or [op.shape])
         except HloError:  # a malformed attribute, which the verifier reports
             return _NOTHING
-    if op.facts.elementwise and op.opcode != "copy":
+    facts = op.facts
+    if facts.elementwise and op.opcode != "copy":
         return Work(op.shape.size)
-    return _each_callee(op, 1) if op.opcode in _RUN_WHOLE else _NOTHING
+    return _each_callee(op, 1) if facts.control_flow or facts.inlinable else _NOTHING
 
 
 def flops_with_libraries(op: Instruction, shape_of: ShapeOf) -> Work:
@@ -82,14 +76,9 @@ def flops_with_libraries(op: Instruction, shape_of: ShapeOf) -> Work:
 
 def _unwrapped(op: Instruction) -> Instruction:
     """`dot-start` does the work of `dot`, and `dot-done` does none."""
-    if op.opcode in OPCODES or (parts := split_async(op.opcode)) is None:
+    if (parts := async_stage(op.opcode)) is None:
         return op
-    opcode = parts[0] if parts[1] == "start" else "async-done"
-    return op._replace(opcode=opcode, shape=_result_of_start(op))
-
-
-def _result_of_start(op: Instruction) -> Shape:
-    return op.shape.elements[1] if len(op.shape.elements) > 1 else op.shape
+    return synchronous(op) if parts.stage == "start" else op._replace(opcode="async-done")
 
 
 def _each_callee(op: Instruction, times: int) -> Work:
@@ -192,11 +181,12 @@ def _fft(op: Instruction, operands: list[Shape]) -> Work:
 
 _FLOPS: dict[str, Callable[[Instruction, list[Shape]], Work]] = {
     "all-reduce": _every_element,
-    "all-reduce-start": _every_element,
     "cholesky": lambda op, x: Work(_extent(x[0], -1) * x[0].size // 3),
     "convolution": _convolution,
     "dot": _dot,
+    "dot-general": _dot,
     "fft": _fft,
+    "fma": lambda op, x: Work(2 * op.shape.size),
     "map": lambda op, x: _each_callee(op, op.shape.size),
     "ragged-dot": _ragged_dot,
     "reduce": lambda op, x: _each_callee(op, x[0].size - _first_size(op.shape)),

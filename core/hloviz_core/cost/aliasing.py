@@ -1,0 +1,70 @@
+"""Which results may share a buffer with an operand or an argument."""
+
+import re
+from typing import NamedTuple
+
+from hloviz_core.ir import Instruction, Module
+from hloviz_core.ir.dimensions import Ints, integers_in
+from hloviz_core.ir.walk import reached
+
+_ALIAS = re.compile(r"(?:\{([\d,\s]*)\}\s*:\s*)?\(\s*(\d{1,9})\s*,\s*\{([\d,\s]*)\}")
+_UPDATE_IN_PLACE = ("dynamic-update-slice", "scatter")
+_ELEMENT_FOR_ELEMENT = ("all-reduce", "all-reduce-start", "bitcast", "reshape", "tuple")
+
+
+class Alias(NamedTuple):
+    """An element of a result, and the element of an operand or parameter whose buffer it takes."""
+
+    result: Ints
+    operand: int
+    element: Ints
+
+
+def aliases_in(text: str | None) -> list[Alias]:
+    """Reads `input_output_alias`, `output_to_operand_aliasing` or `buffer_donor`."""
+    return [
+        Alias(integers_in(result), int(number), integers_in(element))
+        for result, number, element in _ALIAS.findall(text or "")
+    ]
+
+
+def aliased_arguments(module: Module) -> list[Alias]:
+    """The arguments whose buffers hold a result in the end."""
+    return aliases_in(module.header.attributes.get("input_output_alias"))
+
+
+def donated_arguments(module: Module) -> set[tuple[int, Ints]]:
+    """The number and element of each argument that the module may overwrite."""
+    donors = aliases_in(module.header.attributes.get("buffer_donor"))
+    return {(each.operand, each.element) for each in donors + aliased_arguments(module)}
+
+
+def updated_operand(module: Module, op: Instruction, element: Ints) -> int | None:
+    """The operand that an element of the result is an update in place of, if there is one."""
+    if op.opcode in _UPDATE_IN_PLACE:
+        return element[0] if element else 0
+    if op.opcode != "fusion" or not op.callees or op.callees[0] not in module.computations:
+        return None
+    fused = module.computations[op.callees[0]]
+    op, is_update = fused.root, False
+    if op.opcode == "tuple" and element and element[0] < len(op.operands):
+        op = fused[op.operands[element[0]]]
+    while op.operands and op.opcode in (*_UPDATE_IN_PLACE, "bitcast", "get-tuple-element"):
+        is_update |= op.opcode in _UPDATE_IN_PLACE
+        op = fused[op.operands[0]]
+    return op.parameter_number if is_update and op.opcode == "parameter" else None
+
+
+def reads_elementwise(module: Module, op: Instruction, operand: int) -> bool:
+    """Whether each element of an operand is read only to compute its own place in the result."""
+    if op.opcode != "fusion":
+        return _is_elementwise(op)
+    fused = module.computations.get(op.callees[0]) if op.callees else None
+    if fused is None or operand >= len(fused.parameters):
+        return False
+    users = reached(fused.successors(fused.parameters[operand].name), fused.successors)
+    return all(_is_elementwise(fused[name]) for name in users)
+
+
+def _is_elementwise(op: Instruction) -> bool:
+    return (op.facts.elementwise and op.opcode != "copy") or op.opcode in _ELEMENT_FOR_ELEMENT
