@@ -61,7 +61,8 @@ def arguments_for(
     """
     if isinstance(inputs, str | PathLike):
         inputs = read_npz(Path(inputs), budget)
-    wanted, pins = _wanted(module), {}
+    wanted = _wanted(module)
+    pins: dict[str, Array] = {}
     if isinstance(inputs, Mapping):
         inputs, pins = _without_pins(inputs, wanted)
         if pins and not inputs:

@@ -74,7 +74,7 @@ def reduce(
         raise HloError("say what to keep: --test COMMAND, --passes A,B, --rules or --around NAME")
     if expect(size, int, "a size") < 1 or expect(timeout, (int, float), "a timeout") <= 0:
         raise HloError("the size and the timeout must be above 0")
-    path = None if output is None else Path(expect(output, (str, PathLike), "a path to write"))
+    path = None if output is None else Path(str(expect(output, (str, PathLike), "a path")))
     check_destination(path, target, *(rules or ()))
     source = Input(target, module, num_partitions, replica_count, passes, rules)
     best = original = source.module()

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 from hloviz_core.check.verdict import Case, Verdict
-from hloviz_core.dump.pipelines import SCHEDULING
 from hloviz_core.errors import HloError
 from hloviz_core.history.provenance import Provenance
 from hloviz_core.history.provenance.queries import INCIDENTAL
@@ -32,7 +31,7 @@ class Culprit:
     def flag(self) -> str | None:
         """None for our own passes, and for what a dump shows but XLA has no pass by the name of."""
         name = self.step.pass_name
-        if not self.step.rewrite.inferred or name.startswith("(") or name == SCHEDULING:
+        if not self.step.rewrite.inferred or "(" in name or name == "scheduling":
             return None
         return f"--xla_disable_hlo_passes={name}"
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from weakref import WeakKeyDictionary
 
-from hloviz_core.dump.catalogue import Snapshot
+from hloviz_core.dump.runs import Snapshot
 from hloviz_core.dump.snapshots import read_snapshot
 from hloviz_core.errors import HloError
 from hloviz_core.history.replay import DumpSource

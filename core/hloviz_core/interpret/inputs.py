@@ -160,7 +160,7 @@ def _bound(
         return [array[device, ...] for device in range(count)]
     if sharding and sharding.order and is_global_of(array.shape, shape, sharding):
         partitions = sharding.order.count
-        return cut(array, sharding, Devices(max(count // partitions, 1), partitions))
+        return [*cut(array, sharding, Devices(max(count // partitions, 1), partitions))]
     by_device = f" or, to differ by device, {[count, *shape.dims]}" if count > 1 else ""
     raise HloError(
         f"{name} is {shape.without_layout}, but the array given has dimensions "

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Mapping
 from math import prod
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
     write_whole(path, content.getvalue())
 
 
-def read_npz(path: Path, budget: Budget = DEFAULT_BUDGET) -> dict[str, Array]:
+def read_npz(path: Path | BinaryIO, budget: Budget = DEFAULT_BUDGET) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Tiling(NamedTuple):
             return np.zeros(self.shard_dims, array.dtype)
         if self.shard_dims == self.dims and not any(self.tile_of[partition]):
             return array
-        part = array[(*self._block(partition), ...)]
+        part = array[self._block(partition)]
         if part.shape == self.shard_dims:
             return part
         padded = np.full(self.shard_dims, padding, array.dtype)
@@ -45,14 +45,14 @@ class Tiling(NamedTuple):
             return shards[0]
         result = np.zeros(self.dims, shards[0].dtype)
         for partition, shard in zip(peers, shards, strict=True):
-            part = result[(*self._block(partition), ...)]
-            valid = shard[(*map(slice, part.shape), ...)]
+            part = result[self._block(partition)]
+            valid = shard[tuple(map(slice, part.shape))]
             part[...] = part + valid if self.is_unreduced else valid
         return result
 
-    def _block(self, partition: int) -> list[slice]:
+    def _block(self, partition: int) -> tuple[Any, ...]:
         pairs = zip(self.tile_of[partition], self.shard_dims, strict=True)
-        return [slice(tile * size, (tile + 1) * size) for tile, size in pairs]
+        return (*(slice(tile * size, (tile + 1) * size) for tile, size in pairs), ...)
 
     def _is_first_term(self, partition: int) -> bool:
         tile = self.tile_of[partition]

@@ -36,6 +36,7 @@ def test_the_opcodes_that_it_lacks():
         *("infeed", "outfeed", "recv", "recv-done", "send", "send-done"),
         *("rng", "rng-bit-generator", "rng-get-and-update-state"),
         *("ragged-all-to-all", "ragged-dot", "scaled-dot"),
+        *("fma", "dot-general", "collective-reduce", "shuffle"),
     }
 
 

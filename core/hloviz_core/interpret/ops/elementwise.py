@@ -115,6 +115,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "cosine": np.cos,
     "divide": _divide,
     "erf": lambda x: _erf(x.astype(np.float64)),
+    "exp2": np.exp2,
     "exponential": np.exp,
     "exponential-minus-one": np.expm1,
     "floor": np.floor,
@@ -122,6 +123,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "is-finite": np.isfinite,
     "log": np.log,
     "log-plus-one": _log1p,
+    "log2": np.log2,
     "logistic": _logistic,
     "maximum": maximum,
     "minimum": minimum,
@@ -177,7 +179,7 @@ def total_order_key(x: Array) -> Array:
 
 @kernel("compare")
 def compare(site: Site, x: Array, y: Array) -> Array:
-    key = total_order_key if site.instruction.string("type") == "TOTALORDER" else working
+    key = total_order_key if site.instruction.comparison_order == "TOTAL" else working
     return np.asarray(_DIRECTIONS[site.instruction.string("direction")](key(x), key(y)))
 
 
