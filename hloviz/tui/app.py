@@ -61,7 +61,7 @@ class Explorer(App[None]):
             isinstance(event, events.MouseDown)
             and dialog.is_open
             and not event.is_forwarded
-            and event.screen_offset not in dialog.region
+            and not dialog.region.contains_point(event.screen_offset)
         ):
             await dialog.action_cancel()
             return

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -26,7 +27,6 @@ from hloviz.tui.state.session import Mode, Session
 from hloviz_core.history.provenance import Ancestry
 from hloviz_core.passes import PASSES
 from hloviz_core.passes.pipeline import USER_PASS, Pipeline
-from hloviz_core.progress import Progress
 from hloviz_core.words import counted
 
 _STEP_NODES = 600
@@ -178,16 +178,11 @@ class ViewBuilder:
             removed = session.as_it_was(place)
             return removed_detail(removed) if removed else TextPage(title="Instruction")
         problems = self._problems().get(place, [])
-
-        def blame(_: Progress) -> Ancestry:
-            return lineage.blame("/".join(place), position)
-
-        lineage = session.lineage if position else None
-        past = (
-            session.workers.peek("blame", (session.moment, place), blame) or "tracing…"
-            if position
-            else "from the input"
-        )
+        past: Ancestry | str = "from the input"
+        if position:
+            blame = partial(session.lineage.blame, "/".join(place), position)
+            key = session.moment, place
+            past = session.workers.peek("blame", key, lambda _: blame()) or "tracing…"
         return self._cache.get(
             "detail",
             (session.moment, place, problems, isinstance(past, str)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
@@ -47,7 +47,7 @@ class BackgroundChecker:
     @property
     def version(self) -> tuple[object, ...]:
         """Differs whenever there is more to show."""
-        counted = self.history.steps, self.totals, self.verdicts, self.problems
+        counted: list[Sized] = [self.history.steps, self.totals, self.verdicts, self.problems]
         return *map(len, counted), self.has_all_steps
 
     def start(self) -> None:
@@ -155,7 +155,7 @@ class BackgroundChecker:
     def _check(self, cursor: HistoryCursor, number: int, progress: Progress) -> Verdict:
         try:
             cursor.seek(number)
-            verdict = self._checker.check(cursor.module, self.history.steps[number - 1])
+            verdict = self._checker.check(cursor.module, self.history.steps[number - 1], progress)
         except Exception as error:
             return Verdict("unchecked", f"the check failed: {failure(error).text}")
         # A witness's case holds a copy of a computation, which is too large to keep for each.
