@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
@@ -29,10 +29,7 @@ Passes: TypeAlias = "str | Iterable[str | Rule] | None"
 _NAMED_MODULES = 5
 
 
-_Kind = TypeVar("_Kind")
-
-
-def expect(value: object, kind: type[_Kind] | tuple[type[_Kind], ...], wanted: str) -> _Kind:
+def expect(value: Any, kind: type | tuple[type, ...], wanted: str) -> Any:
     """Returns an argument of a public function, or raises `HloError` if it is of another type."""
     if not isinstance(value, kind):
         raise HloError(f"expected {wanted}, but got a value of type {type(value).__name__}")

@@ -17,8 +17,10 @@ _TEXT = "<text>"
 def parse(text: Any, module: str | None = None) -> Module:
     """Reads HLO or StableHLO text, a `Lowered` (XLA's input) or a `Compiled` (its output)."""
     if hasattr(text, "as_text"):
-        is_lowered = hasattr(text, "compile")
-        text = _lowered_text(text) if is_lowered else text.as_text()
+        from hloviz_core.read.xla_worker import stage_to_text
+
+        stage = getattr(text, "compiled", getattr(text, "lowered", text))  # as Flax wraps them
+        text = stage_to_text(stage)
     text = expect(text, str, "HLO or StableHLO text, a Lowered or a Compiled")
     if is_stablehlo(content := text.encode(errors="replace")):
         text = text_of(content, _TEXT)
@@ -38,7 +40,3 @@ def load(path: Any, module: str | None = None) -> Module:
 def verify(module: Module) -> list[Problem]:
     """Lists the module's structural and shape errors."""
     return verifier.verify(Input(module).module())
-
-
-def _lowered_text(lowered: Any) -> str:
-    return str(lowered.as_text("hlo", debug_info=True))

@@ -85,7 +85,7 @@ def test_a_cached_function_is_captured_and_saved_with_its_inputs(tmp_path):
             second.save("saved")
         """,
     )
-    assert "[6. 8.]" in run("run", tmp_path / "saved").out.replace(",", "")
+    assert "{6, 8}" in run("run", tmp_path / "saved").out
 
 
 def test_without_jax_it_says_what_to_install(monkeypatch):

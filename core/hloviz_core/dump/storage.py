@@ -14,7 +14,7 @@ from functools import partial
 from lzma import LZMAError
 from pathlib import Path, PurePosixPath
 from threading import Lock
-from typing import IO
+from typing import IO, Any
 
 from hloviz_core.errors import HloError
 from hloviz_core.limits import MAX_TEXT_BYTES
@@ -115,7 +115,7 @@ def _in_directory(root: Path, wanted: Wanted) -> Iterator[StoredFile]:
                 yield StoredFile(within, name, status.st_size, status.st_mtime, fetch)
 
 
-def _read_start(open_file: Callable[[], IO[bytes]], size: int) -> bytes:
+def _read_start(open_file: Callable[[], IO[Any]], size: int) -> bytes:
     with open_file() as file:
         return file.read(size)
 

@@ -42,6 +42,8 @@ class Instruction(_Fields, TypedAttributes):
         opcode, attributes = self.opcode, self.attributes
         if opcode in OPCODES:
             known = OPCODES[opcode].attributes
+            if opcode not in KNOWN_VALUES and known.issuperset(attributes):
+                return ()
         elif short := split_async(opcode):
             opcode = short.operation
             known = OPCODES[opcode].attributes | OPCODES["async-start"].attributes
@@ -51,7 +53,9 @@ class Instruction(_Fields, TypedAttributes):
         for key in attributes:
             if key not in known:
                 unknown.append(key)
-            elif (values := KNOWN_VALUES.get((opcode, key))) and attributes[key] not in values:
+            elif (values := KNOWN_VALUES.get(opcode, {}).get(key)) and attributes[
+                key
+            ] not in values:
                 unknown.append(f"{key}={attributes[key]}")
         return tuple(unknown)
 

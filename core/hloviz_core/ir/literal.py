@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from hloviz_core.errors import HloError
-from hloviz_core.ir.element_types import COMPLEX, INTEGER
+from hloviz_core.ir.element_types import COMPLEX, FLOAT, INTEGER
 from hloviz_core.ir.shape import Shape
 from hloviz_core.ir.syntax import COMMENT
 from hloviz_core.limits import MAX_UNWRITTEN_VALUES
@@ -17,6 +17,8 @@ NUMBER = (
 )
 _NUMBER = re.compile(NUMBER)
 _COMMENT = re.compile(COMMENT)
+_NUMBER_OR_COMMENT = re.compile(f"({NUMBER})|{COMMENT}")
+_BARE_NEGATIVE_ZERO = re.compile(r"(?<![eE])-0(?![\w.])")
 
 
 def is_elided(literal: str) -> bool:
@@ -50,6 +52,21 @@ def written_values(literal: str, shape: Shape) -> list[list[Scalar]]:
     if len(parts) != len(shape.elements):
         raise HloError(f"the tuple has {len(shape.elements)} elements, but {len(parts)} are given")
     return [values for each in map(written_values, parts, shape.elements) for values in each]
+
+
+def with_signed_zeros(literal: str, shape: Shape) -> str:
+    """Respells the float `-0` as `-0.0`. XLA prints the first, but reads it as the integer 0."""
+    if not _BARE_NEGATIVE_ZERO.search(literal):
+        return literal
+    is_float = (
+        leaf.element_type in FLOAT or leaf.element_type in COMPLEX
+        for leaf, values in zip(shape.leaves(), written_values(literal, shape), strict=True)
+        for _ in range(len(values) * (2 if leaf.element_type in COMPLEX else 1))
+    )
+    return _NUMBER_OR_COMMENT.sub(
+        lambda word: "-0.0" if word[1] and next(is_float, False) and word[1] == "-0" else word[0],
+        literal,
+    )
 
 
 def _tuple_parts(literal: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Family = Literal[
     "input",
@@ -16,28 +16,19 @@ Family = Literal[
     "other",
 ]
 
-COMMON_ATTRIBUTES = frozenset(
-    [
-        "backend_config",
-        "control-predecessors",
-        "frontend_attributes",
-        "metadata",
-        "origin",
-        "original_value",
-        "outer_dimension_partitions",
-        "parameter_replication",
-        "sharding",
-        "statistics",
-    ]
-)
+_COMMON = """backend_config control-predecessors frontend_attributes metadata origin original_value
+    outer_dimension_partitions parameter_replication sharding statistics"""
+COMMON_ATTRIBUTES = frozenset(_COMMON.split())
 """The attributes that any instruction may have."""
 
-KNOWN_VALUES = {
-    ("collective-broadcast", "has_dynamic_root"): ("false",),
-    ("collective-reduce", "has_dynamic_root"): ("false",),
-    ("compare", "order"): ("PARTIAL", "TOTAL"),
-    ("compare", "type"): ("FLOAT", "SIGNED", "TOTALORDER", "UNSIGNED"),
-    ("shuffle", "mode"): ("rotate",),
+KNOWN_VALUES: dict[str, dict[str, tuple[str, ...]]] = {
+    "collective-broadcast": {"has_dynamic_root": ("false",)},
+    "collective-reduce": {"has_dynamic_root": ("false",)},
+    "compare": {
+        "order": ("PARTIAL", "TOTAL"),
+        "type": ("FLOAT", "SIGNED", "TOTALORDER", "UNSIGNED"),
+    },
+    "shuffle": {"mode": ("rotate",)},
 }
 """For attributes that select a behaviour, the values whose meaning hloviz knows."""
 
@@ -153,7 +144,7 @@ _ASYNC = f"calls async_execution_thread async_group_id {_ALIASING}"
 _BRANCHES = "| branch_computations true_computation false_computation"
 _CUSTOM_CALL = f"""custom_call_target | api_version called_computations custom_call_has_side_effect
     literal operand_layout_constraints padding_type schedule to_apply {_ALIASING} {_CONVOLUTION}"""
-_CONTROL_FLOW = {"control_flow": True, "forwards": True}
+_CONTROL_FLOW: dict[str, Any] = {"control_flow": True, "forwards": True}
 _add("call", "async-start", None, f"calls | {_ASYNC}", **_CONTROL_FLOW)
 _add("call", "async-update", None, f"| {_ASYNC}", aliases=True, forwards=True)
 _add("call", "async-done", 1, f"| {_ASYNC}", aliases=True, forwards=True)
@@ -178,7 +169,7 @@ _ALL_REDUCE = f"to_apply | {_GLOBAL_GROUPS} mode"
 _PERMUTE = "source_target_pairs | channel_id slice_sizes"
 _TRANSFER = "| channel_id is_host_transfer"
 _WITH_EFFECT = {"collective": True, "side_effect": True}
-_ENDS_TRANSFER = {"aliases": True, "side_effect": True}
+_ENDS_TRANSFER: dict[str, Any] = {"aliases": True, "side_effect": True}
 _add("communication", "all-gather", None, _ALL_GATHER, collective=True)
 _add("communication", "all-gather-start", None, _ALL_GATHER, **_WITH_EFFECT)
 _add("communication", "all-reduce", None, _ALL_REDUCE, collective=True)

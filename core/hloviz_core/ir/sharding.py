@@ -26,7 +26,7 @@ _METADATA = re.compile(
 _OLD_TILE_SHAPE = r"(?<![\w=])(?:pred|bf16|[suf]\d+|c64|c128)\[[\d,\s]*\](?:\{[\d,\s]*\})?\s*"
 _FIELD = re.compile(
     rf"""\s*(?:
-        (?P<kind>replicated|maximal|manual|unknown|unreduced)\b
+        (?P<kind>replicated|maximal|manual|unknown|unreduced)\b(?:=(?P<reduction>max|min|sum))?
       | device=\s*(?P<device>-?\d{{1,20}})
       | devices=\s*\[(?P<tiles>{NUMBERS})\]\s*(?:<=\s*(?P<iota>{IOTA})|(?P<listed>{NUMBERS}))?
       | (?P<replicate>last_tile_dim_replicate)
@@ -35,7 +35,9 @@ _FIELD = re.compile(
     )\s*""",
     re.VERBOSE,
 )
-_NAMED = re.compile(rf"\s*({MESH})\s*,?\s*(?:(replicated|manual|unreduced)\s*$|\[(.*?)\](.*))")
+_NAMED = re.compile(rf"\s*({MESH})\s*,?\s*(?:\[(.*?)\])?(.*)")
+_ONE_DEVICE = re.compile(r"\s*(?:maximal_mesh|single_device)\[\s*device_id=(\d{1,20})\s*\]\s*")
+_AXIS_SET = re.compile(r"(manual|unreduced)=(max|min|sum)?\s*(\{[^{}]*\})")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Sharding:
     tiles: Ints = ()  # how many along each dimension of the data
     order: DeviceOrder | None = None
     subgroups: tuple[str, ...] = ()  # what the devices that share a tile do with it
+    reduction: str = "sum"  # what makes one value of unreduced ones: sum, max or min
     elements: tuple[Sharding, ...] = ()
     # The mesh axes that split each dimension, where the text names them.
     axes: tuple[tuple[str, ...], ...] | None = field(default=None, compare=False)
@@ -75,10 +78,10 @@ def parse_sharding(text: str) -> Sharding:
 
 
 def _single(body: str) -> Sharding:
-    if maximal := re.fullmatch(r"\s*maximal_mesh\[\s*device_id=(\d{1,20})\s*\]\s*", body):
+    if maximal := _ONE_DEVICE.fullmatch(body):
         return Sharding("maximal", device=int(maximal[1]))
     if named := _NAMED.fullmatch(body):
-        return Sharding(named[2]) if named[2] else _over_mesh(named[1], named[3], named[4])
+        return _single(named[3]) if named[2] is None else _over_mesh(*named.groups())
     fields: dict[str, str] = {}
     position = 0
     while position < len(body):
@@ -95,7 +98,7 @@ def _single(body: str) -> Sharding:
     if kind:
         if devices or "iota" in fields:
             raise HloError(f"a {kind} sharding names no devices")
-        return Sharding(kind)
+        return Sharding(kind, reduction=fields.get("reduction", "sum"))
     return _tiled(fields, devices)
 
 
@@ -115,11 +118,20 @@ def _tiled(fields: dict[str, str], devices: Ints) -> Sharding:
 
 
 def _over_mesh(mesh_text: str, dimensions: str, rest: str) -> Sharding:
+    """Reads `mesh['a'=2,'b'=2], [{'a'}, {?}], manual={'b'}`. A `?` leaves a dimension open."""
     mesh = parse_mesh(mesh_text)
     axes = [mesh.axes_in(group) for group in braced_groups(dimensions)]
-    order = mesh.arranged([axis for along in axes for axis in along], others_first=False)
+    sets = _AXIS_SET.findall(rest)
+    shared = {kind: mesh.axes_in(names) for kind, _, names in sets}
+    reduction = next((word for _, word, _ in sets if word), "sum")
+    named = [axis for group in (*axes, *shared.values()) for axis in group]
+    order = mesh.arranged(named, others_first=False)
     tiles = tuple(prod(axis.size for axis in along) for along in axes)
-    shared = tuple(re.findall(r"(manual|unreduced)=", rest)) or ("replicated",)
-    subgroups = shared if order.count > prod(tiles) else ()
+    subgroups = [kind for kind, group in shared.items() if prod(a.size for a in group) > 1]
+    subgroups += ["replicated"] * (order.count > prod(axis.size for axis in named))
+    if prod(tiles) == 1 and subgroups in (["manual"], ["unreduced"]):
+        return Sharding(subgroups[0], reduction=reduction)
+    if not mesh.names or not (axes or shared):
+        return Sharding("replicated")
     names = tuple(tuple(map(mesh.name_of, along)) for along in axes)
-    return Sharding("tiled", tiles=tiles, order=order, subgroups=subgroups, axes=names)
+    return Sharding("tiled", None, tiles, order, tuple(subgroups), reduction, axes=names)

@@ -87,6 +87,8 @@ def _against_operation(node: Node) -> str | None:
     for each in (instruction, *(each for callee in callees for each in callee)):
         if reason := _why_never_folded(each):
             return f"{each.opcode} {reason}"
+        if reason := each.why_unknown:
+            return reason
     return flaw_in(module, home, instruction)
 
 

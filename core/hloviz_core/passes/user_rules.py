@@ -43,7 +43,9 @@ def _opcode_meant(opcode: str) -> str | None:
     """One that is like none of ours may be newer than this release."""
     if opcode in OPCODES or split_async(opcode):
         return None
-    longer = sorted((each for each in OPCODES if each.startswith(opcode)), key=len)
+    # An abbreviation is cut within a word, so exp means exponential and not exp2.
+    longer = [each for each in OPCODES if each.startswith(opcode)]
+    longer.sort(key=lambda each: (each[-1].isdigit(), len(each)))
     return next(iter(longer or get_close_matches(opcode.lower(), OPCODES, cutoff=0.75)), None)
 
 
@@ -53,7 +55,7 @@ def _kept_apart(rule: Rule) -> Rule:
     def function(node: Node) -> Outcome:
         context, home, instruction = site_of(node)
         with redirect_stdout(sys.stderr):
-            return rule.function(Node(instruction, home, context))
+            return rule.function(type(node)(instruction, home, context))
 
     return replace(rule, function=function)
 

@@ -38,6 +38,7 @@ _VALUE_GOES_ON = re.compile(
 )
 _LEFT_OUT = re.compile(rf"{CUT}|\{{\s*{CUT}\s*\}}")
 _PROSE = re.compile(r",\s+[A-Za-z']++(?: +[A-Za-z]|[.?!,])")
+_ENDS_CLAUSE = ".;:!'"
 _EXTERNAL_MARK = re.compile(r"(?<=\)) /\*external\*/")
 
 
@@ -82,11 +83,12 @@ class BodyReader:
         self.body.is_cut = self.module.is_fragment = True
         self.module.warn(message, offset)
 
-    def read_instruction(self) -> Instruction:
+    def read_instruction(self, shape: Shape = UNKNOWN, metadata: str = "") -> Instruction:
+        """Reads one instruction. The arguments stand in for what its text leaves out."""
         cursor = self.cursor
         start = cursor.skip_space()
         is_root = bool(cursor.take(_ROOT))
-        parts = _Parts(cursor.name("an instruction, such as x = f32[] add(a, b)"))
+        parts = _Parts(cursor.name("an instruction, such as x = f32[] add(a, b)"), shape)
         if not cursor.eat("="):
             raise cursor.error(f"this is no instruction: expected '=' after {parts.name}", start)
         if parts.name in self.body.instructions:
@@ -99,6 +101,8 @@ class BodyReader:
             if parts.opcode == "parameter" and _EXTERNAL_MARK.match(cursor.text, cursor.position):
                 parts.opcode, parts.literal = EXTERNAL, ""
             self._read_attributes(parts)
+        if metadata:
+            parts.attributes.setdefault("metadata", metadata)
         if is_root:
             self.body.root = parts.name
         return self._add(parts, start)
@@ -251,10 +255,14 @@ class BodyReader:
                 or _VALUE_GOES_ON.match(text, cursor.position, cursor.end)
             ):
                 cursor.position = found.end()
-            elif text[cursor.position] == '"':
+            elif text[cursor.position] == '"' and not (
+                self._amid_prose and cursor.position > start
+            ):
                 raise cursor.error("this string is never closed")
             else:
                 break
+        if self._amid_prose:
+            cursor.position = start + len(text[start : cursor.position].rstrip(_ENDS_CLAUSE))
         if cursor.position == start:
             raise cursor.expected(f"the value of {key}")
         return text[start : cursor.position]

@@ -15,6 +15,7 @@ from hloviz_core.read.draft import ModuleDraft
 from hloviz_core.read.formats import refuse_other_text
 from hloviz_core.read.instructions import CUT_LINE, BodyReader
 from hloviz_core.read.lines import Memo
+from hloviz_core.read.memory_log import Allocation, labelled_allocations
 from hloviz_core.read.pasted import blank_clutter, with_plain_newlines
 
 __all__ = ["Memo", "parse_module", "parse_modules"]
@@ -40,7 +41,9 @@ def parse_modules(text: str, file: str = "<text>", memo: Memo | None = None) -> 
     refuse_other_text(original, file)
     with collector_paused():
         cursor = Cursor(blank_clutter(original), file, original)
-        return _Document(cursor, memo or Memo(is_shared=False)).read()
+        return _Document(
+            cursor, memo or Memo(is_shared=False), labelled_allocations(original)
+        ).read()
 
 
 def parse_module(text: str, file: str = "<text>", memo: Memo | None = None) -> Module:
@@ -51,7 +54,8 @@ def parse_module(text: str, file: str = "<text>", memo: Memo | None = None) -> M
 class _Document:
     """Between and around computations, whatever is not HLO is prose."""
 
-    def __init__(self, cursor: Cursor, memo: Memo) -> None:
+    def __init__(self, cursor: Cursor, memo: Memo, allocations: dict[int, Allocation]) -> None:
+        self._allocations = allocations
         self._cursor = cursor
         self._memo = memo
         self._drafts: list[ModuleDraft] = []
@@ -87,8 +91,10 @@ class _Document:
             entries = _TABLE_ENTRY.findall(f"{self._module.stack_frames.text}\n{found[0]}")
             lines = (f"\n{entry}" if entry[0].isalpha() else entry for entry in entries)
             self._module.stack_frames = StackFrames("\n".join(lines).lstrip())
+        elif allocation := self._move_to_label():
+            return self._read_lone_instruction(allocation)
         elif self._sees_lone_instruction():
-            return self._read_lone_instruction()
+            return self._read_lone_instruction(Allocation())
         elif (self._module.name or self._lone.body.instructions) and not self._module.entry:
             if not (found := cursor.take(CUT_LINE)):
                 return False
@@ -203,7 +209,16 @@ class _Document:
         follows_one = self._lone.body.instructions and not self._prose
         return bool(shapeless and shapeless[1] in OPCODES and follows_one)
 
-    def _read_lone_instruction(self) -> bool:
+    def _move_to_label(self) -> Allocation | None:
+        """Moves to the instruction, if this line is a label in an out-of-memory log."""
+        cursor = self._cursor
+        for offset in range(cursor.position, cursor.line_end()) if self._allocations else ():
+            if offset in self._allocations:
+                cursor.position = offset
+                return self._allocations[offset]
+        return None
+
+    def _read_lone_instruction(self, logged: Allocation) -> bool:
         cursor, module, body = self._cursor, self._module, self._lone.body
         start = cursor.position
         if module.entry and module.name:
@@ -216,5 +231,5 @@ class _Document:
             module.warn(f"{name} appears again: only the first is read", start)
             return False
         body.root = None  # an excerpt may cross the end of a computation
-        self._lone.read_instruction()
+        self._lone.read_instruction(*logged)
         return True

@@ -7,7 +7,7 @@ from hloviz_core.errors import HloError, Tolerated
 from hloviz_core.ir import Shape
 from hloviz_core.ir.attributes import CONTROL_KEY, REFERENCE_KEYS
 from hloviz_core.ir.element_types import INTEGER, integer_range
-from hloviz_core.ir.literal import NUMBER, is_elided, written_values
+from hloviz_core.ir.literal import NUMBER, is_elided, with_signed_zeros, written_values
 from hloviz_core.ir.sharding import without_old_tile_shape
 from hloviz_core.ir.syntax import COMMENT, STRING
 from hloviz_core.ir.typed import PARSERS
@@ -74,7 +74,7 @@ def constant_literal(text: str, shape: Shape) -> str:
                 lowest = -(1 << 63)
             if misfits := [value for value in values if not lowest <= value.real <= highest]:
                 raise HloError(f"{misfits[0]} does not fit in {leaf.element_type}")
-    return text
+    return with_signed_zeros(text, shape)
 
 
 def looks_like_a_fill(literal: str, shape: Shape) -> bool:

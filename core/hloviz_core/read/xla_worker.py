@@ -61,9 +61,32 @@ def proto_to_text(proto: bytes) -> str:
 def stablehlo_to_text(data: bytes, file: str) -> str:
     from jaxlib import _jax
 
-    bytecode, _ = _read_stablehlo(data, file)
+    bytecode, counts = _read_stablehlo(data, file)
     computation = _jax.mlir.mlir_module_to_xla_computation(bytecode)
-    return proto_to_text(computation.as_serialized_hlo_module_proto())
+    return _with_counts(proto_to_text(computation.as_serialized_hlo_module_proto()), counts)
+
+
+def stage_to_text(stage: Any) -> str:
+    """Prints JAX's `Lowered` or `Compiled`, with whole constants. It runs in the caller."""
+    if hasattr(stage, "runtime_executable"):
+        return _printed(stage.runtime_executable().hlo_modules()[0])
+    return _with_counts(stage.as_text("hlo", debug_info=True), _counts(stage.compiler_ir()))
+
+
+def _with_counts(text: str, counts: Sequence[int]) -> str:
+    """Adds the counts of devices to the header, since converting StableHLO leaves them out."""
+    header, _, rest = text.partition("\n")
+    for key, count in zip(("replica_count", "num_partitions"), counts, strict=True):
+        header += f", {key}={count}" * (count > 1 and f" {key}=" not in header)
+    return f"{header}\n{rest}"
+
+
+def _counts(stablehlo: Any) -> list[int]:
+    """The counts of replicas and of partitions."""
+    from jaxlib.mlir import ir
+
+    names, given = ("mhlo.num_replicas", "mhlo.num_partitions"), stablehlo.operation.attributes
+    return [ir.IntegerAttr(given[name]).value if name in given else 1 for name in names]
 
 
 def _printed(module: Any) -> str:
@@ -95,8 +118,7 @@ def _read_stablehlo(data: bytes, file: str) -> tuple[bytes, list[int]]:
         module = ir.Operation.parse(text, source_name=file, context=context)
         module.write_bytecode(bytecode := io.BytesIO())
         data = bytecode.getvalue()
-    names, given = ("mhlo.num_replicas", "mhlo.num_partitions"), module.attributes
-    return data, [ir.IntegerAttr(given[name]).value if name in given else 1 for name in names]
+    return data, _counts(module)
 
 
 @_as_xla_error()

@@ -20,6 +20,7 @@ class Context:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.effects = Effects(module)
+        self.masked: list[str] = []  # for each instruction that a rule was not shown, why not
         self._memos: dict[tuple[object, str], object] = {}
 
     def memo(self, work_out: Callable[[Context, Computation], T], computation: Computation) -> T:
@@ -32,6 +33,10 @@ class Context:
     @cached_property
     def has_control_edges(self) -> bool:
         return any(each.attributes.control_predecessors for _, each in self.module.walk())
+
+    @cached_property
+    def has_unknown_attributes(self) -> bool:
+        return any(each.unknown_attributes for _, each in self.module.walk())
 
     @cached_property
     def has_layouts(self) -> bool:

@@ -1,22 +1,42 @@
 """Asks a rule about a node, and holds its answer to the driver's guards. Changes nothing."""
 
+from contextlib import suppress
+
+from hloviz_core.errors import HloError
 from hloviz_core.rewrite import faults
 from hloviz_core.rewrite.faults import Fault
 from hloviz_core.rewrite.guards import objection, why_closed
 from hloviz_core.rewrite.lines import failing_line
-from hloviz_core.rewrite.node import Node, site_of
+from hloviz_core.rewrite.node import MaskingNode, Node, site_of
 from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Remove, Replace, Rule
 
 
 def ask(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     """What the driver would do at any one node."""
-    context, home, _ = site_of(node)
-    closed = why_closed(context, pass_, home)
+    context, home, instruction = site_of(node)
+    closed = why_closed(context, pass_, home) or instruction.why_unknown
     return Decline(closed) if closed else decide(pass_, rule, node)
 
 
 def decide(pass_: Pass, rule: Rule, node: Node) -> Outcome:
-    """In a computation that the pass enters. A fault of the rule raises `HloError`."""
+    """Asks a rule, in a computation that the pass enters. Its faults raise `HloError`."""
+    outcome = _guarded(pass_, rule, node)
+    context, home, instruction = site_of(node)
+    if isinstance(outcome, Decline) or not context.has_unknown_attributes:
+        return outcome
+    if isinstance(outcome, Remove):
+        return outcome  # the guards have looked at it
+    # The rule must fire again without the sight of any instruction that it might misread.
+    context.masked.clear()
+    masked = MaskingNode(instruction, home, context)
+    if not context.masked:
+        with suppress(HloError):
+            if not isinstance(outcome := _guarded(pass_, rule, masked), Decline):
+                return outcome
+    return Decline(context.masked[0]) if context.masked else outcome
+
+
+def _guarded(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     try:
         outcome = rule.function(node)
     except (Exception, SystemExit, GeneratorExit) as error:

@@ -1,6 +1,7 @@
 """What the driver refuses, whatever a rule proposes. Each guard gives its reason, or None."""
 
 from hloviz_core.ir import EXTERNAL, Computation, Instruction
+from hloviz_core.ir.opcodes import async_stage
 from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.rewrite.build import Value, unfold
 from hloviz_core.rewrite.context import Context, mixes_layouts
@@ -40,7 +41,7 @@ def why_pinned(context: Context, home: Computation, instruction: Instruction) ->
         return f"{name} may have a side effect"
     if _annotates_live_value(home, instruction):
         return f"{name} gives {instruction.operands[0]} its sharding"
-    return why_ordered(context, home, instruction)
+    return instruction.why_unknown or why_ordered(context, home, instruction)
 
 
 def why_ordered(context: Context, home: Computation, instruction: Instruction) -> str | None:
@@ -104,7 +105,7 @@ def _against_shapes(pass_: Pass, node: Node) -> str | None:
 def _against_replacing(node: Node, value: Value) -> str | None:
     if value == node:
         return f"the result is {node.name} itself"
-    if node.opcode.endswith(("-start", "-update")):
+    if (parts := async_stage(node.opcode)) and parts.stage != "done":
         return f"{node.name} must feed the other half of its asynchronous pair directly"
     context, home, instruction = site_of(node)
     made, used = unfold(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from hloviz_core.ir import Attributes, Computation, Instruction, Shape
+from hloviz_core.ir import EXTERNAL, Attributes, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.typed import TypedAttributes
 from hloviz_core.limits import MAX_UNWRITTEN_VALUES
@@ -50,18 +50,19 @@ class Node(TypedAttributes):
     def operands(self) -> tuple[Node, ...]:
         if self._operands is None:
             home, context, names = self._computation, self._context, self._instruction.operands
-            self._operands = tuple([Node(home.instructions[n], home, context) for n in names])
+            make = type(self)
+            self._operands = tuple([make(home.instructions[n], home, context) for n in names])
         return self._operands
 
     def operand(self, index: int) -> Node:
         """`node.operands[index]`, without listing the others."""
         home = self._computation
-        return Node(home.instructions[self._instruction.operands[index]], home, self._context)
+        return type(self)(home.instructions[self._instruction.operands[index]], home, self._context)
 
     @property
     def users(self) -> tuple[Node, ...]:
         home = self._computation
-        return tuple([Node(user, home, self._context) for user in home.users(self.name)])
+        return tuple([type(self)(user, home, self._context) for user in home.users(self.name)])
 
     @property
     def user_count(self) -> int:
@@ -92,7 +93,19 @@ class Node(TypedAttributes):
     def called(self, key: str) -> Node | None:
         """The root of the computation in `to_apply` or the like; None where it is missing."""
         callee = self._context.module.computations.get(self.callee(key))
-        return None if callee is None else Node(callee.root, callee, self._context)
+        return None if callee is None else type(self)(callee.root, callee, self._context)
+
+
+class MaskingNode(Node):
+    """Shows an instruction with unknown attributes as an opaque value, which no rule matches."""
+
+    __slots__ = ()
+
+    def __init__(self, instruction: Instruction, computation: Computation, context: Context):
+        if reason := instruction.why_unknown:
+            context.masked.append(reason)
+            instruction = instruction._replace(opcode=EXTERNAL, operands=(), literal="")
+        super().__init__(instruction, computation, context)
 
 
 @lru_cache(maxsize=1024)

@@ -264,3 +264,40 @@ def test_every_snapshot_of_a_real_dump_is_valid(program):
     snapshots = [text for file in files if (text := file.read_text()).startswith("HloModule")]
     assert len(snapshots) > 20
     assert [problem for text in snapshots for problem in verify(parse(text))] == []
+
+
+SPARSE = """ENTRY main {
+  x = bf16[256,256] parameter(0)
+  w = bf16[64,256] parameter(1)
+  i = s32[64,256] parameter(2)
+  ROOT c = bf16[256,256] convolution(x, w, i), dim_labels=bf_io->bf, sparsity_config={rhs={sparsity=1x4 dimension=0 stride=1 idx=2}}
+}"""
+LATE_BINDING = """f {
+  a = f32[2] parameter(0)
+  b = f32[2] parameter(1)
+  ROOT c = f32[2] add(a, b)
+}
+ENTRY main {
+  x = f32[2] parameter(0)
+  y = f32[2] parameter(1)
+  start = ((f32[2]), (), s32[]) async-start(x), calls=f
+  update = ((f32[2], f32[2]), f32[2], s32[]) async-update(start, y)
+  ROOT done = f32[2] async-done(update)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "right", "wrong", "message"),
+    [
+        (SPARSE, "idx=2", "idx=3", "its idx fields name {3}"),
+        (SPARSE, "1x4", "1x2", "the kernel takes 128"),
+        (SPARSE, "sparsity_config", "backend_config", "takes 2 operands"),
+        (LATE_BINDING, "(start, y)", "(start)", "has 2 parameters, but is given 1"),
+    ],
+)
+def test_further_operands_are_valid_where_they_are_declared(text, right, wrong, message):
+    assert verify(parse(text)) == []
+    broken = text.replace(right, wrong)
+    if text is LATE_BINDING:
+        broken = broken.replace("((f32[2], f32[2]), f32", "((f32[2]), f32")
+    assert message in " ".join(each.message for each in verify(parse(broken)))

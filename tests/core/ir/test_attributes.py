@@ -69,6 +69,14 @@ def test_source_target_pairs_are_read_copied_and_compared_in_order():
         ("{devices=[2,2]0,2,1,3 last_tile_dims={manual}}", "tiled", {(0,): (0, 2), (1,): (1, 3)}),
         ("{mesh['x'=2,'y'=2], [{'y'}, {}]}", "tiled", {(0, 0): (0, 2), (1, 0): (1, 3)}),
         ("{mesh['x'=2], replicated}", "replicated", {}),
+        ("{mesh[], replicated}", "replicated", {}),
+        ("{mesh[], [{}, {}]}", "replicated", {}),
+        ("{single_device[device_id=1]}", "maximal", {}),
+        ("{{single_device[device_id=0]}}", "tuple", {}),
+        ("{unreduced=max}", "unreduced", {}),
+        ("{mesh['a'=2,'b'=2], [{}], manual={'a','b'}}", "manual", {}),
+        ("{mesh['a'=2,'b'=2], [{?}, {'b', ?}]}", "tiled", {(0, 0): (0, 2), (0, 1): (1, 3)}),
+        ("{mesh['a'=2,'b'=2], [{'b'}], manual={'a'}}", "tiled", {(0,): (0, 2), (1,): (1, 3)}),
     ],
 )
 def test_shardings(text, kind, holders):

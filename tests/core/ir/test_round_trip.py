@@ -1,5 +1,6 @@
 """Whatever the IR can hold, printing and then parsing gives it back."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -7,6 +8,7 @@ from hloviz_core.ir import NO_ATTRIBUTES, Computation, Instruction, Module, Shap
 from hloviz_core.ir.element_types import BITS
 from hloviz_core.ir.module import ModuleHeader
 from hloviz_core.read import parse
+from support.xla import xla_print
 
 
 @st.composite
@@ -54,3 +56,11 @@ def test_print_then_parse(module):
     assert (again.header, again.entry.header) == (module.header, module.entry.header)
     assert list(again.entry) == list(module.entry)
     assert again.warnings == ()
+
+
+@pytest.mark.xla
+def test_xla_reads_our_negative_zeros_as_negative():
+    text = "ENTRY e { ROOT c = (f32[2], s32[], c64[]) constant(({-0, 1e-0}, -0, (0, -0))) }"
+    assert "( { -0, 1 }, 0, (0, -0) )" in xla_print(str(parse(text))).replace(
+        "{-0, 1}", "{ -0, 1 }"
+    )

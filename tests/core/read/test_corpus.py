@@ -17,6 +17,11 @@ SMALL_MODELS = [
 ]
 
 
+def as_meant(text):
+    """XLA prints a negative zero as -0, which its own parser takes for +0."""
+    return text.replace("constant(-0)", "constant(-0.0)")
+
+
 def contents(module):
     return module.header, module.warnings, [(c.name, c.header, list(c)) for c in module.ordered()]
 
@@ -32,7 +37,7 @@ def by_the_general_grammar(text):
 @pytest.mark.parametrize("name", MODELS)
 def test_xla_reads_our_print_of_a_model_as_it_reads_the_original(name):
     module = load(model_path(name))
-    original, ours = xla_prints([model_text(name), str(module)])
+    original, ours = xla_prints([as_meant(model_text(name)), str(module)])
     assert original is not None
     assert ours == original
     assert len(module.computations) == len(re.findall(r"(?m)^\}", original))
@@ -53,7 +58,7 @@ def test_xla_reads_our_print_of_each_unit_module_as_it_reads_the_original(huge):
     units, modules = zip(
         *[each for each in read if has_huge_constant(each[1]) == huge], strict=True
     )
-    originals = xla_prints(unit["hlo"] for unit in units)
+    originals = xla_prints(as_meant(unit["hlo"]) for unit in units)
     ours = xla_prints(map(str, modules))
     failing = [
         unit["id"]

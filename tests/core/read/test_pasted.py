@@ -257,3 +257,30 @@ def test_an_unclosed_comment_is_text_in_a_string_and_an_error_in_a_body():
     assert attribute in str(parse(SMALL.replace("(x)", f"(x) /* one */{attribute}")))
     with pytest.raises(HloError, match=r"4:\d+: .*\n.*/\* never closed"):
         parse(SMALL.replace("(x)", "(x)" + " /* never closed" * 200))
+
+
+@pytest.mark.parametrize("ending", [".", ". You may want to shard it.", ";", "!", "'", '"'])
+@pytest.mark.parametrize("last", ['metadata={op_name="a."}', "dimensions={0}", "channel_id=3"])
+def test_a_sentence_that_quotes_an_instruction_keeps_its_punctuation(last, ending):
+    line = f"%t = f32[2]{{0}} all-gather(%x), {last}"
+    assert str(parse(f"for HLO operation: {line}{ending}").entry.root) == line
+
+
+def test_a_label_without_shapes_takes_its_shape_from_the_log():
+    module = parse("""
+  1. Size: 16.00G
+     Operator: op_name="jit(f)/rem" source_file="paint.py" source_line=20
+     Shape: f32[64,8]{1,0:T(8,128)}
+     Unpadded size: 256.00M
+     XLA label: copy.71 = copy(get-tuple-element.12)
+     Allocation type: HLO temp
+     ==========================
+
+  2. Size: 1.00G
+     XLA Label: fusion.9 = fusion(copy.71), kind=kLoop, calls=fused.9
+     Shape: u32[7]{0}
+     ==========================
+""")
+    copy, fusion = module.entry["copy.71"], module.entry["fusion.9"]
+    assert (str(copy.shape), str(fusion.shape)) == ("f32[64,8]{1,0:T(8,128)}", "u32[7]{0}")
+    assert (module.stack(copy)[0].line, module.stack(fusion)) == (20, [])

@@ -335,3 +335,48 @@ def test_why_tells_which_of_two_rules_comes_first():
     first, second = answers(Pass("p", "", (add_the_negation, double_negation, renew)), text)
     assert (first.fires, first.reason, first.preceded_by) == (True, "x - y is x + -y", None)
     assert (second.fires, second.preceded_by) == (True, "add_the_negation")
+
+
+@pytest.mark.parametrize("marked", ["inner", "outer"])
+def test_a_rule_declines_where_it_would_pass_over_an_unknown_attribute(marked):
+    text = """x = f32[2] parameter(0)
+    inner = f32[2] negate(x)
+    ROOT outer = f32[2] negate(inner)"""
+    assert run(double_negation, text).position == 1
+    operand = {"inner": "x", "outer": "inner"}[marked]
+    text = text.replace(f"negate({operand})", f"negate({operand}), saturate=true")
+    assert_declines(double_negation, text, f"attribute saturate of negate {marked}")
+    assert run(double_negation, text).position == 0
+
+
+def test_an_unknown_attribute_further_away_stops_no_rule():
+    text = """x = f32[2] parameter(0)
+    far = f32[2] abs(x), saturate=true
+    near = f32[2] sine(far)
+    inner = f32[2] negate(near)
+    ROOT outer = f32[2] negate(inner)"""
+    assert run(double_negation, text).module.entry.root.name == "near"
+
+
+@pytest.mark.parametrize("passes", ["cse", "constant_folding", "dce", "algsimp", "call-inliner"])
+def test_no_pass_touches_an_instruction_with_an_unknown_attribute(passes):
+    text = """f {
+      ROOT p = f32[] parameter(0)
+    }
+
+    one = f32[] constant(1)
+    a = f32[] multiply(one, one), rounding=up
+    b = f32[] multiply(one, one), rounding=up
+    dead = f32[] negate(one), traps=true
+    c = f32[] call(a), to_apply=f, lazily=true
+    ROOT t = (f32[], f32[]) tuple(c, b)"""
+    assert run(passes, text).position == 0
+    assert (
+        run(
+            passes,
+            text.replace(", rounding=up", "")
+            .replace(", traps=true", "")
+            .replace(", lazily=true", ""),
+        ).position
+        > 0
+    )

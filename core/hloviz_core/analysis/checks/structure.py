@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from hloviz_core.analysis.asynchronous import start_of
 from hloviz_core.analysis.checks.results import entry_faults
+from hloviz_core.analysis.shapes.site import expect
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module
-from hloviz_core.ir.opcodes import OPCODES, split_async
+from hloviz_core.ir.opcodes import async_stage, split_async
+from hloviz_core.words import counted
 
 Fault = tuple[str, str]  # an instruction's name, and a message
 
@@ -22,19 +25,19 @@ def check_references(module: Module, computation: Computation, op: Instruction) 
 
 def _stage(opcode: str) -> tuple[str, str]:
     """`("copy", "done")` for `copy-done`. XLA reads `dot-done` as `async-done`."""
-    if short := split_async(opcode):
-        return "async", short[1]
-    family, _, stage = opcode.rpartition("-")
-    is_staged = stage in ("start", "update", "done") and opcode in OPCODES
-    return (family, stage) if is_staged else (opcode, "")
+    family, stage = async_stage(opcode) or (opcode, "")
+    return "async" if split_async(opcode) else family, stage
 
 
 def check_async_operand(module: Module, computation: Computation, op: Instruction) -> None:
-    if not op.opcode.endswith(("-done", "-update")) or len(op.operands) != 1:
+    """Checks that a done or an update continues an operation of its own kind."""
+    if not async_stage(op.opcode) or op.opcode.endswith("-start") or not op.operands:
         return
-    family, stage = _stage(op.opcode)
+    family, _ = _stage(op.opcode)
     source = computation.instructions.get(op.operands[0])
-    if not stage or source is None or source.opcode == EXTERNAL:
+    if source is None or source.opcode == EXTERNAL:
+        return
+    if family == "async" and source.opcode in ("opt-barrier", "parameter", "while"):
         return
     if family in ("async", "send", "recv") and source.opcode == "get-tuple-element":
         return  # a loop carries it from one iteration to the next
@@ -46,6 +49,23 @@ def check_async_operand(module: Module, computation: Computation, op: Instructio
     elif _stage(source.opcode) not in ((family, "start"), (family, "update")):
         start = f"{op.opcode.rpartition('-')[0]}-start"
         raise HloError(f"operand {source.name} should be {start}, but is {source.opcode}")
+    elif op.opcode == "async-done" and (started := start_of(computation, op)) and started.callees:
+        _check_all_bound(op, source, module.computations.get(started.callees[0]))
+
+
+def _check_all_bound(done: Instruction, last: Instruction, callee: Computation | None) -> None:
+    """Checks what the updates bound after the start, which their own shapes cannot show."""
+    if callee is None or callee.externals or callee.header.root not in callee:
+        return
+    if last.opcode.startswith("async") and last.shape.elements:
+        bound, parameters = last.shape.elements[0].elements, callee.parameters
+        if len(bound) != len(parameters):
+            has = counted(len(parameters), "parameter")
+            raise HloError(f"{callee.name} has {has}, but is given {len(bound)}")
+        if last.opcode == "async-update":
+            for number, (given, taken) in enumerate(zip(bound, parameters, strict=True)):
+                expect(f"parameter {number} of {callee.name}", taken.shape, given)
+            expect(f"the root of {callee.name}", callee.root.shape, done.shape)
 
 
 def computation_faults(computation: Computation) -> Iterator[Fault]:
@@ -107,7 +127,7 @@ def module_faults(module: Module) -> Iterator[tuple[str, str, str]]:
 def _unused(computation: Computation, is_fused: bool) -> Iterator[Fault]:
     """What must have a user: all that is fused, and an operation in flight."""
     instructions = computation.instructions.values()
-    in_flight = [each for each in instructions if each.opcode.endswith(("-start", "-update"))]
+    in_flight = [each for each in instructions if _stage(each.opcode)[1] in ("start", "update")]
     if not (is_fused or in_flight):
         return
     used = {name for each in instructions for name in each.operands}
@@ -115,7 +135,7 @@ def _unused(computation: Computation, is_fused: bool) -> Iterator[Fault]:
         name for each in instructions if _stage(each.opcode)[1] for name in each.operands
     )
     for each in in_flight:
-        if _stage(each.opcode)[1] and (each.name not in used or ends[each.name] > 1):
+        if each.name not in used or ends[each.name] > 1:
             yield each.name, f"one user should end it, but {ends[each.name]} do"
     for each in instructions if is_fused else ():
         has_effect = each.facts.side_effect or each.flag("custom_call_has_side_effect")

@@ -1,5 +1,6 @@
 """Result shapes by XLA's rules. Each family of opcodes has a file, and this one joins them."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from hloviz_core.analysis.shapes import (
@@ -16,6 +17,7 @@ from hloviz_core.analysis.shapes import (
 from hloviz_core.analysis.shapes.site import Rule, Site
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Shape
+from hloviz_core.ir.attributes import spell
 from hloviz_core.ir.opcodes import split_async
 from hloviz_core.words import counted
 
@@ -30,6 +32,7 @@ RULES: dict[str, Rule] = {
     **reductions.RULES,
     **transfers.RULES,
 }
+_EXTRA_OPERAND_KEYS = ("block_scaling_config", "sparsity", "sparsity_config")
 
 
 def infer_shape(
@@ -55,12 +58,24 @@ def infer_shape(
 
 def _check_form(instruction: Instruction) -> None:
     facts, count = instruction.facts, len(instruction.operands)
-    if facts.arity is not None and count != facts.arity:
+    if facts.arity is not None and count != facts.arity and not _has_extras(instruction):
         wanted = counted(facts.arity, "operand")
         raise HloError(f"{instruction.opcode} takes {wanted}, but has {count}")
     for key in facts.required:
         if key not in instruction.attributes:
             raise HloError(f"{instruction.opcode} needs the attribute {key}")
+
+
+def _has_extras(product: Instruction) -> bool:
+    """Whether a sparse or block-scaled product has further operands, each of which is in use."""
+    configs = [text for key in _EXTRA_OPERAND_KEYS if (text := product.attributes.get(key))]
+    extras = range(2, len(product.operands))
+    if not configs or not extras or product.facts.family != "linear algebra":
+        return False
+    named = sorted(map(int, re.findall(r"idx=(\d{1,9})", " ".join(configs))))
+    if named and named != list(extras):
+        raise HloError(f"it has {len(extras) + 2} operands, but its idx fields name {spell(named)}")
+    return True
 
 
 def _short_async_rule(opcode: str) -> Rule | None:

@@ -1,6 +1,7 @@
 """Shapes of dots and convolutions."""
 
 import re
+from contextlib import suppress
 
 from hloviz_core.analysis.shapes.agreement import higher_precision, sizes_agree
 from hloviz_core.analysis.shapes.reductions import window_positions
@@ -19,6 +20,30 @@ from hloviz_core.ir import Shape
 from hloviz_core.ir.attributes import spell
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.shape import UNBOUNDED
+
+# `2x4` keeps 2 of every 4 elements along a dimension. Until 2025 a dot wrote it `L.1@2:4`.
+_SPARSITY = re.compile(r"([lr])hs=\{\s*sparsity=(\d{1,9})x(\d{1,9})\s+dimension=(\d{1,9})")
+_OLD_SPARSITY = re.compile(r"([LR])\.(\d{1,9})@(\d{1,9}):(\d{1,9})")
+
+
+def _as_dense(site: Site, kernel_axis: int | None = None) -> Site:
+    """Gives sparse operands the shapes that they stand for, or only the kernel, along one axis."""
+    attributes, operands = site.op.attributes, list(site.operands)
+    sparse = _SPARSITY.findall(attributes.get("sparsity_config", "")) + [
+        (side, kept, block, axis)
+        for side, axis, kept, block in _OLD_SPARSITY.findall(attributes.get("sparsity", ""))
+    ]
+    for side, kept, block, written_axis in sparse:
+        index = "lr".index(side.lower())
+        if kernel_axis is not None and not index:
+            continue
+        axis = int(written_axis) if kernel_axis is None else kernel_axis
+        dims = list((shape := kernel_of(operands[index])).dims)
+        if axis >= len(dims) or not int(kept) or dims[axis] % int(kept):
+            continue  # XLA lets it pass where the shapes agree as they are
+        dims[axis] = dims[axis] // int(kept) * int(block)
+        operands[index] = shape.with_dims(dims)
+    return site._replace(operands=operands) if sparse else site
 
 
 def _result_type(site: Site, lhs: Shape, rhs: Shape) -> str:
@@ -50,7 +75,7 @@ def _dot_dims(site: Site, rhs_groups: Ints = ()) -> list[Dim]:
 
 
 def _dot(site: Site) -> Shape:
-    dims = _dot_dims(site)
+    dims = _dot_dims(_as_dense(site))
     return array_of(_result_type(site, *site.operands[:2]), dims)
 
 
@@ -97,6 +122,13 @@ def kernel_of(rhs: Shape) -> Shape:
 
 
 def _convolution(site: Site) -> Shape:
+    if "sparsity_config" in site.op.attributes:
+        with suppress(HloError):  # before JAX 0.12, the kernel's features were the sparse axis
+            return _dense_convolution(_as_dense(site, site.op.convolution_dimensions.kernel_input))
+    return _dense_convolution(_as_dense(site))
+
+
+def _dense_convolution(site: Site) -> Shape:
     lhs, kernel, labels = site.array(0), kernel_of(site.operands[1]), site.op.convolution_dimensions
     rank = len(labels.input_spatial) + 2
     if "?" in site.op.attributes["dim_labels"]:
@@ -124,10 +156,7 @@ def _grouped_batch(site: Site, lhs: Shape, kernel: Shape) -> Dim:
     batch_groups = site.op.integer("batch_group_count", 1)
     if min(feature_groups, batch_groups) != 1:
         raise HloError("group counts must be positive, and only one may be above 1")
-    sparse = re.search(
-        r"rhs=\{\s*sparsity=1x(\d{1,9})", site.op.attributes.get("sparsity_config", "")
-    )
-    taken = kernel.dims[labels.kernel_input] * feature_groups * (int(sparse[1]) if sparse else 1)
+    taken = kernel.dims[labels.kernel_input] * feature_groups
     if not sizes_agree(lhs.dims[labels.input_feature], max(taken, UNBOUNDED)):
         given = lhs.dims[labels.input_feature]
         raise HloError(f"{site.describe(0)}, with {given} features, but the kernel takes {taken}")

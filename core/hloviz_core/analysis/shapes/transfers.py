@@ -1,11 +1,18 @@
 """Shapes of asynchronous operations, and of transfers to and from the host and other devices."""
 
+from hloviz_core.analysis.shapes.agreement import agree
 from hloviz_core.analysis.shapes.site import U32, Rule, Site, each_of
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Shape
 from hloviz_core.ir.shape import TOKEN
 
-_UNBOUND = Shape.tuple_of(())  # a start may leave its result to a later stage
+
+def _is_prefix(part: Shape, whole: Shape) -> bool:
+    """Whether `part` is `whole`, less tuple elements that a later stage has yet to bind."""
+    if not part.is_tuple or (part.elements and not whole.is_tuple):
+        return agree(part, whole)
+    fits = len(part.elements) <= len(whole.elements)
+    return fits and all(map(_is_prefix, part.elements, whole.elements))
 
 
 def async_state(shape: Shape, subject: str) -> tuple[Shape, ...]:
@@ -16,7 +23,7 @@ def async_state(shape: Shape, subject: str) -> tuple[Shape, ...]:
 
 
 def _started(site: Site) -> tuple[Shape, ...]:
-    if len(site.operands) != 1:
+    if not site.operands or (site.operands[1:] and not site.op.opcode.endswith("-update")):
         raise HloError(f"{site.op.opcode} takes 1 operand, but has {len(site.operands)}")
     return async_state(site.operands[0], f"operand {site.op.operands[0]}")
 
@@ -24,24 +31,31 @@ def _started(site: Site) -> tuple[Shape, ...]:
 def in_flight(site: Site, result: Shape) -> Shape:
     """The shape of a start: its operands, its result, and any context."""
     _, written, *context = async_state(site.declared, "its shape")
-    bound = _UNBOUND if written == _UNBOUND else result
+    bound = written if _is_prefix(written, result) else result
     return Shape.tuple_of([Shape.tuple_of(site.operands), bound, *context])
 
 
 def _async_start(site: Site) -> Shape:
     callee = site.callee("calls")
-    callee.check_call(site.operands)
+    # An update may bind the later operands. The verifier sees that one does.
+    callee._replace(parameters=callee.parameters[: len(site.operands)]).check_call(site.operands)
     return in_flight(site, callee.result)
 
 
 def _async_update(site: Site) -> Shape:
-    state = _started(site)
-    return site.declared if state[1] == _UNBOUND else Shape.tuple_of(state)
+    """Its further operands follow those that are bound already. Its context may be any."""
+    bound, result, *context = _started(site)
+    if site.has_shape:
+        _, written, *context = async_state(site.declared, "its shape")
+        result = written if _is_prefix(result, written) else result
+    if site.operands[1:]:
+        bound = Shape.tuple_of([*bound.elements, *site.operands[1:]])
+    return Shape.tuple_of([bound, result, *context])
 
 
 def _async_done(site: Site) -> Shape:
     result = _started(site)[1]
-    return site.declared if result == _UNBOUND else result
+    return site.op.shape if site.has_shape and _is_prefix(result, site.op.shape) else result
 
 
 def _infeed(site: Site) -> Shape:
