@@ -4,6 +4,7 @@ import gzip
 import os
 import subprocess
 import sys
+import tarfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -49,28 +50,28 @@ class Usage:
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The median wall time. Freeing the result is not part of it."""
+    """The median CPU time of this process. Freeing the result is not part of it."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         result = work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
         del result
     return median(times)
 
 
 # A child inherits its parent's peak memory, so a small process starts the one that is measured.
 _MEASURE = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
+import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(time.perf_counter() - start, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+unit = 1 if sys.platform == "darwin" else 1024
+print(used.ru_utime + used.ru_stime, used.ru_maxrss * unit / 1e6)
 """
 
 
 def process(command: Sequence[str | Path], repeats: int = 3) -> Usage:
-    """The median wall time and peak memory of a command, which must succeed."""
+    """The median CPU time and peak memory of a command and its children. It must succeed."""
     runs = []
     for _ in range(repeats):
         measured = [sys.executable, "-c", _MEASURE, *map(str, command)]
@@ -92,6 +93,18 @@ def model(part: str) -> Path:
     path = SCRATCH / f"{name}.hlo"
     path.write_bytes(gzip.decompress((SHARED / f"corpus/models/{name}.hlo.gz").read_bytes()))
     return path
+
+
+def dump_names() -> list[str]:
+    return sorted(path.name.removesuffix(".tar.xz") for path in SHARED.glob("dumps/*.tar.xz"))
+
+
+@cache
+def shared_dump(name: str) -> Path:
+    """Unpacks one of the shared dumps, so that unpacking is not timed."""
+    with tarfile.open(SHARED / f"dumps/{name}.tar.xz") as archive:
+        archive.extractall(SCRATCH / "dumps", filter="data")
+    return SCRATCH / "dumps" / name
 
 
 @cache
