@@ -158,8 +158,8 @@ async def _random_keys(app) -> list[float]:
 
 def _measure(what: str, path: str, result: str) -> None:
     from hloviz.api.inputs import Input
+    from hloviz.api.opened import open_input
     from hloviz.tui.explore import run_explorer
-    from hloviz.tui.state.opened import open_input
     from hloviz_core.collector import collect_rarely
 
     async def drive(pilot) -> None:

@@ -11,7 +11,9 @@ from typing import Annotated
 from typer import Argument
 
 from hloviz.api.inputs import Input
+from hloviz.api.opened import OpenedInput, open_input, with_inputs
 from hloviz.cli.options import (
+    InputsOption,
     ModuleOption,
     NumPartitionsOption,
     PassesOption,
@@ -19,7 +21,6 @@ from hloviz.cli.options import (
     RulesOption,
 )
 from hloviz.tui.explore import WORKER_NAME, run_explorer
-from hloviz.tui.state.opened import OpenedInput, open_input
 from hloviz_core.errors import HloError
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History
@@ -38,13 +39,14 @@ def explore(
     ] = None,
     passes: PassesOption = None,
     rules: RulesOption = None,
+    inputs: InputsOption = None,
     module: ModuleOption = None,
     num_partitions: NumPartitionsOption = None,
     replica_count: ReplicaCountOption = None,
 ) -> None:
     """Open the explorer. Inside it, ? lists the keys."""
     given = Input(path or "", module, num_partitions, replica_count, passes, rules)
-    run_explorer(_tour(given) if path is None else open_input(given))
+    run_explorer(with_inputs(_tour(given), inputs) if path is None else open_input(given, inputs))
     _exit_despite_workers()
 
 

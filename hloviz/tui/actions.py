@@ -65,6 +65,12 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     "Step": (
         Action("n", "Next step", stepping.next_step, "next"),
         Action("p", "Previous step", stepping.previous_step, "back"),
+        Action("J", "Next step that is not bookkeeping", stepping.skip_bookkeeping, "skip"),
+        Action(
+            "K",
+            "Previous step that is not bookkeeping",
+            partial(stepping.skip_bookkeeping, direction=-1),
+        ),
         Action("N", "Next pass", stepping.next_pass, "pass"),
         Action("P", "Previous pass", stepping.previous_pass),
         Action("c", "Continue to a breakpoint or a wrong step", continuing.continue_, "continue"),
@@ -83,9 +89,10 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("d", "Switch between side by side and unified", stepping.toggle_unified),
         Action("a", "Switch between one step and the whole pass", stepping.toggle_whole_pass),
         Action(
-            "i", "Switch between the step's account and the instruction", moving.toggle_inspector
+            "i", "Switch between the step's details and the instruction's", moving.toggle_inspector
         ),
         Action("L", "Switch between computations and layers (op_name)", "layers"),
+        Action("s", "Show or hide the Python source", "source"),
         Action("m", "Open another module", moving.module_menu),
         Action("z", "Zoom the pane in focus", "zoom"),
         Action("T", "Switch between the light and dark themes", "theme"),

@@ -10,8 +10,8 @@ from textual.app import App
 from textual.filter import LineFilter
 from textual.widgets import Input
 
+from hloviz.api.opened import OpenedInput
 from hloviz.tui.command_queue import CommandQueue
-from hloviz.tui.state.opened import OpenedInput
 from hloviz.tui.themes import PLAIN, starting_theme, themes
 from hloviz.tui.widgets.main_screen import MainScreen
 from hloviz_core.history.timeline import History

@@ -12,9 +12,9 @@ from dataclasses import replace
 from threading import Condition
 from typing import NamedTuple
 
+from hloviz.api.opened import OpenedInput
 from hloviz.tui.commands.requests import Command, Request
 from hloviz.tui.state.messages import Message, failure
-from hloviz.tui.state.opened import OpenedInput
 from hloviz.tui.state.session import Mode, Session
 from hloviz.tui.view import ScreenContent, ViewBuilder
 from hloviz.tui.workers import Cancelled, RunWorker

@@ -12,7 +12,7 @@ from threading import Event, Thread, current_thread, main_thread
 from typing import TYPE_CHECKING
 
 from hloviz.api.inputs import Input, Passes, Target
-from hloviz.tui.state.opened import OpenedInput, open_input
+from hloviz.api.opened import OpenedInput, open_input
 from hloviz_core.errors import HloError
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ _INSTEAD = "hloviz.report writes the timeline as a page, and `hloviz PATH` opens
 def explore(
     target: Target,
     *,
+    inputs: object = None,
     module: str | None = None,
     passes: Passes = None,
     rules: Sequence[str | os.PathLike[str]] | None = None,
@@ -35,11 +36,12 @@ def explore(
     replica_count: int | None = None,
 ) -> None:
     """Opens the explorer on a path, a Module or a Timeline, and returns when the user quits."""
-    run_explorer(open_input(Input(target, module, num_partitions, replica_count, passes, rules)))
+    _refuse_where_it_cannot_run()  # before a large input is read
+    given = Input(target, module, num_partitions, replica_count, passes, rules)
+    run_explorer(open_input(given, inputs))
 
 
 def run_explorer(opened: OpenedInput, auto_pilot: AutopilotCallbackType | None = None) -> None:
-    _refuse_where_it_cannot_run()
     with _terminal(), _short_thread_turns(), closing(asyncio.new_event_loop()) as loop:
         from hloviz.tui.app import Explorer  # bad input is refused without the wait for Textual
 

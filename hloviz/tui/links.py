@@ -26,13 +26,19 @@ class Fold:
     """A row of the outline that only opens and closes."""
 
     kind: str
-    run: int  # the index of the first pass within
+    run: int  # the index of the first pass within; for bookkeeping, the first step
     name: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class ToLayer:
     path: tuple[str, ...]  # the leading parts of an `op_name`
+
+
+@dataclass(frozen=True, slots=True)
+class ToSourceLine:
+    file: str  # as the module names it
+    line: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,4 +51,4 @@ class Choice:
     index: int  # in a menu
 
 
-Link = Place | ToComputation | ToStep | ToPass | Fold | ToLayer | ToModule | Choice
+Link = Place | ToComputation | ToStep | ToPass | Fold | ToLayer | ToSourceLine | ToModule | Choice

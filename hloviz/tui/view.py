@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
@@ -11,14 +11,16 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+from hloviz.api.source_lines import instructions_by_line, source_file
 from hloviz.render.scene import pass_scene, step_scene
-from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToStep
+from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToSourceLine, ToStep
 from hloviz.tui.pages import sidebar
 from hloviz.tui.pages.comparison import Comparison
 from hloviz.tui.pages.detail import detail, removed_detail
 from hloviz.tui.pages.listing import Listing
 from hloviz.tui.pages.page import Page, TextPage
 from hloviz.tui.pages.plot import Plot
+from hloviz.tui.pages.source import missing_source_page, source_page
 from hloviz.tui.pages.step import pass_description, step_description
 from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.cache import LatestCache
@@ -44,6 +46,7 @@ class ScreenContent:
     browser: PaneContent
     modules: PaneContent
     main: PaneContent
+    source: PaneContent | None  # None where it is not wanted
     inspector: PaneContent
     plot: Plot
     breadcrumb: list[tuple[str, Link]]
@@ -66,12 +69,14 @@ class ViewBuilder:
         session = self._session
         if session.mode is Mode.MODULE:
             session.keep_selection_valid()
-        totals = session.background.totals
+        totals, line = session.background.totals, session.source_line()
+        source, from_line = self._source(line)
         return ScreenContent(
             steps=self._steps(),
             browser=PaneContent(self._browser(), (ToComputation(session.place.computation),)),
             modules=PaneContent(self._modules(), (ToModule(session.opened),)),
-            main=PaneContent(self._main(), (session.place,)),
+            main=PaneContent(self._main(from_line), (session.place,)),
+            source=source,
             inspector=PaneContent(self._inspector()),
             plot=Plot(totals, len(totals), session.timeline.position),
             breadcrumb=_breadcrumb(session),
@@ -82,7 +87,7 @@ class ViewBuilder:
             has_witness=session.mode is Mode.STEP
             and session.timeline.position in session.background.findings,
             pipeline=_editable(session.pipeline),
-            source_line=_source_line(session),
+            source_line=f"{PurePath(line.file).name}:{line.line}" if line else "",
             jumps=session.jumps,
         )
 
@@ -119,7 +124,24 @@ class ViewBuilder:
         modules, opened = self._session.input.modules, self._session.opened
         return self._cache.get("modules", opened, lambda: sidebar.modules_page(modules, opened))
 
-    def _main(self) -> Page:
+    def _source(self, at: ToSourceLine | None) -> tuple[PaneContent | None, Sequence[Place]]:
+        """The source pane, and the instructions that came from its line."""
+        session = self._session
+        file = source_file(at.file, session.input.folders) if at else None
+        if file and session.shows_source is None:
+            session.shows_source = True
+        if not session.shows_source:
+            return None, ()
+        if at is None or file is None:
+            return PaneContent(self._cache.get("source", at, lambda: missing_source_page(at))), ()
+        module = self._cache.get("module", session.moment, session.module.copy)
+        by_line = session.workers.peek(
+            "source", (session.moment, at.file), partial(instructions_by_line, module, at.file)
+        )
+        page = self._cache.get("source", (at, by_line), lambda: source_page(at, file, by_line))
+        return PaneContent(page, (at,)), (by_line or {}).get(at.line, ())
+
+    def _main(self, from_line: Sequence[Place]) -> Page:
         session = self._session
         if session.mode is not Mode.MODULE:
             key = session.moment, session.mode, session.unified
@@ -130,6 +152,7 @@ class ViewBuilder:
             "problem": {place.name for place in self._problems() if place.computation == name},
             "breakpoint": {each.name for each in session.breakpoints if each.kind == "instruction"},
             "match": session.matches.by_computation.get(name, ()) if is_current else (),
+            "source": {place.name for place in from_line if place.computation == name},
         }
         only = session.in_focus()
         scope = str(session.focus) if only else ""
@@ -180,7 +203,7 @@ class ViewBuilder:
         problems = self._problems().get(place, [])
         past: Ancestry | str = "from the input"
         if position:
-            blame = partial(session.lineage.blame, "/".join(place), position)
+            blame = partial(session.provenance.blame, "/".join(place), position)
             key = session.moment, place
             past = session.workers.peek("blame", key, lambda _: blame()) or "tracing…"
         return self._cache.get(
@@ -210,11 +233,6 @@ def _editable(pipeline: Pipeline | None) -> str:
     stages = pipeline.stages if pipeline else ()
     named = [x for x in stages if isinstance(x, Pipeline) or x.name in (*PASSES, USER_PASS)]
     return str(Pipeline(tuple(named)))
-
-
-def _source_line(session: Session) -> str:
-    stack = session.module.stack(selected) if (selected := session.find(session.place)) else []
-    return f"{PurePath(stack[0].file).name}:{stack[0].line}" if stack else ""
 
 
 def _breadcrumb(session: Session) -> list[tuple[str, Link]]:

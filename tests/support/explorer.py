@@ -5,9 +5,9 @@ import functools
 import threading
 from contextlib import asynccontextmanager
 
+from hloviz.api.opened import OpenedInput
 from hloviz.tui.app import Explorer
 from hloviz.tui.pages.page import Viewport
-from hloviz.tui.state.opened import OpenedInput
 from hloviz.tui.state.session import Session
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from hloviz.tui.commands.editing import answers
 from hloviz.tui.pages.code import code
-from hloviz.tui.pages.lineage import blame_page, offspring_page, source_rows
 from hloviz.tui.pages.notices import notices_page, why_page
 from hloviz.tui.pages.page import Row
+from hloviz.tui.pages.provenance import blame_page, descendants_page, source_rows
 from hloviz.tui.state.session import Session
 from hloviz_core.errors import HloError
 
@@ -28,27 +28,29 @@ def ask_origin(session: Session) -> None:
 
 def ask_fate(session: Session) -> None:
     _, instruction = session.selection()
-    name, position, lineage = (
+    name, position, provenance = (
         "/".join(session.place),
         session.timeline.position,
-        session.lineage,
+        session.provenance,
     )
     source = next(source_rows(_blame(session)))
     last = _make_all(session)
-    offspring = session.workers.wait_for("Following it", lambda _: lineage.fate(name, position))
+    descendants = session.workers.wait_for(
+        "Following it", lambda _: provenance.fate(name, position)
+    )
     head = [Row(code(instruction), hang=None), source]
-    session.answer = offspring_page(f"Where {instruction.name} went", offspring, last, head)
+    session.answer = descendants_page(f"Where {instruction.name} went", descendants, last, head)
 
 
 def ask_source_line(session: Session, text: str) -> None:
     file, _, line = text.strip().rpartition(":")
     if not file or not line.isdecimal() or len(line) > 9:
         raise HloError("Write a file and a line, as in train.py:12.")
-    last, lineage = _make_all(session), session.lineage
-    offspring = session.workers.wait_for(
-        "Following it", lambda _: lineage.from_line(file, int(line))
+    last, provenance = _make_all(session), session.provenance
+    descendants = session.workers.wait_for(
+        "Following it", lambda _: provenance.from_line(file, int(line))
     )
-    session.answer = offspring_page(f"What came of {file}:{line}", offspring, last, ())
+    session.answer = descendants_page(f"What came of {file}:{line}", descendants, last, ())
 
 
 def show_notices(session: Session) -> None:
@@ -56,8 +58,12 @@ def show_notices(session: Session) -> None:
 
 
 def _blame(session: Session) -> Ancestry:
-    name, position, lineage = "/".join(session.place), session.timeline.position, session.lineage
-    return session.workers.wait_for("Tracing it back", lambda _: lineage.blame(name, position))
+    name, position, provenance = (
+        "/".join(session.place),
+        session.timeline.position,
+        session.provenance,
+    )
+    return session.workers.wait_for("Tracing it back", lambda _: provenance.blame(name, position))
 
 
 def _make_all(session: Session) -> int:

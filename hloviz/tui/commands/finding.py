@@ -1,9 +1,11 @@
 """Search, focus and layers."""
 
+from pathlib import PurePath
 from typing import Literal
 
 from hloviz.api.search import Matches, best_match, next_match, removed_match, search
-from hloviz.tui.links import Place
+from hloviz.api.source_lines import instructions_by_line
+from hloviz.tui.links import Place, ToSourceLine
 from hloviz.tui.state.focus import ListingFocus
 from hloviz.tui.state.layers import Path
 from hloviz.tui.state.messages import Message
@@ -102,6 +104,18 @@ def show_layer(session: Session, path: Path) -> None:
         session.matches = Matches(f"op_name:{focus}", tuple(places))
         session.matched_at = session.timeline.position
         session.say(f"{focus} lies in {len(homes):,} computations. ] and [ go through all of it.")
+
+
+def show_source_line(session: Session, at: ToSourceLine) -> None:
+    """Goes to the first instruction of the line. Next match leads through the others."""
+    places = instructions_by_line(session.module, at.file, session.workers.progress).get(at.line)
+    if not places:
+        raise HloError(f"Nothing comes from line {at.line} at this step. S follows its history.")
+    session.jump_list.leave(session.here)
+    session.matches = Matches(f"{PurePath(at.file).name}:{at.line}", tuple(places))
+    session.matched_at = session.timeline.position
+    _show_match(session, next_match(session.module, session.matches, session.place, 0))
+    session.browsed_line = session.place, at
 
 
 def dismiss(session: Session) -> None:

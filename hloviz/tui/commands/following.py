@@ -1,7 +1,17 @@
 """What the cursor, Enter and a click do to a row."""
 
 from hloviz.tui.commands import finding, moving, stepping
-from hloviz.tui.links import Fold, Link, Place, ToComputation, ToLayer, ToModule, ToPass, ToStep
+from hloviz.tui.links import (
+    Fold,
+    Link,
+    Place,
+    ToComputation,
+    ToLayer,
+    ToModule,
+    ToPass,
+    ToSourceLine,
+    ToStep,
+)
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.errors import HloError
@@ -28,6 +38,8 @@ def preview(session: Session, link: Link) -> None:
             session.show(Mode.MODULE, Place(name, session.module.computations[name].header.root))
         case ToLayer(path):
             finding.show_layer(session, path)
+        case ToSourceLine():
+            session.browsed_line = session.place, link
 
 
 def follow(session: Session, link: Link) -> None:
@@ -53,6 +65,8 @@ def follow(session: Session, link: Link) -> None:
             session.outline.folds[link] = not was_open
         case ToLayer(path):
             session.toggled_layers ^= {path}
+        case ToSourceLine():
+            finding.show_source_line(session, link)
 
 
 def _touches(step: StepRecord, place: Place) -> bool:

@@ -115,8 +115,9 @@ def module_menu(session: Session) -> Menu:
 def open_module(session: Session, index: int) -> None:
     if index != session.opened:
         offered = session.input.modules[index]
-        session.open(session.workers.wait_for(f"Opening {offered.name}", lambda _: offered.open()))
+        history = session.workers.wait_for(f"Opening {offered.name}", lambda _: offered.open())
         session.opened = index
+        session.open(history)
 
 
 def _return_to(session: Session, stop: Visit | None, way: str) -> None:

@@ -5,6 +5,7 @@ from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
+from hloviz_core.words import counted
 
 _END = 1 << 62
 
@@ -27,6 +28,23 @@ def next_step(session: Session) -> None:
 def previous_step(session: Session) -> None:
     _not_at_start(session)
     arrive(session, session.timeline.position - 1)
+
+
+def skip_bookkeeping(session: Session, direction: int = 1) -> None:
+    """Goes to the nearest step that does more than tidy up."""
+    start = session.timeline.position
+    number = start + direction
+    while (step := session.background.step(number)) and step.bookkeeping:
+        number += direction
+    if direction < 0:
+        _not_at_start(session)
+    elif step is None and number > start + 1:
+        raise HloError("Only bookkeeping follows. n visits it.")
+    elif step is None:
+        raise _at_end(session)
+    arrive(session, number)
+    if skipped := abs(number - start) - 1:
+        session.say(f"Skipped {counted(skipped, 'step')} of bookkeeping.")
 
 
 def next_pass(session: Session) -> None:

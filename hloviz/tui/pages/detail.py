@@ -11,8 +11,8 @@ from hloviz.tui.links import Place, ToComputation
 from hloviz.tui.pages.code import code, painted, pieces
 from hloviz.tui.pages.devices import collective_lines, is_partitioned, sharding_lines
 from hloviz.tui.pages.facts import Fact, labelled, said, stack_rows
-from hloviz.tui.pages.lineage import recent_history
 from hloviz.tui.pages.page import Row, TextPage, row
+from hloviz.tui.pages.provenance import recent_history
 from hloviz.tui.pages.words import layout_in_words
 from hloviz_core.cost.totals import instruction_flops
 from hloviz_core.errors import HloError

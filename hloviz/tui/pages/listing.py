@@ -13,7 +13,12 @@ from hloviz.tui.pages.page import Page, Viewport
 from hloviz_core.ir import Computation
 from hloviz_core.words import counted
 
-MARKS = {"problem": ("!", "wrong"), "breakpoint": ("◆", "breakpoint"), "match": ("›", "match")}
+MARKS = {
+    "problem": ("!", "wrong"),
+    "breakpoint": ("◆", "breakpoint"),
+    "match": ("›", "match"),
+    "source": ("▪", "literal"),
+}
 """The sign in the margin, the most urgent first."""
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from rich.text import Text
 
 from hloviz.api.breakpoints import Breakpoint
+from hloviz.api.opened import OfferedModule
 from hloviz.api.search import listed_computations
 from hloviz.tui.links import ToComputation, ToLayer, ToModule, ToPass, ToStep
 from hloviz.tui.pages.listing import MARKS
@@ -15,7 +16,6 @@ from hloviz.tui.pages.page import ListPage, spread
 from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.background import BackgroundChecker
 from hloviz.tui.state.layers import Layer, Path
-from hloviz.tui.state.opened import OfferedModule
 from hloviz.tui.state.outline import Item, Outline
 from hloviz_core.check.verdict import FINDINGS
 from hloviz_core.ir import Module
@@ -32,6 +32,7 @@ def steps_page(
     breakpoints: Sequence[Breakpoint],
 ) -> ListPage:
     items, steps = outline.items(background), background.history.steps
+    passes = background.history.passes
 
     def stops(number: int) -> bool:
         previous = steps[number - 2] if number > 1 else None
@@ -46,7 +47,10 @@ def steps_page(
         else:
             left, right = _branch(background, item)
             is_here = not item.is_open and _holds(item.steps, position)
-            is_stop = isinstance(item.link, ToPass) and ("pass", item.label) in breakpoints
+            is_stop = (
+                isinstance(item.link, ToPass)
+                and ("pass", passes[item.link.index].name) in breakpoints
+            )
         margin = _HERE if is_here else MARKS["breakpoint"] if is_stop else " "
         return spread(Text.assemble(margin, " " * item.depth, left), right, width)
 
@@ -60,14 +64,15 @@ def _step(background: BackgroundChecker, number: int) -> tuple[Text, Text]:
         return Text("○ input"), Text()
     verdict = background.verdicts.get(number)
     mark = VERDICT_MARKS[verdict.status] if verdict else ("·", "muted")
-    tone = mark[1] if number in background.findings else ""
-    rule = background.history.steps[number - 1].rewrite.rule
-    return Text.assemble(mark, (f" {number} ", "muted"), (rule, tone)), Text()
+    step = background.history.steps[number - 1]
+    tone = mark[1] if verdict and verdict.status in FINDINGS else "muted" * step.bookkeeping
+    return Text.assemble(mark, (f" {number} ", "muted"), (step.rewrite.rule, tone)), Text()
 
 
 def _branch(background: BackgroundChecker, item: Item) -> tuple[Text, Text]:
     is_pass, numbers = isinstance(item.link, ToPass), item.steps
-    tone = "muted" if not numbers else "name" if is_pass else ""
+    only_tidies = all(background.history.steps[number - 1].bookkeeping for number in numbers)
+    tone = "muted" if only_tidies else "name" if is_pass else ""
     left = Text.assemble((_ARROWS[item.is_open], "muted"), (item.label, tone))
     right = Text()
     found = {background.verdicts[n].status for n in background.findings if _holds(numbers, n)}

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from hloviz.tui.links import ToStep
-from hloviz.tui.pages.facts import LABEL_WIDTH, Fact, labelled, stack_rows
+from hloviz.tui.pages.facts import LABEL_WIDTH, Fact, labelled, said, stack_rows
 from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.background import BackgroundChecker
@@ -19,6 +19,12 @@ from hloviz_core.words import counted, scaled
 
 _INFERRED = "inferred from two snapshots, which do not record the order of rewrites"
 _MOST_LISTED = 50
+_EVIDENCE = {
+    "structure": "shown from the two versions' form, with no run",
+    "exhaustive": "every possible input was tried",
+    "sampled": "seeded inputs were tried",
+    "given": "your inputs were tried",
+}
 
 
 def step_description(step: StepRecord, background: BackgroundChecker) -> TextPage:
@@ -29,10 +35,12 @@ def step_description(step: StepRecord, background: BackgroundChecker) -> TextPag
         *labelled("reason", [(Text(rewrite.reason), None)] if rewrite.reason else []),
         *_verdict_rows(background.verdicts.get(step.number)),
         *_effect_rows(background, step.number - 1, step.number),
+        *said("moved", _moved_lines(step)),
         *stack_rows(_stack(step)[:1]),
         *labelled("pass", [(Text.assemble(_pass_path(step), label), None)]),
     ]
-    return TextPage(rows, f"Step {step.number:,}" + (" · inferred" if rewrite.inferred else ""))
+    labels = ["inferred"] * rewrite.inferred + ["bookkeeping"] * step.bookkeeping
+    return TextPage(rows, " · ".join([f"Step {step.number:,}", *labels]))
 
 
 def pass_description(steps: Sequence[StepRecord], background: BackgroundChecker) -> TextPage:
@@ -55,7 +63,7 @@ def pass_description(steps: Sequence[StepRecord], background: BackgroundChecker)
         *labelled("verdicts", [(_tally(steps, background), None), *findings]),
         *labelled("steps", kinds),
     ]
-    return TextPage(rows, f"Pass · {first.pass_name}")
+    return TextPage(rows, f"Pass · {first.run.label}")
 
 
 def step_line(step: StepRecord, background: BackgroundChecker) -> Text:
@@ -63,7 +71,7 @@ def step_line(step: StepRecord, background: BackgroundChecker) -> Text:
     verdict = background.verdicts.get(step.number)
     mark = VERDICT_MARKS[verdict.status] if verdict else ("·", "muted")
     number = (f" step {step.number:,} ", "muted")
-    return Text.assemble(mark, number, (step.pass_name, "name"), " ", (step.rewrite.rule, "opcode"))
+    return Text.assemble(mark, number, (step.run.label, "name"), " ", (step.rewrite.rule, "opcode"))
 
 
 def _rule(step: StepRecord) -> Text:
@@ -71,6 +79,15 @@ def _rule(step: StepRecord) -> Text:
     return Text.assemble(
         (step.rewrite.rule, "name"), (f" at {subject}", "muted") if subject else ""
     )
+
+
+def _moved_lines(step: StepRecord) -> Iterator[str]:
+    """What only changed place or name, by where it went."""
+    moved = step.rewrite.correspondence.moved.items()
+    routes = Counter((old.computation, new.computation) for new, old in moved)
+    for (old, new), count in routes.most_common(_MOST_LISTED):
+        route = f"from {old} to {new}" if old != new else f"renamed within {old}"
+        yield f"{counted(count, 'instruction')}, unchanged, {route}"
 
 
 def _stack(step: StepRecord) -> list[Frame]:
@@ -82,7 +99,7 @@ def _stack(step: StepRecord) -> list[Frame]:
 
 
 def _pass_path(step: StepRecord) -> str:
-    return " › ".join((*step.run.pipeline, step.pass_name))
+    return " › ".join((*step.run.pipeline, step.run.label))
 
 
 def _verdict_rows(verdict: Verdict | None) -> Iterator[Row]:
@@ -90,8 +107,12 @@ def _verdict_rows(verdict: Verdict | None) -> Iterator[Row]:
         yield from labelled("verdict", [(Text("checking…", "muted"), None)])
         return
     mark, tone = VERDICT_MARKS[verdict.status]
-    text = Text.assemble((f"{mark} {verdict.status}", tone), f": {verdict.reason}")
+    kind = f" ({verdict.inexactness})" if verdict.inexactness else ""
+    text = Text.assemble((f"{mark} {verdict.status}{kind}", tone), f": {verdict.reason}")
     yield from labelled("verdict", [(text, None)])
+    if verdict.evidence:
+        evidence = Text.assemble(verdict.evidence, (f": {_EVIDENCE[verdict.evidence]}", "muted"))
+        yield from labelled("evidence", [(evidence, None)])
     label = "witness"
     for line in verdict.witness.lines() if verdict.witness else ():
         shown = (line, tone) if line.endswith("≠") else line
@@ -118,8 +139,12 @@ def _more_or_fewer(instructions: int) -> str:
 
 
 def _tally(steps: Sequence[StepRecord], background: BackgroundChecker) -> Text:
-    counts = Counter(v.status for step in steps if (v := background.verdicts.get(step.number)))
-    parts = [Text(f"{counts[s]:,} {s}", VERDICT_MARKS[s][1]) for s in STATUSES if counts[s]]
+    verdicts = (background.verdicts.get(step.number) for step in steps)
+    counts = Counter((each.status, each.inexactness) for each in verdicts if each)
+    parts = [
+        Text(f"{count:,} {status}" + (f" ({kind})" if kind else ""), VERDICT_MARKS[status][1])
+        for (status, kind), count in sorted(counts.items(), key=lambda x: STATUSES.index(x[0][0]))
+    ]
     if waiting := len(steps) - counts.total():
         parts.append(Text(f"{waiting:,} to go", "muted"))
     return Text(" · ").join(parts)

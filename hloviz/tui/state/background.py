@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
@@ -22,6 +22,7 @@ from hloviz_core.progress import Progress
 
 if TYPE_CHECKING:
     from hloviz_core.history.verdicts import StepChecker
+    from hloviz_core.interpret.arrays import Array
 
 # Inlining can double a module with each step. Real passes write a few times what they read, so
 # past this, steps are made only as the user reaches them.
@@ -31,8 +32,11 @@ _MOST_WRITTEN_FACTOR, _MOST_WRITTEN_EXTRA = 10, 20_000
 class BackgroundChecker:
     """Its jobs have cursors of their own, and only ever add to what it holds."""
 
-    def __init__(self, history: History, workers: Workers) -> None:
+    def __init__(
+        self, history: History, workers: Workers, inputs: Mapping[str, Array] | None = None
+    ) -> None:
         self.history = history
+        self.inputs = inputs
         self.totals: list[Cost] = []  # of the module, by position
         self.verdicts: dict[int, Verdict] = {}  # by step
         self.findings: list[int] = []  # the steps that differ or are inexact, as they were found
@@ -150,7 +154,7 @@ class BackgroundChecker:
     def _checker(self) -> StepChecker:
         from hloviz_core.history.verdicts import StepChecker  # imports numpy
 
-        return StepChecker(self.history)
+        return StepChecker(self.history, self.inputs)
 
     def _check(self, cursor: HistoryCursor, number: int, progress: Progress) -> Verdict:
         try:

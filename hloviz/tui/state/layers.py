@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -10,11 +9,10 @@ from functools import lru_cache
 
 from hloviz.api.search import listed_computations
 from hloviz_core.ir import Instruction, Module
+from hloviz_core.ir.scopes import split_op_name
 from hloviz_core.ir.source import parse_fields
 
 Path = tuple[str, ...]
-
-_MARK = re.compile(r"[/()\[\]]")
 
 
 @dataclass
@@ -64,13 +62,4 @@ def layer_path(instruction: Instruction) -> Path:
 
 @lru_cache(maxsize=1 << 14)
 def _path(metadata: str) -> Path:
-    """Splits at slashes outside brackets, so that `jvp(a/b)` stays whole."""
-    name = parse_fields(metadata).get("op_name", "")
-    parts, start, depth = [], 0, 0
-    for mark in _MARK.finditer(name):
-        if mark[0] != "/":
-            depth = depth + 1 if mark[0] in "([" else max(depth - 1, 0)
-        elif depth == 0:
-            parts.append(name[start : mark.start()])
-            start = mark.end()
-    return tuple(filter(None, [*parts, name[start:]]))
+    return tuple(split_op_name(parse_fields(metadata).get("op_name", "")))

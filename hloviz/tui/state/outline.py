@@ -13,6 +13,8 @@ from hloviz.tui.state.background import BackgroundChecker
 from hloviz.tui.state.runs import steps_of
 from hloviz_core.history.step import PassRun, StepRecord
 
+BOOKKEEPING = "bookkeeping"
+
 _FEW_STEPS = 60  # so few that every pass starts open
 
 
@@ -83,7 +85,7 @@ class Outline:
         is_open = self.folds.get(link, False)
         yield Item(link, depth, f"{len(runs)} changed nothing", (), is_open)
         for run in runs if is_open else ():
-            yield Item(ToPass(run.index), depth + 1, "/".join((*run.pipeline[depth:], run.name)))
+            yield Item(ToPass(run.index), depth + 1, "/".join((*run.pipeline[depth:], run.label)))
 
     def _pipeline(
         self,
@@ -106,11 +108,24 @@ class Outline:
         few = background.history.complete and len(steps) <= _FEW_STEPS
         revealed = self.revealed is not None and self.revealed.run == run
         is_open = self.folds.get(link, few or revealed or bool(self.filter))
-        yield Item(link, depth, run.name, numbers, is_open if numbers else None)
-        if is_open and self.grouped:
-            yield from self._groups([steps[number - 1] for number in numbers], depth + 1)
-        elif is_open:
-            yield from (Item(ToStep(number), depth + 1) for number in numbers)
+        yield Item(link, depth, run.label, numbers, is_open if numbers else None)
+        if is_open:
+            list_steps = self._groups if self.grouped else self._steps
+            yield from list_steps([steps[number - 1] for number in numbers], depth + 1)
+
+    def _steps(self, steps: Sequence[StepRecord], depth: int) -> Iterator[Item]:
+        """One row for each step, and one fold for each run of bookkeeping."""
+        for is_bookkeeping, stretch in groupby(steps, lambda step: step.bookkeeping):
+            numbers = [step.number for step in stretch]
+            if not is_bookkeeping or len(numbers) == 1 or self.filter:
+                yield from (Item(ToStep(number), depth) for number in numbers)
+                continue
+            link = Fold(BOOKKEEPING, numbers[0])
+            is_open = self.folds.get(link, False)
+            yield Item(link, depth, BOOKKEEPING, numbers, is_open)
+            # A closed fold still shows the step that the user has stepped to.
+            here = self.revealed.number if self.revealed else 0
+            yield from (Item(ToStep(n), depth + 1) for n in numbers if is_open or n == here)
 
     def _groups(self, steps: Sequence[StepRecord], depth: int) -> Iterator[Item]:
         groups: dict[Fold, list[int]] = {}
@@ -136,6 +151,8 @@ def _group(step: StepRecord) -> Fold:
 
 def _searchable(background: BackgroundChecker, number: int) -> str:
     step, verdict = background.history.steps[number - 1], background.verdicts.get(number)
-    words = [step.pass_name, step.rewrite.rule, step.rewrite.computation]
+    words = [step.run.label, step.rewrite.rule, step.rewrite.computation]
+    words += [BOOKKEEPING] * step.bookkeeping
     words += [f"{each.name} {each.opcode}" for each in touched(step)]
-    return " ".join([*words, verdict.status if verdict else ""]).lower()
+    words += [verdict.status, verdict.inexactness or ""] if verdict else []
+    return " ".join(words).lower()

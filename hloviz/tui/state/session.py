@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from enum import Enum, auto
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from hloviz.api.breakpoints import Breakpoint
+from hloviz.api.opened import OpenedInput
 from hloviz.api.search import Matches
-from hloviz.tui.links import Place
+from hloviz.api.source_lines import own_frames_first, source_file
+from hloviz.tui.links import Place, ToSourceLine
 from hloviz.tui.pages.notices import notices_page
 from hloviz.tui.pages.page import Page
 from hloviz.tui.state.background import BackgroundChecker
@@ -16,7 +19,6 @@ from hloviz.tui.state.focus import ListingFocus
 from hloviz.tui.state.jump_list import JumpList
 from hloviz.tui.state.layers import Layer, Path, layer_tree
 from hloviz.tui.state.messages import Message
-from hloviz.tui.state.opened import OpenedInput
 from hloviz.tui.state.outline import Outline
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.workers import RunWorker, Workers
@@ -56,6 +58,7 @@ class Session:
         self.unified = False
         self.inspects_instruction = False  # while a change is shown
         self.shows_layers = False
+        self.shows_source: bool | None = None  # None: once a source file turns out to be at hand
         self.jumps = 0  # counts the moves that the panes' cursors must follow
         self._begin(given.history)
 
@@ -63,7 +66,8 @@ class Session:
         entry = history.source.initial.entry
         self.place = Place(entry.name, entry.ordered()[0].name)  # every copy then shares the order
         self.timeline = HistoryCursor(history)
-        self.background = BackgroundChecker(history, self.workers)
+        inputs = self.input.inputs if self.opened == self.input.opened else None
+        self.background = BackgroundChecker(history, self.workers, inputs)
         self.errors: list[Message] = []
         self.mode = Mode.MODULE
         self.jump_list: JumpList[Visit] = JumpList()
@@ -76,6 +80,7 @@ class Session:
         self.search_origin: Visit | None = None  # while a query is being typed
         self.entered_by: dict[str, Place] = {}  # by callee, the caller that the user came through
         self.toggled_layers: frozenset[Path] = frozenset()
+        self.browsed_line: tuple[Place, ToSourceLine] | None = None  # while that is selected
         self.answer: Page | None = None  # it fills the inspector until dismissed
         self._cache = LatestCache()
         self.greet()
@@ -102,7 +107,7 @@ class Session:
         known, position = self.background.verdicts.copy(), self.timeline.position
         history.step(position)
         self.timeline.history = history
-        self.background = BackgroundChecker(history, self.workers)
+        self.background = BackgroundChecker(history, self.workers, self.background.inputs)
         self.background.adopt(
             {number: each for number, each in known.items() if number <= position}
         )
@@ -154,10 +159,10 @@ class Session:
         return self.background.version, len(self.background.messages), self.workers.running
 
     @property
-    def lineage(self) -> Provenance:
+    def provenance(self) -> Provenance:
         from hloviz_core.history.provenance import Provenance  # not for the first screen
 
-        return self._cache.get("lineage", self.history, lambda: Provenance(self.history))
+        return self._cache.get("provenance", self.history, lambda: Provenance(self.history))
 
     def report(self, message: Message) -> None:
         """Shows a message, and keeps an error for `!`. Further lines go into the inspector."""
@@ -179,6 +184,16 @@ class Session:
         edits = (step.rewrite.delta.edit_in(place.computation) for step in self.shown_steps)
         versions = (edit.before.instructions.get(place.name) for edit in edits if edit)
         return next(filter(None, versions), None)
+
+    def source_line(self) -> ToSourceLine | None:
+        """The selection's line of Python, or the one that the source pane's cursor is on."""
+        if self.browsed_line and self.browsed_line[0] == self.place:
+            return self.browsed_line[1]
+        selected = self.find(self.place) or self.as_it_was(self.place)
+        frames = own_frames_first(self.module.stack(selected)) if selected else []
+        at_hand = (each for each in frames if source_file(each.file, self.input.folders))
+        frame = next(chain(at_hand, frames), None)
+        return frame and ToSourceLine(frame.file, frame.line)
 
     def caller_of(self, computation: str) -> Place | None:
         """The one that the user came through, or else the first."""

@@ -18,6 +18,7 @@ _SIGNS = (
     ("✗ ?", "The result differs, or is unchecked"),
     ("↑ ↓", "An operand or a user whose lane is not drawn"),
     ("! ◆ ›", "A problem, a breakpoint, a match"),
+    ("▪", "From the line that the source pane is on"),
     ("3× -5", "A pass of 3 steps that leaves 5 instructions fewer"),
 )
 

@@ -20,9 +20,9 @@ from hloviz.tui.actions import ACTIONS, Action, Ask
 from hloviz.tui.command_queue import CommandQueue
 from hloviz.tui.commands import finding, following, moving
 from hloviz.tui.commands.requests import Command, Copy, Menu, Prompt, Request
-from hloviz.tui.links import Link, Place, ToComputation, ToModule
+from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToSourceLine
 from hloviz.tui.themes import DARK, LIGHT
-from hloviz.tui.view import ScreenContent
+from hloviz.tui.view import PaneContent, ScreenContent
 from hloviz.tui.widgets.bars import Breadcrumb, Clicked, Footer, MessageLine, PlotBar
 from hloviz.tui.widgets.dialog import Dialog
 from hloviz.tui.widgets.help import help_page
@@ -53,9 +53,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
         super().__init__()
         self.commands = commands
         self.view: ScreenContent | None = None
-        self.steps, self.browser, self.main = (
-            Pane(name, self._preview) for name in ("steps", "browser", "main")
+        self.steps, self.browser, self.main, self.source = (
+            Pane(name, self._preview) for name in ("steps", "browser", "main", "source")
         )
+        self.source.add_class("-source")
         self.modules, self.inspector = Pane("modules"), Pane("inspector")
         self.breadcrumb, self.plot = Breadcrumb(), PlotBar()
         self.message_line, self.footer = MessageLine(), Footer()
@@ -69,7 +70,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         yield self.breadcrumb
         with Horizontal():
             yield Vertical(self.modules, self.steps, self.browser, self.plot, id="sidebar")
-            yield Vertical(self.main, self.inspector, id="stage")
+            yield Vertical(self.main, self.source, self.inspector, id="stage")
         yield self.message_line
         yield self.footer
         yield self.dialog
@@ -133,6 +134,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.set_focus(self.browser)
         await self._run(finding.toggle_layers)
 
+    async def action_source(self) -> None:
+        is_wanted = not self.source.display
+        self.source.set_class(is_wanted, "-asked")
+        await self._run(lambda session: setattr(session, "shows_source", is_wanted))
+
     def action_next_pane(self, direction: int = 1) -> None:
         self.remove_class("-zoomed")
         (self.focus_next if direction > 0 else self.focus_previous)()
@@ -171,7 +177,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.app.call_later(self._deliver)  # in turn with keys, which it may redirect to a dialog
 
     async def _follow(self, link: Link) -> None:
-        if isinstance(link, Place | ToComputation | ToModule):
+        if isinstance(link, Place | ToComputation | ToModule | ToSourceLine):
             self.set_focus(self.main)
         await self._run(partial(following.follow, link=link))
 
@@ -204,6 +210,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         shown = (view.steps, view.browser, view.modules, view.main, view.inspector)
         for pane, (page, cursor) in zip(panes, shown, strict=True):
             pane.show(page, cursor if jumped and serial > self._moved_at.get(pane, -1) else ())
+        self._show_source(view.source, serial)
         self.breadcrumb.show(view.breadcrumb, view.status)
         self.plot.show(view.plot)
         self.footer.show(view.mode)
@@ -215,6 +222,14 @@ class MainScreen(Screen[None], inherit_bindings=False):
             self.inspector.go_to_first_link()
         elif before and before.is_answering > view.is_answering and self.inspector.has_focus:
             self.set_focus(self.main)
+
+    def _show_source(self, content: PaneContent | None, serial: int) -> None:
+        if content:
+            is_current = serial > self._moved_at.get(self.source, -1)
+            self.source.show(content.page, content.cursor if is_current else ())
+        elif self.source.has_focus:
+            self.set_focus(self.main)
+        self.source.set_class(content is not None, "-wanted")
 
     def _show_message(self) -> None:
         now, message = time.monotonic(), self.view and self.view.message

@@ -11,10 +11,10 @@ from textual import events
 from textual.geometry import Size
 
 from hloviz.api.inputs import Input
+from hloviz.api.opened import open_input
 from hloviz.examples import tour
 from hloviz.tui.actions import ACTIONS
 from hloviz.tui.links import Place
-from hloviz.tui.state.opened import open_input
 from hloviz_core.history.timeline import History
 from support.dumps import real_dump
 from support.explorer import MODEL, exploring, history_of, in_event_loop

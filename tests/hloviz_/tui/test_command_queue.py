@@ -5,13 +5,13 @@ import random
 import pytest
 
 from hloviz.api.inputs import Input
+from hloviz.api.opened import OpenedInput, open_input
 from hloviz.examples import tour
 from hloviz.tui.actions import ACTIONS, Ask
 from hloviz.tui.command_queue import CommandQueue
 from hloviz.tui.commands import finding, following, moving
 from hloviz.tui.commands.requests import Menu
 from hloviz.tui.pages.page import Viewport
-from hloviz.tui.state.opened import OpenedInput, open_input
 from support.dumps import real_dump
 from support.explorer import MODEL, history_of, in_thread
 from support.shared import records

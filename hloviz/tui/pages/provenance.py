@@ -51,21 +51,23 @@ def source_rows(blame: Ancestry) -> Iterator[Row]:
     return stack_rows(blame.stack, blame.inherited_from)
 
 
-def offspring_page(title: str, offspring: Descendants, last: int, head: Sequence[Row]) -> TextPage:
+def descendants_page(
+    title: str, descendants: Descendants, last: int, head: Sequence[Row]
+) -> TextPage:
     """`last` is the number of the last step."""
     left: list[Fact] = [
         (
             Text.assemble(code(each), (f" in {place.computation}", "muted")),
             ToStep(last, Place(*place)),
         )
-        for place, each in offspring.instructions[:_MOST_ROWS]
+        for place, each in descendants.instructions[:_MOST_ROWS]
     ]
     rows = [
         *head,
-        *labelled("steps", _events(offspring.events) or [(Text("none touches it"), None)]),
+        *labelled("steps", _events(descendants.events) or [(Text("none touches it"), None)]),
         *labelled("ends as", left or [(Text("nothing: none of it is left"), None)], wrap=False),
     ]
-    size = f"{len(offspring.events):,} steps, {len(offspring.instructions):,} left"
+    size = f"{len(descendants.events):,} steps, {len(descendants.instructions):,} left"
     return TextPage(rows, title, f"{size} · {_HINT}")
 
 
@@ -74,7 +76,7 @@ def _maker(blame: Ancestry) -> Fact:
         return Text("no pass: it is from the input"), None
     place = next((Place(*each.place) for each in blame.history if each.step is step), None)
     text = Text.assemble(
-        (step.pass_name, "match"), f" at step {step.number:,}: ", (step.rewrite.rule, "opcode")
+        (step.run.label, "match"), f" at step {step.number:,}: ", (step.rewrite.rule, "opcode")
     )
     return text, ToStep(step.number, place)
 
@@ -84,7 +86,7 @@ def _events(events: Sequence[ProvenanceEvent]) -> list[Fact]:
         (
             Text.assemble(
                 (f"{step.number:,} ", "muted"),
-                (step.pass_name, "name"),
+                (step.run.label, "name"),
                 f" {place.name} {what}",
                 (f" · {step.rewrite.rule}", "muted"),
             ),

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +18,7 @@ from hloviz_core.words import scaled
 
 if TYPE_CHECKING:
     from hloviz_core.dump import Dump
+    from hloviz_core.interpret.arrays import Array
 
 
 class OfferedModule(NamedTuple):
@@ -31,11 +33,31 @@ class OpenedInput:
     modules: Sequence[OfferedModule] = ()  # where the input holds several
     opened: int = 0  # which of them `history` is of
     rule_files: Sequence[Path] = ()
+    inputs: Mapping[str, Array] | None = None  # the user's arguments for `history`
+    folders: tuple[Path, ...] = ()  # where source files may lie, besides the working directory
+    position: int = 0  # the step to begin at
 
 
-def open_input(given: Input) -> OpenedInput:
+def open_input(given: Input, inputs: object = None) -> OpenedInput:
+    """Without `inputs`, it takes those that a capture kept."""
+    opened = _open(given)
+    path = Path(given.path)
+    folders = (path, path.parent) if isinstance(given.target, str | PathLike) else ()
+    return with_inputs(replace(opened, inputs=given.kept_inputs, folders=folders), inputs)
+
+
+def with_inputs(opened: OpenedInput, inputs: object) -> OpenedInput:
+    """Raises `HloError` where the inputs do not fit the first module."""
+    if inputs is None:
+        return opened
+    from hloviz.api.arguments import arguments_for  # imports numpy
+
+    return replace(opened, inputs=arguments_for(inputs, opened.history.source.initial))
+
+
+def _open(given: Input) -> OpenedInput:
     if given.timeline:
-        return OpenedInput(given.history())
+        return OpenedInput(given.history(), position=given.timeline.position)
     if dump := given.dump:
         offered = [
             OfferedModule(each.name, scaled(each.size, "B"), partial(_replay, dump, each.name))

@@ -1,0 +1,39 @@
+"""The Python file that the selected instruction came from."""
+
+from collections.abc import Mapping, Sized
+
+from rich.text import Text
+
+from hloviz.api.source_lines import SourceFile
+from hloviz.tui.links import ToSourceLine
+from hloviz.tui.pages.listing import MARKS
+from hloviz.tui.pages.page import ListPage, Page, TextPage, row
+from hloviz_core.words import counted
+
+
+def source_page(at: ToSourceLine, file: SourceFile, by_line: Mapping[int, Sized] | None) -> Page:
+    """Each line has the count of its instructions in the margin, once `by_line` is known."""
+    digits, counts = len(str(len(file.lines))), by_line or {}
+
+    def describe(index: int, width: int) -> Text:
+        number = index + 1
+        count = f"{len(counts[number]):,}×" if number in counts else ""
+        return Text.assemble(
+            MARKS["source"] if number == at.line else " ",
+            (f"{count:>6} {number:{digits}}  ", "muted"),
+            (file.lines[index][:width], "literal" if number == at.line else ""),
+        )
+
+    links = [ToSourceLine(at.file, index + 1) for index in range(len(file.lines))]
+    made = counted(len(counts.get(at.line, ())), "instruction")
+    subtitle = f"{MARKS['source'][0]} line {at.line}" + f": {made}" * (by_line is not None)
+    return ListPage(links, describe, f"Source · {file.path}", subtitle)
+
+
+def missing_source_page(at: ToSourceLine | None) -> Page:
+    words = (
+        f"{at.file}:{at.line} is not at hand. Start hloviz in the folder that holds the file."
+        if at
+        else "The selection records no line of Python."
+    )
+    return TextPage([row((words, "muted"))], "Source")
