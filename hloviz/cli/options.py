@@ -58,6 +58,10 @@ ReplicaCountOption = Annotated[
     int | None,
     Option("--replica-count", metavar="N", min=1, help="Overrides the module's own count."),
 ]
+AfterStepOption = Annotated[
+    int | None,
+    Option("--step", metavar="N", min=0, help="Ask after step N of hloviz steps."),
+]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 StrictOption = Annotated[bool, Option("--strict", help="Count inexact as a finding.")]
 InputsOption = Annotated[

@@ -1,9 +1,11 @@
 """Which results may share a buffer with an operand or an argument."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from hloviz_core.ir import Instruction, Module
+from hloviz_core.ir import Instruction, Module, Shape
 from hloviz_core.ir.dimensions import Ints, integers_in
 from hloviz_core.ir.walk import reached
 
@@ -18,6 +20,51 @@ class Alias(NamedTuple):
     result: Ints
     operand: int
     element: Ints
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One array that the entry is given, and what became of its buffer."""
+
+    number: int
+    name: str  # its pytree path, or else its parameter's name
+    bytes: int
+    donated: bool
+    aliased: bool  # whether a result is written over it
+    fate: str  # both in words
+    computation: str
+    parameter: str
+    element: Ints  # its index in a parameter that is a tuple
+
+
+def arguments_of(module: Module, first: Module) -> list[Argument]:
+    """Lists the entry's arrays. `first` is the compile's input, since a pass may drop a donor."""
+    entry = module.entry
+    aliased = {(each.operand, each.element) for each in aliased_arguments(module)}
+    if len(first.entry.parameters) != len(entry.parameters):
+        first = module
+    donated = donated_arguments(module) | donated_arguments(first)
+    unused = "donated in vain" if module.is_scheduled else "donated"  # a pass may still alias it
+    found = []
+    for number, (op, was) in enumerate(zip(entry.parameters, first.entry.parameters, strict=True)):
+        path = op.metadata.get("op_name") or was.metadata.get("op_name") or was.name
+        for element, shape in _arrays_in(op.shape):
+            name = path + (f"{{{','.join(map(str, element))}}}" if element else "")
+            gives, takes = (number, element) in donated, (number, element) in aliased
+            fate = "donated and aliased" if takes else unused if gives else "not donated"
+            size = shape.padded_byte_size
+            found.append(
+                Argument(number, name, size, gives, takes, fate, entry.name, op.name, element)
+            )
+    return found
+
+
+def _arrays_in(shape: Shape, element: Ints = ()) -> Iterator[tuple[Ints, Shape]]:
+    if not shape.is_tuple:
+        yield element, shape
+        return
+    for index, each in enumerate(shape.elements):
+        yield from _arrays_in(each, (*element, index))
 
 
 def aliases_in(text: str | None) -> list[Alias]:

@@ -1,14 +1,19 @@
 """The buffers of a module over its schedule, and the peak that they add up to."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
 
-from hloviz_core.dump.reports import MemoryReport
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Instruction, Module, Shape
 from hloviz_core.ir.dimensions import Ints
+
+if TYPE_CHECKING:
+    from hloviz_core.dump.reports import MemoryReport
 
 HOST_MEMORY = 5
 """XLA's memory space for what is offloaded from the device."""
@@ -76,6 +81,19 @@ def reported_memory(module: Module, report: MemoryReport) -> MemoryProfile:
     # The text leaves out most get-tuple-elements, which XLA's schedule still names.
     schedule = [(places[name][0] if name in places else "", name) for name in report.schedule]
     return MemoryProfile(schedule, [each for buffers in sharing.values() for each in buffers])
+
+
+def is_global(module: Module) -> bool:
+    """Whether it is for several devices, and XLA's partitioner has yet to rename its entry."""
+    is_split = any(
+        "devices=" in (text := op.attributes.get("sharding", "")) or "mesh[" in text
+        for op in module.entry.parameters
+    )
+    return (
+        (module.num_partitions > 1 or is_split)
+        and "_spmd" not in module.header.entry
+        and not module.is_scheduled
+    )
 
 
 def element_shape(shape: Shape, element: Ints) -> Shape:

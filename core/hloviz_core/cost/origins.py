@@ -1,0 +1,55 @@
+"""Follows a history's collectives back to the step that first needed each.
+
+Later passes combine, wrap, convert and rename collectives. None of that says why data moves.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+from hloviz_core.analysis.asynchronous import synchronous
+from hloviz_core.history.step import StepRecord
+from hloviz_core.ir import Instruction, Module
+from hloviz_core.match.correspondence import Place
+
+
+def collective_origins(
+    first: Module, steps: Iterable[StepRecord]
+) -> dict[Place, StepRecord | None]:
+    """For each collective after the steps, the one that introduced it; None if the program did."""
+    origins: dict[Place, StepRecord | None] = {}
+    known: dict[Hashable, StepRecord | None] = {}  # of all that ever were, by their marks
+    for home, op in first.walk():
+        if _is_collective(op):
+            origins[Place(home.name, op.name)] = None
+            known |= dict.fromkeys(_marks(op))
+    for step in steps:
+        edits, links = step.rewrite.delta.edits, step.rewrite.correspondence
+        old = {
+            Place(e.computation, n): op for e in edits for n, op in e.before.instructions.items()
+        }
+        gone = [origins[place] for place in old if place in origins]
+        new = {}
+        for edit in edits:
+            for op in filter(_is_collective, edit.after.instructions.values()):
+                place = Place(edit.computation, op.name)
+                linked = [origins[each] for each in (links.origin(place), place) if each in origins]
+                marked = [known[mark] for mark in _marks(op) if mark in known]
+                new[place] = origin = (*linked, *marked, *gone, step)[0]
+                known |= dict.fromkeys(_marks(op), origin)
+        for place in old:
+            origins.pop(place, None)
+        origins |= new
+    return origins
+
+
+def _is_collective(op: Instruction) -> bool:
+    return op.facts.collective or (
+        op.opcode.endswith("-start") and synchronous(op).facts.collective
+    )
+
+
+def _marks(op: Instruction) -> Iterator[Hashable]:
+    """Yields what the rewrites of a collective keep, and two collectives seldom share."""
+    metadata = op.metadata
+    source = tuple(metadata.get(key) for key in ("op_name", "stack_frame_id", "source_line"))
+    if op.channel_id is not None or any(source):
+        yield op.channel_id, source

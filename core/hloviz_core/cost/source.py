@@ -1,0 +1,89 @@
+"""The line of Python and the layer that a cost is charged to."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.ir.dimensions import Ints
+from hloviz_core.ir.scopes import parse_op_name
+from hloviz_core.ir.source import Frame
+
+_MOST_ASKED = 64  # instructions near one that has no metadata
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        """As `model.py:12`, without the folders."""
+        name = self.file.replace("\\", "/").rpartition("/")[2]
+        return f"{name}:{self.line}"
+
+
+class SourceFinder:
+    """Reads metadata. What XLA added without any, such as a copy, belongs to its operand."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._lines: dict[str, SourceLine | None] = {}
+
+    def line(self, computation: str, op: Instruction, element: Ints = ()) -> SourceLine | None:
+        """The innermost frame in the user's own code, or else in an installed library."""
+        return next(filter(None, map(self._own_line, self._near(computation, op, element))), None)
+
+    def layer(self, computation: str, op: Instruction, element: Ints = ()) -> str:
+        """The model's scopes, as `decoder/attention`, and whether it is in the backward pass."""
+        near = self._near(computation, op, element)
+        names = (each.metadata.get("op_name") for each in near if each.opcode != "parameter")
+        parsed = parse_op_name(next(filter(None, names), ""))
+        return f"{parsed.layer}{' (backward)' * (parsed.direction == 'backward')}".strip()
+
+    def argument(self, computation: str, op: Instruction, element: Ints = ()) -> str | None:
+        """The path of the argument that a value is made from, by way of first operands."""
+        parameters = (i for i in self._near(computation, op, element) if i.opcode == "parameter")
+        found = next((i for i in parameters if i in self._module.entry.parameters), None)
+        return found and found.metadata.get("op_name", found.name)
+
+    def _own_line(self, op: Instruction) -> SourceLine | None:
+        if (metadata := op.attributes.get("metadata", "")) not in self._lines:
+            frame = min(self._module.stack(op), key=_is_in_library, default=None)
+            self._lines[metadata] = frame and SourceLine(frame.file, frame.line)
+        return self._lines[metadata]
+
+    def _near(self, computation: str, op: Instruction, element: Ints) -> Iterator[Instruction]:
+        home = self._module.computations[computation]
+        return chain(islice(self._makers(home, op, element), _MOST_ASKED), [op])
+
+    def _makers(self, home: Computation, op: Instruction, element: Ints) -> Iterator[Instruction]:
+        """Yields what writes an element of a result, and then the same for its first operand."""
+        module = self._module
+        for _ in range(_MOST_ASKED):
+            callee = module.computations.get(op.callees[-1]) if op.callees else None
+            number = 0
+            if op.opcode == "get-tuple-element":
+                element = (op.tuple_index, *element)
+            elif op.opcode == "tuple" and element:
+                number, element = element[0], element[1:]
+            elif op.opcode == "parameter" and (callers := module.callers(home.name)):
+                caller, site = callers[0]
+                is_branch = site.opcode == "conditional"
+                number = 1 + site.callees.index(home.name) if is_branch else op.parameter_number
+                home, op = caller, site
+            elif element and callee and op.opcode in ("call", "fusion", "while"):
+                home, op = callee, callee.root
+                continue
+            else:
+                yield op
+                if callee and op.opcode in ("fusion", "async-start"):
+                    yield from (each for each in reversed(callee.ordered()) if each.operands)
+                element = ()
+            if not 0 <= number < len(op.operands):
+                return
+            op = home[op.operands[number]]
+
+
+def _is_in_library(frame: Frame) -> bool:
+    return any(folder in frame.file for folder in _LIBRARY_FOLDERS)

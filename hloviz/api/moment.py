@@ -1,0 +1,113 @@
+"""The module that a question is about: as a target leaves it, or after one of its steps."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from hloviz.api.inputs import Input, expect
+from hloviz_core.errors import HloError
+from hloviz_core.ir import Module
+from hloviz_core.progress import Progress, no_progress
+
+if TYPE_CHECKING:
+    from hloviz_core.dump import DumpedModule
+    from hloviz_core.history.timeline import History
+
+_Report = TypeVar("_Report")
+
+
+class Moment:
+    """Reads the module, its history and XLA's reports, each only when it is asked for."""
+
+    def __init__(self, given: Input, step: int | None = None, progress: Progress = no_progress):
+        if step is not None and expect(step, int, "a step's number") < 0:
+            raise HloError(f"there is no step {step}: the input is step 0")
+        self.given, self.step, self.progress = given, step, progress
+        self._warnings: list[str] = []
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        replayed = self.history.source.warnings if "history" in vars(self) else ()
+        return tuple(dict.fromkeys((*self.given.warnings, *replayed, *self._warnings)))
+
+    def warn(self, message: str) -> None:
+        self._warnings.append(message)
+
+    @cached_property
+    def history(self) -> History:
+        return self.given.history()
+
+    @cached_property
+    def module(self) -> Module:
+        if self.step is None and self.given.passes is None and not self.given.rules:
+            return self.given.module()
+        from hloviz_core.history.timeline import HistoryCursor
+
+        cursor = HistoryCursor(self.history)
+        cursor.seek(self.position)
+        return cursor.module
+
+    @cached_property
+    def position(self) -> int:
+        """The number of steps that lead to the module. To know it, they are all made."""
+        made, wanted = 0, sys.maxsize if self.step is None else self.step
+        while made < wanted and (step := self.history.step(made + 1)):
+            self.progress(f"step {step.number:,}, {step.pass_name}")
+            made += 1
+        if self.step is not None and made < self.step:
+            raise HloError(f"there is no step {self.step}: the last is {made}")
+        return made
+
+    @cached_property
+    def has_history(self) -> bool:
+        """Whether steps lead to the module. A dump that cannot be replayed gives a warning."""
+        given = self.given
+        if self.step is not None or given.timeline or given.passes is not None or given.rules:
+            return True
+        try:
+            return given.dump is not None and self.position >= 0
+        except HloError as error:
+            self.warn(f"no pass can be named: {error}")
+            return False
+
+    @property
+    def is_last(self) -> bool:
+        return self.step is None or self.history.step(self.position + 1) is None
+
+    @cached_property
+    def dumped(self) -> DumpedModule | None:
+        """XLA's files on the module, where the target is a dump or the timeline of one."""
+        if source := self.given.timeline and self.given.timeline._dump_source:
+            return source.module
+        return self.given.dump.find(self.given.module_name) if self.given.dump else None
+
+    @cached_property
+    def first_module(self) -> Module:
+        """The compile's input, which still has the mesh's names and every donation."""
+        if "history" in vars(self) or self.given.timeline:
+            return self.history.source.initial
+        if self.dumped is not None:
+            from hloviz_core.dump.snapshots import read_snapshot
+
+            try:
+                return read_snapshot(self.dumped.snapshots[0])
+            except HloError as error:
+                self.warn(f"the first snapshot is skipped: {error}")
+        return self.module
+
+    def report(
+        self, read: Callable[[DumpedModule], _Report | None], instead: str
+    ) -> _Report | None:
+        """Reads a file beside the snapshots. If damaged, it warns of what happens `instead`."""
+        try:
+            return None if self.dumped is None else read(self.dumped)
+        except HloError as error:
+            self.warn(f"{error}, so {instead}")
+            return None
+
+    @property
+    def title(self) -> str:
+        return self.module.name + (f" after step {self.step:,}" if self.step is not None else "")
