@@ -10,14 +10,24 @@ from statistics import median
 from jaxlib import _hlo
 
 import hloviz
-from harness import HLOVIZ, SCRATCH, Row, model, model_names, process, seconds
+from harness import (
+    HLOVIZ,
+    SCRATCH,
+    Row,
+    dump_names,
+    model,
+    model_names,
+    process,
+    seconds,
+    shared_dump,
+)
+from hloviz_core.dump import Dump
 
-_LARGE_BYTES = 500_000
 _OPEN = "import hloviz, sys; hloviz.load(sys.argv[1]).entry.graph"
 
 
 def rows() -> Iterator[Row]:
-    yield _parsing()
+    yield from _parsing()
     ours = process([*HLOVIZ, "--help"], repeats=15).seconds
     theirs = process([sys.executable, "-c", "import typer"], repeats=15).seconds
     yield Row("`hloviz --help`", ours, "importing typer", theirs, target=2)
@@ -29,13 +39,39 @@ def rows() -> Iterator[Row]:
     yield Row(f"{work}: memory", large.peak_megabytes, peer, small.peak_megabytes, "MB", 12)
 
 
-def _parsing() -> Row:
-    texts = [model(name).read_text() for name in model_names()]
-    pairs = [_in_turns(text) for text in texts if len(text) > _LARGE_BYTES]
-    ratio = median(ours / theirs for ours, theirs in pairs)
-    theirs = median(theirs for _, theirs in pairs)
-    work = f"`hloviz.parse`, median ratio over the {len(pairs)} models above 500 kB"
-    return Row(work, ratio * theirs, "jaxlib's `hlo_module_from_text`", theirs, target=1)
+def _parsing() -> Iterator[Row]:
+    """The models and the dumps' last modules, as they are and in each of XLA's styles."""
+    texts = {name: model(name).read_text() for name in model_names()}
+    for name in dump_names():
+        texts[name] = Dump(shared_dump(name)).find().snapshots[-1].file.read().decode()
+    times = {
+        f"{name}, {style}": _in_turns(styled)
+        for name, text in texts.items()
+        for style, styled in _styles(text)
+    }
+    ranked = sorted(times, key=lambda name: times[name][0] / times[name][1])
+    peer = "jaxlib's `hlo_module_from_text`"
+    for which, name, target in (
+        ("median", ranked[len(ranked) // 2], 1),
+        ("worst", ranked[-1], 1.5),
+    ):
+        ours, theirs = (1000 * each for each in times[name])
+        work = f"`hloviz.parse`, the {which} of {len(ranked)} texts ({name})"
+        yield Row(work, ours, peer, theirs, "ms", target)
+
+
+def _styles(text: str) -> Iterator[tuple[str, str]]:
+    try:
+        module = _hlo.hlo_module_from_text(text)
+    except RuntimeError:  # a newer release wrote it, so there is no peer
+        return
+    yield "as written", text
+    styles = {name: _hlo.HloPrintOptions() for name in ("default", "operand shapes", "no %")}
+    styles["operand shapes"].print_operand_shape = True
+    styles["no %"].print_percent = False
+    for name, options in (styles | {"short": _hlo.HloPrintOptions.short_parsable()}).items():
+        options.print_large_constants = "{...}" not in text
+        yield name, module.to_string(options)
 
 
 def _in_turns(text: str) -> tuple[float, float]:

@@ -22,7 +22,7 @@ def parse(text: Any, module: str | None = None) -> Module:
         stage = getattr(text, "compiled", getattr(text, "lowered", text))  # as Flax wraps them
         text = stage_to_text(stage)
     text = expect(text, str, "HLO or StableHLO text, a Lowered or a Compiled")
-    if is_stablehlo(content := text.encode(errors="replace")):
+    if "HloModule" not in text and is_stablehlo(content := text.encode(errors="replace")):
         text = text_of(content, _TEXT)
     return select(parse_modules(text), module and expect(module, str, "a module's name as text"))
 

@@ -40,7 +40,10 @@ class Attributes(Mapping[str, str]):
         self._values = values
         self.callees: tuple[str, ...] = ()
         self.control_predecessors: tuple[str, ...] = ()
-        if not REFERENCE_KEYS.isdisjoint(values):
+        if keys := REFERENCE_KEYS.intersection(values):
+            if len(keys) == 1 and (text := values[next(iter(keys))])[:1] == "%":
+                self.callees = (text[1:],)  # as nearly all are, and quicker so
+                return
             callees = " ".join([values[key] for key in CALLEE_KEYS if key in values])
             self.callees = tuple(_REFERENCE.findall(callees))
             if CONTROL_KEY in values:

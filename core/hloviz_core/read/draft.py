@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import attrgetter
 
 from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.ir import EXTERNAL, NO_ATTRIBUTES, Computation, Instruction, Module, Shape
@@ -11,6 +12,7 @@ from hloviz_core.ir.source import StackFrames
 from hloviz_core.read.cursor import Cursor
 from hloviz_core.read.implied import NoSuchElement, with_implied_elements
 
+_opcode = attrgetter("opcode")
 _TRANSFERS = frozenset(("outfeed", "recv-done", "send", "send-done"))
 
 
@@ -96,13 +98,13 @@ class ModuleDraft:
         entry = self.entry or next(reversed(self.computations))
         bodies = (computation.instructions.values() for computation in self.computations.values())
         instructions = list(chain.from_iterable(bodies))
-        called = {callee for each in instructions for callee in each.attributes.callees}
+        called = set(chain.from_iterable(map(attrgetter("attributes.callees"), instructions)))
         if missing := sorted(called - self.computations.keys()):
             self.warn(f"called but not defined, so external: {_some(missing)}", self.start)
         name = self.name or f"module_{entry}"
         header = ModuleHeader(name, entry, self.attributes, self.stack_frames)
         module = Module(header, self.computations.values(), self.warnings, self.is_fragment)
-        if self._omitted_shapes or _TRANSFERS & {each.opcode for each in instructions}:
+        if self._omitted_shapes or not _TRANSFERS.isdisjoint(map(_opcode, instructions)):
             for computation in module.ordered():
                 module.computations[computation.name] = self._with_all_shapes(computation, module)
         return module

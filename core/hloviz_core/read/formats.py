@@ -49,7 +49,7 @@ _BINARY_FORMATS = {
 
 def refuse_other_text(text: str, file: str) -> None:
     if _HEADER.search(text) and not re.match(r"\s*(?:<|digraph\b)", text[:_SAMPLE]):
-        if _ESCAPED_BODY.search(text, 0, _SAMPLE):
+        if text.find(r"\n\n", 0, _SAMPLE) >= 0 and _ESCAPED_BODY.search(text, 0, _SAMPLE):
             raise _escaped(file)
         return
     if re.search(r"HloModule [\w.\-]+\\n", text[:_SAMPLE]):
@@ -68,8 +68,7 @@ def refuse_other_bytes(data: bytes, file: str) -> None:
 def is_stablehlo(data: bytes) -> bool:
     if data.startswith(_MLIR_BYTECODE):
         return True
-    found = re.search(_MLIR.encode(), data[:_SAMPLE], re.MULTILINE)
-    return bool(found) and b"HloModule" not in data
+    return b"HloModule" not in data and bool(re.search(_MLIR.encode(), data[:_SAMPLE], re.M))
 
 
 def is_proto(data: bytes) -> bool:

@@ -1,53 +1,51 @@
-"""The fast path: a computation written one instruction to a line, as XLA prints it.
+"""The fast path: reads a computation that is written one instruction to a line, as XLA prints it.
 
-It never reports a fault. At anything unusual it gives up, and the general grammar takes over.
+An unusual line goes to the general grammar alone. This file never reports a fault: where a line
+needs an error or a warning, it gives up, and the general grammar reads the whole computation.
 """
 
 import re
+from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 from sys import intern
 
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, NO_ATTRIBUTES, Attributes, Instruction, Shape
 from hloviz_core.ir.attributes import CONTROL_KEY
 from hloviz_core.ir.shape import UNKNOWN
-from hloviz_core.ir.syntax import STRING
 from hloviz_core.read.cursor import NAME, Cursor
 from hloviz_core.read.draft import ModuleDraft
 from hloviz_core.read.implied import INDICES, with_implied_elements
 from hloviz_core.read.instructions import BodyReader
-from hloviz_core.read.old_spellings import OLD_KEYS, OLD_OPCODES
+from hloviz_core.read.line_attributes import AttributeReader
+from hloviz_core.read.old_spellings import OLD_OPCODES
 from hloviz_core.read.shapes import parse_shape
-from hloviz_core.read.values import (
-    CHECKED_KEYS,
-    attribute_value,
-    constant_literal,
-    looks_like_a_fill,
-    parameter_number,
-)
+from hloviz_core.read.values import constant_literal, looks_like_a_fill, parameter_number
 
 PlainBody = tuple[dict[str, Instruction], str]
 """Instructions by name, each after those it depends on, and the root's name."""
 
-_Line = tuple[str, str | None, Instruction]  # its name, some text where it is the root, and itself
+_Line = tuple[str, str | None, Instruction | None]
+"""An instruction's name, some text where it is the root, and itself. A blank line has none."""
+
 _new_tuple = tuple.__new__  # several times faster than a named tuple's constructor
 
-_INDEX = r"/\*index=\d++\*/"
-_LINE = re.compile(
-    rf"""\ *+(ROOT\ )?%?({NAME})\ =\ ((?:[a-z][^ ]*+|\(.*?\))\ [a-z][a-z0-9\-]*+)
-    \((?: %({NAME}{INDICES}(?:,\ %{NAME}{INDICES})*+) | ((?:[^()]++|\([^()]*+\))*+) )\)(.*)""",
-    re.VERBOSE,
-)
-_OPERAND = re.compile(
-    rf"(?:^|, )(?:{_INDEX})?(?:([a-z][^ ]*+|\([^()]*+\)) )?%?({NAME}{INDICES})|(.)"
-)
-_TEXT = rf"""[^{{}}()\[\]"'/]++|{STRING}"""
-_FLAT = rf"\((?:{_TEXT})*+\)|\[(?:{_TEXT})*+\]"
-_BRACES = rf"\{{(?:{_TEXT}|{_FLAT}|\{{(?:{_TEXT}|{_FLAT})*+\}})*+\}}"
-_WORD = r"[\w%\-][\w.\->?]*+(?<!\.)"
-_IOTA = r"\[[\d,]++\]<=\[[\d,]++\](?:T\([\d,]++\))?"
-_ATTRIBUTE = re.compile(rf", ({NAME})=(?!\{{?\s*[.…])({_BRACES}|{STRING}|{_WORD}|{_IOTA})|(.)")
+_INDEX_COMMENT = re.compile(r"/\*index=\d++\*/")
+_IN_PARENTHESES = r"[^()]*+"
+for _ in range(4):  # as deep as the tiles of an array in a tuple in an operand's tuple
+    _IN_PARENTHESES = rf"[^()]*+(?:\({_IN_PARENTHESES}\)[^()]*+)*+"
+_SHAPE = r"[a-z][^ ]*+|\(.*?\)"
+_match_line = re.compile(
+    rf"""\ *+(ROOT\ )?%?({NAME})\ =\ ((?:{_SHAPE})\ [a-z][^(]*+)
+    \((?: %([\w.\-\#,% ]++) | ([\w.\-\#, ]++) | ({_IN_PARENTHESES}) )\)(.*)""",
+    re.VERBOSE | re.ASCII,
+).fullmatch
+_FLAT_TUPLE = re.compile(r"\([a-z][^ ]*+(?:(?<=[\]}],) [a-z/][^ ]*+)*+(?<=[\]}]\))")
+_OPCODE = re.compile(r"[a-z][a-z0-9\-]*")
+_IMPLIED = re.compile(rf"({NAME}){INDICES}")
+_SHAPED_OPERAND = re.compile(rf"({_SHAPE}) %?({NAME}{INDICES})(?:, (?=.)|$)|(.+)")
+_BEFORE_INSTRUCTION = re.compile(rf"\n(?= *+(?:ROOT )?%?{NAME} = )")
 _SPECIAL_OPCODES = frozenset(("constant", "parameter", EXTERNAL, *OLD_OPCODES))
-_SPECIAL_KEYS = frozenset(("", *OLD_KEYS))
 
 
 class Memo:
@@ -55,134 +53,156 @@ class Memo:
 
     def __init__(self, is_shared: bool = True) -> None:
         self._is_shared = is_shared  # within one module no line repeats, so none is worth keeping
-        self._lines: dict[str, _Line | None] = {}
+        self._lines: dict[str, _Line] = {}
         self._shapes: dict[str, Shape] = {}
         self._heads: dict[str, tuple[Shape, str, bool]] = {}
-        self._attributes: dict[str, Attributes] = {"": NO_ATTRIBUTES}
+        self._attributes: dict[str, Attributes | None] = {"": NO_ATTRIBUTES}
+        self._read_attributes = AttributeReader().read
         self._literals: dict[tuple[str, str], str] = {}
         self._bodies: dict[str, PlainBody] = {}
         self._earlier_bodies: dict[str, PlainBody] = {}
 
     def start_module(self) -> None:
-        """Whole bodies are kept for one module only, or memory would grow with each snapshot."""
+        """Forgets all bodies but the last module's, or memory would grow with each snapshot."""
         self._earlier_bodies, self._bodies = self._bodies, {}
 
     def body(self, text: str) -> PlainBody | None:
-        """The result is shared: copy it before changing it."""
-        try:
-            body = self._earlier_bodies.get(text) or self._read_body(text)
-        except HloError:
+        """Reads the text between a computation's braces. The caller may change the result."""
+        if not self._is_shared:
+            return self._read_body(text)
+        if not (body := self._earlier_bodies.get(text) or self._read_body(text)):
             return None
-        if body:
-            self._bodies[text] = body
-        return body
+        self._bodies[text] = body
+        return body[0].copy(), body[1]
 
     def _read_body(self, text: str) -> PlainBody | None:
-        instructions: dict[str, Instruction] = {}
-        root, has_implied = None, False
-        read_line = self._recall_line if self._is_shared else self._read_line
-        has_controls = CONTROL_KEY in text
-        for line in text.split("\n"):
-            if (read := read_line(line)) is None:
-                if line.strip() and not line.lstrip().startswith("//"):
-                    return None
+        read = self._recall_lines if self._is_shared else self._read_lines
+        for spans_lines in (False, True):
+            lines = _BEFORE_INSTRUCTION.split(text) if spans_lines else text.split("\n")
+            try:
+                if body := _linked(read(lines), CONTROL_KEY in text):
+                    return body
+            except HloError:
                 continue
-            name, is_root, instruction = read
-            for needed in instruction.predecessors if has_controls else instruction.operands:
-                if needed not in instructions:
-                    if needed.partition("#")[0] not in instructions:
-                        return None
-                    has_implied = True
-            if name in instructions or (is_root and root):
-                return None
-            instructions[name] = instruction
-            if is_root:
-                root = name
-        if has_implied:
-            instructions = with_implied_elements(instructions)
-        return (instructions, root or next(reversed(instructions))) if instructions else None
+        return None
 
-    def _recall_line(self, line: str) -> _Line | None:
-        if (read := self._lines.get(line)) is None:
-            read = self._lines[line] = self._read_line(line)
-        return read
+    def _recall_lines(self, lines: list[str]) -> Iterable[_Line]:
+        known = self._lines
+        if new := list(filterfalse(known.__contains__, lines)):
+            known.update(zip(new, self._read_lines(new), strict=True))
+        return map(known.__getitem__, lines)
 
-    def _read_line(self, line: str) -> _Line | None:
-        found = _LINE.match(line)
-        if found is None:
-            return _read_unusual_line(line)
-        root, name, head, names, other, tail = found.groups()
-        shape, opcode, is_special = self._heads.get(head) or self._read_head(head)
-        attributes = self._attributes.get(tail)
-        if attributes is None and (attributes := self._read_attributes(tail)) is None:
-            return _read_unusual_line(line)
-        operands: tuple[str, ...] | None = ()
-        literal = ""
-        if not is_special:
-            operands = tuple(names.split(", %")) if names else self._other_operands(other)
-        elif opcode == "parameter" and not names:
-            literal = parameter_number(other)
-        elif opcode != "constant" or names or not (literal := self._literal(head, other)):
-            operands = None
-        if operands is None:
-            return _read_unusual_line(line)
-        fields = (name, opcode, shape, operands, attributes, literal)
-        return name, root, _new_tuple(Instruction, fields)
+    def _read_lines(self, lines: list[str]) -> Iterator[_Line]:
+        """Reads each line. Its operands are valid once each proves to be a defined name."""
+        heads, tails = self._heads, self._attributes
+        for line in lines:
+            if (found := _match_line(line)) is None:
+                yield _read_unusual_line(line)
+                continue
+            root, name, head, marked, bare, other, tail = found.groups()
+            shape, opcode, is_special = heads.get(head) or self._read_head(head)
+            if (attributes := tails.get(tail)) is None:
+                attributes = tails[tail] = self._read_attributes(tail)
+            operands: Iterable[str] | None = ()
+            literal = ""
+            if is_special:
+                if marked or not (literal := self._literal(head, bare or other)):
+                    operands = None
+            elif marked:
+                operands = marked.split(", %")
+            elif bare:
+                operands = bare.split(", ")
+            elif other:
+                operands = self._annotated_operands(other)
+            if operands is None or attributes is None:
+                yield _read_unusual_line(line)
+            else:
+                fields = (name, opcode, shape, tuple(operands), attributes, literal)
+                yield name, root, _new_tuple(Instruction, fields)
 
     def _read_head(self, head: str) -> tuple[Shape, str, bool]:
-        """A shape and an opcode, which repeat together."""
+        """Reads a shape and an opcode, which repeat together."""
         shape_text, _, opcode = head.rpartition(" ")
-        self._heads[head] = self._shape(shape_text), intern(opcode), opcode in _SPECIAL_OPCODES
+        try:
+            shape = self._shape(shape_text)
+        except HloError:
+            opcode = ""
+        if _OPCODE.fullmatch(opcode):
+            self._heads[head] = shape, intern(opcode), opcode in _SPECIAL_OPCODES
+        else:
+            self._heads[head] = UNKNOWN, EXTERNAL, True  # so the general grammar reads the line
         return self._heads[head]
 
     def _shape(self, text: str) -> Shape:
-        if text not in self._shapes:
-            self._shapes[text] = parse_shape(text)
-        return self._shapes[text]
+        if (shape := self._shapes.get(text)) is None:
+            if _FLAT_TUPLE.fullmatch(text):
+                parts = _INDEX_COMMENT.sub("", text[1:-1]).split(", ")
+                shape = Shape.tuple_of(map(self._shape, parts))
+            shape = self._shapes[text] = shape or parse_shape(text)
+        return shape
 
     def _literal(self, head: str, text: str) -> str:
-        """Empty where it calls for a warning."""
-        if (key := (head, text)) not in self._literals:
-            shape = self._heads[head][0]
-            literal = constant_literal(text, shape)
-            self._literals[key] = "" if looks_like_a_fill(literal, shape) else literal
-        return self._literals[key]
+        """Reads a parameter's number or a constant. Empty where the line needs more care."""
+        if (literal := self._literals.get((head, text))) is None:
+            shape, opcode, _ = self._heads[head]
+            literal = parameter_number(text) if opcode == "parameter" else ""
+            if opcode == "constant":
+                literal = constant_literal(text, shape)
+                literal = "" if looks_like_a_fill(literal, shape) else literal
+            self._literals[head, text] = literal
+        return literal
 
-    def _other_operands(self, text: str) -> tuple[str, ...] | None:
-        """Operands without `%`, or with shapes or index comments before them."""
-        if text.startswith(","):
-            return None
-        operands = []
-        for shape_text, name, stray in _OPERAND.findall(text):
-            if stray:
+    def _annotated_operands(self, text: str) -> list[str] | None:
+        """Reads operands that have index comments or shapes before them."""
+        if "*" in text:
+            text = _INDEX_COMMENT.sub("", text)
+        if "[" not in text and "(" not in text:
+            if "/" in text or "\n" in text:
                 return None
-            if shape_text:
+            return text[1:].split(", %") if text.startswith("%") else text.split(", ")
+        operands = []
+        for shape_text, name, stray in _SHAPED_OPERAND.findall(text):
+            if stray or "[" not in shape_text:
+                return None
+            if shape_text not in self._shapes:
                 self._shape(shape_text)
             operands.append(name)
-        return tuple(operands)
+        return operands
 
-    def _read_attributes(self, tail: str) -> Attributes | None:
-        found = _ATTRIBUTE.findall(tail)
-        values = {
-            key: attribute_value(key, text) if key in CHECKED_KEYS else text
-            for key, text, _ in found
-        }
-        if len(values) < len(found) or not _SPECIAL_KEYS.isdisjoint(values):
+
+def _linked(lines: Iterable[_Line], with_controls: bool) -> PlainBody | None:
+    """Makes a body, provided that each name is defined once, and before it is used."""
+    instructions: dict[str, Instruction] = {}
+    root, has_implied = None, False
+    for name, is_root, instruction in lines:
+        if instruction is None:
+            continue
+        for needed in instruction.predecessors if with_controls else instruction.operands:
+            if needed not in instructions:
+                implied = _IMPLIED.fullmatch(needed)
+                if not implied or implied[1] not in instructions:
+                    return None
+                has_implied = True
+        if name in instructions or (is_root and root):
             return None
-        attributes = self._attributes[tail] = Attributes(values)
-        return attributes
+        instructions[name] = instruction
+        if is_root:
+            root = name
+    if has_implied:
+        instructions = with_implied_elements(instructions)
+    return (instructions, root or next(reversed(instructions))) if instructions else None
 
 
-def _read_unusual_line(line: str) -> _Line | None:
-    """By the general grammar, provided that the line is one whole instruction and no more."""
+def _read_unusual_line(line: str) -> _Line:
+    """Reads by the general grammar, provided that the text is one whole instruction or none."""
     cursor = Cursor(line)
     if cursor.at_end():
-        return None
+        return "", None, None
     module = ModuleDraft(cursor, "")
     reader = BodyReader(module)
     instruction = reader.read_instruction()
     stands_alone = len(reader.body.instructions) == 1 and not module.computations
     is_whole = cursor.at_end() and not module.warnings and instruction.shape is not UNKNOWN
-    if stands_alone and is_whole and instruction.opcode != EXTERNAL:
-        return instruction.name, reader.body.root, instruction
-    return None
+    if not (stands_alone and is_whole and instruction.opcode != EXTERNAL):
+        raise HloError("this line cannot be read apart from its computation")
+    return instruction.name, reader.body.root, instruction

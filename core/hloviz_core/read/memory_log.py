@@ -33,7 +33,7 @@ class Allocation(NamedTuple):
 
 def labelled_allocations(text: str) -> dict[int, Allocation]:
     """The entries that have a shape, by the offset of the instruction in their label."""
-    if "XLA label:" not in text and "XLA Label:" not in text:
+    if "XLA " not in text:
         return {}
     found, entry, label = {}, Allocation(), None
     cursor = Cursor(text)

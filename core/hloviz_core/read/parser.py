@@ -23,13 +23,14 @@ __all__ = ["Memo", "parse_module", "parse_modules"]
 _MODULE = re.compile(landmarks.MODULE)
 _PROSE_GOES_ON = re.compile(rf" +(?!ENTRY|{landmarks.COMPUTATION})[A-Za-z]")
 _COMPUTATION = re.compile(landmarks.COMPUTATION)
+_NEXT_COMPUTATION = re.compile(rf"\n*+{landmarks.COMPUTATION}")
 _TABLES = re.compile(rf"(?:{landmarks.TABLE_TITLE}\b\s*+(?:{landmarks.TABLE_ROW}\s*+)*+)++")
 _TABLE_ENTRY = re.compile(f"{landmarks.TABLE_TITLE}|{landmarks.TABLE_ROW}")
 _INSTRUCTION = re.compile(rf"{SPACE}{landmarks.DEFINITION}{landmarks.SHAPE}")
 _NAMELESS_INSTRUCTION = re.compile(rf"{landmarks.SHAPE}[^=\n]*?[\]}})] [a-z][a-z\-]*\(")
 _NAMELESS_COMPUTATION = re.compile(r"(?P<entry>)(?P<mark>)(?P<name>)\{")
 _SHAPELESS_INSTRUCTION = re.compile(rf"{landmarks.DEFINITION}({NAME})\(")
-_CLOSING_BRACE = re.compile(r"\n *+\}")
+_CLOSING_BRACE = re.compile(r"\n *+\}(?!\}|, (?!execution_thread))")  # and not that of an attribute
 _KEYWORD = re.compile(r"(?:HloModule|ENTRY)\b")
 
 
@@ -83,6 +84,7 @@ class _Document:
         found = cursor.peek(_COMPUTATION) or cursor.peek(_NAMELESS_COMPUTATION)
         if found and self._is_computation(found):
             self._read_computation(found)
+            self._read_plain_computations()
         elif (found := cursor.peek(_MODULE)) and not _PROSE_GOES_ON.match(cursor.text, found.end()):
             self._start_module(found["module"])
             cursor.position = found.end()
@@ -180,10 +182,29 @@ class _Document:
         computation = self._read_plain_body(name)
         if computation is None:
             computation = module.link(name, BodyReader(module).read_to_closing_brace(name), start)
-        if cursor.sees(","):
-            attributes = BodyReader(module).read_attributes()
-            computation.header = computation.header._replace(attributes=attributes)
+        self._read_computation_attributes(computation)
         module.add(computation, start)
+
+    def _read_plain_computations(self) -> None:
+        """Reads on while ordinary computations follow, which skips the tests for all else."""
+        cursor, module = self._cursor, self._module
+        while module.name and not module.entry and not self._prose:
+            start = cursor.position
+            if not (header := _NEXT_COMPUTATION.match(cursor.text, start)) or header["entry"]:
+                return
+            cursor.position = header.end()
+            computation = self._read_plain_body(header["name"])
+            if not computation or computation.name in module.computations:
+                cursor.position = start
+                return
+            module.computations[computation.name] = computation
+            if not cursor.text.startswith("\n\n", cursor.position):
+                self._read_computation_attributes(computation)
+
+    def _read_computation_attributes(self, computation: Computation) -> None:
+        if self._cursor.sees(","):
+            attributes = BodyReader(self._module).read_attributes()
+            computation.header = computation.header._replace(attributes=attributes)
 
     def _read_plain_body(self, name: str) -> Computation | None:
         cursor = self._cursor
@@ -199,7 +220,7 @@ class _Document:
         cursor.position = closing.end()
         instructions, root = body
         header = ComputationHeader(root, NO_ATTRIBUTES, len(self._module.computations))
-        return Computation(name, instructions.copy(), header, is_ordered=True)
+        return Computation(name, instructions, header, is_ordered=True)
 
     def _sees_lone_instruction(self) -> bool:
         if self._cursor.peek(_INSTRUCTION):

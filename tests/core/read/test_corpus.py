@@ -4,6 +4,7 @@ import pytest
 
 from hloviz_core.errors import HloError
 from hloviz_core.read import load, parse
+from hloviz_core.read.instructions import BodyReader
 from hloviz_core.read.lines import Memo
 from hloviz_core.read.parser import parse_module
 from support import samples
@@ -103,3 +104,23 @@ def test_snapshots_that_share_a_memo_share_their_instructions():
     second = parse_module(samples.CLEAN.replace("multiply", "add"), memo=memo)
     assert first.entry["mash"] is second.entry["mash"]
     assert (first.entry.root.opcode, second.entry.root.opcode) == ("multiply", "add")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "r = f32[2] add(a.1, b.2)",
+        "%r = f32[2] add(%a.1, /*index=5*/%b.2)",
+        "r = f32[2] add(f32[2]{0:T(8)} a.1, f32[2] b.2)",
+        "r = f32[2] all-gather(a.1), replica_groups=mesh['x'=2,'y'=2], device_ids=([2,2]T(1,0)) {'y'}",
+        'r = f32[2] abs(a.1), metadata={op_name="a\\"}"}, backend_config={"a":{"b":[{"c":{"d":["}"]}}]}}, origin={{"x"}}',
+        'r = f32[2] abs(a.1), frontend_attributes={kernel_metadata={\n"name":"flash"\n}}, metadata={op_name="k"}',
+        "r = f32[2] add(a.1,\n    b.2)",
+        "r = f32 [2]  abs( a.1 )  // odd spacing",
+    ],
+)
+def test_an_odd_line_does_not_cost_its_computation(line, monkeypatch):
+    text = f"HloModule m\nENTRY e {{\n  a.1 = f32[2] parameter(0)\n  b.2 = f32[2] parameter(1)\n  {line}\n  ROOT s = f32[2] negate(r)\n}}\n"
+    expected = contents(by_the_general_grammar(text))
+    monkeypatch.delattr(BodyReader, "read_to_closing_brace")
+    assert contents(parse(text)) == expected
