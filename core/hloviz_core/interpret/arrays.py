@@ -1,6 +1,7 @@
 """HLO values as numpy arrays: their types, and the text of constants."""
 
 from collections.abc import Iterable, Iterator
+from math import prod
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -20,6 +21,12 @@ Value: TypeAlias = Array | tuple["Value", ...]
 
 TOKEN: Array = np.zeros(0, bool)
 """A token holds nothing, but is one leaf of a value as it is of a shape."""
+
+BLOCK = 1 << 16
+"""Large arrays are worked on in parts of this many elements, which bounds the temporaries."""
+
+_SMALL = 1 << 10
+_INTEGER_GARBAGE = 113  # neither neutral in any reduction, nor a likely index
 
 _NUMPY_NAMES = {
     "pred": "bool",
@@ -64,7 +71,32 @@ def element_type_of(dtype: DType) -> str:
 def working(array: Array) -> Array:
     """In a type that numpy computes in: narrow floats as f32, narrow integers as bytes."""
     wider = _WORKING.get(array.dtype)
-    return array if wider is None else array.astype(wider)
+    return array if wider is None else _as_type(array, wider)
+
+
+def _as_type(array: Array, dtype: DType) -> Array:
+    """Like `astype`, but a large broadcast stays one."""
+    if array.size > _SMALL and 0 in array.strides:
+        return np.broadcast_to(unbroadcast(array).astype(dtype), array.shape)
+    return array.astype(dtype)
+
+
+def unbroadcast(array: Array) -> Array:
+    """A view with size 1 along each axis that only repeats."""
+    index: tuple[Any, ...] = (*(slice(None if step else 1) for step in array.strides), ...)
+    return np.asarray(array[index])
+
+
+def blocks(dims: tuple[int, ...]) -> Iterator[tuple[Any, ...]]:
+    """Indices that cut an array into parts of at most `BLOCK` elements, in row-major order."""
+    axis = next(axis for axis in range(len(dims) + 1) if prod(dims[axis:]) <= BLOCK)
+    if not axis:
+        yield (...,)
+        return
+    step = BLOCK // prod(dims[axis:])
+    for outer in np.ndindex(dims[: axis - 1]):
+        for start in range(0, dims[axis - 1], step):
+            yield (*outer, slice(start, start + step))
 
 
 def cast(array: Array, dtype: DType) -> Array:
@@ -72,9 +104,35 @@ def cast(array: Array, dtype: DType) -> Array:
     if array.dtype == dtype:
         return array
     array = working(array)
-    if dtype in _WORKING and array.dtype == np.longdouble:
-        array = array.astype(np.float64)
-    return array.astype(dtype)
+    if array.itemsize > 4 and array.dtype.kind == "f" and dtype in _WORKING:
+        # ml_dtypes goes through f32, which would round twice.
+        is_float = _WORKING[dtype].kind == "f"
+        array = _to_odd_f32(array) if is_float else array.astype(np.float64)
+    return _as_type(array, dtype)
+
+
+def _to_odd_f32(array: Array) -> Array:
+    with np.errstate(all="ignore"):
+        nearest = array.astype(np.float32)
+        return rounded_to_odd(nearest, array - nearest)
+
+
+def rounded_to_odd(nearest: Array, error: Array) -> Array:
+    """Of the two floats around `nearest + error`, the one whose last bit is set.
+
+    Rounding that to a narrower type gives what rounding the exact value would.
+    """
+    is_even = np.asarray(nearest).view(f"u{nearest.itemsize}") & 1 == 0
+    moves = is_even & (error != 0) & np.isfinite(error)
+    toward = np.copysign(np.inf, error).astype(nearest.dtype)
+    return np.where(moves, np.nextafter(nearest, toward), nearest)
+
+
+def garbage(dtype: DType) -> Array:
+    """A scalar for memory that nothing has written: NaN or an odd integer, so that a use shows."""
+    is_float = _WORKING.get(dtype, dtype).kind in "fc"
+    with np.errstate(all="ignore"):
+        return cast(np.asarray(np.nan if is_float else _INTEGER_GARBAGE), dtype)
 
 
 def carried(value: Value, shape: Shape, precise: bool = False) -> Value:

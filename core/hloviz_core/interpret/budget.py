@@ -50,6 +50,12 @@ class Budget:
 DEFAULT_BUDGET = Budget()
 
 
+def product_work(result: Shape, operands: tuple[Shape, ...], products: int) -> int:
+    """The work of a dot or a convolution that multiplies this many pairs."""
+    speed = _PRODUCTS_PER_UNIT if operands[0].element_type.startswith(_BLAS_TYPES) else 1
+    return INSTRUCTION_WORK + sum(each.size for each in (result, *operands)) + products // speed
+
+
 def own_work(instruction: Instruction, operands: tuple[Shape, ...]) -> int:
     """On one device, without the computations that it calls."""
     opcode, result = instruction.opcode, instruction.shape
@@ -60,13 +66,6 @@ def own_work(instruction: Instruction, operands: tuple[Shape, ...]) -> int:
         return work
     work += sum(leaf.size for operand in operands for leaf in operand.leaves())
     first = operands[0]
-    speed = _PRODUCTS_PER_UNIT if first.element_type.startswith(_BLAS_TYPES) else 1
-    if opcode == "dot":
-        axes = instruction.ints("lhs_contracting_dims")
-        return work + result.size * prod(first.dims[axis] for axis in axes) // speed
-    if opcode == "convolution":
-        features = operands[1].dims[instruction.convolution_dimensions.kernel_output]
-        return work + result.size * operands[1].size // max(features, 1) // speed
     if opcode in ("reduce-window", "select-and-scatter"):
         windows = operands[1] if opcode == "select-and-scatter" else next(result.leaves())
         return work + windows.size * prod(each.size for each in instruction.window)

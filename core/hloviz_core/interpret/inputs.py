@@ -19,6 +19,7 @@ from hloviz_core.interpret.arrays import (
     DType,
     Value,
     assemble,
+    blocks,
     cast,
     dtype_of,
     element_type_of,
@@ -124,15 +125,16 @@ def _seeded(random: np.random.Generator, shape: Shape, axis: tuple[int, ...]) ->
     # A lone integer often bounds a loop, and devices that disagree on it would never meet.
     shared = not shape.rank and _KINDS[element_type] in ("b", "iu")
     dims = () if shared else (*axis, *shape.dims)
-    if element_type in FLOAT or element_type in COMPLEX:
-        values = np.asarray(random.random(dims, np.float32) * 2 - 1)
-        if element_type in COMPLEX:
-            values = np.asarray(values + 1j * (random.random(dims, np.float32) * 2 - 1))
-        values = np.abs(values) if element_type == "f8e8m0fnu" else values  # it has no sign
-    else:
+    if _KINDS[element_type] in ("b", "iu"):
         high = 1 if element_type == "pred" else min(7, integer_range(element_type)[1])
         values = random.integers(0, high + 1, dims, np.uint8)
-    return cast(np.asarray(values), dtype_of(element_type))
+        return cast(np.asarray(values), dtype_of(element_type))
+    result = np.empty(dims, dtype_of(element_type))
+    for part in (result.real, result.imag) if element_type in COMPLEX else (result,):
+        for block in blocks(dims):
+            floats = random.random(part[block].shape, np.float32) * 2 - 1
+            part[block] = np.abs(floats) if element_type == "f8e8m0fnu" else floats  # no sign
+    return result
 
 
 def listed(names: Sequence[str]) -> str:

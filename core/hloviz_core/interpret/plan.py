@@ -7,18 +7,22 @@ from dataclasses import dataclass
 from hloviz_core.analysis.shapes import infer_shape
 from hloviz_core.analysis.shapes.agreement import agree
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import dtype_of
+from hloviz_core.interpret.arrays import BLOCK, dtype_of
 from hloviz_core.interpret.budget import CannotRun, own_work
 from hloviz_core.interpret.ops import OPERATIONS
 from hloviz_core.interpret.ops.asynchronous import operation_key, wrapped_instruction
 from hloviz_core.interpret.ops.movement import nothing
-from hloviz_core.interpret.ops.sharding import explicit
+from hloviz_core.interpret.ops.sharding import EXPLICIT_KEYS, explicit
+from hloviz_core.interpret.ops.tpu import with_collective_operands
 from hloviz_core.interpret.registry import Context, Operation, Site
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
+from hloviz_core.ir.module import ModuleHeader
 from hloviz_core.ir.shape import UNBOUNDED
 
 MAX_CALL_DEPTH = 64  # each level takes several of the 1,000 frames that Python allows
+
+_WORKING_BYTES = 4  # narrower floats are computed on as f32
 
 SCALAR_IDENTITIES = frozenset(("broadcast", "reshape", "reverse", "slice", "transpose"))
 _LANEWISE = (
@@ -85,6 +89,7 @@ class Planner:
 
     def site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> Site:
         with blaming(instruction):
+            _check_attributes(instruction)
             return self._site(instruction, tuple(operand_shapes))
 
     def plan(self, name: str) -> Plan:
@@ -125,20 +130,29 @@ class Planner:
         if operation.kernel and not any(leaf.size for leaf in instruction.shape.leaves()):
             operation = Operation(kernel=nothing)
         site = Site(instruction, shapes, self._context, operation)
+        if instruction.facts.elementwise and instruction.opcode != "copy":
+            site.is_blocked = instruction.shape.size > BLOCK and instruction.shape.is_static
         parts: Sequence[Site | Plan]
         if (wrapped := wrapped_instruction(instruction)) is not None:
             site.wrapped = self._site(wrapped, shapes)
             parts = [site.wrapped]
         else:
             parts = [self.plan(callee) for callee in instruction.callees]
-        site.own_work = own_work(instruction, shapes)
+        site.own_work = (operation.work or own_work)(instruction, shapes)
         site.work = site.own_work + sum(part.work for part in parts)
         site.per_device = operation.per_device or any(part.per_device for part in parts)
         own = [operation.assumption] if operation.assumption else []
         site.assumptions = frozenset(own).union(*(part.assumptions for part in parts))
-        site.memory = max([self.bytes_of(instruction.shape), *(part.memory for part in parts)])
+        own_memory = self.bytes_of(instruction.shape) + self._temporaries(instruction, shapes)
+        site.memory = max([own_memory, *(part.memory for part in parts)])
         self._context.budget.check_memory(site.memory, instruction.name)
         return site
+
+    def _temporaries(self, instruction: Instruction, shapes: tuple[Shape, ...]) -> int:
+        """The bytes of the operands' copies, widened and reordered, that a sum works on."""
+        if instruction.facts.family not in ("reduction", "linear algebra"):
+            return 0
+        return sum(max(self.bytes_of(each), _WORKING_BYTES * each.size) for each in shapes)
 
     def _check_types(self, instruction: Instruction, shapes: tuple[Shape, ...]) -> None:
         """numpy would broadcast or promote its way through much that XLA refuses."""
@@ -160,17 +174,17 @@ class Planner:
             raise CannotRun(f"the parameters of {computation.name} are not numbered 0, 1, 2, ...")
         for parameter in parameters:
             with blaming(parameter):
+                _check_attributes(parameter)
                 _check_shapes(parameter, ())
         steps: list[tuple[Site, list[str]]] = []
         shapes: dict[str, Shape] = {}
         held: dict[str, int] = {}
         alive = peak = 0
-        for instruction, finished in _needed(computation):
+        for instruction, finished in _needed(computation, self._context.header):
             if instruction.opcode != "parameter":
                 if not all(name in shapes for name in instruction.operands):
                     raise CannotRun(f"cannot run {instruction.name}: it depends on itself")
-                whole = explicit(instruction, computation, self._context.header)
-                site = self.site(whole, [shapes[name] for name in instruction.operands])
+                site = self.site(instruction, [shapes[name] for name in instruction.operands])
                 steps.append((site, finished))
                 if instruction.opcode not in ("tuple", "get-tuple-element"):
                     peak = max(peak, alive + site.memory)
@@ -202,12 +216,18 @@ class Planner:
         return instruction.facts.elementwise or instruction.opcode in _LANEWISE
 
 
-def _needed(computation: Computation) -> list[tuple[Instruction, list[str]]]:
+def _needed(
+    computation: Computation, header: ModuleHeader | None
+) -> list[tuple[Instruction, list[str]]]:
     """What the root depends on, each with the operands that nothing later uses."""
     wanted = {computation.header.root}
     needed = []
     for instruction in reversed(computation.ordered()):
         if instruction.name in wanted:
+            if instruction.opcode == "custom-call":
+                with blaming(instruction):
+                    instruction = explicit(instruction, computation, header)
+                    instruction = with_collective_operands(instruction, computation)
             finished = [name for name in dict.fromkeys(instruction.operands) if name not in wanted]
             wanted.update(finished)
             needed.append((instruction, finished))
@@ -231,6 +251,12 @@ def _why_unknown(instruction: Instruction) -> str:
     if instruction.opcode.startswith(("infeed", "outfeed", "send", "recv")):
         return f"{instruction.opcode} talks to something outside the module"
     return f"the interpreter has no {instruction.opcode}"
+
+
+def _check_attributes(instruction: Instruction) -> None:
+    """Refuses an attribute that hloviz does not know, since it might change the result."""
+    if unknown := [key for key in instruction.unknown_attributes if key not in EXPLICIT_KEYS]:
+        raise HloError(f"hloviz does not know its attribute {', '.join(unknown)}")
 
 
 def _check_shapes(instruction: Instruction, operands: tuple[Shape, ...]) -> None:

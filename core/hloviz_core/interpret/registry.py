@@ -67,6 +67,7 @@ class Site:
     memory: int = 0  # of its result, and the peak of its callees
     per_device: bool = False  # equal operands may still give each device another result
     assumptions: frozenset[str] = frozenset()  # its own, and those of its callees
+    is_blocked: bool = False  # elementwise and large, so it runs part by part
     constant: Value | None = None
 
     @property
@@ -89,6 +90,7 @@ class Operation(NamedTuple):
     routine: Callable[..., Routine] | None = None
     per_device: bool = False
     assumption: str = ""  # the meaning that is assumed, where XLA documents none
+    work: Callable[[Instruction, tuple[Shape, ...]], int] | None = None  # instead of `own_work`
 
 
 OPERATIONS: dict[str, Operation] = {}
@@ -98,11 +100,17 @@ _Kernel = TypeVar("_Kernel", bound=Callable[..., Value])
 _Routine = TypeVar("_Routine", bound=Callable[..., Routine])
 
 
-def kernel(*opcodes: str, assuming: str = "") -> Callable[[_Kernel], _Kernel]:
+def kernel(
+    *opcodes: str,
+    assuming: str = "",
+    work: Callable[[Instruction, tuple[Shape, ...]], int] | None = None,
+) -> Callable[[_Kernel], _Kernel]:
     """For a function of its operands alone. The machine casts its result to the declared type."""
 
     def register(function: _Kernel) -> _Kernel:
-        OPERATIONS.update(dict.fromkeys(opcodes, Operation(function, assumption=assuming)))
+        OPERATIONS.update(
+            dict.fromkeys(opcodes, Operation(function, assumption=assuming, work=work))
+        )
         return function
 
     return register

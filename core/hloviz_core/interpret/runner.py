@@ -6,7 +6,16 @@ import numpy as np
 
 from hloviz_core.analysis.devices import Devices
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, Value, cast, dtype_of, fits_dims, leaves
+from hloviz_core.interpret.arrays import (
+    Array,
+    Value,
+    blocks,
+    cast,
+    dtype_of,
+    fits_dims,
+    leaves,
+    unbroadcast,
+)
 from hloviz_core.interpret.budget import INSTRUCTION_WORK, Budget, CannotRun
 from hloviz_core.interpret.plan import ILL_FORMED, SCALAR_IDENTITIES, Plan, Planner, refusal
 from hloviz_core.interpret.registry import Routine, Site
@@ -54,7 +63,7 @@ class Runner:
             if routine is not None:
                 result = yield from routine(site, device, *operands)
             elif kernel is not None:
-                result = kernel(site, *operands)
+                result = (_in_blocks if site.is_blocked else kernel)(site, *operands)
             return self._fit(result, site.instruction.shape)
         except (HloError, *ILL_FORMED) as error:
             raise refusal(site.instruction, error) from error
@@ -139,3 +148,14 @@ class Runner:
         if array.shape != shape.dims and not any_dims and not fits_dims(array.shape, shape):
             raise ValueError(f"found {list(array.shape)} for {shape.without_layout}")
         return cast(array, dtype_of(shape.element_type, self.precise))
+
+
+def _in_blocks(site: Site, *operands: Value) -> Value:
+    """Runs a large elementwise kernel part by part, and once along axes that only repeat."""
+    assert site.operation.kernel is not None
+    arrays = np.broadcast_arrays(*map(unbroadcast, leaves(operands)))
+    result = np.empty(arrays[0].shape, site.dtype)
+    for block in blocks(result.shape):
+        part = site.operation.kernel(site, *(array[block] for array in arrays))
+        result[block] = cast(np.asarray(part), result.dtype)
+    return result if result.shape == site.dims else np.broadcast_to(result, site.dims)

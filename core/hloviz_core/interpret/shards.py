@@ -9,12 +9,10 @@ import numpy as np
 
 from hloviz_core.analysis.devices import Devices
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, cast, working
+from hloviz_core.interpret.arrays import Array, garbage, working
 from hloviz_core.ir import Shape
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.sharding import Sharding
-
-_INTEGER_PADDING = 113  # neither neutral in any reduction, nor a likely index
 
 
 class Tiling(NamedTuple):
@@ -32,7 +30,7 @@ class Tiling(NamedTuple):
             return np.zeros(self.shard_dims, array.dtype)
         if self.shard_dims == self.dims and not any(self.tile_of[partition]):
             return array
-        part = array[self._block(partition)]
+        part: Array = array[self._block(partition)]
         if part.shape == self.shard_dims:
             return part
         padded = np.full(self.shard_dims, padding, array.dtype)
@@ -91,6 +89,8 @@ def tiling(sharding: Sharding | None, dims: Ints, local: Ints, partitions: int) 
     The manual axes are then the major ones of each dimension.
     """
     everyone = range(partitions)
+    if sharding and sharding.reduction != "sum":
+        raise HloError(f"the interpreter has no sharding with unreduced={sharding.reduction}")
     if sharding is None or sharding.order is None:
         if local != dims:
             raise HloError(f"no sharding says how {list(dims)} is cut into {list(local)}")
@@ -137,9 +137,7 @@ def cut(array: Array, sharding: Sharding | None, devices: Devices) -> list[Array
     The padding of an uneven tile is NaN or an odd integer, so that any use of it shows.
     """
     how = tiling(sharding, array.shape, shard_dims(array.shape, sharding), devices.partitions)
-    is_float = working(np.empty(0, array.dtype)).dtype.kind in "fc"
-    with np.errstate(all="ignore"):
-        padding = cast(np.asarray(np.nan if is_float else _INTEGER_PADDING), array.dtype)
+    padding = garbage(array.dtype)
     keys = [p if how.is_unreduced else how.tile_of[p] for p in range(devices.partitions)]
     holders = {key: partition for partition, key in enumerate(keys)}
     shards = {key: how.shard(array, partition, padding) for key, partition in holders.items()}

@@ -374,7 +374,36 @@ def batch_norm(case):
         case.check(root, ulps=64, epsilon=0.001, feature_index=axis)
 
 
+def random_bits(case):
+    state = case.random.integers(0, 2**64, case.integer(2, 3), np.uint64)
+    state[1] = case.pick(state[1], np.uint64(2**64 - 2))  # the counter carries
+    algorithm = "rng_philox" if len(state) == 3 else case.pick("rng_philox", "rng_three_fry")
+    shape = f"{case.pick('u32', 'u32', 'u64', 'u8')}{case.integers(case.integer(0, 3), 1, 5)}"
+    root = f"(u64[{len(state)}], {shape}) rng-bit-generator({case.array('u64', state)})"
+    case.check(root, algorithm=algorithm)
+
+
+def dot_as_convolution(case):
+    """As a TPU writes a product's batch, summed and free dimensions."""
+    roles, fields = case.shuffled("bslr")[: case.integer(1, 3)], []
+    for role, n in zip(roles, case.integers(3, 2, 4), strict=False):
+        by_role = {
+            "b": (n, n, n - 1, "0_0", n, 0),
+            "s": (n, n, 1, "0_0", 1, case.integer(0, 1)),
+            "l": (n, 1, 1, "0_0", 1, 0),
+            "r": (1, n, 1, f"{n - 1}_{n - 1}", 1, case.integer(0, 1)),
+        }
+        fields.append(by_role[role])
+    inputs, *columns = zip(*fields, strict=True)
+    keys, digits = ("size", "stride", "pad", "lhs_dilate", "rhs_reversal"), "012"[: len(roles)]
+    window = " ".join(f"{k}={'x'.join(map(str, c))}" for k, c in zip(keys, columns, strict=True))
+    lhs, rhs = case.operand("f32", [2, *inputs, 3]), case.operand("f32", [*columns[0], 3, 5])
+    labels = f"b{digits}f_{digits}io->f{digits}b"
+    case.check(f"convolution({lhs}, {rhs})", window=f"{{{window}}}", dim_labels=labels)
+
+
 SEEDS = {
+    **dict.fromkeys([random_bits, dot_as_convolution], 8),
     **dict.fromkeys([dot, convolution, gather, scatter, pad, reduce_window], 16),
     **dict.fromkeys([reduce, sort, bitcast_convert, fft, triangular_solve], 8),
     **dict.fromkeys([narrow_sum, argmax, select_and_scatter, topk, dynamic_slices, cholesky], 4),

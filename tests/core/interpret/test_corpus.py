@@ -5,6 +5,7 @@ from support.shared import records
 from support.values import assert_same, corpus_array, our_results
 
 _ENDLESS = "the loop's condition is always true; XLA deletes the loop, and we refuse it"
+_SPARSE = "XLA's CPU backend ignores sparsity_config, and we refuse it"
 
 EXPLAINED = {
     "hlo_ordering_test.cc::RootNotLastInstruction#3": _ENDLESS,
@@ -14,6 +15,8 @@ EXPLAINED = {
     "while_loop_simplifier_test.cc::OnlyConstantsInLoopCarry#16": _ENDLESS,
     "while_loop_simplifier_test.cc::OnlyConstantsInLoopCarryWithOriginalValue#17": _ENDLESS,
     "while_util_test.cc::MakeInstructionLiveInWithOriginalValue#1": _ENDLESS,
+    "hlo_parser_test.cc::SparsityConfig_RHSOnly#388": _SPARSE,
+    "hlo_parser_test.cc::SparsityConfig_Both#389": _SPARSE,
     "hlo_parser_test.cc::WindowRhsReversalWrongSize#221": "rhs_reversal is too short for the window, so we refuse it",
     "alias_info_test.cc::DUSFusionWithOutputOperandAliasing#8": "XLA's result lacks the five updated elements",
     "elemental_ir_emitter_test.cc::DivideComplexNumbersWithFiniteNormRhs#5": (
@@ -27,8 +30,10 @@ EXPLAINED = {
 
 def agrees(record):
     expected = list(map(corpus_array, record["results"]))
+    # jaxlib compiled these by way of StableHLO, which has no place for the annotation.
+    text = record["hlo"].replace("known_trip_count", "lost")
     try:
-        ours = our_results(record["hlo"], map(corpus_array, record["arguments"]))
+        ours = our_results(text, map(corpus_array, record["arguments"]))
         assert len(ours) == len(expected)
         for found, wanted in zip(ours, expected, strict=True):
             assert_same([found], [wanted], ulps=2 if wanted.itemsize < 4 else 32, least_scale=0.1)

@@ -34,9 +34,8 @@ def test_the_opcodes_that_it_lacks():
     assert OPCODES.keys() - OPERATIONS.keys() == {
         *("parameter", "custom-call"),  # bound by the caller, and registered by target
         *("infeed", "outfeed", "recv", "recv-done", "send", "send-done"),
-        *("rng", "rng-bit-generator", "rng-get-and-update-state"),
+        *("rng", "rng-get-and-update-state"),
         *("ragged-all-to-all", "ragged-dot", "scaled-dot"),
-        *("fma", "dot-general", "collective-reduce", "shuffle"),
     }
 
 
@@ -63,7 +62,6 @@ def test_the_opcodes_that_it_lacks():
         ("a = f32[?] parameter(0)\nROOT r = f32[?] negate(a)", "dynamic"),
         ("ROOT a = f32[?] parameter(0)", "dynamic"),
         ("ROOT a = f32[] parameter(1)", "numbered"),
-        ("a = f32[2,2]{1,0:T(2,1)} constant({{1,2},{3,4}})\nROOT r = f32[4] bitcast(a)", "tiles"),
     ],
 )
 def test_what_it_refuses(body, cause):

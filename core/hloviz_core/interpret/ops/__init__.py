@@ -8,13 +8,16 @@ from hloviz_core.interpret.ops import (  # noqa: F401
     control,
     conversion,
     elementwise,
+    gpu_libraries,
     indexing,
     loops,
     movement,
     numerics,
+    random_bits,
     reduction,
     sharding,
     sorting,
+    tpu,
     windows,
 )
 from hloviz_core.interpret.registry import OPERATIONS

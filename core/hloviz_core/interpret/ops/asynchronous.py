@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Value, assemble
 from hloviz_core.interpret.registry import Routine, Site, kernel, routine
 from hloviz_core.ir import Attributes, Instruction, Shape
@@ -34,9 +35,12 @@ def wrapped_instruction(start: Instruction) -> Instruction | None:
     return start._replace(opcode=opcode, shape=start.shape.elements[1], attributes=attributes)
 
 
-def _contexts(shapes: tuple[Shape, ...]) -> list[Value]:
-    """The scratch space that follows the operands and the result. No program reads it."""
-    return [assemble(s, (np.zeros(leaf.dims, bool) for leaf in s.leaves())) for s in shapes]
+def scratch(shapes: tuple[Shape, ...]) -> list[Value]:
+    """Values for the working memory that an operation returns. No program reads it."""
+    return [
+        assemble(shape, (np.broadcast_to(False, leaf.dims) for leaf in shape.leaves()))
+        for shape in shapes
+    ]
 
 
 @routine(*_WRAPPED)
@@ -45,16 +49,18 @@ def start(site: Site, device: int, *operands: Value) -> Routine:
     result = yield from site.context.perform(site.wrapped, device, operands)
     held, _, *rest = site.instruction.shape.elements
     alone = len(operands) == 1 and held.compatible(site.operand_shapes[0])
-    return (operands[0] if alone else operands, result, *_contexts(tuple(rest)))
+    return (operands[0] if alone else operands, result, *scratch(tuple(rest)))
 
 
 @kernel("copy-start")
 def copy_start(site: Site, operand: Value) -> Value:
-    return (operand, operand, *_contexts(site.instruction.shape.elements[2:]))
+    return (operand, operand, *scratch(site.instruction.shape.elements[2:]))
 
 
 @kernel("async-update", "all-reduce-done")
-def pass_on(site: Site, started: Value) -> Value:
+def pass_on(site: Site, started: Value, *late_operands: Value) -> Value:
+    if late_operands:
+        raise HloError("the interpreter has no async-update that binds more operands")
     return started
 
 

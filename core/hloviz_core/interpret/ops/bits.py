@@ -1,16 +1,21 @@
 """Opcodes that read the same bits another way."""
 
 import re
+from dataclasses import replace
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, cast, dtype_of
+from hloviz_core.interpret.arrays import Array, cast, dtype_of, garbage
+from hloviz_core.interpret.ops.movement import padded
 from hloviz_core.interpret.registry import Site, kernel
 from hloviz_core.ir import Shape
+from hloviz_core.ir.dimensions import Pad
 from hloviz_core.ir.element_types import BITS
 
-_TILES = re.compile(r"T(?:\([^)]*\))+")
+_TILES = re.compile(r"T((?:\([^)]*\))+)")
 
 
 @kernel("bitcast")
@@ -22,30 +27,86 @@ def bitcast(site: Site, x: Array) -> Array:
     if not (source.rank or target.rank) and BITS[source.element_type] == BITS[target.element_type]:
         # In a comparator or a reducer, x holds many scalars at once.
         return x if source.element_type == target.element_type else bitcast_convert(site, x)
-    if _tiling(source) != _tiling(target):
-        raise HloError("where its tiles put each element is the backend's own choice")
-    memory = x.transpose(source.minor_to_major[::-1]).reshape(-1)
+    if _tiles_cancel(source, target):
+        source, target = (replace(shape, layout_details="") for shape in (source, target))
+    memory = to_memory(site, x, source)
     if source.element_type != target.element_type:
         memory = _reinterpreted(memory, source.element_type, target.element_type)
-    if memory.size != target.size:
-        raise HloError(f"{source.without_layout} and {target.without_layout} differ in size")
-    major_to_minor = target.minor_to_major[::-1]
-    laid_out = memory.reshape([target.dims[axis] for axis in major_to_minor])
+    return from_memory(memory, target)
+
+
+def _tiles_cancel(source: Shape, target: Shape) -> bool:
+    """Whether tiles move the elements of both shapes alike, so that they can be left out."""
+
+    def movement(shape: Shape) -> object:
+        if not (tiles := _tiles_of(shape)) or shape.size == 1:
+            return None
+        sizes = [*(shape.dims[axis] for axis in shape.minor_to_major), *[1] * len(tiles[0])]
+        tiled = sizes[: len(tiles[0])]
+        # Rows may be regrouped freely as long as no tile straddles two groups.
+        if tiles[0][0] and tiled[-1] % tiles[0][0] == 0:
+            tiled.pop()
+        return tiles, tiled, BITS[shape.element_type], shape.size
+
+    return movement(source) == movement(target)
+
+
+def _tiles_of(shape: Shape) -> list[list[int]]:
+    """Each level of tiling, major first. 0 stands for `*`, which merges a dimension."""
+    found = _TILES.search(shape.layout_details)
+    levels = found[1][1:-1].split(")(") if found else []
+    return [[0 if "*" in size else int(size) for size in each.split(",")] for each in levels]
+
+
+class _Level(NamedTuple):
+    """One level of tiling as XLA defines it: a pad, a reshape and a transpose."""
+
+    dims: list[int]  # before it, with `*` dimensions merged
+    padded: list[int]
+    split: list[int]  # each tiled dimension as a count of tiles, and a tile's size
+    order: list[int]  # which takes the tiles' sizes to the minor end
+
+
+def _levels(shape: Shape) -> list[_Level]:
+    dims, levels = [shape.dims[axis] for axis in shape.minor_to_major[::-1]], []
+    for tile in _tiles_of(shape):
+        dims = [1] * (len(tile) - len(dims)) + dims
+        outer, pairs, merged = dims[: -len(tile)], [], 1
+        for extent, size in zip(dims[-len(tile) :], tile, strict=True):
+            merged *= extent
+            if size:
+                pairs.append((merged, size))
+                merged = 1
+        split = [*outer, *(n for extent, size in pairs for n in (-(-extent // size), size))]
+        axes = list(range(len(split)))
+        order = [*axes[: len(outer)], *axes[len(outer) :: 2], *axes[len(outer) + 1 :: 2]]
+        padded = [*outer, *(extent + -extent % size for extent, size in pairs)]
+        levels.append(_Level([*outer, *(extent for extent, _ in pairs)], padded, split, order))
+        dims = [split[axis] for axis in order]
+    return levels
+
+
+def to_memory(site: Site, x: Array, shape: Shape) -> Array:
+    """The elements in the order of their addresses. The padding of tiles is garbage."""
+    x = x.transpose(shape.minor_to_major[::-1])
+    for level in _levels(shape):
+        padding = [Pad(0, new - old) for old, new in zip(level.dims, level.padded, strict=True)]
+        x = padded(site, x.reshape(level.dims), garbage(x.dtype), padding)
+        x = x.reshape(level.split).transpose(level.order)
+    return x.reshape(-1)
+
+
+def from_memory(memory: Array, shape: Shape) -> Array:
+    """The inverse of `to_memory`."""
+    levels, major_to_minor = _levels(shape), shape.minor_to_major[::-1]
+    if memory.size != (size := prod(levels[-1].padded) if levels else shape.size):
+        raise HloError(f"{shape} takes {size:,} elements of memory, but is given {memory.size:,}")
+    for level in reversed(levels):
+        tiled = memory.reshape([level.split[axis] for axis in level.order])
+        memory = tiled.transpose(np.argsort(level.order)).reshape(level.padded)
+        memory = memory[tuple(map(slice, level.dims))]
+    laid_out = memory.reshape([shape.dims[axis] for axis in major_to_minor])
     return laid_out.transpose(np.argsort(major_to_minor))
-
-
-def _tiling(shape: Shape) -> object:
-    """Where this is equal, tiles move the elements of both shapes alike, and so cancel out."""
-    tiles = _TILES.search(shape.layout_details)
-    if tiles is None or shape.size == 1:
-        return None
-    first = tiles[0][2:].partition(")")[0].split(",")[::-1]
-    sizes = [*(shape.dims[axis] for axis in shape.minor_to_major), *[1] * len(first)]
-    tiled = sizes[: len(first)]
-    # Rows may be regrouped freely as long as no tile straddles two groups.
-    if first[-1].isdigit() and tiled[-1] % max(int(first[-1]), 1) == 0:
-        tiled.pop()
-    return tiles[0], tiled, BITS[shape.element_type]
 
 
 @kernel("bitcast-convert")

@@ -7,7 +7,7 @@ import numpy as np
 
 from hloviz_core.analysis.devices import Devices, GroupMode, device_groups, group_mode, id_count
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, working
+from hloviz_core.interpret.arrays import Array, garbage, working
 from hloviz_core.interpret.ops.reduction import UFUNCS, fold, fold_natively
 from hloviz_core.interpret.registry import Meeting, Members, Routine, Site, packed, routine
 from hloviz_core.ir.collectives import Pairs, ReplicaGroups
@@ -55,6 +55,13 @@ def _all_to_all(site: Site, members: Members) -> Members:
     return [[np.concatenate(received, axis)] for received in zip(*pieces, strict=True)]
 
 
+def _collective_reduce(site: Site, members: Members) -> Members:
+    """Only the group's first member gets the total. What the others get is not specified."""
+    totals = _all_reduce(site, members)[0]
+    others = [np.broadcast_to(garbage(each.dtype), each.shape) for each in members[0]]
+    return [totals, *[others] * (len(members) - 1)]
+
+
 def _collective_broadcast(site: Site, members: Members) -> Members:
     return [members[0]] * len(members)
 
@@ -65,6 +72,7 @@ _EXCHANGES = {
     "all-reduce-start": _all_reduce,
     "all-to-all": _all_to_all,
     "collective-broadcast": _collective_broadcast,
+    "collective-reduce": _collective_reduce,
     "reduce-scatter": _reduce_scatter,
 }
 

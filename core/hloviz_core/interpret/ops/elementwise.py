@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hloviz_core.interpret.arrays import Array, cast, working
+from hloviz_core.interpret.arrays import Array, cast, rounded_to_odd, working
 from hloviz_core.interpret.registry import Site, kernel
 from hloviz_core.ir.element_types import INTEGER
 
@@ -25,7 +25,10 @@ def maximum(x: Array, y: Array) -> Array:
     """NaN wins, and −0 is below +0."""
     if x.dtype.kind != "f":
         return np.asarray(np.maximum(x, y))
-    return np.where((x == y) & np.signbit(y), x, np.where(x == y, y, np.maximum(x, y)))
+    larger = np.asarray(np.maximum(x, y))
+    if not (ties := x == y).any():
+        return larger
+    return np.where(ties, np.where(np.signbit(y), x, y), larger)
 
 
 def minimum(x: Array, y: Array) -> Array:
@@ -93,6 +96,28 @@ def _log1p(x: Array) -> Array:
     return _complex(np.where(np.abs(x) < 0.5, near_zero, plain.real), plain.imag)
 
 
+def _fused_multiply_add(x: Array, y: Array, z: Array) -> Array:
+    """x * y + z, with what the product and the sum lose to rounding added back."""
+    is_narrow = max(x.itemsize, y.itemsize, z.itemsize) <= 4
+    x, y, z = (each.astype(np.promote_types(each.dtype, np.float64)) for each in (x, y, z))
+    product = x * y
+    total = np.asarray(product + z)
+    kept = total - product
+    lost = (product - (total - kept)) + (z - kept)
+    if is_narrow:  # the product is exact
+        return rounded_to_odd(total, lost)
+    (a, b), (c, d) = _halves(x), _halves(y)
+    lost = lost + ((a * c - product + a * d + b * c) + b * d)
+    return np.where(np.isfinite(lost) & (lost != 0), total + lost, total)
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    """Two floats with half the digits each, so that products of them are exact."""
+    scaled = x * (2.0 ** (np.finfo(x.dtype).nmant // 2 + 1) + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
+
+
 def _logistic(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
 
@@ -119,6 +144,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "exponential": np.exp,
     "exponential-minus-one": np.expm1,
     "floor": np.floor,
+    "fma": _fused_multiply_add,
     "imag": np.imag,
     "is-finite": np.isfinite,
     "log": np.log,

@@ -1,5 +1,7 @@
 """`while`. A loop that counts shows its length beforehand, so one too long is refused at once."""
 
+import re
+
 import numpy as np
 
 from hloviz_core.errors import HloError
@@ -7,6 +9,10 @@ from hloviz_core.interpret.arrays import Value, cast, literal_array
 from hloviz_core.interpret.registry import Routine, Site, routine
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.element_types import INTEGER, integer_range
+
+_KNOWN_TRIP_COUNT = re.compile(
+    r'known_?[tT]rip_?[cC]ount[\\"\s]*:\s*\{(?:[\\"\s]*n[\\"\s]*:[\\"\s]*(\d+))?'
+)
 
 _Slot = int | None
 """An element of the loop's state, or with None the whole of it."""
@@ -16,13 +22,19 @@ _Slot = int | None
 def loop(site: Site, device: int, state: Value) -> Routine:
     context, name = site.context, f"the loop {site.instruction.name}"
     condition, body = (context.computations[callee] for callee in site.instruction.callees)
-    if _constant(condition.root):
+    # XLA's runtimes run an annotated loop that often, and never look at its condition.
+    annotated = _KNOWN_TRIP_COUNT.search(site.instruction.attributes.get("backend_config", ""))
+    if not annotated and _constant(condition.root):
         raise HloError("its condition is always true, so it never ends")
-    if (trips := _trip_count(condition, body, state)) is not None:
+    trips = int(annotated[1] or 0) if annotated else _trip_count(condition, body, state)
+    if trips is not None:
         if (final := _only_counted(body, state, trips)) is not None:
             return final
         context.budget.check_iterations(trips, name)
         context.budget.check_work(trips * site.work, name)
+        for _ in range(trips):
+            state = yield from context.call(body.name, device, [state])
+        return state
     trip = 0
     while (yield from context.call(condition.name, device, [state])):
         trip += 1

@@ -93,6 +93,13 @@ def reverse(site: Site, x: Array) -> Array:
     return np.flip(x, site.instruction.dimensions)
 
 
+@kernel("shuffle")
+def shuffle(site: Site, x: Array) -> Array:
+    """Rotates toward lower indices, which is the only mode."""
+    shifts = [-shift for shift in site.instruction.ints("shifts")]
+    return np.roll(x, shifts, site.instruction.dimensions)
+
+
 @kernel("concatenate")
 def concatenate(site: Site, *operands: Array) -> Array:
     (axis,) = site.instruction.dimensions

@@ -38,7 +38,7 @@ def _bitonic_stages(length: int) -> Iterator[tuple[Array, Array]]:
             yield low, low ^ mask
 
 
-@kernel("topk", "custom-call:TopK")
+@kernel("topk", "custom-call:TopK", "custom-call:__gpu$TopK")
 def top_k(site: Site, x: Array) -> Value:
     site.reserve(x.size)
     key = total_order_key(x)
