@@ -1,10 +1,19 @@
 """Pieces of the sentences in messages."""
 
+from collections.abc import Sequence
+
 _PREFIXES = "kMGTPE"
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """As `a, b and c`, or `a, b, c and 7 more`."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def scaled(number: int, unit: str = "", signed: bool = False) -> str:

@@ -111,12 +111,13 @@ def collectives(
     """Lists what moves between devices: how much, how often, over which mesh axes, and why."""
     given = Input(target, module, num_partitions, replica_count, passes, rules)
     moment = Moment(given, step, progress)
-    found = sorted(collectives_at(moment), key=lambda each: -each.total_bytes)
+    found = sorted((each for _, each in collectives_at(moment)), key=lambda each: -each.total_bytes)
     is_partitioned = not is_global(moment.module)
     return Collectives(moment.title, tuple(found), is_partitioned, warnings=moment.warnings)
 
 
-def collectives_at(moment: Moment) -> Iterator[Collective]:
+def collectives_at(moment: Moment) -> Iterator[tuple[Place, Collective]]:
+    """Yields each collective, with the place where it is written inside any wrappers."""
     module = moment.module
     model, sources = CostModel(module), SourceFinder(module)
     if not (runs := collective_runs(model)):
@@ -135,19 +136,22 @@ def collectives_at(moment: Moment) -> Iterator[Collective]:
             reason = origin.rewrite.rule
         elif place in origins:
             reason = f"the program asks for it: {reason}"
-        yield Collective(
-            run.instruction.name,
-            run.computation.name,
-            op.opcode,
-            op.shape.byte_size,
-            run.runs if model.runs_known(run.home.name) else None,
-            run.total_bytes,
-            axes,
-            sources.line(run.home.name, op),
-            origin.pass_name if origin else None,
-            origin.number if origin else None,
-            reason,
-            repeated.get(id(run)),
+        yield (
+            place,
+            Collective(
+                run.instruction.name,
+                run.computation.name,
+                op.opcode,
+                op.shape.byte_size,
+                run.runs if model.runs_known(run.home.name) else None,
+                run.total_bytes,
+                axes,
+                sources.line(run.home.name, op),
+                origin.pass_name if origin else None,
+                origin.number if origin else None,
+                reason,
+                repeated.get(id(run)),
+            ),
         )
 
 

@@ -1,7 +1,7 @@
 """The snapshots of one module, as a source of steps."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +10,7 @@ from itertools import pairwise
 from hloviz_core.dump import Dump
 from hloviz_core.dump.deduction import deduce_pass
 from hloviz_core.dump.pipelines import PassAttribution, attribute_snapshots, uncertain
+from hloviz_core.dump.reports.fusion import RECORDED_PASS, fusion_record
 from hloviz_core.dump.runs import Snapshot, refuse_mixed_runs
 from hloviz_core.dump.snapshots import read_snapshot, usable_snapshots, whole_text
 from hloviz_core.errors import HloError
@@ -59,7 +60,21 @@ class DumpSource:
         for snapshot, attribution, target in self._changed_snapshots():
             if rewrites := split(module, target):
                 run = self._run_for(snapshot, attribution)
+                if run.name == RECORDED_PASS:
+                    rewrites = list(self._as_recorded(rewrites))
                 yield from ((run, rewrite) for rewrite in rewrites)
+
+    def _as_recorded(self, rewrites: Iterable[Rewrite]) -> Iterator[Rewrite]:
+        """Names the steps that make fusions after XLA's own record of its decisions."""
+        try:
+            record = fusion_record(self.module)
+        except HloError as error:
+            self.warnings.append(f"{error}, so fusion steps lack XLA's reasons")
+            record = None
+        for rewrite in rewrites:
+            added = (name for edit in rewrite.delta.edits for name in edit.added)
+            described = record and record.describe(added)
+            yield replace(rewrite, rule=described[0], reason=described[1]) if described else rewrite
 
     def module_after(self, run: PassRun) -> Module:
         """Reads XLA's own snapshot after a pass, without making the steps that lead to it."""

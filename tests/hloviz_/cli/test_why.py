@@ -58,4 +58,4 @@ def test_on_a_dump_it_says_whose_rules_answer_and_which_snapshot_it_asked(tmp_pa
     assert "--step 0 asks about its input" in run("why", tmp_path, "gone").err
     answered = run("why", tmp_path, "gone", "--step", 0)
     assert answered.status == 0
-    assert "These are the rules of hloviz" in answered.err
+    assert "These are the rules of hloviz" in answered.out

@@ -18,6 +18,6 @@ def compile_flags(module: DumpedModule) -> dict[str, str] | None:
         raise HloError(f"{file.name} is damaged")
     values = defaultdict(list)
     for name, value, message in _FIELD.findall(text):
-        if not name.startswith("xla_dump_"):
+        if "dump" not in name:
             values[name].append(value.strip('"') or " ".join(message.split()))
     return {name: ",".join(each) for name, each in values.items()}

@@ -10,6 +10,10 @@ from hloviz_core.dump.catalogue import DumpedModule
 from hloviz_core.errors import HloError
 from hloviz_core.ir.syntax import unquote
 from hloviz_core.ir.walk import reached
+from hloviz_core.words import counted, listed
+
+RECORDED_PASS = "priority-fusion"
+RECORD_ENDING = "priority_fusion_dump.txt"
 
 _ENTRY = re.compile(
     r"^  (fusion|update_priority|producer_ineligible) \{\n((?:    .*\n)*)  \}", re.M
@@ -25,7 +29,7 @@ class FusionEstimate(NamedTuple):
     us_unfused: float
 
     def __str__(self) -> str:
-        return f"{self.us_fused:g} µs fused, {self.us_unfused:g} µs unfused"
+        return f"{self.us_fused:.4g} µs fused, {self.us_unfused:.4g} µs unfused"
 
 
 class FusionDecision(NamedTuple):
@@ -35,6 +39,15 @@ class FusionDecision(NamedTuple):
     producer: str
     consumer: str
     estimate: FusionEstimate | None  # None for constants, which XLA always fuses
+
+    @property
+    def saving(self) -> float:
+        """The microseconds that XLA expected to gain."""
+        return self.estimate.us_unfused - self.estimate.us_fused if self.estimate else 0
+
+    def __str__(self) -> str:
+        estimate = f" ({self.estimate})" if self.estimate else ""
+        return f"fused {self.producer} into {self.consumer}{estimate}"
 
 
 @dataclass
@@ -56,20 +69,29 @@ class FusionRecord:
         places = (i for name in reached([fusion], parts) for i in self._by_fusion.get(name, ()))
         return [self.decisions[i] for i in sorted(places)]
 
-    def describe(self, removed: Iterable[str], added: Iterable[str]) -> str | None:
-        """What XLA recorded of the first fusion among these names; None if there is none."""
-        fusion = next((name for name in (*added, *removed) if name in self._by_fusion), None)
+    def refusal(self, producer: str) -> str | None:
+        """XLA's last word on a producer that it left unfused; None if it recorded nothing."""
+        verdict = self.verdicts.get(producer)
+        if not isinstance(verdict, FusionEstimate):
+            return verdict
+        return f"with its users {listed(verdict.consumers)}, XLA estimated {verdict}"
+
+    def describe(self, added: Iterable[str]) -> tuple[str, str] | None:
+        """A title and a reason for the step that adds these names, if one is a recorded fusion."""
+        fusion = next((name for name in added if name in self._by_fusion), None)
         if fusion is None:
             return None
         decisions = self.decisions_in(fusion)
         first = next(each for each in decisions if each.fusion == fusion)
-        text = f"XLA recorded: fused {first.producer} into {first.consumer}"
-        text += f" ({first.estimate})" if first.estimate else ""
-        return text + (f", and {len(decisions) - 1:,} more" if decisions[1:] else "")
+        ordered = [each.producer for each in sorted(decisions, key=lambda each: -each.saving)]
+        producers = list(dict.fromkeys(n for n in ordered if n not in self._by_fusion)) or ordered
+        best = max(decisions, key=lambda each: each.saving)
+        count = counted(len(decisions), "decision")
+        return f"fuse {listed(producers, 2)} into {first.consumer}", f"XLA recorded {count}: {best}"
 
 
 def fusion_record(module: DumpedModule) -> FusionRecord | None:
-    if (file := module.report("priority_fusion_dump.txt")) is None:
+    if (file := module.report(RECORD_ENDING)) is None:
         return None
     text = file.read().decode(errors="replace").replace("\r\n", "\n")
     entries = _ENTRY.findall(text)
