@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal
 
-from hloviz.api.inputs import Input, Passes, Target, expect
-from hloviz.api.moment import Moment
+from hloviz.api.inputs import Input, Passes, Target
+from hloviz.api.moment import Moment, output_path
 from hloviz.api.result import Result, RowLink, Table
 from hloviz.api.stats import refuse_uncountable
 from hloviz_core.cost.aliasing import Argument, arguments_of
@@ -19,13 +18,10 @@ from hloviz_core.cost.liveness import estimate_memory
 from hloviz_core.cost.memory import MemoryProfile, is_global, reported_memory
 from hloviz_core.cost.source import SourceFinder, SourceLine
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination, write_whole
+from hloviz_core.files import write_whole
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.words import counted, scaled
-
-if TYPE_CHECKING:
-    from hloviz_core.dump import DumpedModule
 
 _LISTED_BUFFERS = 15
 _PLOT_WIDTH, _PLOT_HEIGHT = 64, 6
@@ -173,11 +169,8 @@ def memory(
     """
     given = Input(target, module, num_partitions, replica_count, passes, rules)
     moment = Moment(given, step, progress)
-    if output is not None:
-        output = Path(cast(str, expect(output, (str, PathLike), "a path for the plot")))
-        if output.suffix.lower() != ".svg":
-            raise HloError(f"the plot is an SVG, so {output} must end in .svg")
-        check_destination(output, target)
+    if (path := output_path(output, target)) and path.suffix.lower() != ".svg":
+        raise HloError(f"the plot is an SVG, so {path} must end in .svg")
     found = moment.module
     reported = reported_profile(moment)
     profile = reported or estimate_memory(found, progress)
@@ -212,8 +205,8 @@ def memory(
         ("From XLA's own live ranges and buffer assignment.",) if reported else _caveats(found),
         warnings=moment.warnings,
     )
-    if output is not None:
-        write_whole(output, result.svg())
+    if path:
+        write_whole(path, result.svg())
     return result
 
 
@@ -223,14 +216,8 @@ def reported_profile(moment: Moment) -> MemoryProfile | None:
         return None
     from hloviz_core.dump.reports import memory_report
 
-    def read(dumped: DumpedModule) -> MemoryProfile:
-        if (report := memory_report(dumped)) is None:
-            raise HloError(
-                f"the dump lacks XLA's live ranges or buffer assignment of {dumped.name}"
-            )
-        return reported_memory(moment.module, report)
-
-    return moment.report(read, "the peak memory is an estimate")
+    module, instead = moment.module, "the peak memory is an estimate"
+    return moment.report(lambda dumped: reported_memory(module, memory_report(dumped)), instead)
 
 
 def donations(arguments: Sequence[Argument]) -> str:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from hloviz.api.inputs import Input, expect
 from hloviz_core.errors import HloError
+from hloviz_core.files import check_destination
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 
@@ -17,6 +20,15 @@ if TYPE_CHECKING:
     from hloviz_core.history.timeline import History
 
 _Report = TypeVar("_Report")
+
+
+def output_path(output: str | PathLike[str] | None, *targets: object) -> Path | None:
+    """Raises `HloError`, before any work, for an output that cannot be written or is an input."""
+    if output is None:
+        return None
+    expect(output, (str, PathLike), "the path of a picture")
+    check_destination(Path(output), *targets)
+    return Path(output)
 
 
 class Moment:
@@ -98,9 +110,7 @@ class Moment:
                 self.warn(f"the first snapshot is skipped: {error}")
         return self.module
 
-    def report(
-        self, read: Callable[[DumpedModule], _Report | None], instead: str
-    ) -> _Report | None:
+    def report(self, read: Callable[[DumpedModule], _Report], instead: str) -> _Report | None:
         """Reads a file beside the snapshots. If damaged, it warns of what happens `instead`."""
         try:
             return None if self.dumped is None else read(self.dumped)

@@ -13,7 +13,7 @@ from hloviz_core.cost.copies import why_copied
 from hloviz_core.cost.fusion import fusion_obstacles
 from hloviz_core.cost.work import is_kernel
 from hloviz_core.dump.reports import FusionRecord, fusion_record
-from hloviz_core.dump.reports.fusion import RECORD_ENDING, RECORDED_PASS
+from hloviz_core.dump.reports.fusion import NO_REASONS, RECORDED_PASS
 from hloviz_core.history.provenance import Ancestry, Provenance
 from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Computation, Instruction
@@ -145,11 +145,7 @@ class XlaReasons:
         steps = self._moment.history.steps[: self._moment.position] if self._is_replayed else []
         if not any(step.pass_name == RECORDED_PASS for step in steps):
             return None
-        instead = "the reasons for fusion are deduced"
-        dumped = self._moment.dumped
-        if dumped and dumped.report(RECORD_ENDING) is None:
-            self._moment.warn(f"the dump has no {RECORD_ENDING}, so {instead}")
-        return self._moment.report(fusion_record, instead)
+        return self._moment.report(fusion_record, NO_REASONS)
 
     @cached_property
     def _provenance(self) -> Provenance:

@@ -8,6 +8,7 @@ from hloviz_core.cost.dataflow import COPIES, VIEWS, producer, readers
 from hloviz_core.cost.source import SourceFinder
 from hloviz_core.cost.summary import copies_in
 from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.walk import reached
 from hloviz_core.words import listed
 
@@ -97,7 +98,7 @@ class _Conflicts:
             yield self._result(())
         for user in readers(home, copy, (*VIEWS, "copy-done")):
             slot = next((n for n, name in enumerate(user.operands) if name in views), 0)
-            elements = [(n,) for n in range(len(user.shape.elements))] or [()]
+            elements: list[Ints] = [(n,) for n in range(len(user.shape.elements))] or [()]
             if user is home.root and user.opcode == "tuple":
                 yield self._result((slot,))
             elif user.opcode == "tuple":

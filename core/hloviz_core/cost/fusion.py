@@ -42,8 +42,8 @@ def fusion_obstacles(module: Module, home: Computation, op: Instruction) -> Iter
     if costly := next((each for each in reversed(inside) if _is_expensive(each)), None):
         what = f"It {'is' if costly is op else 'holds'} an expensive {costly.opcode}"
         if kernels[1:]:
-            names = listed([each.name for each in kernels])
-            yield f"{what} with {len(kernels)} users ({names}). Each would compute it again."
+            whom = listed([each.name for each in kernels])
+            yield f"{what} with {len(kernels)} users ({whom}). Each would compute it again."
         elif costly.facts.family in ("reduction", "linear algebra") and kernels:
             yield f"{what}, which usually has to end a kernel."
         elif any(_rereads(each) for user in kernels for each in _work_in(module, user)):

@@ -32,7 +32,7 @@ class SourceFinder:
 
     def line(self, computation: str, op: Instruction, element: Ints = ()) -> SourceLine | None:
         """The innermost frame in the user's own code, or else in an installed library."""
-        return next(filter(None, map(self._own_line, self._near(computation, op, element))), None)
+        return next(filter(None, map(self.own_line, self._near(computation, op, element))), None)
 
     def layer(self, computation: str, op: Instruction, element: Ints = ()) -> str:
         """The model's scopes, as `decoder/attention`, and whether it is in the backward pass."""
@@ -47,7 +47,7 @@ class SourceFinder:
         found = next((i for i in parameters if i in self._module.entry.parameters), None)
         return found and found.metadata.get("op_name", found.name)
 
-    def _own_line(self, op: Instruction) -> SourceLine | None:
+    def own_line(self, op: Instruction) -> SourceLine | None:
         if (metadata := op.attributes.get("metadata", "")) not in self._lines:
             frame = min(self._module.stack(op), key=_is_in_library, default=None)
             self._lines[metadata] = frame and SourceLine(frame.file, frame.line)

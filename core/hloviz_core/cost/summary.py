@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hloviz_core.analysis.asynchronous import synchronous
 from hloviz_core.cost.collectives import collective_runs
 from hloviz_core.cost.liveness import estimate_memory
+from hloviz_core.cost.memory import MemoryProfile
 from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.work import flops_with_libraries, is_kernel
 from hloviz_core.ir import Computation, Instruction, Module
@@ -53,8 +54,10 @@ class Charge(NamedTuple):
     amount: int
 
 
-def module_costs(module: Module, model: CostModel | None = None) -> Costs:
-    """Measures a module, with an estimate for its peak memory."""
+def module_costs(
+    module: Module, model: CostModel | None = None, memory: MemoryProfile | None = None
+) -> Costs:
+    """Measures a module. Without `memory`, its peak is an estimate."""
     totals = Counter[str]()
     widths = Counter[int]()
     for cost, home, op, amount in charges(model or CostModel(module)):
@@ -65,7 +68,7 @@ def module_costs(module: Module, model: CostModel | None = None) -> Costs:
     return Costs(
         module.instruction_count,
         totals["flops"],
-        estimate_memory(module).peak_bytes,
+        (memory or estimate_memory(module)).peak_bytes,
         totals["collective_bytes"],
         totals["copy_bytes"],
         totals["kernels"],

@@ -10,7 +10,7 @@ from itertools import pairwise
 from hloviz_core.dump import Dump
 from hloviz_core.dump.deduction import deduce_pass
 from hloviz_core.dump.pipelines import PassAttribution, attribute_snapshots, uncertain
-from hloviz_core.dump.reports.fusion import RECORDED_PASS, fusion_record
+from hloviz_core.dump.reports.fusion import NO_REASONS, RECORDED_PASS, fusion_record
 from hloviz_core.dump.runs import Snapshot, refuse_mixed_runs
 from hloviz_core.dump.snapshots import read_snapshot, usable_snapshots, whole_text
 from hloviz_core.errors import HloError
@@ -69,7 +69,7 @@ class DumpSource:
         try:
             record = fusion_record(self.module)
         except HloError as error:
-            self.warnings.append(f"{error}, so fusion steps lack XLA's reasons")
+            self.warnings.append(f"{error}, so {NO_REASONS}")
             record = None
         for rewrite in rewrites:
             added = (name for edit in rewrite.delta.edits for name in edit.added)

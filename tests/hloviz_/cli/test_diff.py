@@ -61,15 +61,16 @@ def test_a_missing_file_is_no_difference(last, status, tmp_path):
 def test_json_and_picture(files):
     result = run("diff", files / "a", files / "other", "--json", "-o", files / "out.svg")
     section = {"a": "main", "b": "top", "removed": ["n"], "added": [], "changed": [["r", "t"]]}
-    assert result.json == {"equal": False, "attributes": {}, "computations": [section]}
+    assert (result.json["equal"], result.json["attributes"]) == (False, {})
+    assert (result.json["computations"], result.json["costs"]["flops"]) == ([section], [2, 1])
     assert "negate" in "".join(ElementTree.parse(files / "out.svg").getroot().itertext())
 
 
 def test_it_opens_in_the_explorer(files, monkeypatch):
     opened = []
-    monkeypatch.setattr("hloviz.tui.app.explore", opened.append)
+    monkeypatch.setattr("hloviz.tui.explore.explore", opened.append)
     run("diff", files / "a", files / "other", "--explore")
-    assert [step.rewrite.rule for step in opened[0]] == ["rename", "negate(parameter) → parameter"]
+    assert [step.rule for step in opened[0]] == ["rename", "negate(parameter) → parameter"]
 
 
 def test_it_will_not_overwrite_an_input(files):

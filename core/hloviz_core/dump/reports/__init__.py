@@ -1,6 +1,6 @@
 """Reads the files that XLA writes beside its snapshots: flags, memory and fusion decisions.
 
-Each reader gives None where the dump has no such file, and raises `HloError` for a damaged one.
+Each reader raises `HloError` for a file that is missing or damaged.
 """
 
 from hloviz_core.dump.reports.flags import compile_flags

@@ -9,10 +9,10 @@ from hloviz_core.errors import HloError
 _FIELD = re.compile(r"^(\w+)(?:: (.*)| (\{\n(?: .*\n)*\}))$", re.MULTILINE)
 
 
-def compile_flags(module: DumpedModule) -> dict[str, str] | None:
+def compile_flags(module: DumpedModule) -> dict[str, str]:
     """The flags that differ from their defaults, without those that only control dumping."""
     if (file := module.report(".debug_options")) is None:
-        return None
+        raise HloError(f"the dump has no .debug_options file for {module.name}")
     text = file.read().decode(errors="replace").replace("\r\n", "\n")
     if _FIELD.sub("", text).strip():
         raise HloError(f"{file.name} is damaged")

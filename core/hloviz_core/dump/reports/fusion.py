@@ -13,6 +13,7 @@ from hloviz_core.ir.walk import reached
 from hloviz_core.words import counted, listed
 
 RECORDED_PASS = "priority-fusion"
+NO_REASONS = "XLA's reasons for its fusions are not known"
 RECORD_ENDING = "priority_fusion_dump.txt"
 
 _ENTRY = re.compile(
@@ -90,9 +91,9 @@ class FusionRecord:
         return f"fuse {listed(producers, 2)} into {first.consumer}", f"XLA recorded {count}: {best}"
 
 
-def fusion_record(module: DumpedModule) -> FusionRecord | None:
+def fusion_record(module: DumpedModule) -> FusionRecord:
     if (file := module.report(RECORD_ENDING)) is None:
-        return None
+        raise HloError(f"the dump has no {RECORD_ENDING} for {module.name}")
     text = file.read().decode(errors="replace").replace("\r\n", "\n")
     entries = _ENTRY.findall(text)
     # The module is the last field, so a file without it was cut off.

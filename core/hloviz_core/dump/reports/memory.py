@@ -35,11 +35,11 @@ class MemoryReport(NamedTuple):
     printed_peak: int | None  # the report's "peak usage", which is often not the largest sum
 
 
-def memory_report(module: DumpedModule) -> MemoryReport | None:
+def memory_report(module: DumpedModule) -> MemoryReport:
     ranges_file = module.report("-live-range.txt")
     assignment_file = module.report("-buffer-assignment.txt")
     if ranges_file is None or assignment_file is None:
-        return None
+        raise HloError(f"the dump lacks the live ranges or the buffer assignment of {module.name}")
     allocations: list[tuple[int, int]] = []
     placed = {}
     for line in assignment_file.read().decode(errors="replace").splitlines():

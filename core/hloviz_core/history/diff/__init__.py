@@ -1,7 +1,7 @@
 """Compares two modules, or two compiles, by structure."""
 
 from hloviz_core.history.diff.compiles import Alignment, PassPair, align
-from hloviz_core.history.diff.modules import Difference, Line, compare
+from hloviz_core.history.diff.modules import Difference, Line, compare, twins
 from hloviz_core.history.diff.source import DiffSource
 
-__all__ = ["Alignment", "DiffSource", "Difference", "Line", "PassPair", "align", "compare"]
+__all__ = ["Alignment", "DiffSource", "Difference", "Line", "PassPair", "align", "compare", "twins"]

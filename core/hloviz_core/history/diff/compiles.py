@@ -1,15 +1,17 @@
 """Lines up the passes of two dumps, and finds where the two compiles first part."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
 
+from hloviz_core.errors import HloError
 from hloviz_core.history.diff.modules import Difference, compare
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
+from hloviz_core.progress import Progress, no_progress
 
 
 class PassPair(NamedTuple):
@@ -39,20 +41,30 @@ class Alignment:
     difference: Difference
 
 
-def align(a: DumpSource, b: DumpSource, progress: Callable[[PassRun], None]) -> Alignment:
+def align(a: DumpSource, b: DumpSource, progress: Progress = no_progress) -> Alignment:
+    """Compares after each pass. A snapshot that cannot be read adds a warning to its source."""
     passes = list(_paired(a.passes, b.passes))
-    old, new = a.initial, b.initial
-    difference = compare(old, new)
-    if difference:
-        return Alignment(passes, None, old, new, difference)
-    for stretch in _stretches(passes):
+    found = Alignment(passes, None, a.initial, b.initial, compare(a.initial, b.initial))
+    old: Module | None = found.a
+    new: Module | None = found.b
+    for stretch in () if found.difference else _stretches(passes):
         for pair in stretch:
-            progress(pair.run)
-            old = a.module_after(pair.a) if pair.a else old
-            new = b.module_after(pair.b) if pair.b else new
-        if difference := compare(old, new):
-            return Alignment(passes, stretch[-1], old, new, difference)
-    return Alignment(passes, None, old, new, difference)
+            progress(f"comparing after {pair.run.name}")
+            old = _module_after(a, pair.a) if pair.a else old
+            new = _module_after(b, pair.b) if pair.b else new
+        if old and new:
+            if difference := compare(old, new):
+                return Alignment(passes, stretch[-1], old, new, difference)
+            found = Alignment(passes, None, old, new, difference)
+    return found
+
+
+def _module_after(source: DumpSource, run: PassRun) -> Module | None:
+    try:
+        return source.module_after(run)
+    except HloError as error:
+        source.warnings.append(f"a snapshot is skipped: {error}")
+        return None
 
 
 def _stretches(passes: list[PassPair]) -> Iterator[list[PassPair]]:

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hloviz_core.errors import HloError
+from hloviz_core.analysis.asynchronous import synchronous
 from hloviz_core.history.diff.likeness import guess
-from hloviz_core.ir import Computation, Instruction, Module
-from hloviz_core.ir.literal import is_elided, literal_values
+from hloviz_core.ir import Computation, Editor, Instruction, Module
+from hloviz_core.ir.literal import is_elided
+from hloviz_core.match.correspondence import Place
+from hloviz_core.match.key import Ignore, InstructionKey
 from hloviz_core.match.modules import match
 from hloviz_core.match.pair import ComputationPair, Matching
 
@@ -44,11 +46,42 @@ class Difference:
         added = sum(line.before is None for line in lines)
         return {"removed": removed, "added": added, "changed": len(lines) - removed - added}
 
+    def summary(self) -> str:
+        return ", ".join(f"{count:,} {kind}" for kind, count in self.counts().items())
+
+
+def without_channel_numbers(module: Module) -> Module:
+    """A copy whose collectives all have channel 1, if any. One more collective renumbers all."""
+    editor = Editor(module.copy())
+    for home, op in module.walk():
+        if op.attributes.get("channel_id", "1") != "1" and synchronous(op).facts.collective:
+            editor.put(home.name, op._replace(attributes=op.attributes.updated({"channel_id": 1})))
+    return editor.module
+
+
+def twins(a: Module, b: Module) -> Iterator[tuple[Place, Place]]:
+    """Yields each instruction of `a` with the one of `b` that it is matched to."""
+    matching = match(without_channel_numbers(a), without_channel_numbers(b), guess)
+    for after, before in matching.computations.items():
+        pair = matching.pairs.get(after)
+        origins = (
+            pair.origins if pair else {name: name for name in b.computations[after].instructions}
+        )
+        yield from ((Place(before, old), Place(after, new)) for new, old in origins.items())
+
 
 def compare(a: Module, b: Module) -> Difference:
-    matching = match(a, b, guess)
-    pairs = sorted(matching.pairs.values(), key=lambda pair: pair.after is not b.entry)
-    sections = [Section(p.before, p.after, list(_lines(p, matching))) for p in pairs]
+    """Matches two modules, and lists what is left over or differs."""
+    matching = match(without_channel_numbers(a), without_channel_numbers(b), guess)
+    key = InstructionKey(Ignore.LABELS | Ignore.SPELLING)
+    sections = []
+    for pair in sorted(matching.pairs.values(), key=lambda pair: pair.after.name != b.entry.name):
+        before, after = a.computations[pair.before.name], b.computations[pair.after.name]
+        lines = [
+            Line(old and before[old.name], new and after[new.name])
+            for old, new in _lines(pair, matching, key)
+        ]
+        sections.append(Section(before, after, lines))
     paired = set(matching.computations.values())
     sections += [
         Section(each, None, [Line(old, None) for old in each])
@@ -76,7 +109,7 @@ def _stated(module: Module) -> dict[str, str]:
     return dict(module.header.attributes.essence())
 
 
-def _lines(pair: ComputationPair, matching: Matching) -> Iterator[Line]:
+def _lines(pair: ComputationPair, matching: Matching, key: InstructionKey) -> Iterator[Line]:
     """Each changed instruction follows what was removed and added ahead of it."""
     kept = set(pair.origins.values())
     places = {old.name: place for place, old in enumerate(pair.before)}
@@ -88,7 +121,8 @@ def _lines(pair: ComputationPair, matching: Matching) -> Iterator[Line]:
             continue
         old = pair.before[pair.origins[new.name]]
         is_root = old is pair.before.root, new is pair.after.root
-        if is_root[0] != is_root[1] or not _same(old, new, pair.origins, matching.computations):
+        is_alike = is_root[0] == is_root[1] and key(old) == key(new)
+        if not (is_alike and _same_inputs(old, new, pair.origins, matching.computations)):
             while removed and places[removed[-1].name] < places[old.name]:
                 yield Line(removed.pop(), None)
             yield from (*added, Line(old, new))
@@ -97,27 +131,12 @@ def _lines(pair: ComputationPair, matching: Matching) -> Iterator[Line]:
     yield from added
 
 
-def _same_literal(old: Instruction, new: Instruction) -> bool:
-    """However the numbers are spelt. As text, NaN equals itself and 0 is not −0."""
-    if old.literal == new.literal or new.opcode != "constant":
-        return old.literal == new.literal
-    try:
-        was, now = (str(literal_values(each.literal, each.shape)) for each in (old, new))
-    except HloError:
-        return False
-    return was == now
-
-
-def _same(
+def _same_inputs(
     old: Instruction, new: Instruction, origins: Mapping[str, str], callees: Mapping[str, str]
 ) -> bool:
+    """Whether they refer to instructions and computations that are matched."""
     return (
-        (old.opcode, old.shape, old.operands)
-        == (new.opcode, new.shape, tuple(map(origins.get, new.operands)))
-        and _same_literal(old, new)
+        old.operands == tuple(map(origins.get, new.operands))
         and set(old.control_predecessors) == set(map(origins.get, new.control_predecessors))
         and old.callees == tuple(callees.get(name, name) for name in new.callees)
-        and (
-            old.attributes is new.attributes or old.attributes.essence() == new.attributes.essence()
-        )
     )

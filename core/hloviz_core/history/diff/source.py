@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from hloviz_core.history.diff.likeness import guess
+from hloviz_core.history.diff.modules import without_channel_numbers
 from hloviz_core.history.split.splitter import split
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
@@ -14,10 +15,10 @@ class DiffSource:
     """Leads from `a` to `b`. If names differ, a first step gives what is alike its name in `b`."""
 
     def __init__(self, a: Module, b: Module) -> None:
-        self.initial = a
+        self.initial = without_channel_numbers(a)
         self.passes = [PassRun(0, "diff")]
         self.warnings = [*a.warnings, *b.warnings]
-        self._target = b
+        self._target = without_channel_numbers(b)
 
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
         module = self.initial.copy()
