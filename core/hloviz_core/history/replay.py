@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
+from hloviz_core.analysis.mesh import program_mesh
 from hloviz_core.dump import Dump
 from hloviz_core.dump.deduction import deduce_pass
 from hloviz_core.dump.pipelines import PassAttribution, attribute_snapshots, uncertain
@@ -56,9 +57,9 @@ class DumpSource:
         return module
 
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
-        module = self.initial.copy()
+        module, mesh = self.initial.copy(), program_mesh(self.initial)
         for snapshot, attribution, target in self._changed_snapshots():
-            if rewrites := split(module, target):
+            if rewrites := split(module, target, mesh=mesh):
                 run = self._run_for(snapshot, attribution)
                 if run.name == RECORDED_PASS:
                     rewrites = list(self._as_recorded(rewrites))

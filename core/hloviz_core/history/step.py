@@ -1,6 +1,6 @@
 """One rewrite on a timeline, and the run of a pass that it belongs to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 
 from hloviz_core.ir import Edit
@@ -42,22 +42,22 @@ class StepRecord:
 
     @property
     def removed(self) -> list[str]:
-        return self._edited(lambda edit: edit.removed)
+        return self._edited(lambda edit: edit.removed, {*self._moves.values()})
 
     @property
     def added(self) -> list[str]:
-        return self._edited(lambda edit: edit.added)
+        return self._edited(lambda edit: edit.added, self._moves)
 
     @property
     def changed(self) -> list[str]:
-        return self._edited(lambda edit: edit.changed)
+        return self._edited(lambda edit: edit.changed, self._moves)
 
     @property
     def moved(self) -> list[str]:
         """The old and new names of what only changed place or name. No other list has them."""
-        if not (places := self._moved_places()):
+        if not (moves := self._moves):
             return []
-        edited = {*self.removed, *self.added, *self.changed}
+        places, edited = {*moves, *moves.values()}, {*self.removed, *self.added, *self.changed}
         touched = (
             name
             for edit in self.rewrite.delta.edits
@@ -66,12 +66,11 @@ class StepRecord:
         )
         return list(dict.fromkeys(touched))
 
-    def _moved_places(self) -> set[Place]:
-        moved = self.rewrite.correspondence.moved
-        return {*moved, *moved.values()}
+    @property
+    def _moves(self) -> Mapping[Place, Place]:
+        return self.rewrite.correspondence.moved
 
-    def _edited(self, names: Callable[[Edit], list[str]]) -> list[str]:
-        moved = self._moved_places()
+    def _edited(self, names: Callable[[Edit], list[str]], moved: Container[Place]) -> list[str]:
         return [
             name
             for edit in self.rewrite.delta.edits

@@ -16,8 +16,10 @@ Guesser = Callable[[ComputationPair, ValueTable], None]
 """Adds to a pair's origins what is only alike, and not known to hold the same value."""
 
 
-def match(before: Module, after: Module, guess: Guesser | None = None) -> Matching:
-    old = Numbering(before, table := ValueTable())
+def match(
+    before: Module, after: Module, guess: Guesser | None = None, table: ValueTable | None = None
+) -> Matching:
+    old = Numbering(before, table := table or ValueTable())
     named = _Matcher(old, Numbering(after, table, old), table, guess, by_name=True)
     pairs = named.run().matching.pairs.values()
     may_be_renaming = sum(len(pair.before) - len(pair.after) for pair in pairs) == 0

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 
-from hloviz_core.ir import Attributes, Computation, Instruction, Module
-
-INLINED = ("fusion", "call")
-"""Opcodes whose value is that of their one callee, given their operands."""
+from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.match.key import Ignore, InstructionKey
 
 PLACEMENT_KEYS = ("sharding", "frontend_attributes")
 _ANNOTATING_TARGETS = ('"Sharding"', '"xla.sdy.FuncResultSharding"')
 # Calls can nest to exponential size, and to any depth. Past these bounds a callee is opaque.
-_MAX_DEPTH = 40
+MAX_DEPTH = 40
 _MAX_INLINED = 5_000_000
 
 Numbers = dict[str, int]
@@ -43,27 +41,34 @@ def handed_on(home: Computation, name: str) -> str | None:
 
 
 class ValueTable:
-    """Hands out the numbers, for both modules of a comparison."""
+    """Hands out the numbers, for both modules of a comparison. None of them is 0."""
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
-        self._essences: dict[int, tuple[int, Attributes]] = {}
         self.elements: dict[int, tuple[int, ...]] = {}  # of each tuple
+        self.form = InstructionKey(Ignore.LABELS | Ignore.PLACEMENT)
+        """What an instruction does to its operands."""
 
     def number(self, key: Hashable) -> int:
-        return self._numbers.setdefault(key, len(self._numbers))
+        return self._numbers.setdefault(key, len(self._numbers) + 1)
 
-    def form(self, instruction: Instruction) -> Hashable:
-        """What it does to its operands, whatever its names, layout, sharding and metadata."""
-        _, opcode, shape, _, attributes, literal = instruction
-        # By identity, which is much faster to hash. The entry keeps the object alive.
-        essence = self._essences.get(id(attributes))
-        if essence is None:
-            preserved = frozenset(
-                pair for pair in attributes.essence() if pair[0] not in PLACEMENT_KEYS
-            )
-            essence = self._essences[id(attributes)] = self.number(preserved), attributes
-        return opcode, shape.without_layout, literal, essence[0]
+    def tuple_of(self, elements: tuple[int, ...]) -> int:
+        number = self.number(elements)
+        self.elements[number] = elements
+        return number
+
+    def plumbing(self, instruction: Instruction, operands: tuple[int, ...]) -> int | None:
+        """The value of an instruction that only packs, unpacks or copies. None for any other."""
+        opcode = instruction.opcode
+        if opcode == "tuple":
+            return self.tuple_of(operands)
+        if opcode == "get-tuple-element":
+            elements = self.elements.get(operands[0]) if operands else None
+            if elements and 0 <= (index := instruction.tuple_index) < len(elements):
+                return elements[index]
+        elif opcode in ("copy", "custom-call") and passes_through(instruction):
+            return operands[0]
+        return None
 
 
 class Numbering:
@@ -110,21 +115,16 @@ class Numbering:
         operands = tuple([numbers.get(name, -1) for name in instruction.operands])
         extra: Hashable = None
         if callees := instruction.attributes.callees:
-            if opcode in INLINED and (result := self._result(callees[0], operands)) is not None:
+            if (
+                instruction.facts.inlinable
+                and (result := self._result(callees[0], operands)) is not None
+            ):
                 return result
             extra = tuple(map(self.callee, callees))
-        elif opcode == "tuple":
-            number = table.number(operands)
-            table.elements[number] = operands
-            return number
-        elif opcode == "get-tuple-element" and operands:
-            elements = table.elements.get(operands[0], ())
-            if 0 <= (index := instruction.tuple_index) < len(elements):
-                return elements[index]
         elif opcode == "bitcast" and operands:
             extra = str(instruction.shape), str(home[instruction.operands[0]].shape)
-        elif passes_through(instruction):
-            return operands[0]
+        elif value := table.plumbing(instruction, operands):
+            return value
         return table.number((table.form(instruction), operands, extra))
 
     def _result(self, name: str, arguments: Sequence[int]) -> int | None:
@@ -141,6 +141,6 @@ class Numbering:
         return self.assuming(callee, bound)[callee.header.root]
 
     def _enterable(self, name: str) -> Computation | None:
-        if name in self._open or len(self._open) > _MAX_DEPTH:
+        if name in self._open or len(self._open) > MAX_DEPTH:
             return None
         return self.module.computations.get(name)

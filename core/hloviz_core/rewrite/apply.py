@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from hloviz_core.ir import Attributes, Editor, Instruction
+from hloviz_core.match.correspondence import Place
 from hloviz_core.rewrite.build import Value, unfold
 from hloviz_core.rewrite.guards import why_pinned
 from hloviz_core.rewrite.node import Node, site_of
@@ -23,7 +24,13 @@ def apply(rule: Rule, node: Node, outcome: Replace | Remove | Inline) -> Rewrite
         successor = change.inline() if isinstance(outcome, Inline) else change.put(outcome.value)
         replacements = ((node.name, successor),)
     delta = change.editor.delta()
-    return Rewrite(rule.name, outcome.because, change.home.name, delta, node.name, replacements)
+    home, context = change.home.name, change.context
+    links = context.linker.link(context.module, delta, Place(home, node.name), replacements)
+    return Rewrite(
+        *(rule.name, outcome.because, home, delta, node.name, replacements),
+        correspondence=links,
+        bookkeeping=isinstance(outcome, Remove) or rule.name == "common_subexpression",
+    )
 
 
 class _Change:

@@ -10,6 +10,7 @@ from hloviz_core.analysis.effects import Effects
 from hloviz_core.analysis.reshapes import transpose_is_bitcast
 from hloviz_core.ir import Computation, Module, Shape
 from hloviz_core.ir.opcodes import facts_of
+from hloviz_core.match.links import Linker
 
 T = TypeVar("T")
 
@@ -20,6 +21,7 @@ class Context:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.effects = Effects(module)
+        self.linker = Linker()
         self.masked: list[str] = []  # for each instruction that a rule was not shown, why not
         self._memos: dict[tuple[object, str], object] = {}
 

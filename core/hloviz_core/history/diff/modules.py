@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hloviz_core.analysis.asynchronous import synchronous
-from hloviz_core.history.diff.likeness import guess
 from hloviz_core.ir import Computation, Editor, Instruction, Module
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.match.correspondence import Place
+from hloviz_core.match.fuzzy_match import guess
 from hloviz_core.match.key import Ignore, InstructionKey
 from hloviz_core.match.modules import match
 from hloviz_core.match.pair import ComputationPair, Matching

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from hloviz_core.history.diff.likeness import guess
 from hloviz_core.history.diff.modules import without_channel_numbers
 from hloviz_core.history.split.splitter import split
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
+from hloviz_core.match.fuzzy_match import guess
 from hloviz_core.match.modules import match
 from hloviz_core.rewrite.rewrite import Rewrite
 

@@ -6,12 +6,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hloviz_core.history.provenance.links import Links, Place, alike, find_links
 from hloviz_core.history.split.renaming import Renaming
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Instruction
 from hloviz_core.ir.source import Frame, StackFrames
+from hloviz_core.match.correspondence import Place
+from hloviz_core.match.key import Ignore, InstructionKey
 from hloviz_core.match.pair import same_but_for_operands
 
 
@@ -58,6 +59,7 @@ class ProvenanceIndex:
     def __init__(self, history: History) -> None:
         self.timeline = HistoryCursor(history)
         self.by_name: dict[str, list[InstructionRecord]] = defaultdict(list)  # oldest first
+        self._key = InstructionKey(Ignore.LABELS | Ignore.PLACEMENT)
         self.alive: dict[Place, InstructionRecord] = {}
         computations = self.timeline.module.computations.values()
         self._lend_stamps(
@@ -71,34 +73,37 @@ class ProvenanceIndex:
     def advance(self, position: int | None = None) -> None:
         timeline = self.timeline
         while (position is None or timeline.position < position) and (step := timeline.forward()):
-            self._record(step, find_links(timeline.module, step.rewrite))
+            self._record(step)
 
-    def _record(self, step: StepRecord, links: Links) -> None:
-        edits = step.rewrite.delta.edits
+    def _record(self, step: StepRecord) -> None:
+        edits, links = step.rewrite.delta.edits, step.rewrite.correspondence
         computations = self.timeline.module.computations
         born = [Place(edit.computation, name) for edit in edits for name in edit.added]
         ended = [Place(edit.computation, name) for edit in edits for name in edit.removed]
+        changed = [Place(edit.computation, name) for edit in edits for name in edit.changed]
         if isinstance(step.rewrite, Renaming):  # where names are swapped, a place changes hands
-            born, ended = list(links.clones), list(links.clones.values())
-        records = [
-            InstructionRecord(place, computations[place.computation][place.name], step)
-            for place in born
-        ]
+            born = list(dict.fromkeys([*links.moved, *born]))
+            ended = list(dict.fromkeys([*links.moved.values(), *ended]))
+            changed = [place for place in changed if place not in links.moved]
+        records = [InstructionRecord(at, computations[at[0]][at[1]], step) for at in born]
         for record in records:
-            record.is_clone = record.place in links.clones
-            if origin := links.clones.get(record.place) or links.rewrites.get(record.place):
-                record.parent = self.alive[origin]
-                record.parent.children.append(record)
-        merged = [(self.alive.get(old), new) for old, new in links.merges.items()]
+            if (origin := links.origin(record.place)) and (parent := self.alive.get(origin)):
+                record.parent = parent
+                record.is_clone = record.place not in links.rewritten or self._alike(record, parent)
+                parent.children.append(record)
+        merged = [(self.alive.get(old), new) for old, new in links.merged.items()]
         for place in ended:
             self.alive.pop(place).ended = step
         for record in records:
             self._add(record)
         for gone, new in merged:
             if gone and (heir := self.alive.get(new)):
-                gone.merges.append(Merge(step, heir, alike(gone.instruction, heir.instruction)))
-        changed = [self._change(step, Place(e.computation, n)) for e in edits for n in e.changed]
-        self._inherit_stamps(records, changed)
+                gone.merges.append(Merge(step, heir, self._alike(gone, heir)))
+        self._inherit_stamps(records, [self._change(step, place) for place in changed])
+
+    def _alike(self, a: InstructionRecord, b: InstructionRecord) -> bool:
+        """Whether they are one operation, whatever their operands and layouts."""
+        return self._key(a.instruction) == self._key(b.instruction)
 
     def _add(self, record: InstructionRecord) -> InstructionRecord:
         self.alive[record.place] = record

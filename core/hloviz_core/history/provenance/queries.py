@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.history.provenance.index import InstructionRecord, ProvenanceIndex, SourceLocation
-from hloviz_core.history.provenance.links import Place
 from hloviz_core.history.split.renaming import Renaming
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History
 from hloviz_core.ir import Instruction
 from hloviz_core.ir.source import Frame
+from hloviz_core.match.correspondence import Place
 
 # These are shared so widely that following them would lead all over the module.
 INCIDENTAL = ("constant", "broadcast", "parameter")

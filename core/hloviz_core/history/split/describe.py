@@ -1,10 +1,9 @@
 """Words for an inferred step: a short description to group by, and a sentence with the names."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from hloviz_core.history.split.log import StepDescription
 from hloviz_core.history.split.plan import Change, Move
-from hloviz_core.history.split.renaming import Renamed
 from hloviz_core.ir import Delta, Edit, Instruction, Module
 from hloviz_core.ir.attributes import CALLEE_KEYS
 from hloviz_core.match.pair import ComputationPair, changed_attributes
@@ -15,27 +14,8 @@ _MOST_OPERANDS = 3
 _LONGEST_QUOTE = 120
 
 
-class StepDescription(NamedTuple):
-    rule: str
-    reason: str
-    computation: str
-    subject: str = ""
-    replacements: tuple[tuple[str, str], ...] = ()
-
-
-def describe_renaming(renamed: Renamed, delta: Delta) -> StepDescription:
-    entry = delta.header_after.entry
-    home = entry if delta.edit_in(entry) or not delta.edits else delta.edits[0].computation
-    instructions = sum(map(len, renamed.instructions.values()))
-    counts = ((instructions, "instruction"), (len(renamed.computations), "computation"))
-    if what := " and ".join(counted(*each) for each in counts if each[0]):
-        return StepDescription("rename", f"only names change: those of {what}", home)
-    changed = counted(sum(len(edit.changed) for edit in delta.edits), "instruction")
-    return StepDescription("update metadata", f"only the metadata of {changed} changes", home)
-
-
-def describe_order(delta: Delta) -> StepDescription:
-    """Of a difference that is in no instruction."""
+def describe_order(delta: Delta) -> tuple[str, str]:
+    """The rule and reason of a difference that is in no instruction."""
     old, new = delta.header_before, delta.header_after
     keys = [
         key
@@ -44,24 +24,16 @@ def describe_order(delta: Delta) -> StepDescription:
     ]
     moved = counted(sum(len(edit.after.ranks) for edit in delta.edits), "instruction")
     if "is_scheduled" in keys and "is_scheduled" in new.attributes:
-        return StepDescription(
-            "schedule", f"only the order changes, and is now fixed: {moved} moved", new.entry
-        )
+        return "schedule", f"only the order changes, and is now fixed: {moved} moved"
     if keys:
-        return StepDescription(
-            "change module attributes", f"the module's {', '.join(keys)} changed", new.entry
-        )
+        return "change module attributes", f"the module's {', '.join(keys)} changed"
     if old.name != new.name:
-        return StepDescription(
-            "rename", f"only the module's name changes, to {new.name}", new.entry
-        )
+        return "rename", f"only the module's name changes, to {new.name}"
     if not delta.edits:
-        return StepDescription(
-            "update metadata", "only the table of stack frames changes", new.entry
-        )
+        return "update metadata", "only the table of stack frames changes"
     if any(edit.after.ranks for edit in delta.edits):
-        return StepDescription("reorder", f"only the order changes: {moved} moved", new.entry)
-    return StepDescription("reorder", "only the order of computations changes", new.entry)
+        return "reorder", f"only the order changes: {moved} moved"
+    return "reorder", "only the order of computations changes"
 
 
 def describe_change(

@@ -1,10 +1,11 @@
 """Edits that make a computation equal to another, in order too, and record only what differs."""
 
 from bisect import bisect_left
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from itertools import count, groupby, pairwise
 
-from hloviz_core.ir import Computation, Editor, Module
+from hloviz_core.analysis.effects import has_own_effect
+from hloviz_core.ir import Computation, Editor, Instruction, Module
 
 Ranks = Mapping[str, float]
 
@@ -49,9 +50,41 @@ def computation_ranks(present: Module, target: Module) -> Ranks:
     return _ranks_for(new, old)
 
 
-def spare_name(name: str, *taken: Container[str]) -> str:
+def sweep(
+    editor: Editor, home: Computation, names: Iterable[str], keep: Container[str] = ()
+) -> list[Instruction]:
+    """Removes those of `names` that nothing uses, and so on for their operands. Returns them."""
+    waiting, gone = list(names), []
+    while waiting:
+        each = home.instructions.get(waiting.pop())
+        if each is None or each.name in keep or home.successors(each.name):
+            continue
+        if each is not home.root and each.opcode != "parameter" and not has_own_effect(each):
+            editor.remove(home.name, each.name)
+            gone.append(each)
+            waiting += each.predecessors
+    return gone
+
+
+def needed(
+    names: Iterable[str], needs: Callable[[str], Iterable[str]], present: Container[str]
+) -> list[str]:
+    """Those that are not present, and all that they need, each after what it needs."""
+    ordered, seen = [], set()
+    stack = [("", iter(names))]
+    while stack:
+        name = next((n for n in stack[-1][1] if n not in present and n not in seen), None)
+        if name is None:
+            ordered.append(stack.pop()[0])
+        else:
+            seen.add(name)
+            stack.append((name, iter(needs(name))))
+    return ordered[:-1]
+
+
+def spare_name(name: str, *taken: Container[str], suffix: str = "old") -> str:
     """For what must stay a while after something else has been given its name."""
-    spares = (f"{name}.old{number or ''}" for number in count())
+    spares = (f"{name}.{suffix}{number or ''}" for number in count())
     return next(spare for spare in spares if not any(spare in names for names in taken))
 
 

@@ -1,11 +1,12 @@
 """Carries out planned changes: adds what they need, and removes what they leave unused."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Iterable
 
 from hloviz_core.history.split.editing import (
     computation_ranks,
     instruction_ranks,
+    needed,
     overwrite,
     spare_name,
 )
@@ -29,7 +30,7 @@ class ModulePatcher:
             found = (c for each in computations[name].instructions.values() for c in each.callees)
             return [callee for callee in found if callee in computations]
 
-        for name in _needed([n for n in names if n in computations], callees, self.final):
+        for name in needed([n for n in names if n in computations], callees, self.final):
             displaced = [self._set_aside(editor, name)] if name in self._module.computations else []
             overwrite(editor, computations[name], self._ranks[name])
             self.final.add(name)
@@ -89,7 +90,7 @@ class ComputationPatcher:
         self._sweep(editor)
 
     def _install(self, editor: Editor, names: Iterable[str]) -> None:
-        for name in _needed(names, lambda name: self._target[name].predecessors, self._final):
+        for name in needed(names, lambda name: self._target[name].predecessors, self._final):
             if name in self._home:
                 self._set_aside(editor, name)
             self._final.add(name)
@@ -155,19 +156,3 @@ class ComputationPatcher:
                 editor.remove(home.name, name)
         self._modules.sweep(editor, self._loose_callees)
         self._loose_callees = []
-
-
-def _needed(
-    names: Iterable[str], needs: Callable[[str], Iterable[str]], present: Container[str]
-) -> list[str]:
-    """Those that are not present, and all that they need, each after what it needs."""
-    ordered, seen = [], set()
-    stack = [("", iter(names))]
-    while stack:
-        name = next((n for n in stack[-1][1] if n not in present and n not in seen), None)
-        if name is None:
-            ordered.append(stack.pop()[0])
-        else:
-            seen.add(name)
-            stack.append((name, iter(needs(name))))
-    return ordered[:-1]

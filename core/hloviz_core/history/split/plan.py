@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from hloviz_core.history.split.preserved import READS_BYTES
 from hloviz_core.ir import Instruction
 from hloviz_core.match.pair import ComputationPair, same_but_for_operands
-from hloviz_core.match.values import INLINED, handed_on
+from hloviz_core.match.values import handed_on
 
 Swap = tuple[str, str]  # an old value and the new one
 
@@ -189,9 +189,9 @@ class _Planner:
             if new.name in self._preserved or new.name in placed:
                 continue
             candidates = equals.get(pair.new_values.get(new.name), [])
-            is_fused = self._after[self._maker(new.name)].opcode in INLINED
+            is_fused = self._after[self._maker(new.name)].facts.inlinable
             for old in reversed(candidates):
-                if (is_fused or old.opcode in INLINED) and old.shape == new.shape:
+                if (is_fused or old.facts.inlinable) and old.shape == new.shape:
                     candidates.remove(old)
                     self._move(old.name, new.name)
                     break

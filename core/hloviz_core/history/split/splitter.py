@@ -1,139 +1,122 @@
-"""Turns one module into another by a series of small rewrites."""
+"""Turns one module into another by a series of small rewrites.
 
-from collections.abc import Callable
-from functools import partial
+What changes a signature goes first: partitioning, and the states of loops and conditionals. Then
+the computations can be paired, and each is changed instruction by instruction.
+"""
+
+from dataclasses import replace
 
 from hloviz_core.collector import collector_paused
-from hloviz_core.history.split.describe import (
-    StepDescription,
-    describe_change,
-    describe_order,
-    describe_renaming,
-)
+from hloviz_core.history.split.describe import describe_change, describe_order
 from hloviz_core.history.split.editing import overwrite_module
+from hloviz_core.history.split.log import StepDescription, StepLog
+from hloviz_core.history.split.partition import is_partitioning, partition
 from hloviz_core.history.split.patcher import ComputationPatcher, ModulePatcher
 from hloviz_core.history.split.plan import plan
 from hloviz_core.history.split.preserved import preserved_names
-from hloviz_core.history.split.renaming import Renamed, Renaming, rename
-from hloviz_core.ir import Delta, Editor, Module
+from hloviz_core.history.split.renaming import rename
+from hloviz_core.ir import Module
+from hloviz_core.ir.device_order import Mesh
 from hloviz_core.match.modules import match
 from hloviz_core.match.pair import ComputationPair, Matching, same_signature
 from hloviz_core.rewrite.rewrite import Rewrite
 
+Pairs = dict[str, ComputationPair]
 
-def split(module: Module, target: Module, matching: Matching | None = None) -> list[Rewrite]:
-    """Changes `module` until it prints as `target` does, and returns the rewrites."""
+
+def split(
+    module: Module, target: Module, matching: Matching | None = None, mesh: Mesh | None = None
+) -> list[Rewrite]:
+    """Changes `module` until it prints as `target` does, and returns the rewrites.
+
+    With a `matching`, only its pairs are used. `mesh` has the axis names for descriptions.
+    """
     with collector_paused():
-        return _Splitter(module, target).run(matching or match(module, target))
-
-
-class _Splitter:
-    def __init__(self, module: Module, target: Module) -> None:
-        self._module, self._target = module, target
-        self._editor = Editor(module)
-        self._steps: list[tuple[StepDescription, Delta]] = []
-        self._last_editor = self._editor
-
-    def run(self, matching: Matching) -> list[Rewrite]:
-        module, target = self._module, self._target
+        log = StepLog(module)
         frames = target.header.stack_frames
-        self._editor.set_module_header(module.header._replace(stack_frames=frames))
-        renamed = rename(self._editor, matching, target)
-        starts_with_renaming = self._end_step(lambda delta: describe_renaming(renamed, delta))
-        self._change_computations(matching, renamed)
-        self._settle()
-        rewrites = [
-            Rewrite(*each[:3], delta, *each[3:], inferred=True) for each, delta in self._steps
-        ]
-        if starts_with_renaming:
-            description, delta = self._steps[0]
-            names = renamed.computations, renamed.instructions
-            rewrites[0] = Renaming(*description[:3], delta, "", (), True, *names)
-        return rewrites
+        log.editor.set_module_header(module.header._replace(stack_frames=frames))
+        if matching is None and is_partitioning(module, target):
+            _change_module(log, partition(log, target, mesh))
+            _change_signature(log, target, "each device now takes and returns only its shards")
+        else:
+            _change_module(log, target, matching)
+        _settle(log, target)
+        return log.rewrites
 
-    def _end_step(self, describe: Callable[[Delta], StepDescription]) -> bool:
-        """False if there is nothing to make a step of."""
-        delta = self._editor.delta()
-        if delta.edits:
-            self._steps.append((describe(delta), delta))
-            self._last_editor, self._editor = self._editor, Editor(self._module)
-        return bool(delta.edits)
 
-    def _change_computations(self, matching: Matching, renamed: Renamed) -> None:
-        module, target, pairs = self._module, self._target, renamed.pairs
-        preserved = {name: preserved_names(pair) for name, pair in pairs.items()}
-        recast = {
-            name for name, pair in pairs.items() if not self._lasts(pair, preserved[name], pairs)
-        }
-        if target.header.entry in recast:
-            overwrite_module(self._editor, target)
-            reason = "the parameters or the result change shape, so all the rest changes with them"
-            self._end_step(
-                lambda _: StepDescription("change signature", reason, target.header.entry)
-            )
-            return
-        lasting = matching.computations.keys() - recast
-        for name in recast | (module.computations.keys() & target.computations.keys() - lasting):
-            for home, _ in module.callers(name):
-                if home.name in lasting and home.name not in pairs:
-                    pairs[home.name] = ComputationPair.by_name(home, target.computations[home.name])
-                    preserved[home.name] = set(home.instructions)
-        patcher = ModulePatcher(module, target, lasting)
-        self._remove_uncalled(patcher)
-        for name in target.computations:
-            if name in lasting and name in pairs:
-                self._change_instructions(patcher, pairs[name], preserved[name], lasting)
-        self._add_uncalled(patcher)
-        self._remove_uncalled(patcher)
+def _change_signature(log: StepLog, target: Module, reason: str) -> None:
+    overwrite_module(log.editor, target)
+    log.end_step(StepDescription("change signature", reason, target.header.entry))
 
-    def _lasts(
-        self, pair: ComputationPair, preserved: set[str], pairs: dict[str, ComputationPair]
-    ) -> bool:
-        """Whether it means the same on both sides, and can change apart from its callers."""
-        before, after = pair.before, pair.after
-        old, new = ([(p.name, p.literal) for p in each.parameters] for each in (before, after))
-        if old != new or not preserved.issuperset(dict(new)) or not same_signature(before, after):
-            return False
-        for home, caller in self._module.callers(before.name):
-            if caller.opcode == "fusion" and home.name in pairs:
-                now = pairs[home.name].after.instructions.get(caller.name)
-                if now is None or (now.operands, now.shape) != (caller.operands, caller.shape):
-                    return False
-        return True
 
-    def _change_instructions(
-        self, modules: ModulePatcher, pair: ComputationPair, preserved: set[str], lasting: set[str]
-    ) -> None:
-        if changes := plan(pair, preserved, lasting):
-            patcher = ComputationPatcher(modules, pair, preserved)
+def _change_module(log: StepLog, target: Module, matching: Matching | None = None) -> None:
+    module = log.module
+    matching = matching or match(module, target, table=log.table)
+    pairs = rename(log, matching, target.computations)
+    preserved = {name: preserved_names(pair) for name, pair in pairs.items()}
+    recast = {name for name in pairs if not _lasts(module, pairs, name, preserved[name])}
+    if target.header.entry in recast:
+        reason = "the parameters or the result change shape, so all the rest changes with them"
+        _change_signature(log, target, reason)
+        return
+    lasting = matching.computations.keys() - recast
+    for name in recast | (module.computations.keys() & target.computations.keys() - lasting):
+        for home, _ in module.callers(name):
+            if home.name in lasting and home.name not in pairs:
+                pairs[home.name] = ComputationPair.by_name(home, target.computations[home.name])
+                preserved[home.name] = set(home.instructions)
+    modules = ModulePatcher(module, target, lasting)
+    _remove_uncalled(log, modules)
+    for name in target.computations:
+        pair = pairs.get(name) if name in lasting else None
+        if pair and (changes := plan(pair, preserved[name], lasting)):
+            patcher = ComputationPatcher(modules, pair, preserved[name])
             for change in changes:
-                patcher.apply(self._editor, change)
-                self._end_step(partial(describe_change, self._module, pair, change))
-
-    def _remove_uncalled(self, patcher: ModulePatcher) -> None:
-        for name in [name for name in self._module.computations if name not in patcher.final]:
-            patcher.sweep(self._editor, [name])
-            description = StepDescription("remove dead computation", f"nothing calls {name}", name)
-            self._end_step(_always(description))
-
-    def _add_uncalled(self, patcher: ModulePatcher) -> None:
-        for name in reversed(self._target.computations):
-            if name not in patcher.final:
-                patcher.install(self._editor, [name])
-                description = StepDescription(
-                    "add unused computation", f"nothing calls {name}", name
-                )
-                self._end_step(_always(description))
-
-    def _settle(self) -> None:
-        """Order and the module's header go with the last step, or are a step if there is none."""
-        overwrite_module(self._last_editor, self._target)
-        delta = self._last_editor.delta()
-        if self._steps:
-            self._steps[-1] = self._steps[-1][0], delta
-        elif delta.edits or delta.header_before != delta.header_after:
-            self._steps.append((describe_order(delta), delta))
+                patcher.apply(log.editor, change)
+                if (delta := log.editor.delta()).edits:
+                    log.end_step(describe_change(module, pair, change, delta), delta=delta)
+    for name in reversed(target.computations):
+        if name not in modules.final:
+            modules.install(log.editor, [name])
+            log.end_step(_of_uncalled("add unused computation", name))
+    _remove_uncalled(log, modules)
 
 
-def _always(description: StepDescription) -> Callable[[Delta], StepDescription]:
-    return lambda _: description
+def _lasts(module: Module, pairs: Pairs, name: str, preserved: set[str]) -> bool:
+    """Whether a computation means the same on both sides, and can change apart from its callers."""
+    before, after = pairs[name].before, pairs[name].after
+    old, new = ([(p.name, p.literal) for p in each.parameters] for each in (before, after))
+    if old != new or not preserved.issuperset(dict(new)) or not same_signature(before, after):
+        return False
+    for home, caller in module.callers(name):
+        if caller.opcode == "fusion" and home.name in pairs:
+            now = pairs[home.name].after.instructions.get(caller.name)
+            if now is None or (now.operands, now.shape) != (caller.operands, caller.shape):
+                return False
+    return True
+
+
+def _remove_uncalled(log: StepLog, modules: ModulePatcher) -> None:
+    for name in [name for name in log.module.computations if name not in modules.final]:
+        if name in log.module.computations and not log.module.callers(name):
+            modules.sweep(log.editor, [name])
+            log.end_step(_of_uncalled("remove dead computation", name))
+
+
+def _of_uncalled(rule: str, name: str) -> StepDescription:
+    return StepDescription(rule, f"nothing calls {name}", name, bookkeeping=True)
+
+
+def _settle(log: StepLog, target: Module) -> None:
+    """Order and the module's header go with the last step, or are a step if there is none."""
+    overwrite_module(log.last_editor, target)
+    delta = log.last_editor.delta()
+    if log.rewrites:
+        log.rewrites[-1] = replace(log.rewrites[-1], delta=delta)
+    elif delta.edits or delta.header_before != delta.header_after:
+        rule, reason = describe_order(delta)
+        is_minor = rule not in ("schedule", "change module attributes")
+        entry = target.header.entry
+        log.rewrites.append(
+            Rewrite(rule, reason, entry, delta, inferred=True, bookkeeping=is_minor)
+        )

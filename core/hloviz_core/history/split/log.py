@@ -1,0 +1,59 @@
+"""Collects edits to a module into described steps."""
+
+from typing import NamedTuple
+
+from hloviz_core.ir import Delta, Editor, Module
+from hloviz_core.match.correspondence import Correspondence, Place
+from hloviz_core.match.links import Linker
+from hloviz_core.match.values import ValueTable
+from hloviz_core.rewrite.rewrite import Rewrite
+
+SMALL_STEP = 40
+"""The most instructions that a step should edit, where there is a choice: about one screen."""
+
+
+class StepDescription(NamedTuple):
+    rule: str
+    reason: str
+    computation: str
+    subject: str = ""
+    replacements: tuple[tuple[str, str], ...] = ()
+    bookkeeping: bool = False
+
+
+class StepLog:
+    """Edit through `editor`, then call `end_step`."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.editor = self.last_editor = Editor(module)
+        self.rewrites: list[Rewrite] = []
+        self.table = ValueTable()
+        self._linker = Linker(self.table)
+
+    def end_step(
+        self,
+        words: StepDescription,
+        links: Correspondence | None = None,
+        delta: Delta | None = None,
+        kind: type[Rewrite] = Rewrite,
+    ) -> None:
+        """Makes a step of the edits so far, if there are any. `links` default to inferred ones."""
+        delta = delta or self.editor.delta()
+        if not delta.edits:
+            return
+        rule, reason, home, subject, swaps, bookkeeping = words
+        links = links or self._linker.link(self.module, delta, Place(home, subject), swaps)
+        self.rewrites.append(
+            kind(
+                *(rule, reason, home, delta, subject, swaps, True),
+                correspondence=links,
+                bookkeeping=bookkeeping,
+            )
+        )
+        self.last_editor, self.editor = self.editor, Editor(self.module)
+
+    def roll_back(self) -> None:
+        """Undoes the edits since the last step."""
+        self.editor.roll_back()
+        self.editor = Editor(self.module)

@@ -1,0 +1,290 @@
+"""Steps through the SPMD partitioner, one global instruction at a time.
+
+Operands go first. A step adds what XLA made for one device, and leaves the global value to its
+users as an `SPMDShardToFullShape` of the shard. That adapter goes with its last user. The module
+keeps its global signature until the last step, so each step computes what the one before did.
+"""
+
+from collections.abc import Iterable
+from math import prod
+
+from hloviz_core.history.split.describe_shards import describe_partitioning
+from hloviz_core.history.split.editing import needed, spare_name, sweep
+from hloviz_core.history.split.log import StepDescription, StepLog
+from hloviz_core.history.split.patcher import ModulePatcher
+from hloviz_core.history.split.renaming import rename_only
+from hloviz_core.ir import Attributes, Computation, Instruction, Module, Shape
+from hloviz_core.ir.device_order import Mesh
+from hloviz_core.ir.sharding import parse_sharding
+from hloviz_core.match.correspondence import Correspondence, Place
+from hloviz_core.match.shards import (
+    REPLICATED,
+    TO_FULL,
+    TO_SHARD,
+    ShardMap,
+    find_shards,
+    is_shard,
+)
+from hloviz_core.match.values import MAX_DEPTH
+
+_GROUP = 8  # of instructions that need no thought, in one step
+
+
+def is_partitioning(module: Module, target: Module) -> bool:
+    """Whether `target` is what one device runs of `module`."""
+    whole, local = module.entry, target.entry
+    if len(whole.parameters) != len(local.parameters) or module.is_fragment or target.is_fragment:
+        return False
+    ends = list(zip([*whole.parameters, whole.root], [*local.parameters, local.root], strict=True))
+    is_renamed = local.name.endswith("_spmd") and not whole.name.endswith("_spmd")
+    if not is_renamed and all(old.shape.compatible(new.shape) for old, new in ends):
+        return False
+    return all(is_shard(new.shape, old.shape, _sharding(old)) for old, new in ends)
+
+
+def partition(log: StepLog, target: Module, mesh: Mesh | None) -> Module:
+    """Makes the steps. Returns `target` with the global signature, which they lead towards."""
+    module = log.module
+    _free_names(log, target)
+    attributes = module.header.attributes.updated({"num_partitions": target.num_partitions})
+    log.editor.set_module_header(module.header._replace(attributes=attributes))
+    whole = module.entry.copy()
+    partitioner = _Partitioner(log, target, mesh)
+    partitioner.run(module.entry, target.entry)
+    rename_only(log, partitioner.computations, {})
+
+    local = target.entry
+    body = dict(local.instructions)
+    for old, new in zip(whole.parameters, local.parameters, strict=True):
+        body = {old.name: old, **body, new.name: _adapter(new.name, new.shape, old.name)}
+    root = module.entry.root
+    if root.opcode != "parameter":
+        body[root.name] = _adapter(root.name, root.shape, local.header.root, _sharding(whole.root))
+    halfway = target.copy()
+    halfway.header = module.header._replace(stack_frames=target.header.stack_frames)
+    halfway.computations[local.name] = Computation(
+        local.name, body, local.header._replace(root=root.name)
+    )
+    return halfway
+
+
+def _free_names(log: StepLog, target: Module) -> None:
+    """Both versions of a computation stand side by side, so they may share no name."""
+    module = log.module
+    callees = (i.callees for _, i in module.walk() if i.facts.control_flow)
+    homes = {module.header.entry}.union(*callees) & module.computations.keys()
+    wanted = {each.name for _, each in target.walk()}
+    names = {}
+    for home in sorted(homes):
+        present = module.computations[home].instructions
+        if clashes := wanted & present.keys():
+            names[home] = {name: spare_name(name, present, wanted) for name in sorted(clashes)}
+    rename_only(log, {}, names)
+
+
+def _sharding(instruction: Instruction) -> str:
+    return instruction.attributes.get("sharding", REPLICATED)
+
+
+def _adapter(name: str, shape: Shape, operand: str, joined_by: str | None = None) -> Instruction:
+    """Cuts a global value by its own sharding, or joins shards by the one that is given."""
+    attributes = {
+        "custom_call_target": TO_FULL if joined_by else TO_SHARD,
+        "sharding": joined_by or "{manual}",
+    }
+    return Instruction(name, "custom-call", shape, (operand,), Attributes(attributes))
+
+
+def _joined(whole: Instruction, shard: str, sharding: str) -> Instruction:
+    adapter = _adapter(whole.name, whole.shape, shard, sharding)
+    labels = {"metadata": whole.attributes.get("metadata")}
+    return adapter._replace(attributes=adapter.attributes.updated(labels))
+
+
+class _Partitioner:
+    def __init__(self, log: StepLog, target: Module, mesh: Mesh | None) -> None:
+        self.log, self.target, self.mesh = log, target, mesh
+        shared = log.module.computations.keys() & target.computations.keys()
+        self.patcher = ModulePatcher(log.module, target, shared)
+        self.computations: dict[str, str] = {}  # from a global name to the partitioned one
+
+    def run(self, home: Computation, local: Computation) -> None:
+        self.computations[home.name] = local.name
+        _Body(self, home, local, {}, depth=0).run()
+
+
+class _Body:
+    """Partitions one computation in place."""
+
+    def __init__(
+        self,
+        owner: _Partitioner,
+        home: Computation,
+        local: Computation,
+        stated: dict[str, str],
+        depth: int,
+    ) -> None:
+        self._owner, self._log, self._depth = owner, owner.log, depth
+        self._home, self._whole, self._local = home, home.copy(), local
+        self._map: ShardMap = find_shards(self._whole, local, stated)
+        self._origins = {core: name for name, core in self._map.cores.items()}
+        self._group: list[Instruction] = []  # done, and yet to be made a step
+        self._made: dict[str, str] = {}  # since the last step, each with its global instruction
+
+    def run(self) -> None:
+        whole, shards = self._whole, self._map.shards
+        for each in whole.parameters if not self._depth else ():
+            shard = self._local.parameters[each.parameter_number]
+            self._put(_adapter(shard.name, shard.shape, each.name), each)
+            self._end_step(each)
+        self._end_group()
+        for each in _elements_first(whole):
+            if each.opcode == "parameter" or each.name not in self._home:
+                continue
+            if each is whole.root:
+                self._partition(each, self._local.header.root)
+            elif each.name in shards and not _is_constant(whole, each):
+                self._partition(each, shards[each.name])
+        if self._depth and whole.root.opcode == "parameter":
+            self._partition(whole.root, self._local.header.root)
+        self._end_group()
+
+    def _partition(self, each: Instruction, shard: str) -> None:
+        home, local, editor = self._home, self._local, self._log.editor
+        names = needed([shard], lambda name: local[name].predecessors, home)
+        if not self._is_trivial(each, names) or (
+            self._group and _is_element(self._group[0]) != _is_element(each)
+        ):
+            self._end_group()
+            editor = self._log.editor
+        callees: list[_Body] = []
+        for new in map(local.__getitem__, names):
+            if self._origins.get(new.name) == each.name and (callees := self._enter(each, new)):
+                old = dict(zip(new.callees, each.callees, strict=True))
+                new = new._replace(attributes=new.attributes.with_callees_renamed(old.__getitem__))
+            else:
+                self._owner.patcher.install(editor, new.callees)
+            self._put(new, each)
+        loose = [*home[each.name].predecessors, each.name]
+        if each.opcode != "parameter":
+            editor.put(home.name, _joined(each, shard, self._map.shardings[each.name]))
+        if self._depth and each is self._whole.root:
+            loose.append(home.header.root)
+            editor.set_root(home.name, shard)
+        gone = sweep(editor, home, [n for n in loose if n not in local], keep=local)
+        self._owner.patcher.sweep(editor, [c for old in (each, *gone) for c in old.callees])
+        self._end_step(each, self._is_trivial(each, names))
+        for callee in callees:
+            callee.run()
+
+    def _is_trivial(self, each: Instruction, names: Iterable[str]) -> bool:
+        """Whether every device just does what the global instruction did."""
+        made = [self._local[name] for name in names]
+        core = [new for new in made if not _is_constant(self._local, new)]
+        if len(core) != 1 or core[0].facts.collective or core[0].facts.control_flow:
+            return False
+        is_whole = prod(parse_sharding(self._map.shardings[each.name]).tiles) == 1
+        is_plain = core[0].opcode == each.opcode != "tuple" and core[0].shape == each.shape
+        is_cheap = each.facts.family in ("elementwise", "data movement", "input")
+        return _is_element(each) or (is_whole and is_plain and is_cheap)
+
+    def _enter(self, caller: Instruction, core: Instruction) -> list["_Body"]:
+        """Makes the callees of a loop, call or conditional take and return shards."""
+        module, owner = self._log.module, self._owner
+        if not caller.facts.control_flow or len(caller.callees) != len(core.callees):
+            return []
+        sharding, plans = self._map.shardings[caller.name], []
+        for position, (old, new) in enumerate(zip(caller.callees, core.callees, strict=True)):
+            home, local = module.computations.get(old), owner.target.computations.get(new)
+            if home is None or local is None or len(home.parameters) != len(local.parameters):
+                return []
+            is_loop, is_test = caller.opcode == "while", caller.opcode == "while" and not position
+            stated = {p.name: sharding if is_loop else _sharding(p) for p in home.parameters}
+            stated[home.header.root] = _sharding(home.root) if is_test else sharding
+            ends = zip([*home.parameters, home.root], [*local.parameters, local.root], strict=True)
+            is_shared = len(module.callers(old)) > 1 or caller.callees.count(old) > 1
+            if is_shared or not all(is_shard(b.shape, a.shape, stated[a.name]) for a, b in ends):
+                return []
+            plans.append((home, local, stated))
+        if self._depth > MAX_DEPTH:
+            return []
+        bodies = [_Body(owner, *plan, self._depth + 1) for plan in plans]
+        for body in bodies:
+            body._take_shards()
+        return bodies
+
+    def _take_shards(self) -> None:
+        home, local, editor = self._home, self._local, self._log.editor
+        self._owner.computations[home.name] = local.name
+        shardings = self._map.shardings
+        for old, new in zip(self._whole.parameters, local.parameters, strict=True):
+            editor.put(home.name, new, home.ranks[old.name])
+            editor.put(home.name, _joined(old, new.name, shardings[old.name]))
+        root = home.root
+        attributes = root.attributes.updated({"sharding": shardings[root.name]})
+        name = spare_name(root.name, home, local, suffix="shard")
+        editor.put(home.name, root._replace(attributes=attributes))
+        editor.put(home.name, _adapter(name, local.root.shape, root.name), home.ranks[root.name])
+        editor.set_root(home.name, name)
+
+    def _put(self, new: Instruction, whole: Instruction) -> None:
+        self._log.editor.put(self._home.name, new, self._whole.ranks[whole.name])
+        self._made[new.name] = whole.name
+
+    def _end_step(self, each: Instruction, is_trivial: bool = True) -> None:
+        if not is_trivial:
+            bodies = self._whole, self._local
+            self._record(
+                describe_partitioning(*bodies, self._map, each, self._made, self._owner.mesh)
+            )
+            return
+        self._group.append(each)
+        if len(self._group) == _GROUP:
+            self._end_group()
+
+    def _end_group(self) -> None:
+        if not self._group:
+            return
+        group, self._group = self._group, []
+        listed = ", ".join(each.name for each in group)
+        if group[0].opcode == "parameter":
+            rule, reason = "partition parameters", f"each device takes its shard of {listed}"
+        elif _is_element(group[0]):
+            rule, reason = "partition tuple elements", f"each device reads its shard of {listed}"
+        else:
+            rule, reason = "keep unsplit", f"each device computes all of {listed}"
+        self._record(StepDescription(rule, reason, self._home.name, group[0].name, (), True))
+
+    def _record(self, words: StepDescription) -> None:
+        home, delta = self._home.name, self._log.editor.delta()
+        touched = {n for e in delta.edits if e.computation == home for n in e.before.instructions}
+        resharded, rewritten = {}, {}
+        for name, whole in self._made.items():
+            if (origin := self._origins.get(name, "")) in touched or origin in self._home:
+                resharded[Place(home, name)] = Place(home, origin)
+            else:
+                rewritten[Place(home, name)] = Place(home, whole)
+        for edit in delta.edits:  # reducers, and the ends of a loop's body
+            for name in edit.added if edit.computation != home else ():
+                rewritten[Place(edit.computation, name)] = Place(home, words.subject)
+        self._made = {}
+        self._log.end_step(words, Correspondence({}, resharded, rewritten), delta)
+
+
+def _is_element(each: Instruction) -> bool:
+    return each.opcode in ("get-tuple-element", "parameter")
+
+
+def _is_constant(home: Computation, each: Instruction) -> bool:
+    """These go with their users."""
+    operands = (home[name].opcode for name in each.operands)
+    return each.opcode == "constant" or (each.opcode, *operands) == ("broadcast", "constant")
+
+
+def _elements_first(computation: Computation) -> list[Instruction]:
+    """In order, but with the elements of a tuple right after it."""
+    places: dict[str, int] = {}
+    for place, each in enumerate(computation):
+        is_element = each.opcode == "get-tuple-element" and not each.control_predecessors
+        places[each.name] = places[each.operands[0]] if is_element else place
+    return sorted(computation, key=lambda each: places[each.name])

@@ -1,0 +1,226 @@
+"""Works out the `Correspondence` of one step from its delta.
+
+The values that the step touches are numbered on both sides, with fusions and calls entered, so that
+a clone gets the number of its original wherever either stands.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+
+from hloviz_core.ir import Delta, Instruction, Module
+from hloviz_core.ir.order import dependencies_first
+from hloviz_core.match.correspondence import NO_LINKS, Correspondence, Place
+from hloviz_core.match.key import Ignore, InstructionKey
+from hloviz_core.match.values import MAX_DEPTH, ValueTable
+
+Instructions = Mapping[str, Instruction]
+_Found = tuple[Place, Instruction]
+
+_WORK_PER_EDIT = 8
+"""How many instructions may be read for each one edited. Calls can nest to exponential size."""
+
+
+class Linker:
+    """Keep one for many steps: it remembers the attributes that it has read."""
+
+    def __init__(self, table: ValueTable | None = None) -> None:
+        self._table = table or ValueTable()
+        self._key = InstructionKey(Ignore.LABELS)
+
+    def link(
+        self,
+        module: Module,
+        delta: Delta,
+        subject: Place,
+        replacements: Sequence[tuple[str, str]],
+    ) -> Correspondence:
+        """`module` is as the step leaves it. `replacements` are in the subject's computation."""
+        home = subject.computation
+        takeovers = [(Place(home, old), Place(home, new)) for old, new in replacements]
+        added = {
+            Place(edit.computation, name): edit.after.instructions[name]
+            for edit in delta.edits
+            for name in edit.added
+        }
+        merged = {old: new for old, new in takeovers if new not in added}
+        if not added:
+            return Correspondence(merged=merged) if merged else NO_LINKS
+        removed = [
+            (Place(edit.computation, name), edit.before.instructions[name])
+            for edit in delta.edits
+            for name in edit.removed
+        ]
+        moved: dict[Place, Place] = {}
+        rewritten: dict[Place, Place] = {}
+        if len(delta.edits) > 1 or any(old.attributes.callees for _, old in removed):
+            for (to, now), (at, was) in self._equal_values(module, delta, home, added):
+                (moved if self._key(now) == self._key(was) else rewritten)[to] = at
+        for label in (_labels, _operation):
+            if len(moved) + len(rewritten) < len(added):
+                _link_by(label, added, removed, moved, rewritten)
+        inputs = {Place(at.computation, name) for at, new in added.items() for name in new.operands}
+        replaced = {new: old for old, new in takeovers}
+        for place, new in added.items():
+            old = replaced.get(place, subject)
+            if not old.name or old in inputs:  # it wraps the old value, as an inserted copy does
+                continue
+            if origin := moved.get(place) or rewritten.get(place):
+                if place in replaced and origin != old:  # such as a call and its callee's root
+                    merged[old] = place
+            elif place in replaced or new.opcode not in ("parameter", "copy"):
+                rewritten[place] = old
+        return Correspondence(moved, {}, rewritten, merged)
+
+    def _equal_values(
+        self, module: Module, delta: Delta, home: str, added: Container[Place]
+    ) -> Iterable[tuple[_Found, _Found]]:
+        """Each added instruction that does what an old one did, to the same values."""
+        if (edit := delta.edit_in(home)) is None:
+            return
+        changed = set(edit.changed)
+        roots = {
+            name: new
+            for name, new in edit.after.instructions.items()
+            if name not in changed or new.attributes.callees
+        }
+        new_side = _Side(self._table, module, delta, changed, is_before=False)
+        new_side.number(home, roots)
+        old_side = _Side(self._table, module, delta, changed, True, new_side.unentered)
+        inputs = {name for new in roots.values() for name in new.operands} - set(edit.added)
+        old_side.number(home, old_side.leading_to(home, edit.before.instructions, inputs))
+        for identity, news in new_side.found.items():
+            olds = old_side.found.get(identity, ())
+            free = list(olds)
+            for new in news if olds else ():
+                if new[0] in added:
+                    old = _likeliest(new[1], free or olds)
+                    if old in free:
+                        free.remove(old)
+                    yield new, old
+
+
+def _likeliest(new: Instruction, olds: Sequence[_Found]) -> _Found:
+    """Of equal instructions, one with the same metadata."""
+    metadata = new.attributes.get("metadata")
+    return next((old for old in olds if old[1].attributes.get("metadata") == metadata), olds[0])
+
+
+class _Side:
+    """Numbers what a step touches, as it is before or after."""
+
+    def __init__(
+        self,
+        table: ValueTable,
+        module: Module,
+        delta: Delta,
+        changed: Container[str],
+        is_before: bool,
+        shared: Container[str] = (),
+    ) -> None:
+        """`shared` are the callees that both sides call as they are."""
+        self._table, self._module, self._changed = table, module, changed
+        self._is_before, self._shared = is_before, shared
+        self._edits = {edit.computation: edit for edit in delta.edits}
+        edited = sum(len(e.before.instructions) + len(e.after.instructions) for e in delta.edits)
+        self._work = _WORK_PER_EDIT * edited
+        self.found: dict[int, list[_Found]] = defaultdict(list)  # by form and operands' values
+        self.unentered: set[str] = set()
+
+    def leading_to(self, home: str, ends: Instructions, inputs: Container[str]) -> Instructions:
+        """Adds to `ends` the producers that a fusion may have cloned and left in place."""
+        present, found = self._module.computations[home].instructions, dict(ends)
+        waiting, most = deque(ends.values()), len(ends) + self._work // _WORK_PER_EDIT
+        while waiting and len(found) < most:
+            for name in waiting.popleft().operands:
+                if name not in found and name not in inputs and name in present:
+                    found[name] = present[name]
+                    waiting.append(present[name])
+        return found
+
+    def number(
+        self, home: str, body: Instructions, arguments: Sequence[int] | None = None, depth: int = 0
+    ) -> dict[str, int]:
+        table, values = self._table, dict[str, int]()
+        for name in dependencies_first(list(body), lambda name: body[name].operands):
+            each = body[name]
+            operands = tuple([values.get(o) or table.number((home, o)) for o in each.operands])
+            value, extra = table.plumbing(each, operands), None
+            if each.attributes.callees:
+                extra = self._results(each, operands, depth)
+                value = extra[0] if each.facts.inlinable else None
+            elif each.opcode == "parameter" and arguments is not None:
+                operands = tuple(arguments[each.parameter_number :][:1])
+                value = operands[0] if operands else None
+            identity = table.number((table.form(each), operands, extra))
+            self.found[identity].append((Place(home, name), each))
+            if depth or name not in self._changed:
+                values[name] = value or identity
+        return values
+
+    def _results(self, caller: Instruction, operands: Sequence[int], depth: int) -> tuple[int, ...]:
+        """The value of each callee's root. A loop's is that of its first iteration."""
+        results = []
+        for position, name in enumerate(caller.callees):
+            if (callee := self._entered(name, depth)) is None:
+                self.unentered.add(name)
+                results.append(self._table.number((name, operands)))
+                continue
+            if caller.opcode == "conditional":
+                arguments = operands[position + 1 :]
+            elif caller.facts.inlinable or caller.facts.control_flow:
+                arguments = operands
+            else:  # a reducer or a comparator, which is the same only for the same caller
+                keys = ((caller.opcode, operands, n) for n in range(2 * len(operands)))
+                arguments = [self._table.number(key) for key in keys]
+            results.append(self.number(name, callee[0], arguments, depth + 1).get(callee[1], 0))
+        return tuple(results)
+
+    def _entered(self, name: str, depth: int) -> tuple[Instructions, str] | None:
+        """A callee's instructions and root, unless it is to be taken as a whole."""
+        edit, present = self._edits.get(name), self._module.computations.get(name)
+        if depth > MAX_DEPTH or self._work < 0:
+            return None
+        if edit is None:
+            if present is None or not self._is_before or name in self._shared:
+                return None
+            body, header = present.instructions, present.header
+        else:
+            side = edit.before if self._is_before else edit.after
+            if side.header is None:
+                return None
+            body, header = dict(present.instructions if present else {}), side.header
+            if self._is_before:
+                for added in edit.added:
+                    del body[added]
+                body.update(side.instructions)
+        self._work -= len(body)
+        return body, header.root
+
+
+def _labels(each: Instruction) -> Hashable:
+    metadata = each.attributes.get("metadata")
+    return metadata and (each.opcode, each.shape.without_layout, each.literal, metadata)
+
+
+def _operation(each: Instruction) -> Hashable:
+    metadata = each.attributes.get("metadata")
+    return metadata and (each.opcode, metadata)
+
+
+def _link_by(
+    label: Callable[[Instruction], Hashable],
+    added: Mapping[Place, Instruction],
+    removed: Iterable[_Found],
+    moved: Mapping[Place, Place],
+    rewritten: dict[Place, Place],
+) -> None:
+    """Takes what is added to be a new version of what is removed and has its label."""
+    taken = {*moved.values(), *rewritten.values()}
+    originals: dict[Hashable, deque[Place]] = defaultdict(deque)
+    for place, old in removed:
+        if place not in taken:
+            originals[label(old)].append(place)
+    for place, new in added.items() if originals else ():
+        is_linked = place in moved or place in rewritten
+        if not is_linked and (wanted := label(new)) and (equals := originals.get(wanted)):
+            rewritten[place] = equals.popleft()
