@@ -5,6 +5,7 @@ import fcntl
 import os
 import pty
 import random
+import resource
 import struct
 import subprocess
 import sys
@@ -80,11 +81,13 @@ def _in_terminal(command: Sequence[str | Path]) -> Iterator[int]:
 
 
 def _first_screen(command: Sequence[str | Path]) -> float:
-    start, shown = time.perf_counter(), b""
+    """The CPU time of a command that is killed as soon as it shows its footer."""
+    before, shown = resource.getrusage(resource.RUSAGE_CHILDREN), b""
     with _in_terminal(command) as terminal:
         while b" quit" not in shown:
             shown += os.read(terminal, 1 << 16)
-        return time.perf_counter() - start
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def _measured(what: str, path: Path) -> list[float]:
@@ -110,7 +113,10 @@ async def _memory(app) -> list[float]:
 
 
 class _Keyboard:
-    """Presses keys, and notes the longest that the event loop fails to come round."""
+    """Presses keys, and notes the longest that the event loop fails to come round.
+
+    Time in which the machine ran other processes is left out.
+    """
 
     def __init__(self, app) -> None:
         self.app, self.commands = app, app.main_screen.commands
@@ -124,13 +130,15 @@ class _Keyboard:
         event = Key(_character_to_key(key), key) if len(key) == 1 else Key(key, None)
         self.app.post_message(event)
         pressed = last = time.perf_counter()
+        pressed_cpu = last_cpu = time.process_time()
         while last - pressed < (at_most if self.commands.activity else at_least):
             await asyncio.sleep(0.002)
-            now = time.perf_counter()
-            self.longest_block, last = max(self.longest_block, now - last), now
+            now, cpu = time.perf_counter(), time.process_time()
+            self.longest_block = max(self.longest_block, min(now - last, cpu - last_cpu))
+            last, last_cpu = now, cpu
         if faults := [each for each in self.commands.session.errors if "A fault in" in each.text]:
             raise RuntimeError(faults)
-        return last - pressed
+        return min(last - pressed, last_cpu - pressed_cpu)
 
 
 async def _tour(app) -> list[float]:

@@ -55,6 +55,11 @@ def with_inputs(opened: OpenedInput, inputs: object) -> OpenedInput:
     return replace(opened, inputs=arguments_for(inputs, opened.history.source.initial))
 
 
+def is_dump(history: History) -> bool:
+    """Whether its steps are those of an XLA compile."""
+    return hasattr(history.source, "dump")
+
+
 def _open(given: Input) -> OpenedInput:
     if given.timeline:
         return OpenedInput(given.history(), position=given.timeline.position)

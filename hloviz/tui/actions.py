@@ -34,6 +34,7 @@ class Action:
 
 
 _LISTING, _CHANGE = (Mode.MODULE,), (Mode.STEP, Mode.PASS)
+_CODE, _RESULTS = _LISTING + _CHANGE, tuple(mode for mode in Mode if mode.is_result)
 
 _GO_TO = Prompt("Go to step", "a number; 0 is the input", stepping.go_to_typed)
 _FILTER = Prompt(
@@ -56,6 +57,10 @@ def _source_prompt(view: ScreenContent) -> Prompt:
     return Prompt("What came of FILE:LINE", "train.py:12", asking.ask_source_line, view.source_line)
 
 
+def _show(mode: Mode) -> Command:
+    return partial(moving.show_result, mode=mode)
+
+
 def _pipeline_prompt(view: ScreenContent) -> Prompt:
     hint = "as in algsimp,fix(cse,dce); it runs from this step on"
     return Prompt("Passes", hint, editing.edit_pipeline, view.pipeline)
@@ -64,14 +69,16 @@ def _pipeline_prompt(view: ScreenContent) -> Prompt:
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Step": (
         Action("n", "Next step", stepping.next_step, "next"),
-        Action("p", "Previous step", stepping.previous_step, "back"),
-        Action("J", "Next step that is not bookkeeping", stepping.skip_bookkeeping, "skip"),
+        Action("p", "Previous step", stepping.previous_step, "back", _CODE),
+        Action(
+            "J", "Next step that is not bookkeeping", stepping.skip_bookkeeping, "skip", _CHANGE
+        ),
         Action(
             "K",
             "Previous step that is not bookkeeping",
             partial(stepping.skip_bookkeeping, direction=-1),
         ),
-        Action("N", "Next pass", stepping.next_pass, "pass"),
+        Action("N", "Next pass", stepping.next_pass, "pass", _CODE),
         Action("P", "Previous pass", stepping.previous_pass),
         Action("c", "Continue to a breakpoint or a wrong step", continuing.continue_, "continue"),
         Action("C", "Continue backwards", partial(continuing.continue_, direction=-1)),
@@ -82,9 +89,24 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("F", "Filter the list of steps", Ask(lambda _: _FILTER)),
         Action("G", "Group each pass's steps by description", stepping.toggle_grouping),
     ),
+    "Costs": (
+        Action("1", "Overview: what each pass cost", _show(Mode.OVERVIEW), "overview"),
+        Action("2", "Memory: the peak, and what is alive", _show(Mode.MEMORY), "memory", _RESULTS),
+        Action(
+            "3",
+            "Collectives: what moves between devices",
+            _show(Mode.COLLECTIVES),
+            "collectives",
+            _RESULTS,
+        ),
+    ),
     "Look": (
         Action(
-            "v", "Switch between the change and the module", moving.toggle_module, "module", _CHANGE
+            "v",
+            "Switch between the change and the module",
+            moving.toggle_module,
+            "module",
+            _CHANGE + _RESULTS,
         ),
         Action("d", "Switch between side by side and unified", stepping.toggle_unified),
         Action("a", "Switch between one step and the whole pass", stepping.toggle_whole_pass),
@@ -119,8 +141,9 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("t", "Show the paths between two: press at each end", finding.focus_between),
     ),
     "Ask": (
-        Action("w", "Why does each rule fire here, or not?", asking.ask_why, "why"),
-        Action("B", "Blame: where did it come from?", asking.ask_origin, "blame"),
+        Action("w", "Why does each rule fire here, or not?", asking.ask_why, "why", _CODE),
+        Action("B", "Blame: where did it come from?", asking.ask_origin, "blame", _CODE),
+        Action("M", "Go to the step that made it", asking.to_maker, "maker", _RESULTS[1:]),
         Action("W", "Where did it go?", asking.ask_fate),
         Action("S", "What came of a source line?", Ask(_source_prompt)),
         Action("!", "List errors, warnings and problems", asking.show_notices),
@@ -132,7 +155,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("R", "Reload your rules", editing.reload_rules),
     ),
     "Share": (
-        Action("e", "Export the step as SVG", sharing.export, "export"),
+        Action("e", "Export the step as SVG", sharing.export, "export", (*_CODE, Mode.MEMORY)),
         Action(
             "E", "Export a step, pass, focus or module: SVG, PNG, DOT, HLO", sharing.export_menu
         ),

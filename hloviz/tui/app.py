@@ -54,8 +54,6 @@ class Explorer(App[None]):
         self.screen.refresh(layout=True)
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.MouseScrollDown | events.MouseScrollUp):
-            self.main_screen.commands.session.workers.pause()
         dialog = self.main_screen.dialog
         if (
             isinstance(event, events.MouseDown)

@@ -104,10 +104,10 @@ class CommandQueue:
         while queued := self._take():
             if queued.kind != _REFRESH:
                 self.session.message = None
+            self.session.workers.jobs_may_run.clear()
             request = self._run(queued.command)
             self._update_view()
-            if queued.kind != _REFRESH:
-                self.session.workers.pause()
+            self.session.workers.jobs_may_run.set()
             self.results.append(CommandResult(queued.serial, self._view, request))
             with self._changed:
                 self._running = None

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from hloviz.api.inputs import Input, Passes, Target
 from hloviz.api.opened import OpenedInput, open_input
+from hloviz_core.collector import short_collections
 from hloviz_core.errors import HloError
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def explore(
 
 
 def run_explorer(opened: OpenedInput, auto_pilot: AutopilotCallbackType | None = None) -> None:
-    with _terminal(), _short_thread_turns(), closing(asyncio.new_event_loop()) as loop:
+    with _terminal(), _short_pauses(), closing(asyncio.new_event_loop()) as loop:
         from hloviz.tui.app import Explorer  # bad input is refused without the wait for Textual
 
         # Unlike asyncio.run, closing this loop does not wait for the workers.
@@ -104,10 +105,12 @@ def _exit_on_hang_up(has_ended: Event) -> None:
 
 
 @contextmanager
-def _short_thread_turns() -> Iterator[None]:
+def _short_pauses() -> Iterator[None]:
+    """Keeps both other threads and the garbage collector from stopping the screen for long."""
     interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:
-        yield
+        with short_collections():
+            yield
     finally:
         sys.setswitchinterval(interval)

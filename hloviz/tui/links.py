@@ -14,6 +14,7 @@ class ToComputation:
 class ToStep:
     number: int  # 0 is the input
     select: Place | None = None
+    whole_pass: bool = False  # to all of the pass that holds the step
 
 
 @dataclass(frozen=True, slots=True)

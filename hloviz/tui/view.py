@@ -11,24 +11,31 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+import hloviz
 from hloviz.api.source_lines import instructions_by_line, source_file
+from hloviz.api.timeline import Timeline
 from hloviz.render.scene import pass_scene, step_scene
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToSourceLine, ToStep
 from hloviz.tui.pages import sidebar
 from hloviz.tui.pages.comparison import Comparison
+from hloviz.tui.pages.costs import guide_page, overview_parts
 from hloviz.tui.pages.detail import detail, removed_detail
 from hloviz.tui.pages.listing import Listing
-from hloviz.tui.pages.page import Page, TextPage
+from hloviz.tui.pages.page import Page, TextPage, row
 from hloviz.tui.pages.plot import Plot
+from hloviz.tui.pages.result import ResultPage, ResultPart, result_parts
 from hloviz.tui.pages.source import missing_source_page, source_page
 from hloviz.tui.pages.step import pass_description, step_description
 from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.cache import LatestCache
-from hloviz.tui.state.messages import Message
+from hloviz.tui.state.messages import Message, failure
+from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.history.provenance import Ancestry
+from hloviz_core.history.timeline import History
 from hloviz_core.passes import PASSES
 from hloviz_core.passes.pipeline import USER_PASS, Pipeline
+from hloviz_core.progress import Progress
 from hloviz_core.words import counted
 
 _STEP_NODES = 600
@@ -64,6 +71,7 @@ class ViewBuilder:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._cache = LatestCache()
+        self._has_source = False
 
     def view(self) -> ScreenContent:
         session = self._session
@@ -75,7 +83,7 @@ class ViewBuilder:
             steps=self._steps(),
             browser=PaneContent(self._browser(), (ToComputation(session.place.computation),)),
             modules=PaneContent(self._modules(), (ToModule(session.opened),)),
-            main=PaneContent(self._main(from_line), (session.place,)),
+            main=PaneContent(self._main(from_line), session.cursor_links),
             source=source,
             inspector=PaneContent(self._inspector()),
             plot=Plot(totals, len(totals), session.timeline.position),
@@ -128,9 +136,9 @@ class ViewBuilder:
         """The source pane, and the instructions that came from its line."""
         session = self._session
         file = source_file(at.file, session.input.folders) if at else None
-        if file and session.shows_source is None:
-            session.shows_source = True
-        if not session.shows_source:
+        self._has_source |= file is not None  # it stays, so that the panes keep still
+        by_default = self._has_source and not session.mode.is_result
+        if not (by_default if session.shows_source is None else session.shows_source):
             return None, ()
         if at is None or file is None:
             return PaneContent(self._cache.get("source", at, lambda: missing_source_page(at))), ()
@@ -143,7 +151,9 @@ class ViewBuilder:
 
     def _main(self, from_line: Sequence[Place]) -> Page:
         session = self._session
-        if session.mode is not Mode.MODULE:
+        if session.mode.is_result:
+            return self._result()
+        if session.mode.is_change:
             key = session.moment, session.mode, session.unified
             return self._cache.get("comparison", key, self._comparison)
         name = session.place.computation
@@ -162,6 +172,37 @@ class ViewBuilder:
             lambda: Listing(session.module.computations[name], only, marked, scope),
         )
 
+    def _result(self) -> Page:
+        """The answer is worked out in the background, and its progress stands in for it."""
+        session = self._session
+        mode, background = session.mode, session.background
+        name, is_overview = mode.name.lower(), mode is Mode.OVERVIEW
+        position = None if is_overview else session.timeline.position
+        title = name.capitalize()
+        if position is not None and not (session.is_dump and session.is_at_end):
+            title += f" · after step {position:,}" if position else " · of the input"
+        ask = partial(_answer, name, session.history, position)
+        if (parts := session.workers.peek(name, (session.history, position), ask)) is None:
+            activity = session.workers.running.get(name) or "starting"
+            return TextPage([row((f"Working out the {name}… {activity}", "muted"))], title)
+        if not is_overview:
+            to_end = "its key again goes to the end · " * (
+                session.is_dump and not session.is_at_end
+            )
+            subtitle = f"{to_end}enter goes to the instruction, M to the step that made it"
+            return self._cache.get(name, id(parts), lambda: ResultPage((), title, subtitle, parts))
+        return self._cache.get(
+            name,
+            (id(parts), background.version),
+            lambda: ResultPage(
+                (),
+                title,
+                "← → scroll · z zooms",
+                overview_parts(parts, background),
+                len(session.history.steps),
+            ),
+        )
+
     def _comparison(self) -> Page:
         session = self._session
         steps = session.shown_steps
@@ -177,19 +218,29 @@ class ViewBuilder:
         session = self._session
         if session.answer is not None:
             return session.answer
-        if session.mode is Mode.MODULE or session.inspects_instruction:
-            return self._detail()
-        steps, background = session.shown_steps, session.background
+        steps, background, is_pass = (
+            session.shown_steps,
+            session.background,
+            session.mode is Mode.PASS,
+        )
+        match session.result_rows.get(session.mode):
+            case ToStep(number, None, is_pass) if step := session.history.step(number):
+                numbers = steps_of(session.history, step.run.index) if is_pass else [number]
+                steps = [session.history.steps[each - 1] for each in numbers]
+            case None | ToStep() if session.mode.is_result:
+                return self._cache.get("guide", None, guide_page)
+            case _ if not steps or session.inspects_instruction:
+                return self._detail()
         known = (
             sum(step.number in background.verdicts for step in steps),
             steps[-1].number < len(background.totals),
         )
         return self._cache.get(
-            "account",
-            (session.moment, session.mode, known),
+            "description",
+            (session.history, steps[-1].number, is_pass, known),
             lambda: (
                 pass_description(steps, background)
-                if session.mode is Mode.PASS
+                if is_pass
                 else step_description(steps[0], background)
             ),
         )
@@ -226,6 +277,19 @@ class ViewBuilder:
             (session.moment, len(found)),
             lambda: {place: texts for place, texts in found.items() if is_as_it_was(place)},
         )
+
+
+def _answer(
+    question: str, history: History, step: int | None, progress: Progress
+) -> list[ResultPart]:
+    """Asks the API's function of this name. If that fails, the page says why."""
+    options = {} if step is None else {"step": step}
+    try:
+        return result_parts(
+            getattr(hloviz, question)(Timeline(history), progress=progress, **options)
+        )
+    except Exception as error:
+        return [row((failure(error).text, "wrong"))]
 
 
 def _editable(pipeline: Pipeline | None) -> str:

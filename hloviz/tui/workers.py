@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from threading import Event
 from typing import Any, Generic, TypeVar
 
 from hloviz_core.progress import Progress
@@ -13,7 +14,8 @@ T = TypeVar("T")
 RunWorker = Callable[[Callable[[], None]], object]
 
 POLL_SECONDS = 0.02
-_PAINT_SECONDS = 0.08  # about the longest that painting takes
+LONGEST_PAUSE = 0.1  # so that work goes on under a stream of keys
+_SLICE_SECONDS = 0.002  # of work, between two times that the screen may go first
 _QUICK_SECONDS = 0.015  # an answer so quick is shown at once, without a placeholder before it
 
 
@@ -39,8 +41,11 @@ class Workers:
         self.is_interrupted = False  # the user has given up on the running command
         self.run_worker: RunWorker | None = None  # None until the first screen is painted
         self.on_done: Callable[[], object] = lambda: None
+        self.await_screen: Callable[[], object] = lambda: None  # returns once it has painted
+        self.jobs_may_run = Event()  # clear while a command runs, unless that waits for a job
+        self.jobs_may_run.set()
         self._jobs: dict[str, Job[Any]] = {}
-        self._paused_until = 0.0
+        self._next_turn = 0.0
         self._is_closed = False
 
     @property
@@ -52,6 +57,7 @@ class Workers:
     def progress(self, activity: str = "") -> None:
         """The `Progress` of the running command."""
         self.activity = activity or self.activity
+        self._let_screen_paint()
         if self.is_interrupted:
             raise Cancelled
 
@@ -62,8 +68,9 @@ class Workers:
 
         def progress(activity: str) -> None:
             job.activity = activity or job.activity
-            if started + _QUICK_SECONDS < (now := time.monotonic()) < self._paused_until:
-                time.sleep(self._paused_until - now)
+            if time.monotonic() > started + _QUICK_SECONDS:
+                self.jobs_may_run.wait(LONGEST_PAUSE)
+                self._let_screen_paint()
             if job.is_cancelled or self._is_closed:
                 raise Cancelled
 
@@ -93,7 +100,7 @@ class Workers:
     def wait_for(self, activity: str, work: Callable[[Progress], T]) -> T:
         """Runs a command's long work. Escape ends the wait, so `work` must not use the session."""
         self.progress(activity)
-        self.resume()
+        self.jobs_may_run.set()
         job = self.start("command", work)
         try:
             while not wait([job.future], POLL_SECONDS).done:
@@ -102,16 +109,15 @@ class Workers:
             self.cancel("command")
         return job.future.result()
 
-    def pause(self) -> None:
-        """Holds the jobs while the screen answers a key, since Python runs one thread at a time."""
-        self._paused_until = time.monotonic() + _PAINT_SECONDS
-
-    def resume(self) -> None:
-        self._paused_until = 0.0
-
     def cancel(self, group: str) -> None:
         if job := self._jobs.pop(group, None):
             job.is_cancelled = True
 
     def close(self) -> None:
         self._is_closed = self.is_interrupted = True
+
+    def _let_screen_paint(self) -> None:
+        """Python runs one thread at a time, so each busy worker would slow a paint by as much."""
+        if time.monotonic() > self._next_turn:
+            self.await_screen()
+            self._next_turn = time.monotonic() + _SLICE_SECONDS

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hloviz.tui.commands.editing import answers
+from hloviz.tui.commands.following import follow
 from hloviz.tui.pages.code import code
 from hloviz.tui.pages.notices import notices_page, why_page
 from hloviz.tui.pages.page import Row
-from hloviz.tui.pages.provenance import blame_page, descendants_page, source_rows
+from hloviz.tui.pages.provenance import blame_page, descendants_page, maker_link, source_rows
 from hloviz.tui.state.session import Session
 from hloviz_core.errors import HloError
 
@@ -26,6 +27,14 @@ def ask_origin(session: Session) -> None:
     session.answer = blame_page(_blame(session), instruction)
 
 
+def to_maker(session: Session) -> None:
+    """Goes to the step that made the selected instruction."""
+    _, instruction = session.selection()
+    if (link := maker_link(_blame(session))) is None:
+        raise HloError(f"No step made {instruction.name}: it is from the input.")
+    follow(session, link)
+
+
 def ask_fate(session: Session) -> None:
     _, instruction = session.selection()
     name, position, provenance = (
@@ -34,7 +43,7 @@ def ask_fate(session: Session) -> None:
         session.provenance,
     )
     source = next(source_rows(_blame(session)))
-    last = _make_all(session)
+    last = session.make_all_steps()
     descendants = session.workers.wait_for(
         "Following it", lambda _: provenance.fate(name, position)
     )
@@ -46,7 +55,7 @@ def ask_source_line(session: Session, text: str) -> None:
     file, _, line = text.strip().rpartition(":")
     if not file or not line.isdecimal() or len(line) > 9:
         raise HloError("Write a file and a line, as in train.py:12.")
-    last, provenance = _make_all(session), session.provenance
+    last, provenance = session.make_all_steps(), session.provenance
     descendants = session.workers.wait_for(
         "Following it", lambda _: provenance.from_line(file, int(line))
     )
@@ -64,10 +73,3 @@ def _blame(session: Session) -> Ancestry:
         session.provenance,
     )
     return session.workers.wait_for("Tracing it back", lambda _: provenance.blame(name, position))
-
-
-def _make_all(session: Session) -> int:
-    """The number of the last step."""
-    while session.background.step(len(session.history.steps) + 1):
-        pass
-    return len(session.history.steps)

@@ -88,6 +88,8 @@ def focus_between(session: Session) -> None:
 
 def toggle_layers(session: Session) -> None:
     session.shows_layers = not session.shows_layers
+    if session.mode.is_result:
+        session.show(Mode.MODULE, session.place)
 
 
 def show_layer(session: Session, path: Path) -> None:
@@ -122,6 +124,8 @@ def dismiss(session: Session) -> None:
     """Undoes one narrowing at a time, the most recent kind first."""
     if session.answer:
         session.answer = None
+    elif session.mode.is_result:
+        session.show(Mode.MODULE, session.place)
     elif session.path_start:
         session.path_start = None
     elif session.focus:

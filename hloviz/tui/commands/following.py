@@ -42,12 +42,23 @@ def preview(session: Session, link: Link) -> None:
             session.browsed_line = session.place, link
 
 
+def preview_result_row(session: Session, link: Link) -> None:
+    """The cursor has moved in a result. The page stays, and the inspector follows."""
+    session.result_rows[session.mode], session.answer = link, None
+    if isinstance(link, Place):
+        session.place = link
+
+
 def follow(session: Session, link: Link) -> None:
     match link:
         case Place():
             if session.find(link) is None:
                 raise HloError(f"There is no {link.name} at this step.")
             session.jump(link)
+        case ToStep(number, whole_pass=True):
+            session.jump_list.leave(session.here)
+            session.left_for_pass = number
+            stepping.arrive(session, stepping.end_of_pass(session, number), Mode.PASS)
         case ToStep(number, select):
             answer = session.answer  # it stays, since its other rows may be wanted next
             session.jump_list.leave(session.here)

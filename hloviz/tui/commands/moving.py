@@ -14,13 +14,29 @@ from hloviz_core.ir import Computation
 
 
 def toggle_module(session: Session) -> None:
-    if session.timeline.position == 0:
+    if session.timeline.position == 0 and session.mode is Mode.MODULE:
         raise HloError("This is the input, so there is no change to show. n takes the first step.")
     session.show(Mode.STEP if session.mode is Mode.MODULE else Mode.MODULE, session.place)
 
 
+def show_result(session: Session, mode: Mode) -> None:
+    """Opens the overview, or the memory or collectives at this step.
+
+    From a dump's input, the last two go to its end, since only the compiled module runs.
+    """
+    session.jump_list.leave(session.here)
+    if mode is Mode.OVERVIEW:
+        if not session.is_dump:  # our passes may have no end, and Escape must stop them
+            session.make_all_steps()
+    elif session.is_dump and (session.timeline.position == 0 or session.mode is mode):
+        session.seek(session.make_all_steps())
+    session.result_rows.pop(mode, None)
+    session.show(mode, session.place)
+    session.answer = None
+
+
 def toggle_inspector(session: Session) -> None:
-    if session.mode is not Mode.MODULE and session.answer is None:
+    if session.mode.is_change and session.answer is None:
         session.inspects_instruction = not session.inspects_instruction
     session.answer = None
 

@@ -1,4 +1,9 @@
-"""Exports into the working directory, and the clipboard."""
+"""Exports into the working directory, and the clipboard.
+
+`api.draw` is imported where it is used, since the first screen must not wait for it.
+"""
+
+from __future__ import annotations
 
 import os
 import re
@@ -6,22 +11,27 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from hloviz.render.scene import Scene, module_scene, pass_scene, step_scene, with_fusions
+from hloviz.api.timeline import Timeline
 from hloviz.tui.commands.requests import Copy, Menu, Option
 from hloviz.tui.commands.stepping import arrive, end_of_pass
 from hloviz.tui.state.session import Mode, Session
-from hloviz_core.check.verdict import Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.files import write_whole
-from hloviz_core.progress import Progress
+from hloviz_core.ir import Module
+
+if TYPE_CHECKING:
+    from hloviz.api.draw import Picture
 
 
 def export(session: Session) -> None:
-    """The step, unless a whole pass or a focus is on screen, or there is no step yet."""
-    if session.mode is Mode.PASS:
+    """Exports the memory plot, whole pass or focus that is on screen, or else the step."""
+    if session.mode is Mode.MEMORY:
+        _export_memory(session)
+    elif session.mode is Mode.PASS:
         _export_pass(session, "svg")
     elif session.timeline.position == 0 or (session.mode is Mode.MODULE and session.in_focus()):
         _export_listing(session, "svg")
@@ -41,7 +51,11 @@ def export_menu(session: Session) -> Menu:
         if session.in_focus()
         else f"computation {session.place.computation}"
     )
-    subjects.append((listing, _export_listing))
+    subjects += [
+        (listing, _export_listing),
+        ("kernels: what runs on the device", partial(_export_view, view="kernels")),
+        ("layers: the model's own scopes", partial(_export_view, view="layers")),
+    ]
     options = [
         Option(_label(format, subject), partial(write, format=format))
         for subject, write in subjects
@@ -68,33 +82,54 @@ def _label(format: str, subject: str) -> Text:
 
 
 def _export_step(session: Session, format: str) -> None:
+    from hloviz.api.draw import draw_steps
+
     step = session.timeline.last_step
     assert step
-    scene = step_scene(session.module, step)
-    _draw(session, scene, f"step-{step.number}", format, session.background.verdict(step.number))
+    drawing = partial(draw_steps, steps=[step], verdict=session.background.verdict(step.number))
+    _draw(session, drawing, f"step-{step.number}", format)
 
 
 def _export_pass(session: Session, format: str) -> None:
+    from hloviz.api.draw import draw_steps
+
     arrive(session, end_of_pass(session, session.timeline.position), Mode.PASS)
     steps = session.shown_steps
     stem = f"{steps[0].pass_name}-steps-{steps[0].number}-{steps[-1].number}"
-    _draw(session, pass_scene(session.module, steps), stem, format)
+    _draw(session, partial(draw_steps, steps=steps), stem, format)
 
 
 def _export_listing(session: Session, format: str, fusions: bool = False) -> None:
+    from hloviz.api.draw import draw_instructions
+
     home, instruction = session.selection()
     names = session.in_focus()
-    scene = module_scene(session.module, home.name, names)
-    scene = with_fusions(scene, session.module) if fusions else scene
-    _draw(session, scene, f"focus-{instruction.name}" if names else home.name, format)
+    drawing = partial(draw_instructions, computation=home.name, names=names, expand_fusions=fusions)
+    _draw(session, drawing, f"focus-{instruction.name}" if names else home.name, format)
+
+
+def _export_view(session: Session, format: str, view: str) -> None:
+    from hloviz.api.draw import draw
+
+    _draw(session, partial(draw, view=view), f"{view}-{_position_words(session)}", format)
+
+
+def _export_memory(session: Session) -> None:
+    from hloviz.api.memory import memory
+
+    ask = partial(memory, Timeline(session.history), step=session.timeline.position)
+    plot = session.workers.wait_for("Drawing", lambda progress: ask(progress=progress).svg())
+    _write(session, f"memory-{_position_words(session)}", "svg", partial(write_whole, content=plot))
+
+
+def _position_words(session: Session) -> str:
+    return f"after-step-{position}" if (position := session.timeline.position) else "input"
 
 
 def _export_module(session: Session) -> None:
     module = session.module.copy()
     text = session.workers.wait_for("Printing the module", lambda _: str(module))
-    position = session.timeline.position
-    stem = f"after-step-{position}" if position else "input"
-    _write(session, stem, "hlo", partial(write_whole, content=text))
+    _write(session, _position_words(session), "hlo", partial(write_whole, content=text))
 
 
 def _export_witness(session: Session) -> None:
@@ -117,15 +152,9 @@ def _export_witness(session: Session) -> None:
     _write(session, stem, "npz", partial(write_npz, arrays=arrays))
 
 
-def _draw(
-    session: Session, scene: Scene, stem: str, format: str, verdict: Verdict | None = None
-) -> None:
-    def drawn(_: Progress) -> bytes:
-        from hloviz.render.picture import draw  # imports graphviz
-
-        return draw(scene, format, verdict)
-
-    content = session.workers.wait_for("Drawing", drawn)
+def _draw(session: Session, drawing: Callable[[Module], Picture], stem: str, format: str) -> None:
+    module = session.module.copy()
+    content = session.workers.wait_for("Drawing", lambda _: drawing(module).encoded(format))
     _write(session, stem, format, partial(write_whole, content=content))
 
 

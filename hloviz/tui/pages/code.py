@@ -6,13 +6,16 @@ from collections.abc import Collection, Sequence
 from rich.text import Text
 
 from hloviz.render.line_diff import Span, changed_spans
-from hloviz_core.ir import EXTERNAL, Instruction
+from hloviz_core.ir import EXTERNAL, Instruction, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS, REFERENCE_KEYS
 
 Pieces = list[tuple[str, str]]  # (text, tone)
 
 _SHAPE_WIDTH = 44
 _KEPT_AROUND_CHANGE = 30
+_LAYOUT_OPCODES = ("copy", "bitcast")  # which may change nothing but the tiles
+_TILES = re.compile(r":T(?:\([\d,*]*\))+")
+_LAYOUT = re.compile(r"\{([\d,]*)\}")
 _NAME = re.compile(r"[\w.\-]+")
 
 
@@ -21,15 +24,16 @@ def pieces(
     *,
     root: bool = False,
     full: bool = False,
+    tiles: bool = False,
     versus: Instruction | None = None,
 ) -> Pieces:
-    """Without default layouts and metadata, unless `full` or they differ from those of `versus`."""
+    """The line without metadata, default layouts and tiles, unless those of `versus` differ."""
     shape, attributes = instruction.shape, instruction.attributes
     other = versus or instruction
     if full or other.shape != shape:
         shape_text = str(shape)
-    elif len(shape_text := shape.brief) > _SHAPE_WIDTH and shape.is_tuple:
-        shape_text = f"{shape_text[: _SHAPE_WIDTH - 2]}…)"
+    else:
+        shape_text = _short_shape(shape, tiles or instruction.opcode in _LAYOUT_OPCODES)
     shown = [
         f", {key}={value.replace('%', '') if key in REFERENCE_KEYS else value}"
         for key, value in attributes.items()
@@ -46,6 +50,19 @@ def pieces(
     )
     call = [(instruction.opcode, "opcode"), ("(", "muted"), inside, (")", "muted")]
     return [*head, *call, ("".join(shown), "muted")]
+
+
+def _short_shape(shape: Shape, with_tiles: bool) -> str:
+    text = shape.brief
+    if not with_tiles and ":T(" in text:
+        untiled = _TILES.sub(":", text).replace(":}", "}")
+        text = _LAYOUT.sub(lambda layout: "" if _is_default(layout[1]) else layout[0], untiled)
+    return f"{text[: _SHAPE_WIDTH - 2]}…)" if len(text) > _SHAPE_WIDTH and shape.is_tuple else text
+
+
+def _is_default(minor_to_major: str) -> bool:
+    rank = minor_to_major.count(",") + bool(minor_to_major)
+    return minor_to_major == ",".join(map(str, reversed(range(rank))))
 
 
 def plain(line: Pieces) -> str:

@@ -192,7 +192,9 @@ def _pieces(part: Part, node: SceneNode, side: Side) -> Pieces:
     if (instruction := node.on(side)) is None:
         return []
     other = node.on(Side(1 - side))
-    return pieces(instruction, root=part.roots[side] == node.name, versus=other)
+    return pieces(
+        instruction, root=part.roots[side] == node.name, tiles=other is None, versus=other
+    )
 
 
 def _interleaved(

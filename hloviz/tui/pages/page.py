@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,6 +53,10 @@ class Page(ABC):
         """Whether the line is the rest of the one above."""
         return False
 
+    def stop_near(self, index: int, direction: int) -> int:
+        """Where the cursor stops, when it is moved in this direction to this line."""
+        return index
+
     def fitted(self, width: int) -> Page:
         """The page as laid out for a pane so wide."""
         return self
@@ -80,7 +84,8 @@ class TextPage(Page):
         return "\n".join(row.text.plain for row in self.rows)
 
     def line(self, index: int, window: Viewport) -> Text:
-        return self.rows[index].text
+        text, hang = self.rows[index].text, self.rows[index].hang
+        return text[window.left :] if window.left and hang is None else text
 
     def link(self, index: int) -> Link | None:
         return self.rows[index].link
@@ -90,7 +95,7 @@ class TextPage(Page):
 
     def fitted(self, width: int) -> Page:
         rows = [line for row in self.rows for line in _wrapped(row, width)]
-        return TextPage(rows, self.title, self.subtitle)
+        return replace(self, rows=rows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,14 +71,21 @@ def descendants_page(
     return TextPage(rows, title, f"{size} · {_HINT}")
 
 
+def maker_link(blame: Ancestry) -> ToStep | None:
+    if (step := blame.made_by) is None:
+        return None
+    return ToStep(
+        step.number, next((Place(*x.place) for x in blame.history if x.step is step), None)
+    )
+
+
 def _maker(blame: Ancestry) -> Fact:
     if (step := blame.made_by) is None:
         return Text("no pass: it is from the input"), None
-    place = next((Place(*each.place) for each in blame.history if each.step is step), None)
     text = Text.assemble(
         (step.run.label, "match"), f" at step {step.number:,}: ", (step.rewrite.rule, "opcode")
     )
-    return text, ToStep(step.number, place)
+    return text, maker_link(blame)
 
 
 def _events(events: Sequence[ProvenanceEvent]) -> list[Fact]:

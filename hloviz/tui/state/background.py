@@ -79,7 +79,7 @@ class BackgroundChecker:
 
     def _wait(self, is_over: Callable[[], bool], activity: str) -> None:
         while not is_over():
-            self._workers.resume()
+            self._workers.jobs_may_run.set()
             self._idle(is_over, self._workers.progress, activity)
 
     def _idle(self, is_over: Callable[[], bool], progress: Progress, activity: str = "") -> None:
@@ -142,13 +142,17 @@ class BackgroundChecker:
         while not self.has_all_steps or len(self.verdicts) < len(steps):
             wanted = min(self.wanted, len(steps))
             rest = chain(range(wanted + 1, len(steps) + 1), range(1, wanted))
-            numbers = chain([wanted], rest if self.has_all_steps else ())
+            numbers = chain([wanted], rest if self._may_work_ahead() else ())
             if number := next((n for n in numbers if n and n not in self.verdicts), None):
                 progress(f"Checking step {number:,}")
                 self.adopt({number: self._check(cursor, number, progress)})
                 self._announce()
             else:
-                self._idle(lambda: self.has_all_steps, progress)
+                self._idle(self._may_work_ahead, progress)
+
+    def _may_work_ahead(self) -> bool:
+        """Not while steps are made, or while a page is worked out that the user is waiting for."""
+        return self.has_all_steps and self._workers.running.keys() <= {"steps", "checks"}
 
     @cached_property
     def _checker(self) -> StepChecker:

@@ -7,10 +7,10 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from hloviz.api.breakpoints import Breakpoint
-from hloviz.api.opened import OpenedInput
+from hloviz.api.opened import OpenedInput, is_dump
 from hloviz.api.search import Matches
 from hloviz.api.source_lines import own_frames_first, source_file
-from hloviz.tui.links import Place, ToSourceLine
+from hloviz.tui.links import Link, Place, ToSourceLine
 from hloviz.tui.pages.notices import notices_page
 from hloviz.tui.pages.page import Page
 from hloviz.tui.state.background import BackgroundChecker
@@ -38,6 +38,18 @@ class Mode(Enum):
     MODULE = auto()
     STEP = auto()
     PASS = auto()  # from the start of the pass to the present position
+    OVERVIEW = auto()
+    MEMORY = auto()  # of the module at the present position
+    COLLECTIVES = auto()
+
+    @property
+    def is_change(self) -> bool:
+        return self in (Mode.STEP, Mode.PASS)
+
+    @property
+    def is_result(self) -> bool:
+        """Whether it shows a `Result` of the API."""
+        return self is not Mode.MODULE and not self.is_change
 
 
 class Visit(NamedTuple):
@@ -58,9 +70,14 @@ class Session:
         self.unified = False
         self.inspects_instruction = False  # while a change is shown
         self.shows_layers = False
-        self.shows_source: bool | None = None  # None: once a source file turns out to be at hand
+        self.shows_source: bool | None = None  # None: where a source file is at hand
         self.jumps = 0  # counts the moves that the panes' cursors must follow
         self._begin(given.history)
+        if given.position:
+            self.timeline.seek(given.position)
+            self.outline.reveal(self.timeline.last_step)
+            self.show(Mode.STEP)
+            self.message = None
 
     def _begin(self, history: History) -> None:
         entry = history.source.initial.entry
@@ -69,7 +86,8 @@ class Session:
         inputs = self.input.inputs if self.opened == self.input.opened else None
         self.background = BackgroundChecker(history, self.workers, inputs)
         self.errors: list[Message] = []
-        self.mode = Mode.MODULE
+        self.mode = Mode.OVERVIEW if self.is_dump else Mode.MODULE
+        self.result_rows: dict[Mode, Link] = {}  # the row that the cursor was last on
         self.jump_list: JumpList[Visit] = JumpList()
         self.outline = Outline()
         self.focus: ListingFocus | None = None
@@ -97,6 +115,10 @@ class Session:
     def greet(self) -> None:
         if warnings := self.warnings:
             self.message = Message(f"{warnings[0]} (! lists all)", "warning")
+        elif self.is_dump:
+            self.say(
+                "n takes the first step, c runs to the first wrong one, and v shows the input."
+            )
         else:
             self.say(
                 "This is the input. n takes the first step, and c runs to the first wrong one."
@@ -131,7 +153,7 @@ class Session:
     def shown_steps(self) -> list[StepRecord]:
         """Those whose change is on screen."""
         step = self.timeline.last_step
-        if step is None or self.mode is Mode.MODULE:
+        if step is None or not self.mode.is_change:
             return []
         if self.mode is Mode.STEP:
             return [step]
@@ -147,6 +169,21 @@ class Session:
         """None where the steps are not from our own passes."""
         source = self.history.source
         return source.pipeline if isinstance(source, RuleSource) else None
+
+    @property
+    def is_dump(self) -> bool:
+        return is_dump(self.history)
+
+    @property
+    def is_at_end(self) -> bool:
+        return self.history.complete and self.timeline.position == len(self.history.steps)
+
+    @property
+    def cursor_links(self) -> tuple[Link, ...]:
+        """Where the main pane's cursor belongs."""
+        if not self.mode.is_result:
+            return (self.place,)
+        return (self.result_rows[self.mode],) if self.mode in self.result_rows else ()
 
     @property
     def warnings(self) -> list[str]:
@@ -229,6 +266,12 @@ class Session:
             home = self.module.computations.get(self.place.computation) or self.module.entry
             self.place = Place(home.name, home.header.root)
 
+    def make_all_steps(self) -> int:
+        """Waits for the last step, and returns its number."""
+        while self.background.step(len(self.history.steps) + 1):
+            pass
+        return len(self.history.steps)
+
     def seek(self, position: int) -> None:
         """Stops at the nearer end where there is no such position."""
         timeline = self.timeline
@@ -242,7 +285,7 @@ class Session:
     def show(self, mode: Mode, place: Place | None = None) -> None:
         """With no place given, the selection goes to what the last step made."""
         step = self.timeline.last_step
-        self.mode = mode if step else Mode.MODULE
+        self.mode = Mode.MODULE if mode.is_change and step is None else mode
         self.place = place or (step and _result_of(step)) or self.place
         self.background.wanted = self.timeline.position
         self.jumps += 1

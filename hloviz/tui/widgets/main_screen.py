@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import ClassVar
 
@@ -21,15 +23,17 @@ from hloviz.tui.command_queue import CommandQueue
 from hloviz.tui.commands import finding, following, moving
 from hloviz.tui.commands.requests import Command, Copy, Menu, Prompt, Request
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToSourceLine
+from hloviz.tui.state.session import Mode
 from hloviz.tui.themes import DARK, LIGHT
 from hloviz.tui.view import PaneContent, ScreenContent
 from hloviz.tui.widgets.bars import Breadcrumb, Clicked, Footer, MessageLine, PlotBar
 from hloviz.tui.widgets.dialog import Dialog
 from hloviz.tui.widgets.help import help_page
 from hloviz.tui.widgets.pane import Pane
+from hloviz.tui.workers import LONGEST_PAUSE
 
 _PATIENCE = 0.04  # how long a key waits for its result before progress is shown instead
-_WIDE, _TALL = 110, 34
+_WIDE, _VERY_WIDE, _TALL = 110, 170, 34
 _TICK = 0.1
 _REFRESH = 0.4
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -84,6 +88,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             event.prevent_default()
             return
         self.set_class(event.size.height < _TALL, "-short")
+        self.set_class(event.size.width >= _VERY_WIDE, "-very-wide")
         # Two columns need room, so a narrow screen starts with a unified diff.
         if (is_narrow := event.size.width < _WIDE) != self._is_narrow:
             self._is_narrow = is_narrow
@@ -92,7 +97,14 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def on_unmount(self) -> None:
         self.commands.close()
 
+    @property
+    def _shows_result(self) -> bool:
+        return self.view is not None and self.view.mode.is_result
+
     def _start(self) -> None:
+        self.commands.session.workers.await_screen = partial(
+            _await_turn, asyncio.get_running_loop()
+        )
         self.commands.start(self._start_worker, lambda: self.post_message(self.ResultsReady()))
         self.set_interval(_TICK, self._tick)
 
@@ -116,7 +128,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             self._grant(action.does.prompt(self.view))
 
     async def action_open(self) -> None:
-        if self.focused is self.main:
+        if self.focused is self.main and not self._shows_result:
             await self._run(moving.enter)
         elif isinstance(self.focused, Pane) and (link := self.focused.link):
             await self._follow(link)
@@ -131,8 +143,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
             await self._run(finding.dismiss)
 
     async def action_layers(self) -> None:
-        self.set_focus(self.browser)
         await self._run(finding.toggle_layers)
+        self.set_focus(self.browser)
 
     async def action_source(self) -> None:
         is_wanted = not self.source.display
@@ -182,7 +194,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
         await self._run(partial(following.follow, link=link))
 
     def _preview(self, pane: Pane, link: Link) -> None:
-        self._submit(partial(following.preview, link=link), f"cursor of {pane.id}")
+        in_result = pane is self.main and self._shows_result
+        preview = following.preview_result_row if in_result else following.preview
+        self._submit(partial(preview, link=link), f"cursor of {pane.id}")
         self._moved_at[pane] = self.commands.serial
 
     def _submit(self, command: Command, kind: str = "") -> asyncio.Future[None]:
@@ -214,6 +228,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.breadcrumb.show(view.breadcrumb, view.status)
         self.plot.show(view.plot)
         self.footer.show(view.mode)
+        wants_width = view.mode in (Mode.MEMORY, Mode.COLLECTIVES)
+        if wants_width and self.focused in (self.modules, self.steps, self.browser):
+            self.set_focus(self.main)
+        self.query_one("#sidebar").set_class(wants_width, "-gives-way")
         self.inspector.set_class(view.has_witness, "-witness")
         if self.dialog.is_open:
             return
@@ -275,3 +293,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
             await self._run(lambda session: prompt.accept(session, text))
         elif prompt.cancel:
             await self._run(prompt.cancel)
+
+
+def _await_turn(loop: asyncio.AbstractEventLoop) -> None:
+    """Waits, on a worker, for the loop to come round. `call_from_thread` could wait for ever."""
+    has_come_round = threading.Event()
+    with suppress(RuntimeError):  # the loop has closed
+        loop.call_soon_threadsafe(has_come_round.set)
+        has_come_round.wait(LONGEST_PAUSE)

@@ -110,7 +110,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         if lines == 1:
             while index < len(self.page) - 1 and self._is_continued(index):
                 index += 1
-        self._place_cursor(index)
+        self._place_cursor(self.page.stop_near(index, 1 if lines > 0 else -1))
         self._report_move()
 
     def action_turn(self, pages: int) -> None:

@@ -1,0 +1,58 @@
+"""The overview, memory and collectives pages."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from hloviz.tui.links import ToStep
+from hloviz.tui.pages.page import Row, TextPage, row
+from hloviz.tui.pages.result import ResultPart
+from hloviz.tui.pages.step import step_line
+from hloviz.tui.pages.words import VERDICT_MARKS
+from hloviz.tui.state.background import BackgroundChecker
+from hloviz_core.words import counted
+
+_MOST_FINDINGS = 5
+_GUIDE = (
+    ("↑ ↓", "Choose a row. This pane then shows its pass, step or instruction"),
+    ("enter", "Go there. The comma key comes back"),
+    ("1 2 3", "The overview, peak memory, and collectives"),
+    ("n", "Step through the compile, one rewrite at a time. J skips bookkeeping"),
+    ("v", "Show the module, and > the compiled one"),
+)
+
+
+def guide_page() -> TextPage:
+    """What the inspector shows until a row is chosen."""
+    return TextPage([row((f"{key:7}", "key"), text, hang=7) for key, text in _GUIDE], "Keys")
+
+
+def overview_parts(parts: Sequence[ResultPart], background: BackgroundChecker) -> list[ResultPart]:
+    """Adds the verdicts so far, and moves the long table of passes below the short lists."""
+    heading, *sections = (list(x) for is_gap, x in groupby(parts, lambda x: x == "") if not is_gap)
+    rest = (part for section in reversed(sections) for part in ("", *section))
+    return [*heading[:1], *_verdict_rows(background), *rest, *heading[1:]]
+
+
+def _verdict_rows(background: BackgroundChecker) -> Iterator[Row]:
+    """The steps that differ one by one, and those that are inexact by pass."""
+    steps, verdicts = background.history.steps, background.verdicts.copy()
+    counts = Counter[str](each.status for each in verdicts.values())
+    tally = [
+        (f"  {mark} {counts[s]:,} {s}", tone)
+        for s, (mark, tone) in VERDICT_MARKS.items()
+        if counts[s]
+    ]
+    yield row(f"Checked {len(verdicts):,} of {counted(len(steps), 'step')}:", *tally)
+    wrong = sorted(number for number, each in verdicts.items() if each.status == "differs")
+    for number in wrong[:_MOST_FINDINGS]:
+        yield row(step_line(steps[number - 1], background), link=ToStep(number))
+    inexact: dict[str, list[int]] = {}
+    for number in sorted(n for n, each in verdicts.items() if each.status == "inexact"):
+        label = f"{steps[number - 1].run.label}: {verdicts[number].inexactness or 'inexact'}"
+        inexact.setdefault(label, []).append(number)
+    for label, numbers in sorted(inexact.items(), key=lambda x: -len(x[1]))[:_MOST_FINDINGS]:
+        size = (f" in {counted(len(numbers), 'step')}", "muted")
+        yield row(VERDICT_MARKS["inexact"], f" {label}", size, link=ToStep(numbers[0]))
