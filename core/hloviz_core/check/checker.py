@@ -17,6 +17,7 @@ from hloviz_core.check.witness import verdict_of
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array
 from hloviz_core.interpret.budget import CannotRun
+from hloviz_core.interpret.signature import GlobalSignature
 from hloviz_core.ir import Attributes, Module, Shape
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
@@ -80,6 +81,7 @@ def check_modules(
     progress: Progress = no_progress,
     *,
     quick: bool = False,
+    signature: GlobalSignature | None = None,
 ) -> Verdict:
     """Raises `HloError` where the inputs do not fit `before`."""
     progress("comparing two modules")

@@ -58,7 +58,9 @@ class GlobalSignature:
         for whole, part, values in zip(self.parameters, local, bound, strict=True):
             columns = [
                 _cut_each(column, sharding, devices)
-                for column, sharding in zip(_columns(values), _shardings(whole, part), strict=True)
+                for column, sharding in zip(
+                    _columns(values), fitting_shardings(whole, part), strict=True
+                )
             ]
             results.append(_rows(part.shape, columns, devices))
         return results
@@ -70,7 +72,7 @@ class GlobalSignature:
         if not self.is_partitioned(module):
             return list(results)
         devices, shape = devices or device_counts(module), self.root.shape
-        parts = _columns(results), _shardings(self.root, module.entry.root), shape.leaves()
+        parts = _columns(results), fitting_shardings(self.root, module.entry.root), shape.leaves()
         columns = [
             join(column, sharding, leaf.dims, devices) if leaf.is_array else column
             for column, sharding, leaf in zip(*parts, strict=True)
@@ -97,7 +99,7 @@ def _all_dims(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
     return [leaf.dims for each in instructions for leaf in each.shape.leaves()]
 
 
-def _shardings(whole: Instruction, part: Instruction) -> list[Sharding | None]:
+def fitting_shardings(whole: Instruction, part: Instruction) -> list[Sharding | None]:
     """For each leaf, the sharding on either instruction that explains the two shapes."""
     shapes, shards = list(whole.shape.leaves()), list(part.shape.leaves())
     candidates = [leaf_shardings(each.shape, each.sharding) for each in (whole, part)]

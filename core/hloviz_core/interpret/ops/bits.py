@@ -27,7 +27,7 @@ def bitcast(site: Site, x: Array) -> Array:
     if not (source.rank or target.rank) and BITS[source.element_type] == BITS[target.element_type]:
         # In a comparator or a reducer, x holds many scalars at once.
         return x if source.element_type == target.element_type else bitcast_convert(site, x)
-    if _tiles_cancel(source, target):
+    if tiles_cancel(source, target):
         source, target = (replace(shape, layout_details="") for shape in (source, target))
     memory = to_memory(site, x, source)
     if source.element_type != target.element_type:
@@ -35,7 +35,7 @@ def bitcast(site: Site, x: Array) -> Array:
     return from_memory(memory, target)
 
 
-def _tiles_cancel(source: Shape, target: Shape) -> bool:
+def tiles_cancel(source: Shape, target: Shape) -> bool:
     """Whether tiles move the elements of both shapes alike, so that they can be left out."""
 
     def movement(shape: Shape) -> object:
@@ -67,7 +67,7 @@ class _Level(NamedTuple):
     order: list[int]  # which takes the tiles' sizes to the minor end
 
 
-def _levels(shape: Shape) -> list[_Level]:
+def tiling_levels(shape: Shape) -> list[_Level]:
     dims, levels = [shape.dims[axis] for axis in shape.minor_to_major[::-1]], []
     for tile in _tiles_of(shape):
         dims = [1] * (len(tile) - len(dims)) + dims
@@ -89,7 +89,7 @@ def _levels(shape: Shape) -> list[_Level]:
 def to_memory(site: Site, x: Array, shape: Shape) -> Array:
     """The elements in the order of their addresses. The padding of tiles is garbage."""
     x = x.transpose(shape.minor_to_major[::-1])
-    for level in _levels(shape):
+    for level in tiling_levels(shape):
         padding = [Pad(0, new - old) for old, new in zip(level.dims, level.padded, strict=True)]
         x = padded(site, x.reshape(level.dims), garbage(x.dtype), padding)
         x = x.reshape(level.split).transpose(level.order)
@@ -98,7 +98,7 @@ def to_memory(site: Site, x: Array, shape: Shape) -> Array:
 
 def from_memory(memory: Array, shape: Shape) -> Array:
     """The inverse of `to_memory`."""
-    levels, major_to_minor = _levels(shape), shape.minor_to_major[::-1]
+    levels, major_to_minor = tiling_levels(shape), shape.minor_to_major[::-1]
     if memory.size != (size := prod(levels[-1].padded) if levels else shape.size):
         raise HloError(f"{shape} takes {size:,} elements of memory, but is given {memory.size:,}")
     for level in reversed(levels):

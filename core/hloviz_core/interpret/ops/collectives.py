@@ -80,7 +80,9 @@ _EXCHANGES = {
 @routine(*_EXCHANGES, per_device=True)
 def within_groups(site: Site, device: int, *operands: Array) -> Routine:
     instruction = site.instruction
-    groups = _groups(instruction.replica_groups, group_mode(instruction), site.context.devices)
+    groups = groups_by_device(
+        instruction.replica_groups, group_mode(instruction), site.context.devices
+    )
     if device in groups:
         exchange = partial(_EXCHANGES[instruction.opcode], site)
         return packed(site, (yield _meeting(site, groups[device], operands, exchange)))
@@ -96,7 +98,7 @@ def collective_permute(site: Site, device: int, *operands: Array) -> Routine:
     if "slice_sizes" in instruction.attributes:
         raise HloError("the interpreter has no collective-permute in place")
     pairs, mode = instruction.source_target_pairs, group_mode(instruction)
-    sources, groups = _routes(pairs, mode, site.context.devices)
+    sources, groups = routes(pairs, mode, site.context.devices)
     group = groups.get(device, (device,))
 
     def exchange(members: Members) -> Members:
@@ -138,7 +140,7 @@ def _check_ids(ids: Sequence[int], mode: GroupMode, devices: Devices, where: str
 
 
 @lru_cache(maxsize=64)
-def _groups(listed: ReplicaGroups, mode: GroupMode, devices: Devices) -> dict[int, Ints]:
+def groups_by_device(listed: ReplicaGroups, mode: GroupMode, devices: Devices) -> dict[int, Ints]:
     """The group of each device that has one."""
     lists = listed.groups if any(listed.groups) else [tuple(range(id_count(mode, devices)))]
     _check_ids([each for ids in lists for each in ids], mode, devices, "replica groups")
@@ -147,7 +149,7 @@ def _groups(listed: ReplicaGroups, mode: GroupMode, devices: Devices) -> dict[in
 
 
 @lru_cache(maxsize=64)
-def _routes(
+def routes(
     pairs: Pairs, mode: GroupMode, devices: Devices
 ) -> tuple[dict[int, int], dict[int, Ints]]:
     """The source of each target, and for each device all that pairs link it to."""

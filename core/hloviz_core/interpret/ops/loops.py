@@ -18,15 +18,21 @@ _Slot = int | None
 """An element of the loop's state, or with None the whole of it."""
 
 
+def known_trip_count(loop: Instruction) -> int | None:
+    """The number of trips that a loop's backend_config states, if it does."""
+    found = _KNOWN_TRIP_COUNT.search(loop.attributes.get("backend_config", ""))
+    return int(found[1] or 0) if found else None
+
+
 @routine("while")
 def loop(site: Site, device: int, state: Value) -> Routine:
     context, name = site.context, f"the loop {site.instruction.name}"
     condition, body = (context.computations[callee] for callee in site.instruction.callees)
     # XLA's runtimes run an annotated loop that often, and never look at its condition.
-    annotated = _KNOWN_TRIP_COUNT.search(site.instruction.attributes.get("backend_config", ""))
-    if not annotated and _constant(condition.root):
+    annotated = known_trip_count(site.instruction)
+    if annotated is None and _constant(condition.root):
         raise HloError("its condition is always true, so it never ends")
-    trips = int(annotated[1] or 0) if annotated else _trip_count(condition, body, state)
+    trips = _trip_count(condition, body, state) if annotated is None else annotated
     if trips is not None:
         if (final := _only_counted(body, state, trips)) is not None:
             return final

@@ -7,10 +7,8 @@ it, and the other joins the pieces of all devices.
 import re
 from functools import partial
 
-import numpy as np
-
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array
+from hloviz_core.interpret.arrays import Array, garbage
 from hloviz_core.interpret.registry import Meeting, Members, Routine, Site, packed, routine
 from hloviz_core.interpret.shards import Tiling, leaf_shardings, tiling
 from hloviz_core.ir import Computation, Instruction, Shape
@@ -18,8 +16,8 @@ from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.module import ModuleHeader
 from hloviz_core.ir.sharding import parse_sharding
 
-_TO_LOCAL = ("SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape")
-_TO_GLOBAL = ("SPMDShardToFullShape", "xla.sdy.LocalToGlobalShape")
+TO_LOCAL = ("SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape")
+TO_GLOBAL = ("SPMDShardToFullShape", "xla.sdy.LocalToGlobalShape")
 EXPLICIT_KEYS = ("from_sharding", "to_sharding")
 
 _SDY_SHARDINGS = re.compile(r'xla\.sdy\.(?:in|out)_shardings="((?:[^"\\]|\\.)*)"')
@@ -38,12 +36,12 @@ def explicit(
     if instruction.opcode != "custom-call":
         return instruction
     target, attributes = instruction.string("custom_call_target"), instruction.attributes
-    key = "from_sharding" if target in _TO_LOCAL else "to_sharding"
-    if target not in (*_TO_LOCAL, *_TO_GLOBAL) or key in attributes:
+    key = "from_sharding" if target in TO_LOCAL else "to_sharding"
+    if target not in (*TO_LOCAL, *TO_GLOBAL) or key in attributes:
         return instruction
     if found := _SDY_SHARDINGS.search(attributes.get("frontend_attributes", "")):
         text = _from_shardy(found[1].replace('\\"', '"').replace("\\22", '"'), header)
-    elif target in _TO_LOCAL:
+    elif target in TO_LOCAL:
         operands = (computation[name].attributes for name in instruction.operands)
         text = "{" + ", ".join(each.get("sharding", "{replicated}") for each in operands) + "}"
     else:
@@ -74,18 +72,18 @@ def _tilings(site: Site, key: str, whole: Shape, pieces: Shape) -> list[Tiling]:
     ]
 
 
-@routine(*(f"custom-call:{target}" for target in _TO_LOCAL), per_device=True)
+@routine(*(f"custom-call:{target}" for target in TO_LOCAL), per_device=True)
 def to_local(site: Site, device: int, *operands: Array) -> Routine:
-    """Takes the device's piece of each operand. XLA pads an uneven one with zeros."""
+    """Takes the device's piece of each operand. The padding of an uneven one is garbage."""
     yield from ()
     whole = Shape.tuple_of(site.operand_shapes)
     tilings = _tilings(site, "from_sharding", whole, site.instruction.shape)
     partition = device % site.context.devices.partitions
     pairs = zip(tilings, operands, strict=True)
-    return packed(site, [how.shard(x, partition, np.zeros((), x.dtype)) for how, x in pairs])
+    return packed(site, [how.shard(x, partition, garbage(x.dtype)) for how, x in pairs])
 
 
-@routine(*(f"custom-call:{target}" for target in _TO_GLOBAL), per_device=True)
+@routine(*(f"custom-call:{target}" for target in TO_GLOBAL), per_device=True)
 def to_global(site: Site, device: int, *operands: Array) -> Routine:
     """Joins each operand with those of the device's peers, as an all-gather would."""
     pieces, name = Shape.tuple_of(site.operand_shapes), site.instruction.name
