@@ -188,6 +188,7 @@ def memory(
         origin = f"argument {paths[key]}" if key in paths else f"{line or ''} {layer}".strip()
         if not origin and (argument := sources.argument(*place)):
             origin = f"made from {argument}"
+        origin = origin or each.instruction.metadata.get("op_name", "")
         sizes = each.size, unpadded
         buffers.append(LiveBuffer(key[1], key[0], key[2], shape, *sizes, line, layer, origin))
     if not profile.is_complete:

@@ -11,7 +11,13 @@ from typing import Any, NamedTuple
 from hloviz.api.inputs import Input, Target
 from hloviz.api.result import Result, RowLink, Table
 from hloviz_core.cost.model import CostModel
-from hloviz_core.cost.work import Measure, bytes_written, flops, flops_with_libraries
+from hloviz_core.cost.work import (
+    Measure,
+    bytes_written,
+    flops,
+    flops_with_libraries,
+    padded_bytes_written,
+)
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, Module
 from hloviz_core.words import scaled
@@ -46,6 +52,7 @@ class ModuleStats:
     result_bytes: int
     opcodes: Mapping[str, Counts]  # the most frequent first; they add up to the total
     loops: tuple[LoopTrips, ...]
+    padded_bytes: int  # as `total.bytes`, with the padding of tiles
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,6 +83,8 @@ class Stats(Result):
             ("argument bytes", scaled(found.argument_bytes)),
             ("result bytes", scaled(found.result_bytes)),
         ]
+        if found.padded_bytes != found.total.bytes:
+            facts.append(("bytes with tile padding", scaled(found.padded_bytes)))
         yield from (Table((), facts), "")
         rows = [[opcode, *cells(counts)] for opcode, counts in found.opcodes.items()]
         yield Table(("opcode", *headings), [*rows, ["total", *cells(found.total)]])
@@ -117,6 +126,7 @@ def module_stats(module: Module) -> ModuleStats:
         module.entry.root.shape.byte_size,
         {opcode: Counts._make(column[opcode] for column in columns) for opcode in ranked},
         loops,
+        _by_opcode(once, padded_bytes_written).total(),
     )
 
 
@@ -134,11 +144,14 @@ def _by_opcode(model: CostModel, measure: Measure) -> Counter[str]:
 
 
 def _as_json(found: ModuleStats) -> dict[str, Any]:
-    refuse_uncountable(found.name, *found.total, found.argument_bytes, found.result_bytes)
+    refuse_uncountable(
+        found.name, *found.total, found.padded_bytes, found.argument_bytes, found.result_bytes
+    )
     return {
         "name": found.name,
         "computations": found.computations,
         **found.total._asdict(),
+        "padded_bytes": found.padded_bytes,
         "argument_bytes": found.argument_bytes,
         "result_bytes": found.result_bytes,
         "opcodes": {opcode: counts._asdict() for opcode, counts in found.opcodes.items()},

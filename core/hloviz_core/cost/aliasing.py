@@ -47,7 +47,7 @@ def arguments_of(module: Module, first: Module) -> list[Argument]:
     unused = "donated in vain" if module.is_scheduled else "donated"  # a pass may still alias it
     found = []
     for number, (op, was) in enumerate(zip(entry.parameters, first.entry.parameters, strict=True)):
-        path = op.metadata.get("op_name") or was.metadata.get("op_name") or was.name
+        path = argument_path(op if "op_name" in op.metadata else was)
         for element, shape in _arrays_in(op.shape):
             name = path + (f"{{{','.join(map(str, element))}}}" if element else "")
             gives, takes = (number, element) in donated, (number, element) in aliased
@@ -57,6 +57,12 @@ def arguments_of(module: Module, first: Module) -> list[Argument]:
                 Argument(number, name, size, gives, takes, fate, entry.name, op.name, element)
             )
     return found
+
+
+def argument_path(parameter: Instruction) -> str:
+    """The pytree path that JAX gives a parameter of the entry, or else the parameter's name."""
+    path = parameter.metadata.get("op_name", "")
+    return parameter.name if path in ("", "XLA_Args") else path  # TensorFlow's name for them all
 
 
 def _arrays_in(shape: Shape, element: Ints = ()) -> Iterator[tuple[Ints, Shape]]:

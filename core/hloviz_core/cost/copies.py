@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from hloviz_core.cost.aliasing import aliased_arguments, donated_arguments, updated_operand
+from hloviz_core.cost.aliasing import (
+    aliased_arguments,
+    argument_path,
+    donated_arguments,
+    updated_operand,
+)
 from hloviz_core.cost.dataflow import COPIES, VIEWS, producer, readers
 from hloviz_core.cost.source import SourceFinder
 from hloviz_core.cost.summary import copies_in
@@ -65,6 +70,8 @@ class _Conflicts:
         for writer in self._writers():
             if need := self._still_needed():
                 yield f"{writer}, and {need}."
+        if home is self._module.entry:
+            yield from self._in_donated_argument()
 
     def _in_loop(self, loop: Instruction, slot: int, results: list[Instruction]) -> Iterator[str]:
         """A slot of a loop's state has one buffer, for its old value and its new one."""
@@ -75,20 +82,46 @@ class _Conflicts:
         if other := _slot_of(home, writer):
             yield f"{shared}. Its new value is the old one of slot {other[0]}, which has its own."
             return
-        writer = producer(home, writer, VIEWS)
         olds = [each for each in home if slot in _slot_of(home, each)]
+        yield from self._overwritten(shared, olds, writer)
+
+    def _overwritten(
+        self, shared: str, olds: list[Instruction], writer: Instruction
+    ) -> Iterator[str]:
+        """Names the readers of a buffer's old value that need not run before its writer."""
+        home = self._home
+        writer = producer(home, writer, VIEWS)
         users = [user for old in olds for user in readers(home, old, COPIES)]
         earlier = reached([writer.name], lambda name: home[name].operands)
         later = reached([writer.name], home.successors)
         writes = f"{shared}. {self._named(writer)} writes the new one"
+        users.sort(key=lambda each: home.place(each.name), reverse=True)
         for user in sorted(users, key=lambda each: (each is home.root, each.name not in later)):
-            if user is home.root:
-                yield f"{writes}, but the old one goes on to another slot."
+            if user is home.root and user.opcode == "tuple":
+                yield f"{writes}, but the old one goes on to another place."
             elif user.name not in earlier:
                 verb = "reads" if user.name in later else "may read"
                 yield f"{writes}, but {self._named(user)} {verb} the old one after that."
         if writer in users:
             yield f"{writes} while it still reads the old one."
+
+    def _in_donated_argument(self) -> Iterator[str]:
+        """A donated argument and the result that is aliased to it have one buffer."""
+        home, parameters = self._home, self._home.parameters
+        for result, number, element in aliased_arguments(self._module):
+            names = home.root.operands[result[0] :] if result else [home.header.root]
+            if (
+                element
+                or not names
+                or number >= len(parameters)
+                or (result and home.root.opcode != "tuple")
+            ):
+                continue
+            old, writer = parameters[number], producer(home, home[names[0]], COPIES)
+            if self._value in (old, writer) and writer is not old:
+                name = argument_path(old)
+                shared = f"The donated argument {name} has one buffer for its old and new values"
+                yield from self._overwritten(shared, [old], writer)
 
     def _writers(self) -> Iterator[str]:
         """Yields each reason for which the copy's own buffer cannot be shared."""
@@ -125,7 +158,7 @@ class _Conflicts:
         if whole.opcode == "constant":
             return f"{whole.name} is a constant, which is read-only"
         if whole.opcode == "parameter" and home is module.entry:
-            name = whole.metadata.get("op_name", whole.name)
+            name = argument_path(whole)
             if all(number != whole.parameter_number for number, _ in donated_arguments(module)):
                 return f"the argument {name} is not donated, so it is read-only"
         own = readers(home, self._copy, VIEWS)

@@ -34,20 +34,25 @@ def fusion_obstacles(module: Module, home: Computation, op: Instruction) -> Iter
         updated = updated_operand(module, user, ())
         if kind := _own_kernel(module, home, user):
             by_kind[kind].append(user.name)
+        elif user.opcode == "copy" and user.shape != op.shape:
+            by_kind["a copy into another layout"].append(user.name)
         elif updated is not None and user.operands[updated : updated + 1] == (op.name,):
             by_kind["an update of it in place"].append(user.name)
     for kind, names in by_kind.items():
         yield f"It must be in memory for {listed(names)}: {kind}."
-    inside = _work_in(module, op)
+    inside, whom = _work_in(module, op), listed([each.name for each in kernels])
     if costly := next((each for each in reversed(inside) if _is_expensive(each)), None):
         what = f"It {'is' if costly is op else 'holds'} an expensive {costly.opcode}"
         if kernels[1:]:
-            whom = listed([each.name for each in kernels])
             yield f"{what} with {len(kernels)} users ({whom}). Each would compute it again."
         elif costly.facts.family in ("reduction", "linear algebra") and kernels:
             yield f"{what}, which usually has to end a kernel."
         elif any(_rereads(each) for user in kernels for each in _work_in(module, user)):
             yield f"{what}, and {kernels[0].name} may read each element several times."
+    elif op.opcode in ("partition-id", "replica-id"):
+        yield "It comes from the runtime, and is no computation that a kernel could repeat."
+    elif kernels[1:] and not by_kind:
+        yield f"It has {len(kernels)} users ({whom}). Each would have to compute it again."
 
 
 def _is_result(home: Computation, op: Instruction) -> bool:

@@ -65,6 +65,9 @@ class _Simulation:
         for alias in aliased_arguments(self._module):
             self._reserved.update(_buffers_in(_element(result, alias.result)))
         self._use((result, *kept), len(self._schedule) - 1)
+        if self._module.is_fragment:  # it does not show who reads its last values
+            for buffer in (each for each in self._buffers if each.start == each.end):
+                buffer.end = len(self._schedule) - 1
         self._share()
         return MemoryProfile(self._schedule, self._buffers, self._repeated <= MAX_REPEATED)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
+from hloviz_core.cost.aliasing import argument_path
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.scopes import parse_op_name
@@ -45,7 +46,7 @@ class SourceFinder:
         """The path of the argument that a value is made from, by way of first operands."""
         parameters = (i for i in self._near(computation, op, element) if i.opcode == "parameter")
         found = next((i for i in parameters if i in self._module.entry.parameters), None)
-        return found and found.metadata.get("op_name", found.name)
+        return found and argument_path(found)
 
     def own_line(self, op: Instruction) -> SourceLine | None:
         if (metadata := op.attributes.get("metadata", "")) not in self._lines:

@@ -104,7 +104,12 @@ def copies_in(
     results = [fused.root.name] if fused.root.opcode != "tuple" else fused.root.operands
     written = (fused[name] for name in results)
     inner = (fused[i.operands[0]] if i.opcode == "bitcast" and i.operands else i for i in written)
-    return [(fused, each) for each in inner if each.opcode == "copy"]
+    copies = (each for each in inner if each.opcode == "copy" and each.operands)
+    # A copy of what the fusion itself computes, in the same layout, writes nothing more.
+    pairs = ((each, fused[each.operands[0]]) for each in copies)
+    return [
+        (fused, new) for new, old in pairs if old.opcode == "parameter" or old.shape != new.shape
+    ]
 
 
 def _float_bits(home: Computation, op: Instruction) -> int:

@@ -53,6 +53,12 @@ def bytes_written(op: Instruction, shape_of: ShapeOf) -> Work:
     return _NOTHING if op.facts.aliases or op.opcode == EXTERNAL else Work(op.shape.byte_size)
 
 
+def padded_bytes_written(op: Instruction, shape_of: ShapeOf) -> Work:
+    """Like `bytes_written`, but with the padding of tiles."""
+    work = bytes_written(op, shape_of)
+    return Work(_unwrapped(op).shape.padded_byte_size) if work.own else work
+
+
 def flops(op: Instruction, shape_of: ShapeOf) -> Work:
     """The FLOPs that XLA's cost analysis counts for it."""
     op = _unwrapped(op)
