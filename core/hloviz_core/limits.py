@@ -14,6 +14,9 @@ MAX_DEVICES = 1 << 22
 MAX_RANK = 1000
 """Dimensions of one array."""
 
+MAX_COMPUTED_RANK = 64
+"""Dimensions of an array whose values are needed. This is numpy's limit."""
+
 MAX_UNWRITTEN_VALUES = 1 << 25
 """The zeros that `f32[N] constant(7)` may be filled with, once its value is needed."""
 

@@ -1,6 +1,6 @@
 """Which instructions do more than produce a value, so that none may be dropped or merged."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.walk import reached
@@ -26,21 +26,28 @@ class Effects:
         return has_own_effect(instruction) or any(map(self._reaches_effect, instruction.callees))
 
     def _reaches_effect(self, computation: str) -> bool:
-        if computation not in self._known:
-            self._known[computation] = any(
-                name not in self._module.computations
-                or any(map(has_own_effect, self._module.computations[name].instructions.values()))
-                for name in reachable(self._module, [computation])
+        known, computations = self._known, self._module.computations
+        if computation not in known:
+            found = reachable(self._module, [computation], stop_at=known)
+            has_effect = any(
+                known[name]
+                if name in known
+                else name not in computations
+                or any(map(has_own_effect, computations[name].instructions.values()))
+                for name in found
             )
-        return self._known[computation]
+            known |= {computation: True} if has_effect else dict.fromkeys(found, False)
+        return known[computation]
 
 
-def reachable(module: Module, computations: Iterable[str]) -> set[str]:
-    """These and all that they call, however indirectly, with the names of missing ones."""
+def reachable(
+    module: Module, computations: Iterable[str], stop_at: Container[str] = ()
+) -> set[str]:
+    """Names these computations and all that they call, however indirectly, missing ones too."""
 
     def callees(name: str) -> set[str]:
         home = module.computations.get(name)
-        body = home.instructions.values() if home else ()
+        body = home.instructions.values() if home and name not in stop_at else ()
         return {callee for each in body for callee in each.callees}
 
     return reached(computations, callees)

@@ -117,7 +117,7 @@ def _in_directory(root: Path, wanted: Wanted) -> Iterator[StoredFile]:
 
 def _read_start(open_file: Callable[[], IO[Any]], size: int) -> bytes:
     with open_file() as file:
-        return file.read(size)
+        return bytes(file.read(size))
 
 
 def _in_zip(path: Path, wanted: Wanted) -> Iterator[StoredFile]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +11,7 @@ from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
 from hloviz_core.ir.graph import build_graph, patch_graph
 from hloviz_core.ir.instruction import EXTERNAL, Instruction
 from hloviz_core.ir.order import dependencies_first
+from hloviz_core.ir.wide import differing_operands
 
 if TYPE_CHECKING:
     from hloviz_core.ir.graph import Graph
@@ -23,10 +24,10 @@ class ComputationHeader(NamedTuple):
 
 
 class Computation:
-    """Changes only through an `Editor` or a `Delta`.
+    """Named instructions, one of them the root. It changes only through an `Editor` or a `Delta`.
 
-    Order is kept as a rank for each instruction, so that an edit costs the same in any size of
-    computation. Ranks may tie or contradict the edges: `ordered` puts operands first regardless.
+    Order is kept as a rank for each instruction, so that an edit need not renumber the others.
+    Ranks may tie or contradict the edges: `ordered` puts operands first regardless.
     """
 
     __slots__ = (
@@ -52,7 +53,7 @@ class Computation:
         self.instructions = instructions  # by name; for their order, iterate the computation
         self._ranks: dict[str, float] | None = None
         self._graph: Graph | None = None
-        self._successors: defaultdict[str, dict[str, None]] | None = None
+        self._successors: defaultdict[str, dict[str, int]] | None = None  # edges to each
         self._ordered = list(instructions.values()) if is_ordered else None
         self._parameters: list[Instruction] | None = None
 
@@ -119,7 +120,8 @@ class Computation:
             self._successors = defaultdict(dict)
             for each in self.instructions.values():
                 for predecessor in each.predecessors:
-                    self._successors[predecessor][each.name] = None
+                    edges = self._successors[predecessor]
+                    edges[each.name] = edges.get(each.name, 0) + 1
         return self._successors.get(name, {}).keys()
 
     def users(self, name: str) -> list[Instruction]:
@@ -170,11 +172,24 @@ class Computation:
         ):
             self._parameters = None
         if self._successors is not None:
-            before = set(old.predecessors if old else ())
-            after = set(instruction.predecessors if instruction else ())
-            for predecessor in before - after:
-                del self._successors[predecessor][name]
-            for predecessor in after - before:
-                self._successors[predecessor][name] = None
+            lost, gained = _edges_changed(old, instruction)
+            for predecessor in gained:
+                edges = self._successors[predecessor]
+                edges[name] = edges.get(name, 0) + 1
+            for predecessor in lost:
+                edges = self._successors[predecessor]
+                edges[name] -= 1
+                if not edges[name]:
+                    del edges[name]
         if self._graph is not None and old is not instruction:
             patch_graph(self._graph, name, old, instruction)
+
+
+def _edges_changed(
+    old: Instruction | None, new: Instruction | None
+) -> tuple[Sequence[str], Sequence[str]]:
+    """Lists the predecessors to take away and those to add, once for each edge."""
+    if old is None or new is None:
+        return old.predecessors if old else (), new.predecessors if new else ()
+    lost, gained = differing_operands(old, new)
+    return (*lost, *old.control_predecessors), (*gained, *new.control_predecessors)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from hloviz_core.ir.computation import Computation, ComputationHeader
 from hloviz_core.ir.instruction import Instruction
 from hloviz_core.ir.module import Module, ModuleHeader
+from hloviz_core.ir.wide import packed
 
 
 class Side(NamedTuple):
@@ -156,8 +157,8 @@ class Editor:
                     ranks[side][name] = state[1]
                     if not only_moved:
                         instructions[side][name] = state[0]
-        before = Side(self._headers[computation], instructions[0], ranks[0])
-        after = Side(None if home is None else home.header, instructions[1], ranks[1])
+        before = Side(self._headers[computation], packed(instructions[0]), ranks[0])
+        after = Side(None if home is None else home.header, packed(instructions[1]), ranks[1])
         return Edit(computation, before, after)
 
     def _highest_suffix(self) -> int:

@@ -10,7 +10,7 @@ from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
 from hloviz_core.ir.computation import Computation
 from hloviz_core.ir.instruction import Instruction
 from hloviz_core.ir.order import dependencies_first
-from hloviz_core.ir.printer import print_module
+from hloviz_core.ir.printer import print_computation
 from hloviz_core.ir.source import Frame, StackFrames
 
 
@@ -23,7 +23,7 @@ class ModuleHeader(NamedTuple):
 
 
 class Module:
-    """Changes only through an `Editor` or a `Delta`. `str` gives HLO text."""
+    """An HLO module. `str` gives its text. It changes only through an `Editor` or a `Delta`."""
 
     def __init__(
         self,
@@ -44,7 +44,14 @@ class Module:
         self._callers: dict[str, set[tuple[str, str]]] | None = None
 
     def __str__(self) -> str:
-        return print_module(self)
+        header = self.header
+        parts = [f"HloModule {header.name}{header.attributes}"]
+        if header.stack_frames.text:
+            parts.append(f"{header.stack_frames.text}\n")
+        for computation in self.ordered():
+            entry = "ENTRY " if computation.name == header.entry else ""
+            parts.append(entry + print_computation(computation))
+        return "\n\n".join(parts) + "\n"
 
     def __repr__(self) -> str:
         return f"<Module {self.name}: {self.instruction_count} instructions>"

@@ -1,31 +1,14 @@
-"""Modules as text, laid out as XLA's dumps are, so that the two can be diffed."""
-
-from __future__ import annotations
+"""Prints computations, laid out as XLA's dumps are, so that the two can be diffed."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from hloviz_core.ir.computation import Computation
 from hloviz_core.ir.instruction import EXTERNAL, Instruction
 from hloviz_core.ir.shape import UNKNOWN, Shape
 
-if TYPE_CHECKING:
-    from hloviz_core.ir.module import Module
-
-
-def print_module(module: Module) -> str:
-    header = module.header
-    parts = [f"HloModule {header.name}{header.attributes}"]
-    if header.stack_frames.text:
-        parts.append(f"{header.stack_frames.text}\n")
-    for computation in module.ordered():
-        entry = "ENTRY " if computation.name == header.entry else ""
-        parts.append(entry + print_computation(computation))
-    return "\n\n".join(parts) + "\n"
-
 
 def print_computation(computation: Computation) -> str:
-    """A fragment's external operands become further parameters, so that XLA can read it."""
+    """Prints one. A fragment's external operands become parameters, so that XLA can read it."""
     parameters = computation.parameters
     first_free = parameters[-1].parameter_number + 1 if parameters else 0
     externals = [each for each in computation if each.opcode == EXTERNAL and each.shape != UNKNOWN]

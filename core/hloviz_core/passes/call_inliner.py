@@ -3,11 +3,18 @@
 import re
 
 from hloviz_core.analysis.effects import reachable
+from hloviz_core.ir import Computation
+from hloviz_core.rewrite.context import Context
 from hloviz_core.rewrite.node import Node, site_of
 from hloviz_core.rewrite.rule import Decline, Inline, Outcome, Pass, rule
 
-MAX_INLINED = 500_000
-"""Instructions in one computation. Nested calls can double the count at each level."""
+# Nested calls can double the count of instructions at each level, so inlining has a limit: this
+# many times the module's size, but within these bounds.
+MAX_GROWTH = 100
+MIN_INLINED, MAX_INLINED = 50_000, 500_000
+
+_DEEP = 32
+"""From this depth of calls, inlining callees first would copy their bodies too often."""
 
 # Each asks XLA to keep the call as a unit.
 _KEEP = re.compile(
@@ -31,10 +38,13 @@ def inline_call(call: Node) -> Outcome:
         return Decline(f"{name} is the body of a shard_map, which the partitioner needs whole")
     if callee.header.attributes != home.header.attributes:
         return Decline(f"{name} runs on another thread")
-    if home.name in reachable(context.module, [name]):
+    calls = context.memo(_CallTree, context.module.entry)
+    if calls.has_cycle and home.name in reachable(context.module, [name]):
         return Decline(f"{name} calls itself")
-    if len(home) + len(callee) > MAX_INLINED:
-        return Decline(f"{home.name} would have over {MAX_INLINED:,} instructions")
+    if calls.inlined_size > calls.limit and len(context.module.callers(name)) > 1:
+        return Decline(
+            f"with its calls inlined the module would have over {calls.limit:,} instructions"
+        )
     if context.has_layouts:
         inner = [each.shape for each in (*callee.parameters, callee.root)]
         if inner != [each.shape for each in (*call.operands, call)]:
@@ -42,10 +52,38 @@ def inline_call(call: Node) -> Outcome:
     return Inline(f"{call.name} only runs {name}, whose instructions can stand in {home.name}")
 
 
+class _CallTree:
+    """How deep the module's calls go, and how large it would be without them."""
+
+    def __init__(self, context: Context, entry: Computation) -> None:
+        module = context.module
+        sizes: dict[str, int] = {}
+        depths: dict[str, int] = {}
+        inlined: set[str] = set()
+        self.has_cycle = False
+        for computation in module.ordered():
+            name, body = computation.name, computation.instructions.values()
+            known = [(i.opcode, n) for i in body for n in i.callees if n in module.computations]
+            self.has_cycle |= any(callee not in sizes for _, callee in known)
+            called = [callee for opcode, callee in known if opcode == "call" and callee in sizes]
+            inlined.update(called)
+            sizes[name] = min(len(body) + sum(map(sizes.__getitem__, called)), MAX_INLINED + 1)
+            depths[name] = 1 + max(map(depths.__getitem__, called), default=0)
+        self.depth = max(depths.values())
+        self.inlined_size = sum(size for name, size in sizes.items() if name not in inlined)
+        self.limit = min(max(MAX_GROWTH * module.instruction_count, MIN_INLINED), MAX_INLINED)
+
+
+def _is_deep(context: Context) -> bool:
+    calls = context.memo(_CallTree, context.module.entry)
+    return calls.depth > _DEEP and not calls.has_cycle
+
+
 CALL_INLINER = Pass(
     "call-inliner",
     "Puts the body of a called computation in place of the call",
     (inline_call,),
     single_sweep=True,
+    callers_first=_is_deep,
     takes_dynamic_shapes=True,
 )

@@ -9,6 +9,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.element_types import COMPLEX
 from hloviz_core.ir.literal import is_elided
+from hloviz_core.limits import MAX_COMPUTED_RANK
 from hloviz_core.rewrite.build import New, op
 from hloviz_core.rewrite.faults import flaw_in
 from hloviz_core.rewrite.node import Node, site_of
@@ -101,6 +102,9 @@ def _why_never_folded(instruction: Instruction) -> str | None:
 def _against_size(node: Node) -> str | None:
     if not all(leaf.is_array and leaf.is_static for leaf in node.shape.leaves()):
         return f"no constant has the shape {node.shape.without_layout}"
+    shapes = (leaf for each in (node, *node.operands) for leaf in each.shape.leaves())
+    if any(leaf.rank > MAX_COMPUTED_RANK for leaf in shapes):
+        return f"it has an array of more than {MAX_COMPUTED_RANK} dimensions"
     size = _elements(node.shape)
     given = sum(_elements(each.shape) for each in set(node.operands) if each.opcode == "constant")
     limit = min(max(FREE_ELEMENTS, given), MAX_ELEMENTS)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from hloviz_core.ir import Attributes, Editor, Instruction
+from hloviz_core.ir.wide import with_operand_replaced
 from hloviz_core.match.correspondence import Place
 from hloviz_core.rewrite.build import Value, unfold
 from hloviz_core.rewrite.guards import why_pinned
@@ -91,8 +92,7 @@ class _Change:
             if new.opcode == "bitcast":
                 self.context.has_layouts = True
         for user in users:
-            operands = tuple([result if name == old.name else name for name in user.operands])
-            self.editor.put(home.name, user._replace(operands=operands))
+            self.editor.put(home.name, with_operand_replaced(user, old.name, result))
         if home.header.root == old.name:
             self.editor.set_root(home.name, result)
 

@@ -18,9 +18,9 @@ Match = tuple[str, str, str]
 
 
 def run_pass(module: Module, pass_: Pass, skipped: Container[Match] = ()) -> Iterator[Rewrite]:
-    """Changes the module, and gives each rewrite just after it is applied. Callees come first."""
+    """Changes the module, and gives each rewrite just after it is applied."""
     context = Context(module)
-    for computation in module.ordered():
+    for computation in module.ordered()[:: -1 if pass_.callers_first(context) else 1]:
         if computation.name not in module.computations or not _has_candidates(pass_, computation):
             continue
         if not why_closed(context, pass_, computation):
@@ -51,7 +51,8 @@ def _settle(
         for rewrite in _sweep(context, pass_, computation, skipped):
             again = not pass_.single_sweep
             yield rewrite
-            runaway.note(rewrite)
+            if again:
+                runaway.note(rewrite)
 
 
 def _sweep(
@@ -70,7 +71,7 @@ def _sweep(
                 continue
             rewrite = apply(rule, node, outcome)
             yield rewrite
-            if not pass_.single_sweep:
+            if not pass_.single_sweep or pass_.callers_first(context):
                 edit = rewrite.delta.edit_in(computation.name)
                 worklist += [node.name, *reversed(edit.added if edit else ())]
             break

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hloviz_core.ir import EXTERNAL, Attributes, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.typed import TypedAttributes
-from hloviz_core.limits import MAX_UNWRITTEN_VALUES
+from hloviz_core.limits import MAX_COMPUTED_RANK, MAX_UNWRITTEN_VALUES
 from hloviz_core.rewrite.context import Context
 
 if TYPE_CHECKING:
@@ -85,6 +85,8 @@ class Node(TypedAttributes):
         """A constant's array. None for any other node, and for a constant printed as `{...}`."""
         literal, shape = self._instruction.literal, self.shape
         if self.opcode != "constant" or is_elided(literal) or not shape.is_array:
+            return None
+        if shape.rank > MAX_COMPUTED_RANK:
             return None
         if shape.size > MAX_UNWRITTEN_VALUES and "{" not in literal:
             return None  # one number, and more zeros than memory holds

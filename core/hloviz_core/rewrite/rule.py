@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from inspect import cleandoc
 
 from hloviz_core.rewrite.build import Value
+from hloviz_core.rewrite.context import Context
 from hloviz_core.rewrite.lines import Line, calling_line
 from hloviz_core.rewrite.node import Node
 
@@ -82,6 +83,7 @@ class Pass:
     summary: str
     rules: tuple[Rule, ...]
     single_sweep: bool = False  # each instruction once, operands first, and no fixed point
+    callers_first: Callable[[Context], bool] = lambda _: False  # then it also visits what it makes
     enters_fusions: bool = False
     takes_dynamic_shapes: bool = False  # else it replaces nothing that has or uses one
     trusted: bool = True  # else the driver verifies each result before applying it

@@ -6,6 +6,7 @@ import pytest
 from hloviz_core.errors import HloError
 from hloviz_core.ir import NO_ATTRIBUTES, Computation, Editor, Instruction, Shape
 from hloviz_core.ir.graph import build_graph
+from hloviz_core.ir.wide import WIDE, with_operand_replaced
 from hloviz_core.read import parse
 from support import samples
 
@@ -105,3 +106,26 @@ def test_finding_an_instruction_by_what_a_user_types():
     assert [module.find(name)[1].name for name in ("%mash", "plus/x")] == ["mash", "x"]
     with pytest.raises(HloError, match="Did you mean mash"):
         module.find("mesh")
+
+
+def test_edits_of_a_wide_instruction_share_their_operands_and_can_be_undone():
+    count = 2 * WIDE
+    lines = "".join(f"u{i} = f32[] negate(x)\n" for i in range(count))
+    names = ", ".join(f"u{i % (count - 1)}" for i in range(count))  # u0 comes twice
+    module = parse(f"ENTRY e {{\nx = f32[] parameter(0)\n{lines}t = tuple({names})\n}}")
+    home, states, deltas = module.entry, [], []
+    assert list(home.successors("u0")) == ["t"]
+    for old, new in [*((f"u{i}", "x") for i in range(0, count, 50)), ("x", "u1")]:
+        states.append(home["t"].operands)
+        editor = Editor(module)
+        editor.put("e", with_operand_replaced(home["t"], old, new))
+        assert home["t"].operands == tuple(new if each == old else each for each in states[-1])
+        assert "t" in home.successors(new)
+        assert "t" not in home.successors(old)
+        deltas.append(editor.delta())
+    first, second = (each.edits[0].after.instructions["t"].chunks for each in deltas[:2])
+    assert first[1] is second[1]
+    for delta, state in zip(reversed(deltas), reversed(states), strict=True):
+        delta.reversed().apply(module)
+        assert home["t"].operands == state
+        assert {name for name in home.instructions if "t" in home.successors(name)} == set(state)

@@ -1,8 +1,7 @@
 import pytest
 
-from hloviz_core.passes import call_inliner
 from hloviz_core.read import parse
-from support.rules import answers, assert_declines, assert_rewrites, run
+from support.rules import answers, assert_declines, assert_rewrites, run, timeline_of
 
 F = """f {
   b = f32[2,2] parameter(1)
@@ -80,9 +79,27 @@ def test_a_missing_or_recursive_callee():
     assert answers("call-inliner", text, at="c")[0].reason == "f calls itself"
 
 
-def test_growth_is_bounded(monkeypatch):
-    monkeypatch.setattr(call_inliner, "MAX_INLINED", 5)
-    assert_declines("call-inliner", f"{F}{XY}c = f32[2,2] call(x, y), to_apply=f", "over 5")
+def nested(depth, calls):
+    body = "".join(f"c{i + 1} = f32[] call(c{i}), to_apply=INNER\n" for i in range(calls))
+    text = "f0 {\n c0 = f32[] parameter(0)\n r = f32[] sine(c0)\n}\n"
+    for level in range(1, depth + 1):
+        start = f"{'ENTRY ' * (level == depth)}f{level} {{\n p = f32[] parameter(0)\n c0 = f32[] sine(p)\n"
+        text += f"{start}{body.replace('INNER', f'f{level - 1}')}}}\n"
+    return text
+
+
+def test_calls_that_double_at_each_level_are_inlined_only_within_the_limit():
+    assert len(run("call-inliner", nested(3, calls=2)).module.entry) == 1 + 15
+    assert run("call-inliner", nested(40, calls=2)).position == 0
+    assert_declines("call-inliner", nested(40, calls=2), "over 50,000 instructions")
+
+
+def test_deeply_nested_calls_copy_each_instruction_once():
+    timeline = run("call-inliner", nested(50, calls=1))
+    assert [each.opcode for each in timeline.module.entry] == ["parameter"] + ["sine"] * 51
+    assert sum(len(step.added) for step in timeline.history.steps) == 2 * 50 - 1
+    timeline = timeline_of("call-inliner", nested(400, calls=1))
+    assert len(list(timeline)) == 400
 
 
 def test_an_operand_of_unknown_shape_does_not_become_the_root():

@@ -105,3 +105,10 @@ def test_xla_reads_back_the_same_bits(element_type):
     assert module.entry.root.opcode == "constant"
     (found,) = xla_results(str(module))
     np.testing.assert_array_equal(found.view(unsigned), bits)
+
+
+def test_an_array_of_more_dimensions_than_numpy_holds_is_left():
+    shape = f"f32[{','.join(['1'] * 100)}]"
+    text = f"p = {shape} parameter(0)\nc = {shape} constant(1)\nn = {shape} negate(c)"
+    assert_declines("constant_folding", text, "more than 64 dimensions")
+    assert run("algsimp", f"{text}\nm = {shape} multiply(p, c)").position == 0
