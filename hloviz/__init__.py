@@ -53,7 +53,7 @@ _HOMES = {
     "hloviz.api.read": ("load", "parse", "verify"),
     "hloviz.api.reduce": ("reduce",),
     "hloviz.api.report": ("report",),
-    "hloviz.api.run": ("evaluate",),
+    "hloviz.api.run": ("evaluate", "run"),
     "hloviz.api.stats": ("stats",),
     "hloviz.api.timeline": ("Step", "Timeline", "replay", "trace"),
     "hloviz.api.why": ("why",),

@@ -12,14 +12,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hloviz.api.pytrees import flatten, is_leaf
+from hloviz_core.analysis.devices import device_counts
 from hloviz_core.errors import HloError, did_you_mean
+from hloviz_core.history.execution import Execution
+from hloviz_core.history.timeline import History
 from hloviz_core.interpret.arrays import Array, dtype_of, element_type_of, fits_dims
 from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget
-from hloviz_core.interpret.inputs import is_global_of, is_of_kind, named_leaves, typed
+from hloviz_core.interpret.inputs import (
+    arguments_from,
+    bind,
+    is_global_of,
+    is_of_kind,
+    named_leaves,
+    typed,
+)
 from hloviz_core.interpret.npz import read_npz
 from hloviz_core.interpret.shards import leaf_shardings
+from hloviz_core.interpret.signature import GlobalSignature
 from hloviz_core.ir import Module, Shape
 from hloviz_core.ir.sharding import Sharding
+from hloviz_core.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from hloviz.api.inputs import Input
@@ -48,6 +60,40 @@ def given_inputs(source: Input, inputs: object) -> Mapping[str, Array] | None:
     if inputs is None:
         return source.kept_inputs
     return arguments_for(inputs, source.history().source.initial)
+
+
+def bound_inputs(
+    source: Input, last: Module, inputs: object, budget: Budget, progress: Progress = no_progress
+) -> tuple[Execution, History | None]:
+    """Prepares to run the target's last module, and gives its history if that can run too.
+
+    Inputs are those of the program as written. Where they fit only the last module, as the
+    shards of each device do, that one runs alone.
+    """
+    if isinstance(inputs, str | PathLike):
+        inputs = read_npz(Path(inputs), budget)
+    inputs = source.kept_inputs if inputs is None else inputs
+    has_own_counts = source.num_partitions or source.replica_count
+    misfit = None
+    if (source.dump or source.timeline) and not has_own_counts:
+        try:
+            history = source.history()
+            first = history.source.initial
+            arrays = None if inputs is None else arguments_for(inputs, first)
+            execution = Execution.of(history, arrays, budget, progress)
+            if execution.given is not None:
+                bind(execution.signature.parameters, execution.given, device_counts(first).total)
+            return execution, history
+        except HloError as error:
+            misfit = error
+    parameters, given = last.entry.parameters, None
+    try:
+        if inputs is not None:
+            given = arguments_from(arguments_for(inputs, last), parameters)
+            bind(parameters, given, device_counts(last).total)
+    except HloError as error:
+        raise misfit or error from None
+    return Execution(GlobalSignature.of(last), given, budget, progress), None
 
 
 def arguments_for(

@@ -1,12 +1,119 @@
-"""Runs a module."""
+"""`hloviz.run` and `hloviz.evaluate`: a module's result, computed in numpy."""
 
-from collections.abc import Mapping, Sized
-from typing import Any
+from __future__ import annotations
 
-from hloviz.api.inputs import expect
-from hloviz_core.analysis.devices import device_counts
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hloviz.api.inputs import Input, Target, expect
+from hloviz.api.result import Result
+from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.errors import HloError
-from hloviz_core.ir import Module
+from hloviz_core.interpret.budget import Budget, OverBudget
+from hloviz_core.ir import Instruction, Module, Shape
+from hloviz_core.progress import Progress, no_progress
+
+if TYPE_CHECKING:
+    from hloviz_core.interpret.arrays import Array
+
+_SHOWN_WHOLE = 64  # elements
+_JSON_BYTES = 100  # of memory for one element: as Python's float, and twice as text
+
+
+class ResultArray(NamedTuple):
+    name: str  # the root's, with its index in a tuple: `out{1}`
+    shape: Shape
+    array: Array  # with a leading axis of devices where they can disagree
+
+    @property
+    def by_device(self) -> bool:
+        return self.array.ndim > self.shape.rank
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Result):
+    """The arrays of a module's result, with tuples flattened."""
+
+    results: tuple[ResultArray, ...]
+    seeded: bool
+    devices: Devices
+    budget: Budget
+
+    def to_json(self) -> dict[str, Any]:
+        count = sum(each.array.size for each in self.results)
+        if count * _JSON_BYTES > self.budget.memory:
+            raise HloError(
+                f"{count:,} values are too many for JSON, past the budget of "
+                f"{self.budget.memory // _JSON_BYTES:,}. Save them with -o OUT.npz, "
+                "or allow N times as many with --budget N"
+            )
+        results = list(map(_as_json, self.results))
+        return {"results": results, "seeded": self.seeded, **self.devices._asdict()}
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the arrays to an .npz file, as arr_0, arr_1 and so on."""
+        from hloviz_core.interpret.inputs import numbered
+        from hloviz_core.interpret.npz import write_npz
+
+        write_npz(Path(path), numbered(each.array for each in self.results))
+
+    def _parts(self) -> Iterator[str]:
+        for each in self.results:
+            head = f"{each.name} = {each.shape.without_layout}"
+            if not each.by_device:
+                yield f"{head} {_brief(each.array)}"
+                continue
+            yield head
+            for device in range(len(each.array)):
+                yield f"  device {device}: {_brief(each.array[device, ...])}"
+
+
+def run(
+    target: Target,
+    inputs: object = None,
+    *,
+    budget: int = 1,
+    module: str | None = None,
+    num_partitions: int | None = None,
+    replica_count: int | None = None,
+    progress: Progress = no_progress,
+) -> Evaluation:
+    """Evaluates a module, or the last one of a dump, on these inputs or on seeded ones.
+
+    Given a partitioned program's global arrays, it returns global results.
+    """
+    from hloviz.api.arguments import bound_inputs
+    from hloviz_core.interpret import machine
+    from hloviz_core.interpret.arrays import leaves
+    from hloviz_core.interpret.inputs import named_leaves, stacked
+
+    source = Input(target, module, num_partitions, replica_count)
+    chosen, limits = source.module(), budget_of(budget)
+    root, is_seeded = chosen.entry.root, inputs is None and source.kept_inputs is None
+    with suggesting_budget():
+        execution = None if is_seeded else bound_inputs(source, chosen, inputs, limits)[0]
+        if execution and (
+            inputs is None
+            or _dims(execution.signature.parameters) != _dims(chosen.entry.parameters)
+        ):
+            copies = execution.signature.run(chosen, execution.arguments, limits, progress)
+            agree = all(
+                len(set(map(id, each))) == 1 for each in zip(*map(leaves, copies), strict=True)
+            )
+            value, shape = copies[0] if agree else stacked(copies), execution.signature.root.shape
+        else:
+            arguments = execution.given if execution else None
+            value, shape = machine.evaluate(chosen, arguments, limits, progress), root.shape
+    named = zip(named_leaves(root.name, shape), leaves(value), strict=True)
+    results = tuple(ResultArray(*each, array) for each, array in named if each[1].is_array)
+    is_seeded &= bool(chosen.entry.parameters)
+    warnings = tuple(dict.fromkeys(source.warnings))
+    return Evaluation(results, is_seeded, device_counts(chosen), limits, warnings=warnings)
 
 
 def evaluate(module: Module, arguments: object = None) -> Any:
@@ -28,3 +135,50 @@ def evaluate(module: Module, arguments: object = None) -> Any:
             return machine.evaluate(module, list(arguments))  # type: ignore[call-overload]
     arrays = arguments_for(arguments, module)
     return machine.evaluate(module, inputs.arguments_from(arrays, parameters))
+
+
+def budget_of(factor: int) -> Budget:
+    if expect(factor, int, "a budget as a whole number") < 1:
+        raise HloError("the budget must be 1 or more")
+    return Budget().scaled(factor)
+
+
+@contextmanager
+def suggesting_budget() -> Iterator[None]:
+    try:
+        yield
+    except OverBudget as error:
+        raise OverBudget(f"{error}. --budget N allows N times as much") from None
+
+
+def _dims(parameters: Iterable[Instruction]) -> list[tuple[int, ...]]:
+    return [leaf.dims for each in parameters for leaf in each.shape.leaves()]
+
+
+def _brief(array: Array) -> str:
+    from hloviz_core.interpret.arrays import literal_text
+    from hloviz_core.interpret.summary import ArraySummary
+
+    if array.size <= _SHOWN_WHOLE:
+        return literal_text(array) if array.size else "{}"
+    summary = ArraySummary().add(array)
+    return f"{summary.start} {summary.spread}".rstrip()
+
+
+def _as_json(result: ResultArray) -> dict[str, object]:
+    from hloviz_core.interpret.arrays import working
+
+    return {
+        "name": result.name,
+        "type": result.shape.element_type,
+        "dims": list(result.array.shape),
+        "by_device": result.by_device,
+        "values": list(map(json_number, working(result.array).ravel().tolist())),
+    }
+
+
+def json_number(value: complex) -> object:
+    """Spells out what JSON has no number for: complex numbers, infinities and NaN."""
+    if isinstance(value, complex):
+        return [json_number(value.real), json_number(value.imag)]
+    return value if math.isfinite(value) else str(value)

@@ -1,30 +1,25 @@
 """hloviz run"""
 
-import math
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
-from typer import Option
+from typer import Exit, Option
 
-from hloviz.api.inputs import Input
+from hloviz.api import first_nan as first_nan_api
+from hloviz.api import run as api
 from hloviz.cli import options
-from hloviz.cli.output import note, print_json, refuse_overwriting, warn
-from hloviz_core.analysis.devices import device_counts
+from hloviz.cli.output import FINDING, ProgressLine, note, show, warn
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, leaves, literal_text, working
-from hloviz_core.interpret.inputs import arguments_from, named_leaves, numbered
-from hloviz_core.interpret.machine import Budget, OverBudget, evaluate
-from hloviz_core.interpret.npz import read_npz, write_npz
-from hloviz_core.ir import Shape
+from hloviz_core.files import check_destination, check_npz_destination
 from hloviz_core.words import counted
-
-_SHOWN_WHOLE = 64
-_SHOWN_OF_MANY = 8
 
 _ResultsOption = Annotated[
     Path | None,
     Option("-o", "--output", metavar="OUT.npz", help="Save the results as arr_0, arr_1, ..."),
+]
+_FirstNanOption = Annotated[
+    bool,
+    Option("--first-nan", help="Find the instruction that makes the first NaN or infinity."),
 ]
 _BudgetOption = Annotated[
     int,
@@ -43,6 +38,7 @@ def run(
     inputs: options.InputsOption = None,
     output: _ResultsOption = None,
     json: options.JsonOption = False,
+    first_nan: _FirstNanOption = False,
     budget: _BudgetOption = 1,
     module: options.ModuleOption = None,
     num_partitions: options.NumPartitionsOption = None,
@@ -52,69 +48,33 @@ def run(
 
     Name the arrays in IN.npz as the parameters are, or arr_0, arr_1, ... as np.savez does.
     An array with an extra leading axis gives each device its own value.
+
+    With --first-nan, the exit status is 1 if a NaN or an infinity reaches a result.
     """
-    refuse_overwriting(output, path, inputs)
-    chosen = Input(path, module, num_partitions, replica_count, on_warnings=warn).module()
-    limits, entry, arguments = Budget().scaled(budget), chosen.entry, None
-    try:
-        if inputs is not None:
-            arguments = arguments_from(read_npz(inputs, limits), entry.parameters)
-        value = evaluate(chosen, arguments, limits)
-    except OverBudget as error:
-        raise HloError(f"{error}. --budget N allows N times as much") from error
-    seeded = inputs is None and bool(entry.parameters)
-    if seeded:
-        note("note: the inputs are seeded. Give your own with --inputs IN.npz")
-
-    named = zip(named_leaves(entry.root.name, entry.root.shape), leaves(value), strict=True)
-    results = [(name, shape, array) for (name, shape), array in named if shape.is_array]
     if output is not None:
-        write_npz(output, numbered(array for _, _, array in results))
-    if json:
-        devices = device_counts(chosen)._asdict()
-        print_json({"results": [_as_json(*each) for each in results], "seeded": seeded, **devices})
-    elif output is None:
-        for each in results:
-            _print(*each)
-    else:
-        note(f"wrote {counted(len(results), 'array')} to {output}")
-
-
-def _print(name: str, shape: Shape, array: Array) -> None:
-    if array.ndim == shape.rank:
-        print(f"{name} = {shape.without_layout} {_brief(array)}")
-        return
-    print(f"{name} = {shape.without_layout}")
-    for device in range(len(array)):
-        print(f"  device {device}: {_brief(array[device, ...])}")
-
-
-def _brief(array: Array) -> str:
-    if array.size <= _SHOWN_WHOLE:
-        return literal_text(array) if array.size else "{}"
-    text = f"{literal_text(array.reshape(-1)[:_SHOWN_OF_MANY])[:-1]}, ...}}"
-    values = working(array)
-    if values.dtype.kind not in "iuf":
-        return text
-    nans = np.isnan(values)
-    if len(numbers := array[~nans]):
-        ends = (numbers[find(values[~nans]), ...] for find in (np.argmin, np.argmax))
-        text += " from {} to {}".format(*map(literal_text, ends))
-    return text + (f", {nans.sum():,} NaN" if nans.any() else "")
-
-
-def _as_json(name: str, shape: Shape, array: Array) -> dict[str, object]:
-    return {
-        "name": name,
-        "type": shape.element_type,
-        "dims": list(array.shape),
-        "by_device": array.ndim > shape.rank,
-        "values": list(map(_json_number, working(array).ravel().tolist())),
-    }
-
-
-def _json_number(value: complex) -> object:
-    """JSON has no complex numbers, infinities or NaN."""
-    if isinstance(value, complex):
-        return [_json_number(value.real), _json_number(value.imag)]
-    return value if math.isfinite(value) else str(value)
+        if first_nan:
+            raise HloError("--first-nan saves no results. Leave out -o")
+        check_destination(output, path, inputs)
+        check_npz_destination(output)
+    question = first_nan_api.first_nan if first_nan else api.run
+    with ProgressLine() as line:
+        result = question(
+            path,
+            inputs,
+            budget=budget,
+            module=module,
+            num_partitions=num_partitions,
+            replica_count=replica_count,
+            progress=line.update,
+        )
+    if result.seeded:
+        note("note: the inputs are seeded. Give your own with --inputs IN.npz")
+    if isinstance(result, api.Evaluation) and output is not None:
+        result.save(output)
+        if not json:
+            warn(result.warnings)
+            note(f"wrote {counted(len(result.results), 'array')} to {output}")
+            return
+    show(result, json)
+    if isinstance(result, first_nan_api.FirstNan) and result.first_nan:
+        raise Exit(FINDING)

@@ -9,6 +9,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History
 from hloviz_core.interpret.signature import GlobalSignature
+from hloviz_core.read.parser import Memo
 
 _FOUND: WeakKeyDictionary[History, GlobalSignature] = WeakKeyDictionary()
 
@@ -25,13 +26,13 @@ def global_signature(history: History) -> GlobalSignature:
 
 
 def _last_global(first: GlobalSignature, snapshots: list[Snapshot]) -> GlobalSignature:
-    last, known = first, 0
+    last, known, memo = first, 0, Memo()
 
     def is_partitioned(position: int) -> bool:
         nonlocal last, known
         for later in range(position, len(snapshots)):  # past any that cannot be read
             try:
-                module = read_snapshot(snapshots[later])
+                module = read_snapshot(snapshots[later], memo)
             except HloError:
                 continue
             if first.is_partitioned(module):

@@ -41,16 +41,17 @@ class Machine:
         precise: bool = False,
         header: ModuleHeader | None = None,  # for the meshes that JAX 0.10 keeps there
         progress: Progress = no_progress,
+        runner: type[Runner] = Runner,  # a subclass may watch the values go by
     ) -> None:
         self.devices = devices
         self.budget = budget
-        self._runner = Runner(computations, devices, budget, precise, header, progress)
+        self.runner = runner(computations, devices, budget, precise, header, progress)
         self._sites: dict[tuple[Instruction, tuple[Shape, ...]], Site] = {}
 
     @property
     def spent(self) -> int:
         """The work done so far, which `budget.work` limits."""
-        return self._runner.spent
+        return self.runner.spent
 
     def cost(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> int:
         """The work on one device, with a loop's body counted once. Touches no array."""
@@ -76,7 +77,7 @@ class Machine:
 
     def assumptions_in(self, computation: str) -> frozenset[str]:
         """The `assumptions` of all that its root depends on."""
-        return self._runner.planner.plan(computation).assumptions
+        return self.runner.planner.plan(computation).assumptions
 
     def execute(
         self,
@@ -92,7 +93,7 @@ class Machine:
     def admit(self, computation: str) -> bool:
         """Refuses it before any argument is made, or says whether it depends on the device."""
         self._check_devices()
-        planner = self._runner.planner
+        planner = self.runner.planner
         plan = planner.plan(computation)
         copies = self.devices.total if plan.per_device else 1
         inputs = sum(planner.bytes_of(parameter.shape) for parameter in plan.parameters)
@@ -103,7 +104,7 @@ class Machine:
     def run(self, computation: str, arguments: Sequence[PerDevice]) -> list[Value]:
         """What the root depends on; nothing else can change the result."""
         self.admit(computation)
-        runner = self._runner
+        runner = self.runner
         plan = runner.planner.plan(computation)
         with blaming(plan.root):
             shapes = [parameter.shape for parameter in plan.parameters]
@@ -119,7 +120,7 @@ class Machine:
         key = instruction, tuple(operand_shapes)
         if (site := self._sites.get(key)) is None:
             self._check_devices()
-            site = self._runner.planner.site(*key)
+            site = self.runner.planner.site(*key)
             self.budget.check_work(site.work, instruction.name)
             self._sites[key] = site
         return site
@@ -131,7 +132,7 @@ class Machine:
             )
 
     def _carried(self, values: PerDevice, shape: Shape) -> PerDevice:
-        if not self._runner.precise:
+        if not self.runner.precise:
             return values
         distinct = {id(value): value for value in values}
         wide = {key: carried(value, shape, precise=True) for key, value in distinct.items()}
@@ -139,7 +140,7 @@ class Machine:
 
     def _execute(self, site: Site, operands: Sequence[PerDevice]) -> list[Value]:
         return self._on_all_devices(
-            lambda device, values: self._runner.perform(site, device, values),
+            lambda device, values: self.runner.perform(site, device, values),
             operands,
             site.per_device,
             lambda copies: self.budget.check_memory(site.memory * copies, site.instruction.name),
@@ -158,14 +159,17 @@ class Machine:
                 reserve(len(rows))
                 return run_together([start(device, row) for device, row in enumerate(rows)])
             keys = [tuple(map(id, leaves(tuple(row)))) for row in rows]
-            distinct = dict(zip(keys, rows, strict=True))
+            distinct = {key: device for device, key in reversed(list(enumerate(keys)))}
             reserve(len(distinct))
-            results = {key: run_alone(start(0, row)) for key, row in distinct.items()}
+            results = {key: run_alone(start(d, rows[d])) for key, d in distinct.items()}
             return [results[key] for key in keys]
 
 
 def evaluate(
-    module: Module, arguments: Sequence[object] | None = None, budget: Budget = DEFAULT_BUDGET
+    module: Module,
+    arguments: Sequence[object] | None = None,
+    budget: Budget = DEFAULT_BUDGET,
+    progress: Progress = no_progress,
 ) -> Value:
     """The entry's result, on seeded arguments where none are given.
 
@@ -173,7 +177,9 @@ def evaluate(
     the devices can disagree: an argument has it, or the module uses a collective or a device's id.
     So a module before partitioning, whose shapes are global, gives its one global result.
     """
-    machine = Machine(module.computations, device_counts(module), budget, header=module.header)
+    machine = Machine(
+        module.computations, device_counts(module), budget, False, module.header, progress
+    )
     entry, count = module.entry, machine.devices.total
     apart = machine.admit(entry.name) and count > 1
     if arguments is None:
@@ -185,6 +191,7 @@ def evaluate(
         for first, last in zip(leaves(values[0]), leaves(values[-1]), strict=True)
     )
     results = machine.run(entry.name, bound)
+    del arguments, bound  # seeded ones need not stay in memory beside the copies
     if apart:
         return stacked(results)
     return assemble(entry.root.shape, (array.copy() for array in leaves(results[0])))

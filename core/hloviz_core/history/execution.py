@@ -1,0 +1,117 @@
+"""Runs the versions of a program on one set of inputs, and finds the step where they part."""
+
+import sys
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from hloviz_core.analysis.devices import device_counts
+from hloviz_core.history.signature import global_signature
+from hloviz_core.history.step import StepRecord
+from hloviz_core.history.timeline import History, HistoryCursor
+from hloviz_core.interpret.arrays import Array, Value
+from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget
+from hloviz_core.interpret.inputs import arguments_from, seeded_arguments
+from hloviz_core.interpret.machine import Machine
+from hloviz_core.interpret.nonfinite import NonFiniteTracer, Origin
+from hloviz_core.interpret.runner import Runner
+from hloviz_core.interpret.signature import GlobalSignature
+from hloviz_core.interpret.summary import SummarizingRunner, ValueSummary
+from hloviz_core.ir import Module
+from hloviz_core.progress import Progress, no_progress
+
+
+class NonFinite(NamedTuple):
+    """The NaNs and infinities of one run."""
+
+    first: Origin | None  # of those that reach a result
+    masked: Origin | None  # where none does, the first that was computed
+    on_each_device: bool  # false where one run stood for all devices
+
+
+@dataclass(frozen=True)
+class Execution:
+    """The global arguments of a program, on which any of its versions can run."""
+
+    signature: GlobalSignature
+    given: Sequence[Value] | None = None  # None for seeded ones
+    budget: Budget = DEFAULT_BUDGET
+    progress: Progress = no_progress
+
+    @staticmethod
+    def of(
+        history: History,
+        inputs: Mapping[str, Array] | None,
+        budget: Budget = DEFAULT_BUDGET,
+        progress: Progress = no_progress,
+    ) -> "Execution":
+        """`inputs` are named as the parameters of the history's first module."""
+        parameters = history.source.initial.entry.parameters
+        given = None if inputs is None else arguments_from(inputs, parameters)
+        return Execution(global_signature(history), given, budget, progress)
+
+    @property
+    def arguments(self) -> Sequence[Value]:
+        if self.given is not None:
+            return self.given
+        parameters = self.signature.parameters
+        self.budget.check_memory(sum(each.shape.byte_size for each in parameters), "the inputs")
+        return seeded_arguments(parameters)
+
+    def non_finite(self, module: Module) -> NonFinite:
+        tracer, results = self._run(module, NonFiniteTracer)
+        assert isinstance(tracer, NonFiniteTracer)
+        first, on_each = tracer.first_in(results), any(r is not results[0] for r in results)
+        return NonFinite(first, None if first else tracer.first_computed(), on_each)
+
+    def summaries(self, module: Module) -> dict[tuple[str, str], ValueSummary]:
+        """The values of each instruction that the result needs, by computation and name."""
+        runner, _ = self._run(module, SummarizingRunner)
+        assert isinstance(runner, SummarizingRunner)
+        return runner.summaries
+
+    def _run(self, module: Module, runner: type[Runner]) -> tuple[Runner, list[Value]]:
+        devices, entry = device_counts(module), module.entry.name
+        machine = Machine(
+            module.computations, devices, self.budget, False, module.header, self.progress, runner
+        )
+        machine.admit(entry)
+        return machine.runner, machine.run(entry, self.signature.bind(module, self.arguments))
+
+
+def first_bad_step(
+    history: History, is_bad: Callable[[Module], bool | None], progress: Progress = no_progress
+) -> tuple[StepRecord, int]:
+    """Finds by halving a step that makes the module bad: first its pass, then the step itself.
+
+    The first module must be good and the last one bad. `is_bad` gives None for a module that it
+    cannot judge. The count says how many such modules lie right before the step, any of whose
+    steps may be the one instead.
+    """
+    cursor = HistoryCursor(history)
+    cursor.seek(sys.maxsize)
+    known: dict[int, bool | None] = {0: False, cursor.position: True}
+
+    def judged(position: int) -> bool | None:
+        if position not in known:
+            progress(f"running the module after step {position:,}")
+            cursor.seek(position)
+            known[position] = is_bad(cursor.module)
+        return known[position]
+
+    def boundary(positions: Sequence[int]) -> tuple[int, int]:
+        """The last good position, and the first bad one."""
+
+        def is_past(index: int) -> bool:
+            return next(bad for p in positions[index:] if (bad := judged(p)) is not None)
+
+        end = bisect_left(range(len(positions)), True, key=is_past)
+        good = next(p for p in positions[end - 1 :: -1] if judged(p) is not None)
+        return good, next(p for p in positions[end:] if judged(p))
+
+    ends = [list(steps)[-1].number for _, steps in groupby(history, lambda step: step.run.index)]
+    good, bad = boundary([0, *ends])
+    good, bad = boundary(range(good, bad + 1))
+    return history.steps[bad - 1], bad - good - 1

@@ -1,0 +1,279 @@
+"""Finds the instruction that makes the first NaN or infinity which reaches a result.
+
+While the module runs, each element that is not finite carries a tag, which names the element of
+the instruction where it arose. Whatever is masked takes its tag with it, so the tags on the
+results are those that matter. A tag holds its rank in the high bits and its time in the low
+ones, so that the least of several tags is the one to pass on.
+"""
+
+from __future__ import annotations
+
+import weakref
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hloviz_core.interpret.arrays import Array, Value, leaves, unbroadcast, working
+from hloviz_core.interpret.registry import Meeting, Members, Routine, Site
+from hloviz_core.interpret.runner import Runner
+from hloviz_core.interpret.summary import ArraySummary
+from hloviz_core.ir import Instruction
+
+_RANK_SHIFT = 60
+_TIME = (1 << _RANK_SHIFT) - 1
+_NAN, _INFINITY = 0, 1  # the ranks of what was computed
+_MASK = 2  # an infinity that was taken from a constant, as before a softmax
+_LITERAL = 3  # still as a constant or fresh memory has it
+_FINITE = np.asarray(4 << _RANK_SHIFT)
+
+_FIRST_TIME = 256  # a lesser tag is the garbage that padding reads as
+_KEPT_OF_ONE = 1 << 16  # elements of one origin whose operands are remembered
+_KEPT_IN_ALL = 1 << 23
+_SMALL = 1 << 10  # a larger array with nothing finite in it keeps one tag for all
+
+_MOVES = frozenset(
+    """bitcast broadcast concatenate dynamic-slice dynamic-update-slice gather pad reshape reverse
+    shuffle slice transpose""".split()  # noqa: SIM905
+)
+
+
+class Origin(NamedTuple):
+    """Where a NaN or an infinity arose."""
+
+    instruction: Instruction
+    computation: str
+    callers: tuple[Instruction, ...]  # the fusions, calls and loops around it, outermost first
+    iterations: tuple[int, ...]  # of each loop among them
+    device: int
+    element: tuple[int, ...]
+    value: Array
+    operands: Sequence[Array | ArraySummary]  # the element of each, or all where it reads many
+
+
+@dataclass(slots=True)
+class _Call:
+    caller: Instruction | None  # None for the entry
+    computation: str = ""
+    iteration: int = 0
+
+
+class _Event(NamedTuple):
+    """The elements that one run of an instruction made. `origin` holds a row of each value."""
+
+    time: int
+    places: Array
+    dims: tuple[int, ...]
+    origin: Origin
+
+
+class NonFiniteTracer(Runner):
+    """Runs a module, and keeps the tags."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._tags: dict[int, tuple[Array, weakref.ref[Array]]] = {}  # by the id of the array
+        self._calls: dict[int, list[_Call]] = defaultdict(lambda: [_Call(None)])
+        self._times: dict[int, int] = defaultdict(lambda: _FIRST_TIME)
+        self._events: dict[int, list[_Event]] = defaultdict(list)
+        self._received: dict[int, Array] = {}  # the least tag that collectives sent each device
+        self._kept = 0
+        self._first_computed: int | None = None
+
+    def first_in(self, results: Iterable[Value]) -> Origin | None:
+        """The earliest origin of all that is not finite in these results of the run."""
+        tags = [self._tags_of(array) for array in leaves(tuple(results))]
+        ranked = (np.where(each >> _RANK_SHIFT == _INFINITY, each & _TIME, each) for each in tags)
+        least = min((int(each.min()) for each in ranked), default=int(_FINITE))
+        return None if least == _FINITE else self._origin(least)
+
+    def first_computed(self) -> Origin | None:
+        """The earliest that was computed, whether it reached a result or not."""
+        return None if self._first_computed is None else self._origin(self._first_computed)
+
+    def _origin(self, tag: int) -> Origin:
+        time, device = divmod(tag & _TIME, self.devices.total)
+        events = self._events[device]
+        start, places, dims, origin = events[bisect_right(events, time, key=lambda e: e.time) - 1]
+        row = int(np.argmax(places == time - start))  # the first, if this one was not kept
+        return origin._replace(
+            element=tuple(map(int, np.unravel_index(places[row], dims))),
+            value=origin.value[row, ...],
+            operands=[x if isinstance(x, ArraySummary) else x[row, ...] for x in origin.operands],
+        )
+
+    def call(self, callee: str, device: int, arguments: Sequence[Value]) -> Routine:
+        top = self._calls[device][-1]
+        if top.caller is None and not top.computation:
+            top.computation = callee
+            for parameter, value in zip(
+                self.planner.plan(callee).parameters, arguments, strict=True
+            ):
+                for array in leaves(value):
+                    if (bad := self._untagged(array)) is not None:
+                        self._tag(parameter, device, [], array, bad, _FINITE)
+            return self._overheard(super().call(callee, device, arguments))
+        if top.caller is None:  # a reducer, which every device runs as device 0
+            return super().call(callee, device, arguments)
+        top.computation = callee
+        if top.caller.opcode == "while" and callee == top.caller.callees[1]:
+            return self._iteration(top, super().call(callee, device, arguments))
+        return super().call(callee, device, arguments)
+
+    @staticmethod
+    def _iteration(loop: _Call, body: Routine) -> Routine:
+        state = yield from body
+        loop.iteration += 1
+        return state
+
+    def _overheard(self, routine: Routine) -> Routine:
+        """Passes a device's meetings on, changed so that tags are sent along with the arrays."""
+        try:
+            meeting = next(routine)
+            while True:
+                answer = yield meeting._replace(exchange=partial(self._exchange, meeting))
+                meeting = routine.send(answer)
+        except StopIteration as finished:
+            result: Value = finished.value
+            return result
+
+    def _exchange(self, meeting: Meeting, members: Members) -> Members:
+        least = self._least(array for arrays in members for array in arrays)
+        for device in meeting.group:
+            self._received[device] = np.minimum(least, self._received.get(device, least))
+        return meeting.exchange(members)
+
+    def perform(self, site: Site, device: int, operands: Sequence[Value]) -> Routine:
+        instruction, operation = site.instruction, site.operation
+        if instruction.opcode in ("tuple", "get-tuple-element") or site.wrapped:
+            return super().perform(site, device, operands)  # arrays keep their tags
+        if operation.routine and not operation.per_device and instruction.opcode != "scan":
+            return self._within(instruction, device, super().perform(site, device, operands))
+        return self._traced(site, device, operands)
+
+    def _within(self, caller: Instruction, device: int, routine: Routine) -> Routine:
+        self._calls[device].append(_Call(caller))
+        result = yield from routine
+        self._calls[device].pop()
+        return result
+
+    def _traced(self, site: Site, device: int, operands: Sequence[Value]) -> Routine:
+        instruction, routine = site.instruction, super().perform(site, device, operands)
+        if instruction.callees:  # a reducer or the body of a scan may be run like a call
+            routine = self._within(instruction, device, routine)
+        result = yield from routine
+        received = self._received.pop(device, _FINITE)
+        for array in leaves(result):
+            if (bad := self._untagged(array)) is not None:
+                arrays = list(leaves(tuple(operands)))
+                inherited = np.minimum(self._inherited(site, arrays), received)
+                self._tag(instruction, device, arrays, array, bad, inherited)
+            self._times[device] += array.size
+        return result
+
+    def _untagged(self, array: Array) -> Array | None:
+        """Which elements are not finite, if any is and the array has no tags yet."""
+        if array.dtype.kind in "biu" or id(array) in self._tags:
+            return None
+        finite = np.isfinite(working(unbroadcast(array) if array.size > _SMALL else array))
+        return None if finite.all() else np.broadcast_to(~finite, array.shape)
+
+    def _tags_of(self, array: Array) -> Array:
+        """A tag for each element, or one for all."""
+        return self._tags.get(id(array), (_FINITE,))[0]
+
+    def _least(self, arrays: Iterable[Array]) -> Array:
+        return np.asarray(min((self._tags_of(each).min() for each in arrays), default=_FINITE))
+
+    def _inherited(self, site: Site, operands: Sequence[Array]) -> Array:
+        """For each element of the result, the least tag of the elements that it is made from."""
+        instruction, tags = site.instruction, list(map(self._tags_of, operands))
+        opcode, kernel = instruction.opcode, site.operation.kernel
+        if opcode == "select":
+            return np.where(operands[0], tags[1], tags[2])
+        if instruction.facts.elementwise:
+            return reduce(np.minimum, tags)
+        if opcode == "reduce" and len(operands) == 2 and tags[0].ndim:
+            return np.asarray(np.minimum(tags[0].min(instruction.dimensions), tags[1]))
+        keeps_type = operands and operands[0].dtype == site.dtype
+        if opcode not in _MOVES or not kernel or not keeps_type or not any(t.ndim for t in tags):
+            return self._least(operands)
+        moved = instruction._replace(shape=instruction.shape.with_type("s64"))
+        shapes = tuple(shape.with_type("s64") for shape in site.operand_shapes)
+        pairs = zip(operands, tags, strict=True)
+        given = (x if x.dtype.kind in "iu" else np.broadcast_to(t, x.shape) for x, t in pairs)
+        found = np.asarray(kernel(replace(site, instruction=moved, operand_shapes=shapes), *given))
+        return np.where(found < _FIRST_TIME, _FINITE, found)
+
+    def _tag(
+        self,
+        instruction: Instruction,
+        device: int,
+        operands: Sequence[Array],
+        array: Array,
+        bad: Array,
+        inherited: Array,
+    ) -> None:
+        """Tags an array's bad elements, with the inherited tags or as made by this instruction."""
+        tags, opcode = inherited, instruction.opcode
+        only_moves = (
+            opcode in _MOVES or opcode in ("convert", "copy") or instruction.facts.collective
+        )
+        if inherited.ndim or inherited >> _RANK_SHIFT != _NAN:
+            rank, is_nan = inherited >> _RANK_SHIFT, np.isnan(working(array))
+            tags = np.where(is_nan & (rank == _INFINITY), inherited & _TIME, inherited)
+            is_new = inherited == _FINITE
+            if not only_moves:
+                is_new = is_new | (rank == _LITERAL) | (is_nan & (rank == _MASK))
+            if (is_new := is_new & bad).any():
+                new_rank = np.where(is_nan, _NAN, np.where(rank == _LITERAL, _MASK, _INFINITY))
+                if opcode == "bitcast" or (not operands and opcode != "parameter"):
+                    new_rank = np.full(array.shape, _LITERAL)
+                tags = np.array(np.broadcast_to(tags, array.shape))
+                tags[is_new] = self._new_tags(
+                    instruction, device, operands, array, is_new, new_rank
+                )
+        if (array.size > _SMALL or not tags.ndim) and bad.all():
+            tags = np.asarray(tags.min())
+        else:
+            self.budget.check_memory(array.size * _FINITE.itemsize, instruction.name)
+            tags = np.where(bad, tags, _FINITE)
+        key, table = id(array), self._tags
+        table[key] = tags, weakref.ref(array, lambda _: table.pop(key, None))
+
+    def _new_tags(
+        self,
+        instruction: Instruction,
+        device: int,
+        operands: Sequence[Array],
+        array: Array,
+        is_new: Array,
+        ranks: Array,
+    ) -> Array:
+        """Records the instruction as the origin of these elements."""
+        places, time, calls = np.flatnonzero(is_new), self._times[device], self._calls[device]
+        kept = places[: _KEPT_OF_ONE if self._kept < _KEPT_IN_ALL else 1].copy()
+        self._kept += len(kept)
+        rows: list[Array | ArraySummary] = [
+            np.broadcast_to(each, array.shape).flat[kept]
+            if instruction.facts.elementwise
+            else ArraySummary().add(each)
+            for each in operands
+        ]
+        callers = tuple(each.caller for each in calls if each.caller)
+        loops = tuple(
+            each.iteration for each in calls if each.caller and each.caller.opcode == "while"
+        )
+        home = calls[-1].computation
+        origin = Origin(instruction, home, callers, loops, device, (), array.flat[kept], rows)
+        self._events[device].append(_Event(time, kept, array.shape, origin))
+        if instruction.opcode == "parameter":
+            self._times[device] += array.size
+        times, ranks = (time + places) * self.devices.total + device, np.asarray(ranks)[is_new]
+        if self._first_computed is None and (ranks <= _INFINITY).any():
+            self._first_computed = int(times[ranks <= _INFINITY][0])
+        return np.asarray(ranks.astype(np.int64) << _RANK_SHIFT | times)

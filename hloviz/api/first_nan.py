@@ -1,0 +1,233 @@
+"""`hloviz.first_nan`: where the first NaN or infinity that reaches a result arises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from hloviz.api.inputs import Input, Target
+from hloviz.api.result import Result, RowLink, Table
+from hloviz.api.run import budget_of, json_number, suggesting_budget
+from hloviz.api.source_lines import own_frames_first
+from hloviz_core.errors import HloError
+from hloviz_core.ir import Module
+from hloviz_core.ir.source import Frame
+from hloviz_core.progress import Progress, no_progress
+
+if TYPE_CHECKING:
+    from hloviz_core.history.execution import Execution, NonFinite
+    from hloviz_core.history.timeline import History
+    from hloviz_core.interpret.nonfinite import Origin
+
+Whose = Literal["program", "pass", "neither"]
+
+_SHOWN_FRAMES = 3
+
+
+class OperandValue(NamedTuple):
+    name: str
+    value: complex | None  # at the element; None where the instruction reads many, as a dot does
+    text: str  # the value, or else the operand's range
+
+
+@dataclass(frozen=True)
+class NanSite:
+    """One element of one run of an instruction, which is not finite though its operands are."""
+
+    instruction: str
+    opcode: str
+    computation: str
+    iterations: tuple[int, ...]  # from 0, for each enclosing loop, outermost first
+    device: int
+    element: tuple[int, ...]
+    operands: tuple[OperandValue, ...]
+    value: str  # nan, inf or -inf
+    stack: tuple[Frame, ...]  # in the user's program, innermost first, and libraries last
+    callers: tuple[tuple[str, str], ...]  # the opcode and name of each, outermost first
+
+    @property
+    def source(self) -> Frame | None:
+        return self.stack[0] if self.stack else None
+
+    def __str__(self) -> str:
+        at = f" at {self.source}" if self.source else ""
+        verb = "holds" if self.opcode in ("parameter", "constant") else "makes"
+        return f"{self.opcode} {self.instruction}{at} {verb} {self.value}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "instruction": self.instruction,
+            "opcode": self.opcode,
+            "computation": self.computation,
+            "iterations": list(self.iterations),
+            "device": self.device,
+            "element": list(self.element),
+            "operands": [
+                {"name": name, "value": text if value is None else json_number(value)}
+                for name, value, text in self.operands
+            ],
+            "source": self.source and {"file": self.source.file, "line": self.source.line},
+            "value": self.value,
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class FirstNan(Result):
+    """The first NaN or infinity of the last module and, where there are steps, whose it is."""
+
+    first_nan: NanSite | None
+    seeded: bool
+    masked: NanSite | None = None  # where none reaches a result, the first that is computed
+    by_device: bool = False  # whether the devices ran apart
+    whose: Whose | None = None  # None for a lone module, or where the first cannot run
+    as_written: NanSite | None = None  # that of the first module
+    step: int | None = None  # the one that brings it in
+    pass_name: str | None = None
+    conclusion: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "first_nan": self.first_nan and self.first_nan.to_json(),
+            "whose": self.whose,
+            "step": self.step,
+            "pass": self.pass_name,
+            "seeded": self.seeded,
+        }
+
+    def _parts(self) -> Iterator[str | Table]:
+        if (site := self.first_nan) is None:
+            yield "No NaN or infinity reaches a result."
+            if self.masked:
+                yield f"Passed over: {self.masked}, which is masked later."
+        else:
+            yield str(site)
+            rows = list(self._rows(site))
+            yield Table(
+                (), rows, "<<", [RowLink(None, site.computation, site.instruction)] * len(rows)
+            )
+        if self.conclusion:
+            yield self.conclusion
+
+    def _rows(self, site: NanSite) -> Iterator[tuple[str, str]]:
+        iterations = iter(site.iterations)
+        for opcode, name in site.callers:
+            count = f", iteration {next(iterations)}" if opcode == "while" else ""
+            yield "  within", f"{opcode} {name}{count}"
+        yield "  computation", site.computation
+        if self.by_device:
+            yield "  device", str(site.device)
+        if site.element:
+            yield "  element", str(list(site.element))
+        for name, value, text in site.operands:
+            yield "  operand", f"{name} {'' if value is None else '= '}{text}"
+        for frame in site.stack[:_SHOWN_FRAMES]:
+            yield "  from", f"{frame} in {frame.function}" if frame.function else str(frame)
+
+
+def first_nan(
+    target: Target,
+    inputs: object = None,
+    *,
+    budget: int = 1,
+    module: str | None = None,
+    num_partitions: int | None = None,
+    replica_count: int | None = None,
+    progress: Progress = no_progress,
+) -> FirstNan:
+    """Runs the last module, and finds the instruction that makes its first NaN or infinity.
+
+    Values that are masked before they reach a result are passed over. On a dump or a timeline
+    it also says whose it is: the program's, a pass's, or neither's.
+    """
+    from hloviz.api.arguments import bound_inputs
+
+    source = Input(target, module, num_partitions, replica_count)
+    with suggesting_budget():
+        last = source.module()
+        execution, history = bound_inputs(source, last, inputs, budget_of(budget), progress)
+        if history is None:
+            answer = _answer(execution, last, execution.non_finite(last))
+        else:
+            answer = _with_owner(execution, history, last, source.warnings)
+    return replace(answer, warnings=tuple(dict.fromkeys(source.warnings)))
+
+
+def _answer(execution: Execution, module: Module, found: NonFinite) -> FirstNan:
+    first, masked = (each and site_of(each, module) for each in found[:2])
+    return FirstNan(first, execution.given is None, masked, found.on_each_device)
+
+
+def _with_owner(
+    execution: Execution, history: History, last: Module, warnings: list[str]
+) -> FirstNan:
+    from hloviz_core.history.execution import first_bad_step
+
+    first, runs, errors = history.source.initial, [], []
+    for module in (first, last):
+        try:
+            runs.append(_answer(execution, module, execution.non_finite(module)))
+        except HloError as error:
+            errors.append(f"the {'first' if module is first else 'last'} module: {error}")
+            if len(errors) == 2:
+                raise
+    written, answer = runs[0].first_nan, runs[-1]
+    if errors:
+        warnings.append(f"only one end was run, because of {errors[0]}")
+        if written and errors[0].startswith("the last"):
+            return replace(answer, whose="program", conclusion="It is the program's own.")
+        return answer
+    if written and answer.first_nan:
+        site = replace(answer.first_nan, stack=answer.first_nan.stack or written.stack)
+        words = f"It is the program's own: before any pass, {written}."
+        return replace(
+            answer, first_nan=site, whose="program", as_written=written, conclusion=words
+        )
+    if written:
+        words = f"As the program is written, {written}, but the passes hide that."
+        return replace(answer, whose="neither", as_written=written, conclusion=words)
+    if not answer.first_nan:
+        words = "Neither the program nor a pass makes one on these inputs."
+        if not answer.seeded:
+            words += " If the compiled program does, try bisect --with-xla."
+        return replace(answer, whose="neither", conclusion=words)
+
+    def has_one(module: Module) -> bool | None:
+        try:
+            return execution.non_finite(module).first is not None
+        except HloError:
+            return None
+
+    step, unjudged = first_bad_step(history, has_one, execution.progress)
+    words = f"The program as written has none. Step {step.number} of {step.run.label} brings it in"
+    words += f", or one of the {unjudged} before it that cannot run" if unjudged else ""
+    words += f": {step.rewrite.reason}"
+    return replace(
+        answer, whose="pass", step=step.number, pass_name=step.pass_name, conclusion=words
+    )
+
+
+def site_of(origin: Origin, module: Module) -> NanSite:
+    from hloviz_core.interpret.arrays import literal_text, python_values
+    from hloviz_core.interpret.summary import ArraySummary
+
+    instruction = origin.instruction
+    operands = tuple(
+        OperandValue(name, None, each.spread or each.start)
+        if isinstance(each, ArraySummary)
+        else OperandValue(name, python_values(each)[0], literal_text(each))
+        for name, each in zip(instruction.operands, origin.operands, strict=False)
+    )
+    stacks = (module.stack(each) for each in (instruction, *origin.callers[::-1]))
+    return NanSite(
+        instruction.name,
+        instruction.opcode,
+        origin.computation,
+        origin.iterations,
+        origin.device,
+        origin.element,
+        operands,
+        literal_text(origin.value).replace("-nan", "nan"),
+        tuple(own_frames_first(next(filter(None, stacks), []))),
+        tuple((each.opcode, each.name) for each in origin.callers),
+    )

@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+
+import hloviz
+from hloviz.api.inputs import Input
+from hloviz.api.values import values
+from support.cli import run
+from support.dumps import real_dump, written_dump
+
+REDUCERS = "".join(
+    f"{name} {{\n a = f32[] parameter(0)\n b = f32[] parameter(1)\n ROOT c = {name}(a, b)\n}}\n"
+    for name in ("add", "maximum")
+)
+
+SOFTMAX = """x = f32[2,2] parameter(0)
+    keep = pred[2,2] parameter(1)
+    low = f32[] constant(-inf)
+    lows = f32[2,2] broadcast(low), dimensions={}
+    masked = select(keep, x, lows)
+    top = f32[2] reduce(masked, low), dimensions={1}, to_apply=maximum
+    tops = f32[2,2] broadcast(top), dimensions={0}
+    shifted = subtract(masked, tops)
+    weights = exponential(shifted)
+    roots = sqrt(x)
+    ROOT r = multiply(weights, roots)"""
+
+LOOPS = """more { s = (s32[], f32[2]) parameter(0)
+    i = s32[] get-tuple-element(s), index=0
+    n = s32[] constant(3)
+    ROOT c = compare(i, n), direction=LT }
+lower { p = f32[2] parameter(0)
+    one = f32[2] constant({1, 1})
+    less = subtract(p, one)
+    root = sqrt(less), metadata={source_file="model.py" source_line=7}
+    ROOT back = multiply(root, root) }
+inner { s = (s32[], f32[2]) parameter(0)
+    i = s32[] get-tuple-element(s), index=0
+    v = f32[2] get-tuple-element(s), index=1
+    w = f32[2] fusion(v), kind=kLoop, calls=lower
+    ROOT t = tuple(s32[] add(i, s32[] constant(1)), w) }
+outer { s = (s32[], f32[2]) parameter(0)
+    i = s32[] get-tuple-element(s), index=0
+    v = f32[2] get-tuple-element(s), index=1
+    start = tuple(s32[] constant(0), v)
+    loop = while(start), condition=more, body=inner
+    w = f32[2] get-tuple-element(loop), index=1
+    ROOT t = tuple(s32[] add(i, s32[] constant(1)), w) }
+ENTRY main { x = f32[2] parameter(0)
+    start = tuple(s32[] constant(0), x)
+    ROOT loop = while(start), condition=more, body=outer }
+"""
+
+
+def text(body):
+    return f"HloModule f\n\n{REDUCERS}ENTRY main {{\n{body}\n}}\n"
+
+
+def site(body, *inputs):
+    return hloviz.first_nan(hloviz.parse(text(body)), list(inputs)).first_nan
+
+
+def test_it_names_the_iterations_the_element_the_operands_and_the_line():
+    answer = hloviz.first_nan(hloviz.parse(LOOPS), [np.float32([50, 5.25])])
+    found = answer.to_json()["first_nan"]
+    assert found.pop("operands") == [{"name": "less", "value": pytest.approx(-0.75)}]
+    assert found == {
+        "instruction": "root",
+        "opcode": "sqrt",
+        "computation": "lower",
+        "iterations": [1, 2],
+        "device": 0,
+        "element": [1],
+        "source": {"file": "model.py", "line": 7},
+        "value": "nan",
+    }
+    assert "while loop, iteration 2" in str(answer)
+
+
+def test_a_mask_before_a_softmax_is_passed_over():
+    keep = np.array([[True, False], [True, True]])
+    assert site(SOFTMAX, np.ones((2, 2)), keep) is None
+    found = site(SOFTMAX, np.array([[1.0, 1], [1, -4]]), keep)
+    assert (found.instruction, found.element) == ("roots", (1, 1))
+
+
+def test_a_row_that_is_all_masked_makes_its_nan_in_the_subtraction():
+    found = site(SOFTMAX, np.ones((2, 2)), np.array([[True, True], [False, False]]))
+    assert (found.instruction, found.element) == ("shifted", (1, 0))
+    assert [each.value for each in found.operands] == [-np.inf, -np.inf]
+
+
+def test_of_one_instruction_only_the_elements_that_reach_a_result_count():
+    body = """x = f32[2,2] parameter(0)
+        keep = pred[4] parameter(1)
+        logs = log(x)
+        turned = f32[2,2] transpose(logs), dimensions={1,0}
+        flat = f32[4] reshape(turned)
+        chosen = select(keep, flat, f32[4] constant({0, 0, 0, 0}))
+        ROOT sum = f32[] reduce(chosen, f32[] constant(0)), dimensions={0}, to_apply=add"""
+    x = np.array([[-1.0, -2], [1, 1]])
+    assert site(body, x, np.array([False, True, True, True])).element == (0, 1)
+    answer = hloviz.first_nan(hloviz.parse(text(body)), [x, np.zeros(4, bool)])
+    assert (answer.first_nan, answer.masked.instruction) == (None, "logs")
+
+
+def test_an_overflow_comes_before_the_nan_that_it_leads_to():
+    body = "x = f32[2] parameter(0)\n e = exponential(x)\n ROOT r = divide(e, e)"
+    found = site(body, np.array([1.0, 100]))
+    assert (found.instruction, found.value, found.element) == ("e", "inf", (1,))
+    assert site(body, np.array([np.nan, 100])).opcode == "parameter"
+
+
+BODIES = {
+    "before_optimizations": "a = abs(x)\n ROOT r = sqrt(a)",
+    "0000.p.after_cse.before_algsimp": "a = abs(x)\n b = copy(a)\n ROOT r = sqrt(b)",
+    "0001.p.after_algsimp.before_dce": "b = copy(x)\n ROOT r = sqrt(b)",
+    "0002.p.after_dce.before_pipeline-end": "ROOT r = sqrt(x)",
+}
+
+
+def test_on_a_dump_it_says_whose_it_is(tmp_path):
+    files = {name: text(f"x = f32[] parameter(0)\n{body}") for name, body in BODIES.items()}
+    dump = written_dump(tmp_path, files)
+    whose = [hloviz.first_nan(dump, [x]).to_json() for x in (-1.0, np.nan, 1.0)]
+    assert [(each["whose"], each["pass"]) for each in whose] == [
+        ("pass", "algsimp"),
+        ("program", None),
+        ("neither", None),
+    ]
+
+
+@pytest.mark.xla
+def test_a_sharded_program_takes_global_arrays_and_names_the_device(tmp_path):
+    x, w = np.ones((8, 16), np.float32), np.ones((16, 4), np.float32)
+    np.savez(tmp_path / "good.npz", x, w)
+    x[6] = -1
+    np.savez(tmp_path / "in.npz", x, w)
+    asked = ["run", real_dump("psum_then_mean"), "--module", "loss", "--json", "--inputs"]
+    result = run(*asked, tmp_path / "in.npz", "--first-nan")
+    found = result.json["first_nan"]
+    assert (result.status, result.json["whose"]) == (1, "program")
+    assert (found["opcode"], found["device"], found["element"]) == ("log", 2, [2, 0])
+    assert (found["operands"][0]["value"], found["source"]["line"]) == (-16, 19)
+    assert run(*asked, tmp_path / "good.npz", "--first-nan").status == 0
+    assert run(*asked, tmp_path / "good.npz").json["results"][0]["values"] == [
+        pytest.approx(np.log(16))
+    ]
+
+
+def test_values_are_summed_up_over_all_iterations():
+    module = hloviz.parse(LOOPS)
+    found = values(Input(module).history(), module, {"x": np.float32([50, 5.25])})
+    assert str(found["main", "x"]) == "from 5.25 to 50, no NaN\n{50, 5.25}"
+    assert found["lower", "root"].arrays[0].nans == 4
+    assert "over 9 runs" in str(found["lower", "root"])
