@@ -54,7 +54,20 @@ def capture(jitted: Any, /, *args: Any, **kwargs: Any) -> Timeline:
             inputs = _copies(_used_leaves(jitted, compiled, args, kwargs), source.initial)
         except HloError as error:
             source.warnings.append(f"the arguments are not kept: {error}")
-    return Timeline(History(source), inputs)
+    timeline = Timeline(History(source), inputs)
+    timeline._donated = () if failure else _donated_numbers(compiled)
+    return timeline
+
+
+def _donated_numbers(compiled: Any) -> tuple[int, ...]:
+    """The parameters that the user donated, with those that JAX does not tell XLA of."""
+    import jax
+
+    compiled = getattr(compiled, "compiled", compiled)
+    shardings = compiled.in_tree.flatten_up_to(compiled.input_shardings)
+    leaves = zip(jax.tree.leaves(compiled.args_info), shardings, strict=True)
+    used = [leaf for leaf, sharding in leaves if sharding is not None]
+    return tuple(number for number, leaf in enumerate(used) if leaf.donated)
 
 
 def _lower(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 from hloviz.api.inputs import Input, Passes, Target
 from hloviz.api.moment import Moment
-from hloviz.api.result import Result, RowLink, Table
+from hloviz.api.result import Result, RowLink, Table, paragraphs
 from hloviz.api.stats import refuse_uncountable
 from hloviz_core.analysis.mesh import collective_axes, program_mesh
 from hloviz_core.cost.collectives import collective_runs, describe_effect, repeats
@@ -21,6 +21,8 @@ from hloviz_core.cost.source import SourceFinder, SourceLine
 from hloviz_core.match.correspondence import Place
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.words import counted, scaled
+
+_TEXT_WIDTH = 72
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,14 @@ class Collective:
     axes: tuple[str, ...] | None
     source: SourceLine | None
     pass_name: str | None  # that introduced it; None if the program did, or without a dump
+    pass_deduced: bool  # whether no file of the dump names that pass
     step: int | None
     reason: str  # deduced, and never XLA's own words
     repeat: str | None  # how it repeats other work, if it does
+
+    @property
+    def pass_label(self) -> str:
+        return (self.pass_name or "") + " (deduced)" * self.pass_deduced
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,9 +96,13 @@ class Collectives(Result):
         columns = len(headings) - (not any(each.pass_name for each in found))
         yield Table(headings[:columns], [_row(each)[:columns] for each in found], ">><<<<<", links)
         yield from ("", "Why each is there, as hloviz deduces it:")
-        reasons = [(c.name, f"step {c.step}: {c.reason}" if c.step else c.reason) for c in found]
-        made = [RowLink(c.step) if c.step else link for c, link in zip(found, links, strict=True)]
-        yield Table((), reasons, "<<", made)
+        reasons = (
+            (c.name, f"step {c.step}: {c.reason}", RowLink(c.step))
+            if c.step
+            else (c.name, c.reason, link)
+            for c, link in zip(found, links, strict=True)
+        )
+        yield paragraphs(reasons, _TEXT_WIDTH)
         if repeated := [(c, link) for c, link in zip(found, links, strict=True) if c.repeat]:
             lines = [(each.name, each.repeat or "") for each, _ in repeated]
             yield from ("", "Repeats:", Table((), lines, "<<", [link for _, link in repeated]))
@@ -133,7 +144,7 @@ def collectives_at(moment: Moment) -> Iterator[tuple[Place, Collective]]:
         axes, origin = collective_axes(op, mesh), origins.get(place)
         reason = describe_effect(op, axes)
         if origin:
-            reason = origin.rewrite.rule
+            reason = origin.reason
         elif place in origins:
             reason = f"the program asks for it: {reason}"
         yield (
@@ -147,8 +158,9 @@ def collectives_at(moment: Moment) -> Iterator[tuple[Place, Collective]]:
                 run.total_bytes,
                 axes,
                 sources.line(run.home.name, op),
-                origin.pass_name if origin else None,
-                origin.number if origin else None,
+                origin.step.pass_name if origin else None,
+                bool(origin and origin.step.run.deduced),
+                origin.step.number if origin else None,
                 reason,
                 repeated.get(id(run)),
             ),
@@ -162,4 +174,4 @@ def _axes(collective: Collective) -> str:
 def _row(each: Collective) -> tuple[str, ...]:
     trips = "?" if each.trips is None else f"{each.trips:,}"
     sizes = scaled(each.total_bytes, "B"), f"{scaled(each.bytes, 'B')} × {trips}"
-    return *sizes, each.kind, _axes(each), each.name, str(each.source or ""), each.pass_name or ""
+    return *sizes, each.kind, _axes(each), each.name, str(each.source or ""), each.pass_label

@@ -174,7 +174,7 @@ def memory(
     found = moment.module
     reported = reported_profile(moment)
     profile = reported or estimate_memory(found, progress)
-    arguments = arguments_of(found, moment.first_module)
+    arguments = arguments_at(moment)
     paths = {(each.computation, each.parameter, each.element): each.name for each in arguments}
     sources, spaces, buffers = SourceFinder(found), Counter[int](), []
     for each in profile.alive_at(profile.peak_at):
@@ -219,6 +219,11 @@ def reported_profile(moment: Moment) -> MemoryProfile | None:
 
     module, instead = moment.module, "the peak memory is an estimate"
     return moment.report(lambda dumped: reported_memory(module, memory_report(dumped)), instead)
+
+
+def arguments_at(moment: Moment) -> list[Argument]:
+    timeline = moment.given.timeline
+    return arguments_of(moment.module, moment.first_module, timeline._donated if timeline else ())
 
 
 def donations(arguments: Sequence[Argument]) -> str:

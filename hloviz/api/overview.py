@@ -8,15 +8,14 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from hloviz.api.inputs import Input, Passes, Target, expect
-from hloviz.api.memory import donations, reported_profile
+from hloviz.api.memory import arguments_at, donations, reported_profile
 from hloviz.api.moment import Moment
 from hloviz.api.result import Result, RowLink, Table
 from hloviz.api.stats import refuse_uncountable
-from hloviz_core.cost.aliasing import arguments_of
 from hloviz_core.cost.collectives import collective_runs, repeats
 from hloviz_core.cost.liveness import estimate_memory
 from hloviz_core.cost.model import CostModel
-from hloviz_core.cost.ranking import PassEffect, StepEffect, pass_effects, top_steps
+from hloviz_core.cost.ranking import PassEffect, StepEffect, lasting_rises, pass_effects, top_steps
 from hloviz_core.cost.summary import COST_NAMES, Costs, charges, format_cost
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import PassRun
@@ -150,7 +149,7 @@ def overview(
         tuple(top_steps(moment.history, effects, top, progress)),
         (
             *_pass_findings(effects),
-            *_memory_findings(last, moment.first_module),
+            *_memory_findings(moment),
             *_work_findings(last),
         ),
         reported.peak_bytes if reported else None,
@@ -175,11 +174,11 @@ def _pass_findings(effects: Sequence[PassEffect]) -> Iterator[CostFinding]:
     if not effects:
         return
     first, last = effects[0].before, effects[-1].after
-    raiser = max(effects, key=lambda each: each.change("peak_bytes"))
-    rise = raiser.change("peak_bytes")
-    if rise * _NOTABLE > last.peak_bytes > raiser.before.peak_bytes:
-        text = f"raises the estimated peak the most, by {scaled(rise, 'B')}"
-        yield CostFinding(f"{raiser.steps[0].run.label} {text}", RowLink(raiser.steps[0].number))
+    for raiser, rise in lasting_rises(effects, "peak_bytes")[:1]:
+        if rise * _NOTABLE > last.peak_bytes:
+            size = scaled(raiser.change("peak_bytes"), "B")
+            text = f"{raiser.steps[0].run.label} raises the estimated peak by {size}"
+            yield CostFinding(text, RowLink(raiser.steps[0].number))
     drift = last.float_bits - first.float_bits
     if last.float_bits and abs(drift) * _NOTABLE > first.float_bits:
         most = max(effects, key=lambda e: (e.after.float_bits - e.before.float_bits) * drift)
@@ -189,13 +188,13 @@ def _pass_findings(effects: Sequence[PassEffect]) -> Iterator[CostFinding]:
         yield CostFinding(f"{most.steps[0].run.label} {text}", RowLink(most.steps[0].number))
 
 
-def _memory_findings(module: Module, first: Module) -> Iterator[CostFinding]:
-    arguments = arguments_of(module, first)
+def _memory_findings(moment: Moment) -> Iterator[CostFinding]:
+    arguments = arguments_at(moment)
     if unused := [each for each in arguments if each.fate == "donated in vain"]:
         largest = max(unused, key=lambda each: each.bytes)
         text = f"{donations(arguments)} The largest is {largest.name}"
         yield CostFinding(text, RowLink(None, largest.computation, largest.parameter))
-    profile = estimate_memory(module)
+    profile = estimate_memory(moment.module)
     alive = profile.alive_at(profile.peak_at)
     padding = sum(each.size - each.shape.byte_size for each in alive)
     if padding * _NOTABLE > profile.peak_bytes:

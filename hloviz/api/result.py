@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from textwrap import wrap
 from typing import Any, NamedTuple
 
 
@@ -46,6 +47,18 @@ class Table:
 
     def _side(self, column: int) -> str:
         return self.align[column : column + 1] or ">"
+
+
+def paragraphs(entries: Iterable[tuple[str, str, RowLink | None]], width: int) -> Table:
+    """A table of labels, each beside a text that is wrapped over as many rows as it needs."""
+    rows, links = [], []
+    for label, text, link in entries:
+        for number, line in enumerate(
+            wrap(text, width, break_on_hyphens=False, break_long_words=False)
+        ):
+            rows.append(("" if number else label, line))
+            links.append(link)
+    return Table((), rows, "<<", links)
 
 
 @dataclass(frozen=True, repr=False)

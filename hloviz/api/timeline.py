@@ -72,6 +72,7 @@ class Timeline:
     def __init__(self, history: History, inputs: Mapping[str, Array] | None = None) -> None:
         self._timeline = HistoryCursor(history)
         self._inputs = inputs  # the arguments that `capture` kept, by parameter name
+        self._donated: tuple[int, ...] = ()  # the parameters that `capture` saw donated
         self._inspector = _Inspector(history)
 
     @property

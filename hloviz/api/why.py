@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from os import PathLike
-from textwrap import wrap
 from typing import Any
 
 from hloviz.api.inputs import Input, Passes, Target, expect
 from hloviz.api.moment import Moment
-from hloviz.api.result import Result, RowLink, Table
+from hloviz.api.result import Result, RowLink, Table, paragraphs
 from hloviz.api.xla_reasons import WHICH_PASS, XlaAnswer, XlaReasons
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
@@ -22,7 +21,7 @@ from hloviz_core.rewrite import why as rule_answers
 from hloviz_core.rewrite.why import NOT_XLAS_REASONS, Answer
 
 _LINE_WIDTH = 200
-_TEXT_WIDTH = 84
+_TEXT_WIDTH = 72
 _NEEDED = "it sees only values, and XLA needs this copy for its buffer"
 
 
@@ -49,21 +48,14 @@ class Why(Result):
         line = str(self._op)
         yield line if len(line) <= _LINE_WIDTH else f"{line[:_LINE_WIDTH]}…"
         for question, answers in groupby(self.xla, lambda each: each.question):
-            rows = [
-                (("recorded by XLA" if each.recorded else "deduced") * (not number), text)
-                for each in answers
-                for number, text in enumerate(
-                    wrap(each.answer, _TEXT_WIDTH, break_on_hyphens=False)
-                )
-            ]
             link = (
                 RowLink(self._made_by.number) if self._made_by and question == WHICH_PASS else None
             )
-            yield from (
-                "",
-                question,
-                Table((), [("", *row) for row in rows], "<<<", [link] * len(rows)),
+            entries = (
+                ("  recorded by XLA" if a.recorded else "  deduced", a.answer, link)
+                for a in answers
             )
+            yield from ("", question, paragraphs(entries, _TEXT_WIDTH))
         if not self.rules:
             yield from [""] * bool(self.xla)
             yield f"No rule of hloviz's own passes is on {self._op.opcode}."

@@ -82,7 +82,7 @@ class XlaReasons:
         start = start_of(home, op) or op
         for place, each in collectives_at(self._moment):
             if place in inner or (each.computation, each.name) == (home.name, start.name):
-                made = f"{each.pass_name} adds it in step {each.step}: " if each.step else ""
+                made = f"{each.pass_label} adds it in step {each.step}: " if each.step else ""
                 question = f"Why this {each.kind}?"
                 reason = each.reason if made else each.reason[:1].upper() + each.reason[1:]
                 yield XlaAnswer(question, f"{made}{reason}.")

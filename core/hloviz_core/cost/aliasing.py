@@ -1,7 +1,7 @@
 """Which results may share a buffer with an operand or an argument."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,13 +37,17 @@ class Argument:
     element: Ints  # its index in a parameter that is a tuple
 
 
-def arguments_of(module: Module, first: Module) -> list[Argument]:
-    """Lists the entry's arrays. `first` is the compile's input, since a pass may drop a donor."""
+def arguments_of(module: Module, first: Module, offered: Iterable[int] = ()) -> list[Argument]:
+    """Lists the entry's arrays.
+
+    A pass may drop a donor, so `first` is the compile's input. JAX drops one that no result fits
+    before XLA sees it, so `offered` has the numbers that the user donated, where they are known.
+    """
     entry = module.entry
     aliased = {(each.operand, each.element) for each in aliased_arguments(module)}
     if len(first.entry.parameters) != len(entry.parameters):
         first = module
-    donated = donated_arguments(module) | donated_arguments(first)
+    donated = donated_arguments(module) | donated_arguments(first) | {(n, ()) for n in offered}
     unused = "donated in vain" if module.is_scheduled else "donated"  # a pass may still alias it
     found = []
     for number, (op, was) in enumerate(zip(entry.parameters, first.entry.parameters, strict=True)):
@@ -94,7 +98,7 @@ def donated_arguments(module: Module) -> set[tuple[int, Ints]]:
 
 def updated_operand(module: Module, op: Instruction, element: Ints) -> int | None:
     """The operand that an element of the result is an update in place of, if there is one."""
-    if op.opcode in _UPDATE_IN_PLACE:
+    if op.opcode in (*_UPDATE_IN_PLACE, "sort"):
         return element[0] if element else 0
     if op.opcode != "fusion" or not op.callees or op.callees[0] not in module.computations:
         return None

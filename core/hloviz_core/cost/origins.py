@@ -4,6 +4,7 @@ Later passes combine, wrap, convert and rename collectives. None of that says wh
 """
 
 from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 from hloviz_core.analysis.asynchronous import synchronous
 from hloviz_core.history.step import StepRecord
@@ -11,12 +12,27 @@ from hloviz_core.ir import Instruction, Module
 from hloviz_core.match.correspondence import Place
 
 
+class CollectiveOrigin(NamedTuple):
+    step: StepRecord
+    kind: str  # as it was made; a later pass may turn an all-reduce into a reduce-scatter
+
+    @property
+    def reason(self) -> str:
+        """The step's description, without the reshardings that explain its other collectives."""
+        rewrite = self.step.rewrite
+        clauses = rewrite.reason.split("; ")
+        reshards = [each for each in clauses if each.startswith("reshard ")]
+        if own := [each for each in reshards if self.kind in each.rpartition(": ")[2]]:
+            return "; ".join(own)
+        return "; ".join([rewrite.rule, *(each for each in clauses if each not in reshards)])
+
+
 def collective_origins(
     first: Module, steps: Iterable[StepRecord]
-) -> dict[Place, StepRecord | None]:
+) -> dict[Place, CollectiveOrigin | None]:
     """For each collective after the steps, the one that introduced it; None if the program did."""
-    origins: dict[Place, StepRecord | None] = {}
-    known: dict[Hashable, StepRecord | None] = {}  # of all that ever were, by their marks
+    origins: dict[Place, CollectiveOrigin | None] = {}
+    known: dict[Hashable, CollectiveOrigin | None] = {}  # of all that ever were, by their marks
     for home, op in first.walk():
         if _is_collective(op):
             origins[Place(home.name, op.name)] = None
@@ -33,7 +49,12 @@ def collective_origins(
                 place = Place(edit.computation, op.name)
                 linked = [origins[each] for each in (links.origin(place), place) if each in origins]
                 marked = [known[mark] for mark in _marks(op) if mark in known]
-                new[place] = origin = (*linked, *marked, *gone, step)[0]
+                new[place] = origin = (
+                    *linked,
+                    *marked,
+                    *gone,
+                    CollectiveOrigin(step, synchronous(op).opcode),
+                )[0]
                 known |= dict.fromkeys(_marks(op), origin)
         for place in old:
             origins.pop(place, None)

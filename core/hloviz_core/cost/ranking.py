@@ -71,8 +71,7 @@ def top_steps(
 
     def leaders(cost: str) -> Iterator[StepEffect]:
         if cost == "peak_bytes":
-            rises = sorted(effects, key=lambda each: -each.change(cost))
-            numbers = (_raises_peak(cursor, each) for each in rises if each.change(cost) > 0)
+            numbers = (_raises_peak(cursor, each) for each, _ in lasting_rises(effects, cost))
         else:
             ranked = sorted((-abs(score), number) for number, score in scores[cost].items())
             numbers = (number for score, number in ranked if score)
@@ -98,6 +97,12 @@ def top_steps(
         return float(abs(new - old) / most)
 
     return sorted(chosen.values(), key=lambda effect: (-share(effect), effect.step.number))
+
+
+def lasting_rises(effects: Sequence[PassEffect], cost: str) -> list[tuple[PassEffect, int]]:
+    """The passes that raise a cost, each with the part that no later pass undoes, most first."""
+    changes = zip(effects, _lasting_changes(effects, cost), strict=True)
+    return sorted((each for each in changes if each[1] > 0), key=lambda each: -each[1])
 
 
 def _raises_peak(cursor: HistoryCursor, effect: PassEffect) -> int:

@@ -26,8 +26,6 @@ class Work(NamedTuple):
 
 Measure = Callable[[Instruction, ShapeOf], Work]
 
-CONTROL_FLOW = frozenset(("async-start", "call", "conditional", "while"))  # OLD NAME
-
 _NOTHING = Work()
 _MOST_WINDOW_STEPS = 1 << 16
 _GEMM_CONTRACTION = re.compile(r'lhs_contracting_dimensions\\?":\s*\[([^\]]*)\]')

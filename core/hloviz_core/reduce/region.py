@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from hloviz_core.analysis.effects import Effects
 from hloviz_core.analysis.neighbourhood import nearest
-from hloviz_core.cost.work import CONTROL_FLOW
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.literal import is_elided
@@ -33,7 +32,8 @@ def region_around(module: Module, name: str, size: int) -> Module:
 def _runs_alone(each: Instruction, effects: Effects) -> bool:
     """Whether it needs no other device, no library and no value that the text leaves out."""
     return not (
-        each.opcode in (*CONTROL_FLOW, "custom-call")
+        each.facts.control_flow
+        or each.opcode == "custom-call"
         or each.facts.collective
         or is_elided(each.literal)
         or effects.has_effect(each)
