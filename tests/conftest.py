@@ -1,3 +1,6 @@
+import re
+from functools import cache
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -12,3 +15,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+_CALLS_XLA = re.compile(r"\breal_dump\b|support\.xla|import jax|jaxlib")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks each test in a file that calls jaxlib, so that `-m xla` misses none."""
+    calls_xla = cache(lambda path: _CALLS_XLA.search(path.read_text(encoding="utf-8")))
+    for item in items:
+        if calls_xla(item.path):
+            item.add_marker("xla")

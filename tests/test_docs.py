@@ -1,7 +1,6 @@
 """Every command and every piece of Python that the manual shows is run."""
 
 import os
-import pty
 import re
 import runpy
 import select
@@ -38,7 +37,7 @@ def opens_the_explorer(command):
 
 def run_explorer(command, directory):
     """Waits for the footer, and quits."""
-    ours, theirs = pty.openpty()
+    ours, theirs = pytest.importorskip("pty", reason="needs a Unix terminal").openpty()
     streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
     child = subprocess.Popen(
         f"exec {command}", shell=True, cwd=directory, env=ENVIRONMENT, **streams

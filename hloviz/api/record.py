@@ -21,10 +21,10 @@ from hloviz_core.errors import HloError
 from hloviz_core.files import make_empty_directory
 from hloviz_core.ir import Module
 from hloviz_core.read.formats import is_stablehlo
+from hloviz_core.read.jaxlib_bridge import XlaProcess
 from hloviz_core.read.loading import read_content, select, text_of
 from hloviz_core.read.parser import parse_modules
 from hloviz_core.read.saving import elided_constant
-from hloviz_core.read.xla_process import XlaProcess
 from hloviz_core.read.xla_worker import XlaError
 
 Warn = Callable[[Sequence[str]], None]

@@ -110,4 +110,4 @@ def _print_groups(run: Iterable[Judged], as_json: bool, progress: ProgressLine) 
 
 def _title(step: StepRecord) -> str:
     inferred = "  (steps inferred from XLA's snapshots)" if step.rewrite.inferred else ""
-    return " › ".join((*step.run.pipeline, step.pass_name)) + inferred
+    return " › ".join((*step.run.pipeline, step.run.label)) + inferred

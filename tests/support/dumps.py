@@ -1,6 +1,5 @@
 """Real dumps of the programs beside this file, made by jaxlib once for each run of the tests."""
 
-import fcntl
 import hashlib
 import os
 import re
@@ -10,6 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 from random import Random
+
+from filelock import FileLock
 
 from hloviz_core.read import parse
 
@@ -37,8 +38,7 @@ def real_dump(program, *arguments, flags=EVERY_PASS):
     script = program if isinstance(program, Path) else PROGRAMS / f"{program}.py"
     key = hashlib.sha256(repr((str(script), arguments, flags)).encode()).hexdigest()[:12]
     dump = _root() / f"{script.stem}-{key}"
-    with dump.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(dump.with_suffix(".lock")):
         if not dump.exists():
             draft = dump.with_suffix(".part")
             shutil.rmtree(draft, ignore_errors=True)
