@@ -69,6 +69,3 @@ def _tour(given: Input) -> OpenedInput:
     if given.passes is not None or given.rules:
         history = History(RuleSource(history.source.initial, given.pipeline()))
     return OpenedInput(history, rule_files=[Path(each) for each in given.rules or ()])
-
-
-subject_of = open_input  # OLD NAME

@@ -14,7 +14,6 @@ from hloviz.api.opened import OpenedInput
 from hloviz.tui.command_queue import CommandQueue
 from hloviz.tui.themes import PLAIN, starting_theme, themes
 from hloviz.tui.widgets.main_screen import MainScreen
-from hloviz_core.history.timeline import History
 
 _KEY_GAP = 0.01  # seconds in which keys are taken, between two pieces of slow work
 
@@ -73,9 +72,3 @@ class Explorer(App[None]):
             if self.focused.call_later(arrived.set):
                 await arrived.wait()
         await super().on_event(event)
-
-
-def explore(history: History) -> None:  # OLD NAME
-    from hloviz.tui.explore import run_explorer
-
-    run_explorer(OpenedInput(history))

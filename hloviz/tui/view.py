@@ -7,13 +7,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.text import Text
 
 import hloviz
+from hloviz.api.branching import pipeline_text
 from hloviz.api.source_lines import instructions_by_line, source_file
-from hloviz.api.timeline import Timeline
+from hloviz.api.stepwise import HistoryQueries
 from hloviz.render.scene import pass_scene, step_scene
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToSourceLine, ToStep
 from hloviz.tui.pages import sidebar
@@ -31,12 +32,11 @@ from hloviz.tui.state.cache import LatestCache
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
-from hloviz_core.history.provenance import Ancestry
-from hloviz_core.history.timeline import History
-from hloviz_core.passes import PASSES
-from hloviz_core.passes.pipeline import USER_PASS, Pipeline
 from hloviz_core.progress import Progress
 from hloviz_core.words import counted
+
+if TYPE_CHECKING:
+    from hloviz_core.history.provenance import Ancestry
 
 _STEP_NODES = 600
 _PASS_NODES = 3000
@@ -94,7 +94,7 @@ class ViewBuilder:
             is_answering=session.answer is not None,
             has_witness=session.mode is Mode.STEP
             and session.timeline.position in session.background.findings,
-            pipeline=_editable(session.pipeline),
+            pipeline=pipeline_text(session.history),
             source_line=f"{PurePath(line.file).name}:{line.line}" if line else "",
             jumps=session.jumps,
         )
@@ -181,7 +181,7 @@ class ViewBuilder:
         title = name.capitalize()
         if position is not None and not (session.is_dump and session.is_at_end):
             title += f" · after step {position:,}" if position else " · of the input"
-        ask = partial(_answer, name, session.history, position)
+        ask = partial(_answer, name, session.queries, position)
         if (parts := session.workers.peek(name, (session.history, position), ask)) is None:
             activity = session.workers.running.get(name) or "starting"
             return TextPage([row((f"Working out the {name}… {activity}", "muted"))], title)
@@ -254,7 +254,7 @@ class ViewBuilder:
         problems = self._problems().get(place, [])
         past: Ancestry | str = "from the input"
         if position:
-            blame = partial(session.provenance.blame, "/".join(place), position)
+            blame = partial(session.queries.provenance.blame, "/".join(place), position)
             key = session.moment, place
             past = session.workers.peek("blame", key, lambda _: blame()) or "tracing…"
         return self._cache.get(
@@ -280,23 +280,16 @@ class ViewBuilder:
 
 
 def _answer(
-    question: str, history: History, step: int | None, progress: Progress
+    question: str, queries: HistoryQueries, step: int | None, progress: Progress
 ) -> list[ResultPart]:
     """Asks the API's function of this name. If that fails, the page says why."""
     options = {} if step is None else {"step": step}
     try:
         return result_parts(
-            getattr(hloviz, question)(Timeline(history), progress=progress, **options)
+            getattr(hloviz, question)(queries.timeline(), progress=progress, **options)
         )
     except Exception as error:
         return [row((failure(error).text, "wrong"))]
-
-
-def _editable(pipeline: Pipeline | None) -> str:
-    """Without a pass that cannot be asked for by name, as the tour has."""
-    stages = pipeline.stages if pipeline else ()
-    named = [x for x in stages if isinstance(x, Pipeline) or x.name in (*PASSES, USER_PASS)]
-    return str(Pipeline(tuple(named)))
 
 
 def _breadcrumb(session: Session) -> list[tuple[str, Link]]:

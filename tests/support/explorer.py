@@ -80,8 +80,6 @@ class User:
             await asyncio.sleep(0.02)
         await self.settle()
 
-    await_survey = await_background  # OLD NAME
-
     @property
     def screen(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
-from hloviz.tui.commands.editing import answers
+from hloviz.api.branching import pipeline_of
+from hloviz.tui.commands.editing import rule_answers
 from hloviz.tui.commands.following import follow
 from hloviz.tui.pages.code import code
-from hloviz.tui.pages.notices import notices_page, why_page
+from hloviz.tui.pages.notices import notices_page
 from hloviz.tui.pages.page import Row
 from hloviz.tui.pages.provenance import blame_page, descendants_page, maker_link, source_rows
+from hloviz.tui.pages.why import why_page
 from hloviz.tui.state.session import Session
 from hloviz_core.errors import HloError
 
@@ -18,58 +21,60 @@ if TYPE_CHECKING:
 
 
 def ask_why(session: Session) -> None:
-    found = answers(session)
-    session.answer = why_page(session.selection()[1], found, session.pipeline)
+    from hloviz.api.why import why
+
+    _, instruction = session.selection()
+    name, pipeline = "/".join(session.place), pipeline_of(session.history)
+    if session.is_dump:
+        ask = partial(why, session.queries.timeline(), name, step=session.timeline.position)
+    else:
+        ask = partial(why, session.module.copy(), name)
+    found = session.workers.wait_for("Asking why", lambda progress: ask(progress=progress))
+    rules = found.rules if pipeline is None else rule_answers(session)
+    session.answer = why_page(instruction, found, rules, pipeline)
 
 
 def ask_origin(session: Session) -> None:
     _, instruction = session.selection()
-    session.answer = blame_page(_blame(session), instruction)
+    session.answer = blame_page(_ancestry(session), instruction)
 
 
 def to_maker(session: Session) -> None:
     """Goes to the step that made the selected instruction."""
     _, instruction = session.selection()
-    if (link := maker_link(_blame(session))) is None:
+    if (link := maker_link(_ancestry(session))) is None:
         raise HloError(f"No step made {instruction.name}: it is from the input.")
     follow(session, link)
 
 
 def ask_fate(session: Session) -> None:
     _, instruction = session.selection()
-    name, position, provenance = (
-        "/".join(session.place),
-        session.timeline.position,
-        session.provenance,
+    head = [Row(code(instruction), hang=None), next(source_rows(_ancestry(session)))]
+    ask = partial(
+        session.queries.provenance.fate, "/".join(session.place), session.timeline.position
     )
-    source = next(source_rows(_blame(session)))
     last = session.make_all_steps()
-    descendants = session.workers.wait_for(
-        "Following it", lambda _: provenance.fate(name, position)
-    )
-    head = [Row(code(instruction), hang=None), source]
-    session.answer = descendants_page(f"Where {instruction.name} went", descendants, last, head)
+    found = session.workers.wait_for("Following it", lambda _: ask())
+    session.answer = descendants_page(f"Where {instruction.name} went", found, last, head)
 
 
 def ask_source_line(session: Session, text: str) -> None:
     file, _, line = text.strip().rpartition(":")
     if not file or not line.isdecimal() or len(line) > 9:
         raise HloError("Write a file and a line, as in train.py:12.")
-    last, provenance = session.make_all_steps(), session.provenance
-    descendants = session.workers.wait_for(
+    last, provenance = session.make_all_steps(), session.queries.provenance
+    found = session.workers.wait_for(
         "Following it", lambda _: provenance.from_line(file, int(line))
     )
-    session.answer = descendants_page(f"What came of {file}:{line}", descendants, last, ())
+    session.answer = descendants_page(f"What came of {file}:{line}", found, last, ())
 
 
 def show_notices(session: Session) -> None:
     session.answer = notices_page(session.errors, session.warnings, session.background.problems)
 
 
-def _blame(session: Session) -> Ancestry:
-    name, position, provenance = (
-        "/".join(session.place),
-        session.timeline.position,
-        session.provenance,
+def _ancestry(session: Session) -> Ancestry:
+    ask = partial(
+        session.queries.provenance.blame, "/".join(session.place), session.timeline.position
     )
-    return session.workers.wait_for("Tracing it back", lambda _: provenance.blame(name, position))
+    return session.workers.wait_for("Tracing it back", lambda _: ask())

@@ -15,11 +15,10 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from hloviz.api.timeline import Timeline
+from hloviz.api.stepwise import save_inputs
 from hloviz.tui.commands.requests import Copy, Menu, Option
 from hloviz.tui.commands.stepping import arrive, end_of_pass
 from hloviz.tui.state.session import Mode, Session
-from hloviz_core.errors import HloError
 from hloviz_core.files import write_whole
 from hloviz_core.ir import Module
 
@@ -117,7 +116,7 @@ def _export_view(session: Session, format: str, view: str) -> None:
 def _export_memory(session: Session) -> None:
     from hloviz.api.memory import memory
 
-    ask = partial(memory, Timeline(session.history), step=session.timeline.position)
+    ask = partial(memory, session.queries.timeline(), step=session.timeline.position)
     plot = session.workers.wait_for("Drawing", lambda progress: ask(progress=progress).svg())
     _write(session, f"memory-{_position_words(session)}", "svg", partial(write_whole, content=plot))
 
@@ -133,23 +132,12 @@ def _export_module(session: Session) -> None:
 
 
 def _export_witness(session: Session) -> None:
-    from hloviz_core.history.verdicts import StepChecker  # imports numpy
-    from hloviz_core.interpret.npz import write_npz
-
-    checker, module, step = (
-        StepChecker(session.history),
-        session.module.copy(),
-        session.timeline.last_step,
-    )
+    step = session.timeline.last_step
     assert step
-    witness = session.workers.wait_for(
-        "Finding the inputs", lambda _: checker.check(module, step)
-    ).witness
-    if witness is None or (case := witness.case) is None:
-        raise HloError("This witness has no inputs to save.")
-    arrays = session.workers.wait_for("Making the inputs", lambda _: case.arguments())
-    stem = f"step-{session.timeline.position}-inputs"
-    _write(session, stem, "npz", partial(write_npz, arrays=arrays))
+    find = partial(session.queries.witness_inputs, session.module.copy(), step)
+    arrays = session.workers.wait_for("Finding the inputs", find)
+    stem = f"step-{step.number}-inputs"
+    _write(session, stem, "npz", partial(save_inputs, arrays=arrays))
 
 
 def _draw(session: Session, drawing: Callable[[Module], Picture], stem: str, format: str) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from hloviz.api.stepwise import instruction_flops
 from hloviz.tui.links import Place, ToComputation
 from hloviz.tui.pages.code import code, painted, pieces
 from hloviz.tui.pages.devices import collective_lines, is_partitioned, sharding_lines
@@ -14,7 +15,6 @@ from hloviz.tui.pages.facts import Fact, labelled, said, stack_rows
 from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.pages.provenance import recent_history
 from hloviz.tui.pages.words import layout_in_words
-from hloviz_core.cost.totals import instruction_flops
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module
 from hloviz_core.ir.shape import UNKNOWN

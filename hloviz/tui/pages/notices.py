@@ -1,46 +1,17 @@
-"""Answers to the user's questions: why, and what is wrong."""
+"""The list of errors, warnings and problems."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from hloviz.tui.links import Place
-from hloviz.tui.pages.code import code
 from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.state.messages import Message
-from hloviz_core.ir import Instruction
-from hloviz_core.rewrite.why import NOT_XLAS_REASONS, Answer
 
-if TYPE_CHECKING:
-    from hloviz_core.passes.pipeline import Pipeline
-
-_CLOSES = "esc closes"
 _MOST_PROBLEMS = 300
-
-
-def why_page(
-    instruction: Instruction, answers: Sequence[Answer], pipeline: Pipeline | None
-) -> TextPage:
-    """The rules that fire come first, and those that look at every opcode last."""
-    running = {each.name for each in pipeline.passes} if pipeline else None
-    rows = [Row(code(instruction), hang=None)]
-    if pipeline is None:
-        rows.append(row((NOT_XLAS_REASONS, "warning")))
-    for each in sorted(answers, key=lambda x: (not x.fires, x.rule.opcodes is None)):
-        notes = [each.pass_.name]
-        if running is not None and each.pass_.name not in running:
-            notes.append("not in the pipeline")
-        if each.preceded_by:
-            notes.append(f"{each.preceded_by} fires first")
-        verdict = ("✓ fires    ", "good") if each.fires else ("· declines ", "muted")
-        where = (f" ({', '.join(notes)})", "muted")
-        rows.append(row(verdict, (each.rule.name, "name"), where, f": {each.reason}", hang=11))
-    applies = "A applies one · " * (pipeline is not None and any(each.fires for each in answers))
-    return TextPage(rows, f"Why · {instruction.name}", applies + _CLOSES)
 
 
 def notices_page(
@@ -56,7 +27,7 @@ def notices_page(
     if len(listed) > _MOST_PROBLEMS:
         rows.append(row(f"and {len(listed) - _MOST_PROBLEMS:,} more, which hloviz verify lists"))
     return TextPage(
-        rows or [row(("None so far.", "muted"))], "Errors, warnings and problems", _CLOSES
+        rows or [row(("None so far.", "muted"))], "Errors, warnings and problems", "esc closes"
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from hloviz_core.cost.totals import Cost
+from hloviz.api.stepwise import Cost
 from hloviz_core.words import scaled
 
 _BARS = "▁▂▃▄▅▆▇█"

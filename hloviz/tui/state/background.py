@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Sized
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from threading import Condition
-from typing import TYPE_CHECKING
 
+from hloviz.api.branching import pipeline_of
+from hloviz.api.stepwise import Cost, HistoryQueries, cost_at
 from hloviz.tui.links import Place
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.workers import POLL_SECONDS, Cancelled, Workers
 from hloviz_core.check.verdict import FINDINGS, Verdict
-from hloviz_core.cost.totals import Cost, module_cost, step_cost
-from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import History, HistoryCursor
+from hloviz_core.history.timeline import HistoryCursor
 from hloviz_core.progress import Progress
-
-if TYPE_CHECKING:
-    from hloviz_core.history.verdicts import StepChecker
-    from hloviz_core.interpret.arrays import Array
 
 # Inlining can double a module with each step. Real passes write a few times what they read, so
 # past this, steps are made only as the user reaches them.
@@ -32,11 +27,8 @@ _MOST_WRITTEN_FACTOR, _MOST_WRITTEN_EXTRA = 10, 20_000
 class BackgroundChecker:
     """Its jobs have cursors of their own, and only ever add to what it holds."""
 
-    def __init__(
-        self, history: History, workers: Workers, inputs: Mapping[str, Array] | None = None
-    ) -> None:
-        self.history = history
-        self.inputs = inputs
+    def __init__(self, queries: HistoryQueries, workers: Workers) -> None:
+        self.queries, self.history = queries, queries.history
         self.totals: list[Cost] = []  # of the module, by position
         self.verdicts: dict[int, Verdict] = {}  # by step
         self.findings: list[int] = []  # the steps that differ or are inexact, as they were found
@@ -108,7 +100,7 @@ class BackgroundChecker:
                 self._reporting_failure(partial(self._measure, cursor), progress)
                 self._announce()
                 progress(f"Making step {step.number + 1:,}")
-                if isinstance(self.history.source, RuleSource):
+                if pipeline_of(self.history) is not None:
                     allowance -= sum(len(x.after.instructions) for x in step.rewrite.delta.edits)
                 while allowance < 0 and self._needed <= cursor.position:
                     self._idle(lambda: False, progress)
@@ -119,20 +111,11 @@ class BackgroundChecker:
     def _measure(self, cursor: HistoryCursor, progress: Progress) -> None:
         if len(self.totals) < cursor.position:
             return  # an earlier step could not be measured
-        if step := cursor.last_step:
-            self.totals.append(self.totals[-1] + step_cost(cursor.module, step.rewrite.delta))
-        else:
-            self.totals.append(module_cost(cursor.module))
+        self.totals.append(cost_at(cursor, self.totals[-1] if self.totals else Cost()))
 
     def _verify(self, progress: Progress) -> None:
-        from hloviz_core.analysis.verify import verify  # not for the first screen
-
-        found: dict[Place, list[str]] = {}
-        for problem in verify(self.history.source.initial.copy()):
-            place = Place(problem.computation, problem.instruction)
-            found.setdefault(place, []).append(problem.message)
-        self.problems = found
-        if found:
+        self.problems = self.queries.problems()
+        if self.problems:
             self.messages.append(Message("The input is not valid HLO. ! lists why.", "warning"))
 
     def _check_steps(self, progress: Progress) -> None:
@@ -154,16 +137,10 @@ class BackgroundChecker:
         """Not while steps are made, or while a page is worked out that the user is waiting for."""
         return self.has_all_steps and self._workers.running.keys() <= {"steps", "checks"}
 
-    @cached_property
-    def _checker(self) -> StepChecker:
-        from hloviz_core.history.verdicts import StepChecker  # imports numpy
-
-        return StepChecker(self.history, self.inputs)
-
     def _check(self, cursor: HistoryCursor, number: int, progress: Progress) -> Verdict:
         try:
             cursor.seek(number)
-            verdict = self._checker.check(cursor.module, self.history.steps[number - 1], progress)
+            verdict = self.queries.verdict(cursor.module, self.history.steps[number - 1], progress)
         except Exception as error:
             return Verdict("unchecked", f"the check failed: {failure(error).text}")
         # A witness's case holds a copy of a computation, which is too large to keep for each.

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from enum import Enum, auto
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from hloviz.api.breakpoints import Breakpoint
 from hloviz.api.opened import OpenedInput, is_dump
 from hloviz.api.search import Matches
 from hloviz.api.source_lines import own_frames_first, source_file
+from hloviz.api.stepwise import HistoryQueries
 from hloviz.tui.links import Link, Place, ToSourceLine
 from hloviz.tui.pages.notices import notices_page
 from hloviz.tui.pages.page import Page
@@ -22,14 +23,9 @@ from hloviz.tui.state.messages import Message
 from hloviz.tui.state.outline import Outline
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.workers import RunWorker, Workers
-from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Computation, Instruction, Module
-from hloviz_core.passes.pipeline import Pipeline
-
-if TYPE_CHECKING:
-    from hloviz_core.history.provenance import Provenance
 
 
 class Mode(Enum):
@@ -84,7 +80,7 @@ class Session:
         self.place = Place(entry.name, entry.ordered()[0].name)  # every copy then shares the order
         self.timeline = HistoryCursor(history)
         inputs = self.input.inputs if self.opened == self.input.opened else None
-        self.background = BackgroundChecker(history, self.workers, inputs)
+        self.background = BackgroundChecker(HistoryQueries(history, inputs), self.workers)
         self.errors: list[Message] = []
         self.mode = Mode.OVERVIEW if self.is_dump else Mode.MODULE
         self.result_rows: dict[Mode, Link] = {}  # the row that the cursor was last on
@@ -129,7 +125,9 @@ class Session:
         known, position = self.background.verdicts.copy(), self.timeline.position
         history.step(position)
         self.timeline.history = history
-        self.background = BackgroundChecker(history, self.workers, self.background.inputs)
+        self.background = BackgroundChecker(
+            HistoryQueries(history, self.queries.inputs), self.workers
+        )
         self.background.adopt(
             {number: each for number, each in known.items() if number <= position}
         )
@@ -140,6 +138,10 @@ class Session:
     @property
     def history(self) -> History:
         return self.timeline.history
+
+    @property
+    def queries(self) -> HistoryQueries:
+        return self.background.queries
 
     @property
     def module(self) -> Module:
@@ -165,12 +167,6 @@ class Session:
         return self.history, self.timeline.position
 
     @property
-    def pipeline(self) -> Pipeline | None:
-        """None where the steps are not from our own passes."""
-        source = self.history.source
-        return source.pipeline if isinstance(source, RuleSource) else None
-
-    @property
     def is_dump(self) -> bool:
         return is_dump(self.history)
 
@@ -194,12 +190,6 @@ class Session:
     def version(self) -> object:
         """Differs whenever the background work has more to show."""
         return self.background.version, len(self.background.messages), self.workers.running
-
-    @property
-    def provenance(self) -> Provenance:
-        from hloviz_core.history.provenance import Provenance  # not for the first screen
-
-        return self._cache.get("provenance", self.history, lambda: Provenance(self.history))
 
     def report(self, message: Message) -> None:
         """Shows a message, and keeps an error for `!`. Further lines go into the inspector."""

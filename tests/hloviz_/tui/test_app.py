@@ -308,7 +308,7 @@ async def test_a_slow_run_shows_progress_and_escape_stops_it_and_a_fault_is_a_me
 @pytest.mark.parametrize(
     ("key", "slow", "progress"),
     [
-        ("w", "hloviz.tui.commands.editing.why", "Asking the rules"),
+        ("w", "hloviz.api.branching.why", "Asking the rules"),
         ("a", "hloviz.tui.view.pass_scene", "Laying out the pass"),
     ],
 )

@@ -2,6 +2,7 @@ import pytest
 
 from hloviz.api.breakpoints import Breakpoint, parse_breakpoint
 from hloviz.api.search import best_match, search
+from hloviz.api.stepwise import HistoryQueries
 from hloviz.tui.links import Fold, Place, ToPass, ToStep
 from hloviz.tui.state.background import BackgroundChecker
 from hloviz.tui.state.jump_list import JumpList
@@ -93,7 +94,7 @@ def test_a_breakpoint_needs_its_kind():
 def outline_of(outline, passes):
     history = history_of(MODEL, passes)
     list(history)
-    items = outline.items(BackgroundChecker(history, Workers()))[1:]
+    items = outline.items(BackgroundChecker(HistoryQueries(history), Workers()))[1:]
     return [" " * item.depth + (item.label or str(item.link.number)) for item in items]
 
 
@@ -117,13 +118,15 @@ def test_stepping_into_a_closed_pass_opens_it():
     history = history_of(MODEL)
     outline = Outline(folds={ToPass(0): False})
     outline.reveal(history.step(2))
-    assert ToStep(2) in [item.link for item in outline.items(BackgroundChecker(history, Workers()))]
+    assert ToStep(2) in [
+        item.link for item in outline.items(BackgroundChecker(HistoryQueries(history), Workers()))
+    ]
 
 
 def checked(history, wanted=0):
     workers = Workers()
     workers.run_worker = lambda work: work()
-    background = BackgroundChecker(history, workers)
+    background = BackgroundChecker(HistoryQueries(history), workers)
     background.wanted = wanted
     background.start()
     return background
@@ -142,7 +145,7 @@ def test_checking_starts_with_the_step_on_screen():
 
 
 def test_a_failure_to_measure_is_a_message_and_the_rest_goes_on(monkeypatch):
-    monkeypatch.setattr("hloviz.tui.state.background.step_cost", lambda *_: 1 // 0)
+    monkeypatch.setattr("hloviz.api.stepwise.step_cost", lambda *_: 1 // 0)
     background = checked(history_of(MODEL))
     assert "ZeroDivisionError" in background.messages.pop().text
     assert len(background.verdicts) == 3
