@@ -7,11 +7,13 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from hloviz.api.inputs import Input, Passes, Target, expect
+from hloviz.api.moment import Moment
 from hloviz.api.pass_steps import seek_pass, seek_step, steps_of
 from hloviz.render.engine import Graphviz
-from hloviz.render.picture import Picture, draw_scene, format_of
+from hloviz.render.picture import Picture, draw_layout, draw_scene, format_of
 from hloviz.render.scene import module_scene, pass_scene, step_scene, with_fusions
-from hloviz.render.selection import Selection
+from hloviz.render.selection import VIEWS, Selection
+from hloviz_core.analysis.mesh import program_mesh
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import HistoryCursor
@@ -21,6 +23,7 @@ from hloviz_core.progress import Progress, no_progress
 if TYPE_CHECKING:
     from hloviz_core.check.verdict import Verdict
     from hloviz_core.history.timeline import History
+    from hloviz_core.ir.device_order import Mesh
 
 __all__ = ["Picture", "draw", "draw_scene", "format_of"]
 
@@ -45,31 +48,38 @@ def draw(
     replica_count: int | None = None,
     progress: Progress = no_progress,
 ) -> Picture:
-    """Draws a module, or a step or a pass before and after, as SVG text that a notebook shows."""
+    """Draws a module, or a step or a pass before and after, as SVG text that a notebook shows.
+
+    `view` is `full` for every instruction, `kernels` for what runs on the device, or `layers` for
+    the model's own scopes, down to `depth` levels. The last two show the module after a step.
+    """
     if isinstance(module, Module):  # in `draw(module=…)`, the keyword names the target
         target, module = module, None
     if target is None:
         raise HloError("draw needs a path, a Module or a Timeline")
-    selection = select(around, computation, expand_fusions, limit)
+    selection = select(around, computation, expand_fusions, limit, view, depth)
     at_most_one({"--step": step, "--whole-pass": whole_pass})
     if inputs is not None and step is None:
         raise HloError("--inputs is for the check of a step. Add --step or --each-step")
     given = Input(target, module, num_partitions, replica_count, passes, rules)
+    moment, verdict = Moment(given, None, progress), None
     with Graphviz() as graphviz:
-        if step is not None:
-            cursor = HistoryCursor(given.history())
-            verdict_of = step_checker(given, cursor.history, check, inputs)
-            reached = seek_step(cursor, expect(step, int, "a step's number"), progress)
-            verdict = verdict_of(cursor.module, reached)
-            picture = draw_scene(selection.of_steps(cursor, [reached]), verdict, graphviz)
-        elif whole_pass is not None:
-            cursor = HistoryCursor(given.history())
-            steps = seek_pass(cursor, expect(whole_pass, str, "a pass's name"), progress)
-            picture = draw_scene(selection.of_steps(cursor, steps), None, graphviz)
+        if step is None and whole_pass is None:
+            last = moment.module
+            is_sharded = view != "layers" and last.num_partitions * last.replica_count > 1
+            mesh = program_mesh(last) or program_mesh(moment.first_module) if is_sharded else None
+            layout = selection.module_layout(last, mesh, graphviz)
         else:
-            scene = selection.of_module(_last_module(given, progress))
-            picture = draw_scene(scene, None, graphviz)
-    picture.warnings = (*given.warnings, *picture.warnings)
+            cursor = HistoryCursor(moment.history)
+            if whole_pass is not None:
+                steps = seek_pass(cursor, expect(whole_pass, str, "a pass's name"), progress)
+            else:
+                verdict_of = step_checker(given, cursor.history, check and view == "full", inputs)
+                steps = [seek_step(cursor, expect(step, int, "a step's number"), progress)]
+                verdict = verdict_of(cursor.module, steps[0])
+            layout = selection.steps_layout(cursor, steps, mesh_of(cursor.history), graphviz)
+        picture = draw_layout(layout, verdict, graphviz)
+    picture.warnings = (*moment.warnings, *picture.warnings)
     return picture
 
 
@@ -79,45 +89,80 @@ def draw_each_step(
     """Yields the number and the picture of every step of a pass."""
     with Graphviz() as graphviz:
         cursor = HistoryCursor(given.history())
-        verdict_of = step_checker(given, cursor.history, check, inputs)
+        verdict_of = step_checker(given, cursor.history, check and selection.view == "full", inputs)
+        mesh = mesh_of(cursor.history)
         for step in steps_of(cursor, [name], progress):
-            scene = selection.of_steps(cursor, [step])
-            yield step.number, draw_scene(scene, verdict_of(cursor.module, step), graphviz)
-
-
-def draw_step(module_after: Module, step: StepRecord, verdict: Verdict | None) -> Picture:
-    """Draws a step before and after. It only reads the module."""
-    return draw_scene(step_scene(module_after, step), verdict)
+            layout = selection.steps_layout(cursor, [step], mesh, graphviz)
+            yield step.number, draw_layout(layout, verdict_of(cursor.module, step), graphviz)
 
 
 def draw_steps(
-    module_after: Module, steps: Sequence[StepRecord], verdict: Verdict | None = None
+    module_after: Module,
+    steps: Sequence[StepRecord],
+    verdict: Verdict | None = None,
+    history: History | None = None,
 ) -> Picture:
-    """Draws one step, or the net effect of consecutive ones. It only reads the module."""
+    """Draws one step, or the net effect of consecutive ones. It only reads the module.
+
+    With their `history`, shardings and collectives are in the names of the program's mesh axes.
+    """
     if len(steps) == 1:
-        return draw_step(module_after, steps[0], verdict)
-    return draw_scene(pass_scene(module_after, steps), verdict)
+        scene = step_scene(module_after, steps[0])
+    else:
+        scene = pass_scene(module_after, steps)
+    return draw_scene(scene, verdict, mesh=mesh_of(history) if history else None)
 
 
 def draw_instructions(
     module: Module,
-    computation: str,
+    computation: str | None = None,
     names: Collection[str] | None = None,
     expand_fusions: bool = False,
+    history: History | None = None,
+    view: str = "full",
 ) -> Picture:
-    """Draws a computation, or some of its instructions."""
+    """Draws a module of a history: in any view, or a computation or some of its instructions."""
+    mesh = mesh_of(history) if history else program_mesh(module)
+    if view != "full":
+        with Graphviz() as graphviz:
+            layout = Selection(view=view).module_layout(module, mesh, graphviz)
+            return draw_layout(layout, None, graphviz)
     scene = module_scene(module, computation, names)
-    return draw_scene(with_fusions(scene, module) if expand_fusions else scene)
+    return draw_scene(with_fusions(scene, module) if expand_fusions else scene, mesh=mesh)
+
+
+def mesh_of(history: History) -> Mesh | None:
+    """The program's mesh. Later modules may have lost the names of its axes."""
+    return program_mesh(history.source.initial)
 
 
 def select(
-    around: str | None, computation: str | None, expand_fusions: bool, limit: int | None
+    around: str | None,
+    computation: str | None,
+    expand_fusions: bool,
+    limit: int | None,
+    view: str,
+    depth: int | None,
 ) -> Selection:
-    """Checks the options that choose a picture's instructions."""
+    """Checks the options that choose a picture's view and instructions."""
     at_most_one({"--around": around, "--computation": computation})
     expect("" if around is None else around, str, "an instruction's name")
     expect("" if computation is None else computation, str, "a computation's name")
-    return Selection(around, computation, expand_fusions, positive(limit, "--limit"))
+    if expect(view, str, "a view's name") not in VIEWS:
+        raise HloError(f"there is no view {view}. The views are {', '.join(VIEWS)}")
+    unusable = {
+        "--depth": depth is not None and view != "layers",
+        "--expand-fusions": expand_fusions and view != "full",
+        "--around": around is not None and view == "layers",
+        "--computation": computation is not None and view == "layers",
+    }
+    for option in filter(unusable.get, unusable):
+        other = "layers" if option == "--depth" else "full"
+        raise HloError(
+            f"{option} does not apply to the {view} view. Drop it, or use --view {other}"
+        )
+    limit, depth = positive(limit, "--limit"), positive(depth, "--depth")
+    return Selection(around, computation, expand_fusions, limit, view, depth)
 
 
 def positive(number: int | None, option: str) -> int | None:
@@ -139,21 +184,12 @@ def step_checker(
     """A function from a step and the module after it to its verdict; to None without `check`."""
     if not check:
         if inputs is not None:
-            raise HloError("--inputs is for the check, which --no-check turns off. Drop one")
+            raise HloError(
+                "--inputs is for the check, which --no-check and --view turn off. Drop one"
+            )
         return lambda module, step: None
-    from pathlib import Path
+    from hloviz.api.arguments import arguments_for  # these two import numpy
+    from hloviz_core.history.verdicts import StepChecker
 
-    from hloviz_core.history.verdicts import StepChecker  # imports numpy
-    from hloviz_core.interpret.npz import read_npz
-
-    return StepChecker(history, read_npz(inputs) if isinstance(inputs, Path) else None).check
-
-
-def _last_module(given: Input, progress: Progress) -> Module:
-    """The module as it is given, or after the passes if any are named."""
-    if given.passes is None and not given.rules:
-        return given.module()
-    cursor = HistoryCursor(given.history())
-    for _ in steps_of(cursor, (), progress):
-        pass
-    return cursor.module
+    arrays = given.kept_inputs if inputs is None else arguments_for(inputs, history.source.initial)
+    return StepChecker(history, arrays).check

@@ -47,10 +47,11 @@ class Step:
 
     def svg(self) -> str:
         """Draws it before and after, with the verdict."""
-        from hloviz.api.draw import draw_step
+        from hloviz.api.draw import draw_steps
 
         verdict = self.check()
-        return draw_step(self._inspector.module_after(self._step), self._step, verdict)
+        module, history = self._inspector.module_after(self._step), self._inspector.history
+        return draw_steps(module, [self._step], verdict, history)
 
     def _repr_svg_(self) -> str:
         return str(self.svg())
@@ -147,6 +148,7 @@ class _Inspector:
     """Visits steps on a timeline of its own, so that looking at one never moves the user's."""
 
     def __init__(self, history: History) -> None:
+        self.history = history
         self._timeline = HistoryCursor(history)
         self._checker: StepChecker | None = None
 

@@ -18,6 +18,16 @@ def svg(
     path: options.PathArgument,
     output: options.OutputOption = None,
     passes: options.PassesOption = None,
+    view: Annotated[
+        str,
+        Option(
+            metavar="full|kernels|layers",
+            help="Every instruction, what runs on the device, or the model's own layers.",
+        ),
+    ] = "full",
+    depth: Annotated[
+        int | None, Option(metavar="N", min=1, help="The levels of scopes in --view layers.")
+    ] = None,
     step: Annotated[
         int | None, Option("--step", metavar="N", min=1, help="Draw this step before and after.")
     ] = None,
@@ -58,6 +68,8 @@ def svg(
             picture = draw(
                 path,
                 around,
+                view=view,
+                depth=depth,
                 step=step,
                 whole_pass=whole_pass,
                 computation=computation,
@@ -77,7 +89,7 @@ def svg(
             raise HloError("--each-step writes several files. Name them with -o, as in -o step.svg")
         else:
             given = Input(path, module, num_partitions, replica_count, passes, rules, warn)
-            selection = select(around, computation, expand_fusions, limit)
+            selection = select(around, computation, expand_fusions, limit, view, depth)
             steps = draw_each_step(given, each_step, selection, check, inputs, progress.update)
             pictures = ((_numbered(output, number), picture) for number, picture in steps)
         for file, picture in pictures:

@@ -11,6 +11,7 @@ from heapq import nsmallest
 from hloviz_core.analysis.neighbourhood import nearest
 from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Computation, Edit, Instruction, Module
+from hloviz_core.match.correspondence import Place
 
 _FEW = 6
 """An instruction with more operands or users than this does not bring them all into a scene."""
@@ -23,15 +24,17 @@ class Status(Enum):
     ADDED = "+"
     REWIRED = "~"  # only its operands or control predecessors differ, or whether it is the root
     CHANGED = "*"
-    MOVED = "↕"  # only its place in the order differs
+    MOVED = "↕"  # it only has another place in the order, another computation or another name
     CONTEXT = " "
 
 
-class Change:
+class ComputationChange:
     """The net change to one computation. Valid only until the module moves on."""
 
     def __init__(self, first: Edit, home: Computation | None) -> None:
         self.computation = first.computation
+        self.moved: set[str] = set()  # by the steps' correspondence, on either side
+        self.origins: dict[str, Place] = {}  # the old instruction that a new one stems from
         self._home = home
         was = first.before.header
         self.roots = (was.root if was else None, home.header.root if home else None)
@@ -56,6 +59,8 @@ class Change:
 
     def status(self, name: str) -> Status:
         was, now = self.before(name), self.after(name)
+        if name in self.moved and was != now:
+            return Status.MOVED
         if was is None or now is None:
             return Status.REMOVED if was else Status.ADDED if now else Status.CONTEXT
         if was != now:
@@ -71,7 +76,7 @@ class Change:
         return self._ranks.get(name, 0), name
 
     def moves(self, names: set[str]) -> dict[str, tuple[int, int]]:
-        """For each that moved, its place among `names` before and after, from 1."""
+        """For each that moved in the order, its place among `names` before and after, from 1."""
         was = sorted(
             filter(self.before, names), key=lambda n: (self._ranks.get(n, self.place(n)[0]), n)
         )
@@ -80,7 +85,7 @@ class Change:
         return {
             name: (places[name], place)
             for place, name in enumerate(now, 1)
-            if self.status(name) is Status.MOVED
+            if name not in self.moved and self.status(name) is Status.MOVED
         }
 
     def predecessors(self, name: str) -> list[str]:
@@ -88,26 +93,43 @@ class Change:
         sides = (self.before(name), self.after(name))
         return [each for side in sides if side for each in side.predecessors]
 
+    def as_it_was(self) -> Computation | None:
+        """The computation before the steps, if they removed it."""
+        if self._home or not self.roots[0]:
+            return None
+        ordered = sorted(filter(self._was.get, self._was), key=self.place)
+        return Computation.of(
+            self.computation, filter(None, map(self.before, ordered)), self.roots[0]
+        )
+
     @cached_property
     def touched(self) -> list[str]:
-        """By rank. Those that only moved count where nothing else happened."""
-        names = {*self._was, *self._ranks, *filter(None, self.roots)}
-        statuses = {name: self.status(name) for name in names}
-        edited = [n for n in names if statuses[n] not in (Status.MOVED, Status.CONTEXT)]
-        moved = [name for name in names if statuses[name] is Status.MOVED]
-        return sorted(edited or moved, key=self.place)
+        """What was edited, by rank. Where nothing was, what has another place in the order."""
+        statuses = self._statuses
+        edited = [name for name in statuses if statuses[name] is not Status.MOVED]
+        return edited or [name for name in statuses if name not in self.moved]
 
-    def most_telling(self, count: int, anchors: Iterable[str]) -> list[str]:
-        """`count` of the touched: those that hang together with the anchors and the roots."""
-        if count >= len(self.touched) or count == 0:
-            return self.touched[:count]
-        neighbours: dict[str, list[str]] = {name: [] for name in self.touched}
-        for name in self.touched:
+    @cached_property
+    def carried_over(self) -> list[str]:
+        """What only came from or went to another computation or name, by rank."""
+        return [name for name in self._statuses if name in self.moved]
+
+    @cached_property
+    def _statuses(self) -> dict[str, Status]:
+        names = sorted({*self._was, *self._ranks, *filter(None, self.roots)}, key=self.place)
+        return {n: status for n in names if (status := self.status(n)) is not Status.CONTEXT}
+
+    def most_telling(self, names: list[str], count: int, anchors: Iterable[str]) -> list[str]:
+        """`count` of `names`: those that hang together with the anchors and the roots."""
+        if count >= len(names) or count == 0:
+            return names[:count]
+        neighbours: dict[str, list[str]] = {name: [] for name in names}
+        for name in names:
             for operand in filter(neighbours.__contains__, self.predecessors(name)):
                 neighbours[name].append(operand)
                 neighbours[operand].append(name)
         waiting = deque(name for name in (*anchors, *self.roots) if name and name in neighbours)
-        others = iter(self.touched)
+        others = iter(names)
         found: dict[str, None] = {}
         while len(found) < count:
             if (name := waiting.popleft() if waiting else next(others)) not in found:
@@ -119,7 +141,7 @@ class Change:
         """Untouched instructions: the direct neighbours, then the nearest up to `wanted`."""
         if (home := self._home) is None:
             return []
-        touched = set(self.touched)
+        touched = {*self.touched, *self.carried_over}
         direct = [each for name in names for each in self._telling_operands(name)]
         for name in names:
             if name in home and self.status(name) is not Status.REWIRED:
@@ -158,17 +180,38 @@ class Change:
         )
 
 
-def net_changes(module_after: Module, steps: Sequence[StepRecord]) -> list[Change]:
-    """Of consecutive steps, with the main computation of the first step first."""
-    changes: dict[str, Change] = {}
+def net_changes(module_after: Module, steps: Sequence[StepRecord]) -> list[ComputationChange]:
+    """The changes of consecutive steps, with the main computation of the first step first."""
+    changes: dict[str, ComputationChange] = {}
     for step in steps:
         for edit in step.rewrite.delta.edits:
             name = edit.computation
             if name not in changes:
-                changes[name] = Change(edit, module_after.computations.get(name))
+                changes[name] = ComputationChange(edit, module_after.computations.get(name))
             changes[name].include(edit)
+    for new, (old, only_moved) in _net_origins(steps).items():
+        if new.computation in changes and changes[new.computation].after(new.name):
+            changes[new.computation].origins[new.name] = old
+            for computation, name in (old, new) if only_moved else ():
+                if computation in changes:
+                    changes[computation].moved.add(name)
     main = steps[0].rewrite.computation
     return sorted(changes.values(), key=lambda change: change.computation != main)
+
+
+def _net_origins(steps: Sequence[StepRecord]) -> dict[Place, tuple[Place, bool]]:
+    """Chains the steps' correspondences: where each place began, and whether it only moved."""
+    origins: dict[Place, tuple[Place, bool]] = {}
+    for step in steps:
+        links, found = step.rewrite.correspondence, {}
+        for edit in step.rewrite.delta.edits:
+            for name in edit.after.instructions:
+                place = Place(edit.computation, name)
+                previous = links.origin(place) or place
+                first, only_moved = origins.get(previous, (previous, True))
+                found[place] = (first, only_moved and place in links.moved)
+        origins |= found
+    return {new: each for new, each in origins.items() if each[1] or each[0] != new}
 
 
 def _unwired(instruction: Instruction) -> Instruction:

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from textwrap import wrap
 from typing import TYPE_CHECKING
 
 from graphviz import Digraph, nohtml
 
 from hloviz.render import palette
-from hloviz.render.drawing import ARROW, before_end, card_fill, card_stroke, wire_stroke
-from hloviz.render.figure import Card
+from hloviz.render.drawing import (
+    ARROW,
+    before_end,
+    card_fill,
+    card_stroke,
+    frame_fill,
+    frames_on,
+    wire_stroke,
+)
+from hloviz.render.figure import Card, Figure
 from hloviz.render.geometry import Box, Point
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS
-from hloviz.render.scene import Scene, Side
-from hloviz.render.sheet import remarks
+from hloviz.render.scene import Side
 from hloviz.render.text import clipped
 
 if TYPE_CHECKING:
@@ -25,16 +31,16 @@ _LONGEST = 2_000  # escaped, it stays under the 16,384 characters that Graphviz 
 _INSET = 30
 
 
-def write_dot(scene: Scene, layout: Layout, verdict: Verdict | None) -> str:
+def write_dot(layout: Layout, verdict: Verdict | None) -> str:
     graph = Digraph(comment="Delete the line layout=nop2 to let dot place the nodes afresh.")
     graph.attr(layout="nop2")
     graph.attr(fontname="monospace", fontsize="12", labeljust="l", labelloc="t")
     graph.attr("node", shape="box", fixedsize="true", fontname="monospace", fontsize="11")
     graph.attr("edge", fontname="monospace", fontsize="10", arrowsize="0.7")
-    for index, side in enumerate(layout.figure.sides):
+    for index, side in enumerate(layout.figure.panels):
         with graph.subgraph(name=f"cluster_{side.name.lower()}") as panel:
-            _Panel(layout, side, index * (layout.width + 3 * _INSET)).write(panel)
-    graph.attr(label=literal(_heading(scene, layout, verdict)))
+            _DotPanel(layout, side, index * (layout.width + 3 * _INSET)).write(panel)
+    graph.attr(label=literal(_heading(layout.figure, verdict)))
     return str(graph.source)
 
 
@@ -43,15 +49,15 @@ def literal(text: str) -> str:
     return str(nohtml(text.replace("\\", "\\\\").replace("&", "&amp;").replace("\n", "\\l")))
 
 
-def _heading(scene: Scene, layout: Layout, verdict: Verdict | None) -> str:
-    statuses = {card.status for card in layout.figure.cards}
+def _heading(figure: Figure, verdict: Verdict | None) -> str:
+    statuses = {card.status for card in figure.cards}
     legend = "   ".join(f"{m.sign} {s.name.lower()}" for s, m in MARKS.items() if s in statuses)
-    paragraphs = [scene.title, scene.reason, *remarks(scene, layout)]
+    paragraphs = [figure.title, figure.reason, *figure.notes]
     paragraphs += [*(verdict.lines()[:30] if verdict else ()), legend]
     return "".join(f"{line}\n" for each in paragraphs for line in wrap(clipped(each, 300), 100))
 
 
-class _Panel:
+class _DotPanel:
     def __init__(self, layout: Layout, side: Side, left: float) -> None:
         self._layout, self._side, self._left = layout, side, left
         cards = enumerate(layout.figure.cards)
@@ -60,53 +66,51 @@ class _Panel:
     def write(self, panel: Digraph) -> None:
         layout, figure = self._layout, self._layout.figure
         bounds = Box(-_INSET, -_INSET, layout.width + 2 * _INSET, layout.height + 2 * _INSET)
-        title = self._side.name.title() if len(figure.sides) > 1 else ""
-        self._frame(panel, title, bounds, palette.PANEL)
-        members = defaultdict(list)
+        self._frame(panel, figure.panels[self._side], bounds, palette.PANEL, bounds.grown(-8))
+        shown = frames_on(layout, self._side)
+        graphs = {name: Digraph(f"{panel.name}_{number}") for number, name in enumerate(shown)}
         for card in figure.cards:
             if self._side in card.faces:
-                members[card.key[0]].append(card)
-        for number, (home, cards) in enumerate(members.items()):
-            if home not in layout.frames:
-                self._nodes(panel, cards)
-                continue
-            with panel.subgraph(name=f"{panel.name}_{number}") as cluster:
-                self._frame(cluster, home, layout.frames[home], palette.FRAME)
-                self._nodes(cluster, cards)
+                self._node(graphs.get(card.key[0], panel), card)
+        for name in reversed(shown):
+            title, box = figure.frames[name], layout.frames[name]
+            text = "\n".join(line.text for line in title.lines)
+            self._frame(graphs[name], text, box, frame_fill(figure, name), layout.titles[name])
+            graphs.get(title.parent, panel).subgraph(graphs[name])
         self._edges(panel)
 
-    def _frame(self, cluster: Digraph, title: str, box: Box, fill: str) -> None:
+    def _frame(self, cluster: Digraph, title: str, box: Box, fill: str, place: Box) -> None:
         corners = ((box.x, box.y + box.height), (box.x + box.width, box.y))
-        title = clipped(title, 100)
-        cluster.attr(label=literal(title), bb=",".join(map(self._place, corners)))
-        cluster.attr(lp=self._place((box.x + 8 + 3.7 * len(title), box.y + 11)))
+        lines = [clipped(line, 100) for line in title.splitlines() or [""]]
+        centre = (place.x + 3.7 * max(map(len, lines)), place.y + 7 * len(lines))
+        cluster.attr(label=literal("\n".join([*lines, ""])), lp=self._place(centre))
+        cluster.attr(bb=",".join(map(self._place, corners)))
         cluster.attr(style="filled,rounded", fillcolor=fill, color=palette.RULE)
 
-    def _nodes(self, graph: Digraph, cards: list[Card]) -> None:
-        for card in cards:
-            face, box = card.faces[self._side], self._layout.boxes[card.key]
-            mark = MARKS.get(card.status)
-            stroke = card_stroke(self._layout.figure, card)
-            lines = "".join(f"{line.text}\n" for line in face.lines)
-            graph.node(
-                self._ids[card.key],
-                label=literal(f"{mark.sign} {lines}" if mark else lines),
-                tooltip=literal(clipped(face.tooltip, _LONGEST)),
-                pos=self._place((box.x + box.width / 2, box.y + box.height / 2)),
-                width=f"{box.width / 72:.2f}",
-                height=f"{box.height / 72:.2f}",
-                style=f"filled,rounded,{stroke.style}",
-                color=stroke.colour,
-                penwidth=f"{stroke.width:g}",
-                fillcolor=card_fill(self._layout.figure, card, face),
-            )
+    def _node(self, graph: Digraph, card: Card) -> None:
+        face, box = card.faces[self._side], self._layout.boxes[card.key]
+        mark = MARKS.get(card.status)
+        stroke = card_stroke(self._layout.figure, card)
+        lines = "".join(f"{line.text}\n" for line in face.lines)
+        graph.node(
+            self._ids[card.key],
+            label=literal(f"{mark.sign} {lines}" if mark else lines),
+            tooltip=literal(clipped(face.tooltip, _LONGEST)),
+            pos=self._place((box.x + box.width / 2, box.y + box.height / 2)),
+            width=f"{box.width / 72:.2f}",
+            height=f"{box.height / 72:.2f}",
+            style=f"filled,rounded,{stroke.style}",
+            color=stroke.colour,
+            penwidth=f"{stroke.width:g}",
+            fillcolor=card_fill(self._layout.figure, card, face),
+        )
 
     def _edges(self, graph: Digraph) -> None:
         figure = self._layout.figure
         for ends, wires in figure.links.items():
             if (wire := wires.get(self._side)) is None:
                 continue
-            stroke = wire_stroke(wire, figure.link_status(wires))
+            stroke = wire_stroke(wire, figure.link_status(wires, ends))
             *route, tip = self._layout.routes[ends]
             route.append(before_end([*route, tip], ARROW))
             graph.edge(

@@ -5,22 +5,12 @@ from __future__ import annotations
 from math import dist
 
 from hloviz.render import palette
-from hloviz.render.figure import (
-    COLUMN_WIDTH,
-    INDENT,
-    LINE_HEIGHT,
-    PADDING,
-    Card,
-    Face,
-    Figure,
-    Wire,
-)
-from hloviz.render.geometry import Box, Point, moved
+from hloviz.render.figure import INDENT, LINE_HEIGHT, PADDING, Card, CardLine, Face, Figure, Wire
+from hloviz.render.geometry import Box, Point, along, bounds, moved
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS, Mark
 from hloviz.render.scene import Side, Status
 from hloviz.render.shapes import Curve, Group, Polygon, Rectangle, Shape, Stroke, Text
-from hloviz.render.text import clipped
 
 ARROW = 8
 _LABEL_DISTANCE = 19
@@ -28,23 +18,38 @@ _LABEL_DISTANCE = 19
 
 def draw_side(layout: Layout, side: Side, origin: Point) -> list[Shape]:
     figure = layout.figure
-    cards = [card for card in figure.cards if side in card.faces]
-    homes = {card.key[0] for card in cards}
-    frames = [(name, box.moved(origin)) for name, box in layout.frames.items() if name in homes]
-    shapes: list[Shape] = [_frame(name, box) for name, box in frames]
+    shapes: list[Shape] = [_frame(layout, name, origin) for name in frames_on(layout, side)]
     labels: list[Shape] = []
     for ends, wires in figure.links.items():
         if side in wires:
             points = moved(layout.routes[ends], origin)
-            stroke = wire_stroke(wires[side], figure.link_status(wires))
+            stroke = wire_stroke(wires[side], figure.link_status(wires, ends))
             shapes.append(Group(arrow(points, stroke), "edge", f"{ends[0][1]} → {ends[1][1]}"))
             if wires[side].label:
                 at = before_end(points, _LABEL_DISTANCE)
                 labels.append(operand_number(at, wires[side].label, stroke.colour))
-    for card in cards:
-        box = layout.boxes[card.key].moved(origin)
-        shapes.append(_card(card, card.faces[side], box, figure))
+    for card in figure.cards:
+        if side in card.faces:
+            box = layout.boxes[card.key].moved(origin)
+            shapes.append(_card(card, card.faces[side], box, figure))
     return shapes + labels
+
+
+def frames_on(layout: Layout, side: Side) -> list[str]:
+    """The frames that hold a card of this side, a parent before its children."""
+    if len(layout.figure.panels) == 1:
+        return list(layout.frames)
+    homes = {card.key[0] for card in layout.figure.cards if side in card.faces}
+    return [name for name in layout.frames if name in homes]
+
+
+def extent_of(layout: Layout, side: Side) -> Box:
+    """The part of the layout that one side uses."""
+    figure = layout.figure
+    boxes = [layout.boxes[card.key] for card in figure.cards if side in card.faces]
+    boxes += [layout.frames[name] for name in frames_on(layout, side)]
+    boxes += [Box.around(layout.routes[ends]) for ends, x in figure.links.items() if side in x]
+    return bounds(boxes)
 
 
 def wire_stroke(wire: Wire, status: Status) -> Stroke:
@@ -54,6 +59,8 @@ def wire_stroke(wire: Wire, status: Status) -> Stroke:
 
 
 def outline(mark: Mark) -> Stroke:
+    if mark is MARKS[Status.MOVED]:
+        return Stroke(palette.DIMMED)
     return Stroke(mark.colour, 2, "dashed" if mark.dashed else "solid")
 
 
@@ -67,7 +74,7 @@ def card_fill(figure: Figure, card: Card, face: Face) -> str:
     """Where there are two sides, only what changed is tinted."""
     if mark := MARKS.get(card.status):
         return mark.tint
-    return palette.PAPER if len(figure.sides) > 1 else face.family.tint
+    return palette.PAPER if len(figure.panels) > 1 else face.family.tint
 
 
 def badge(mark: Mark, centre: Point) -> list[Shape]:
@@ -88,27 +95,50 @@ def arrow(points: list[Point], stroke: Stroke) -> list[Shape]:
     return [Curve(line, stroke), Polygon(head, stroke.colour)]
 
 
+def frame_fill(figure: Figure, name: str) -> str:
+    """A frame stands out from the one around it."""
+    depth = 0
+    while name := figure.frames[name].parent:
+        depth += 1
+    return palette.PANEL if depth % 2 else palette.FRAME
+
+
 def _card(card: Card, face: Face, box: Box, figure: Figure) -> Group:
-    mark = MARKS.get(card.status)
+    mark, is_dimmed = MARKS.get(card.status), card.status is Status.MOVED
+    stripe = palette.DIMMED if is_dimmed else face.family.stripe
+    lines = [CardLine(line.text, "muted") for line in face.lines] if is_dimmed else face.lines
     shapes: list[Shape] = [
         Rectangle(box, card_fill(figure, card, face), card_stroke(figure, card), radius=5),
-        Rectangle(Box(box.x + 4, box.y + 5, 4, box.height - 10), face.family.stripe, radius=2),
+        Rectangle(Box(box.x + 4, box.y + 5, 4, box.height - 10), stripe, radius=2),
+        *_lines(lines, (box.x + INDENT, box.y + PADDING), mark.colour if mark else palette.INK),
     ]
-    colours = {"muted": palette.MUTED, "changed": mark.colour if mark else palette.INK}
-    for row, (text, tone) in enumerate(face.lines):
-        at = (box.x + INDENT, box.y + PADDING + (row + 0.5) * LINE_HEIGHT)
-        colour = colours.get(tone, palette.INK)
-        shapes.append(Text(at, text, colour, bold=tone in ("name", "changed")))
+    if face.share is not None:
+        track = Box(box.x + INDENT, box.y + box.height - PADDING - 4, box.width - 2 * INDENT, 4)
+        bar = track._replace(width=track.width * face.share)
+        shapes += [Rectangle(track, palette.RULE), Rectangle(bar, palette.ACCENT)]
     if mark:
         shapes += badge(mark, (box.x + box.width + 2, box.y + 13))
     return Group(shapes, f"node {card.status.name.lower()}", card.key[1], face.tooltip)
 
 
-def _frame(name: str, box: Box) -> Group:
-    title = clipped(name, max(2, int((box.width - 12) / (COLUMN_WIDTH * 11 / 12))))
-    text = Text((box.x + 8, box.y + 11), title, palette.MUTED, 11, bold=True)
-    ground = Rectangle(box, palette.FRAME, Stroke(palette.RULE), radius=8)
-    return Group([ground, text], "cluster", name, name)
+def _lines(lines: list[CardLine], corner: Point, changed: str) -> list[Shape]:
+    colours = {"muted": palette.MUTED, "changed": changed}
+    return [
+        Text(
+            (corner[0], corner[1] + (row + 0.5) * LINE_HEIGHT),
+            text,
+            colours.get(tone, palette.INK),
+            bold=tone in ("name", "changed"),
+        )
+        for row, (text, tone) in enumerate(lines)
+    ]
+
+
+def _frame(layout: Layout, name: str, origin: Point) -> Group:
+    title, fill = layout.figure.frames[name], frame_fill(layout.figure, name)
+    ground = Rectangle(layout.frames[name].moved(origin), fill, Stroke(palette.RULE), radius=8)
+    text = _lines(title.lines, layout.titles[name].moved(origin).corners[0], palette.INK)
+    return Group([ground, *text], "cluster", name, title.tooltip)
 
 
 def operand_number(centre: Point, label: str, colour: str) -> Group:
@@ -120,16 +150,5 @@ def operand_number(centre: Point, label: str, colour: str) -> Group:
 
 def before_end(points: list[Point], distance: float) -> Point:
     """The place on the curve that is about so far from its end."""
-    for last in range(len(points) - 1, 2, -3):
-        a, b, c, d = points[last - 3 : last + 1]
-        steps = max(4, int(dist(a, d) / 2))
-        for step in range(1, steps + 1):
-            s = step / steps
-            t = 1 - s
-            x, y = (
-                s**3 * a[i] + 3 * s * s * t * b[i] + 3 * s * t * t * c[i] + t**3 * d[i]
-                for i in (0, 1)
-            )
-            if dist((x, y), points[-1]) >= distance:
-                return x, y
-    return points[0]
+    far = (point for point in along(points[::-1], 2) if dist(point, points[-1]) >= distance)
+    return next(far, points[0])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from math import sqrt
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from math import dist, sqrt
 from typing import NamedTuple
 
 Point = tuple[float, float]
@@ -32,6 +32,34 @@ class Box(NamedTuple):
 
     def grown(self, by: float) -> Box:
         return Box(self.x - by, self.y - by, self.width + 2 * by, self.height + 2 * by)
+
+    def holds(self, point: Point) -> bool:
+        return 0 <= point[0] - self.x <= self.width and 0 <= point[1] - self.y <= self.height
+
+    def overlaps(self, other: Box) -> bool:
+        return (
+            -other.height <= other.y - self.y <= self.height
+            and -other.width <= other.x - self.x <= self.width
+        )
+
+
+def bounds(boxes: Iterable[Box]) -> Box:
+    return Box.around([corner for box in boxes for corner in box.corners])
+
+
+def along(curve: Sequence[Point], spacing: float) -> Iterator[Point]:
+    """Yields points of a curve of cubic Béziers from its start, about `spacing` apart."""
+    for first in range(0, len(curve) - 3, 3):
+        a, b, c, d = curve[first : first + 4]
+        steps = max(4, int(dist(a, d) / spacing))
+        for step in range(1, steps + 1):
+            t = step / steps
+            s = 1 - t
+            wa, wb, wc, wd = s * s * s, 3 * s * s * t, 3 * s * t * t, t * t * t
+            yield (
+                wa * a[0] + wb * b[0] + wc * c[0] + wd * d[0],
+                wa * a[1] + wb * b[1] + wc * c[1] + wd * d[1],
+            )
 
 
 def moved(points: list[Point], by: Point) -> list[Point]:

@@ -1,89 +1,179 @@
-"""What a picture writes about one instruction."""
+"""What the full view writes on the card of one instruction."""
 
-from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from hloviz.render.text import clipped
-from hloviz_core.ir import Instruction
+from hloviz.render.figure import COLUMNS, CardLine, card_lines
+from hloviz.render.parts import CalleeSummary
+from hloviz.render.summaries import devices_joined, permutation, sharding_words, source_line
+from hloviz.render.text import clipped, common_start, joined
+from hloviz_core.errors import HloError
+from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS, CONTROL_KEY
+from hloviz_core.ir.device_order import Mesh
+from hloviz_core.ir.scopes import parse_op_name
 from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.ir.source import StackFrames
+from hloviz_core.words import scaled
 
-COLUMNS = 44
 _ATTRIBUTE_LINES = 4
-_LEAST_TELLING = ("backend_config", "frontend_attributes", "channel_id", "api_version")
+_ELEMENT_LINES = 4  # of a tuple's shape, where only some elements changed
+_NOTABLE_BYTES = 1000
+
+_CONFIGURATION = ANNOTATION_KEYS.union(
+    """api_version async_execution_thread backend_config calls channel_id frontend_attributes kind
+    operand_layout_constraints original_value outer_dimension_partitions output_to_operand_aliasing
+    parameter_replication use_global_device_ids""".split()  # noqa: SIM905
+)
+"""Attributes that a card leaves to its tooltip, unless they are what changed."""
 
 
-class Line(NamedTuple):
-    text: str
-    tone: Literal["name", "plain", "muted", "changed"] = "plain"
+class Labeller(NamedTuple):
+    frames: StackFrames
+    mesh: Mesh | None
+
+    def lines(
+        self,
+        instruction: Instruction,
+        other: Instruction | None,
+        summary: CalleeSummary | None,
+        in_full: bool,
+    ) -> list[CardLine]:
+        """Name, opcode, shape and attributes. Where it differs from `other`, that stands out.
+
+        `summary` says what its callee does. Without `in_full`, it gets fewer lines.
+        """
+        other = other or instruction
+        details = list(self._attributes(instruction, other, bool(summary)))
+        if summary and summary.main is not instruction and summary.main.facts.collective:
+            details.append(CardLine(devices_joined(summary.main, self.mesh), "muted"))
+        details.sort(key=lambda line: line.tone != "changed")
+        changed = sum(line.tone == "changed" for line in details)
+        room = max(changed, _ATTRIBUTE_LINES if in_full else 1)
+        if len(details) > room:
+            details[room - 1 :] = [details[room - 1]._replace(text=f"{details[room - 1].text} …")]
+        if in_full:
+            details += self._origin(instruction)
+        head = _head(instruction, other, summary.words if summary else "")
+        return card_lines([CardLine(instruction.name, "name"), *head, *details])
+
+    def _origin(self, instruction: Instruction) -> list[CardLine]:
+        writes = instruction.opcode == "parameter" or not instruction.facts.aliases
+        size = instruction.shape.byte_size if writes and instruction.shape.is_array else 0
+        source = source_line(self.frames, instruction)
+        text = joined(scaled(size, "B") if size >= _NOTABLE_BYTES else "", source)
+        return [CardLine(layer_line(instruction), "muted"), CardLine(text, "muted")]
+
+    def _attributes(
+        self, instruction: Instruction, other: Instruction, is_summarised: bool
+    ) -> Iterator[CardLine]:
+        mine, theirs = instruction.attributes, other.attributes
+        changed = {key for key in (*mine, *theirs) if mine.get(key) != theirs.get(key)}
+        if changed - ANNOTATION_KEYS or instruction.shape != other.shape:
+            changed -= ANNOTATION_KEYS
+        for key in dict.fromkeys((*mine, *theirs)):
+            if key == CONTROL_KEY:
+                continue
+            if key in changed:
+                yield CardLine(self._difference(key, instruction, other), "changed")
+            elif key in _CONFIGURATION or (key, mine.get(key)) == ("dimensions", "{}"):
+                continue
+            elif not (is_summarised and key in ("to_apply", "select", "scatter")):
+                yield CardLine(self._attribute(key, instruction), "muted")
+
+    def _difference(self, key: str, instruction: Instruction, other: Instruction) -> str:
+        if key not in instruction.attributes:
+            return f"no {key}"
+        mine = self._attribute(key, instruction)
+        theirs = self._attribute(key, other) if key in other.attributes else ""
+        if mine[:COLUMNS] != theirs[:COLUMNS] and (len(mine) <= COLUMNS or not theirs):
+            return mine
+        room = COLUMNS - len(key) - 1
+        return f"{key}={_excerpt(instruction.attributes[key], other.attributes[key], room)}"
+
+    def _attribute(self, key: str, instruction: Instruction) -> str:
+        words = ""
+        try:
+            if key == "sharding":
+                words = sharding_words(instruction, self.mesh)
+            elif key == "replica_groups":
+                words = devices_joined(instruction, self.mesh)
+            elif key == "source_target_pairs":
+                axes, pairs = devices_joined(instruction, self.mesh), permutation(instruction)
+                words = pairs if axes == pairs else f"{axes}: {pairs}"
+        except HloError:  # a malformed value is shown as it is written
+            pass
+        return words or f"{key}={instruction.attributes[key][:COLUMNS]}"
 
 
-def describe(
-    instruction: Instruction, other: Instruction | None, in_full: bool, reducers: Mapping[str, str]
-) -> list[Line]:
-    """Name, opcode, shape and attributes. What `other`, its namesake, has otherwise stands out."""
-    other = other or instruction
-    heads = _head(instruction)
-    retyped = instruction.shape != other.shape
-    if retyped:  # a change of layout must show on both sides
-        heads = _head(instruction, str(instruction.shape))
-    differs = retyped or (instruction.opcode, instruction.literal) != (other.opcode, other.literal)
-    lines = [Line(instruction.name, "name")]
-    lines += [Line(text, "changed" if differs else "plain") for text in heads]
-    details = sorted(
-        _attributes(instruction, other, reducers), key=lambda line: line.tone != "changed"
-    )
-    room = _ATTRIBUTE_LINES if in_full else _ATTRIBUTE_LINES // 2
-    if len(details) > room:
-        details[room - 1 :] = [Line(f"{details[room - 1].text} …", details[room - 1].tone)]
-    if in_full:
-        details = [each for line in details for each in _broken(line)]
-    return [Line(clipped(text, COLUMNS), tone) for text, tone in lines + details]
+def layer_line(instruction: Instruction) -> str:
+    """The model's scopes around an instruction, with the end kept where they are long."""
+    parsed = parse_op_name(instruction.metadata.get("op_name", ""))
+    layer, direction = parsed.layer, "backward" if parsed.direction == "backward" else ""
+    room = COLUMNS - 4 - len(direction)
+    return joined(layer if len(layer) <= room else f"…{layer[1 - room :]}", direction)
 
 
-def reference(position: str, name: str, operand: Instruction | None) -> Line:
+def reference(position: str, name: str, operand: Instruction | None) -> CardLine:
     """An operand that has no edge."""
     if operand and operand.opcode == "constant" and len(operand.literal) <= 12:
         name = f"{name} = {operand.literal}"
     elif operand and operand.opcode in ("constant", "parameter"):
-        name = f"{name} {operand.shape.without_layout}"
-    return Line(clipped(f"{position} ← {name}", COLUMNS), "muted")
+        name = f"{name} {shape_text(operand.shape, with_layout=False)}"
+    return CardLine(clipped(f"{position} ← {name}", COLUMNS), "muted")
 
 
-def _head(instruction: Instruction, shape: str = "") -> list[str]:
-    opcode = instruction.opcode
+def shape_text(shape: Shape, with_layout: bool = True) -> str:
+    """A shape that fits on a line. A tuple loses its layouts, and then its later elements."""
+    if not shape.is_tuple:
+        return "" if shape == UNKNOWN else shape.brief if with_layout else shape.without_layout
+    if len(text := shape.without_layout) <= COLUMNS:
+        return text
+    start = text[: COLUMNS - 16].rpartition(", ")[0] or text[: COLUMNS - 16]
+    return f"{start}, … {len(shape.elements):,} in all)"
+
+
+def _head(instruction: Instruction, other: Instruction, summary: str) -> list[CardLine]:
+    opcode = f"{instruction.opcode} {summary}".strip()
     if instruction.literal:
-        opcode += f"({clipped(instruction.literal, COLUMNS - len(opcode) - 2)})"
-    shape = "" if instruction.shape == UNKNOWN else shape or instruction.shape.brief
-    return [f"{opcode} {shape}"] if len(opcode) + len(shape) < COLUMNS - 8 else [opcode, shape]
+        literal = _excerpt(instruction.literal, other.literal, COLUMNS - len(opcode) - 2)
+        opcode += f"({literal})"
+    is_new = (instruction.opcode, instruction.literal) != (other.opcode, other.literal)
+    first = CardLine(opcode, "changed" if is_new else "plain")
+    if instruction.shape != other.shape:
+        shapes = _shape_difference(instruction.shape, other.shape)
+        return [first, *(CardLine(text, "changed") for text in shapes)]
+    shape = shape_text(instruction.shape)
+    if len(opcode) + len(shape) < COLUMNS - 12:
+        return [first._replace(text=f"{opcode} {shape}".strip())]
+    return [first, CardLine(shape)]
 
 
-def _attributes(
-    instruction: Instruction, other: Instruction, reducers: Mapping[str, str]
-) -> Iterator[Line]:
-    mine, theirs = instruction.attributes, other.attributes
-    for key in sorted(mine, key=lambda key: key in _LEAST_TELLING):
-        value = mine[key]
-        if key == CONTROL_KEY:
-            continue
-        if value != theirs.get(key):
-            yield Line(f"{key}={_from_difference(key, value, theirs.get(key, ''))}", "changed")
-        elif key == "to_apply" and (operation := reducers.get(value.removeprefix("%"))):
-            yield Line(f"{key}={clipped(value, 20)} ({operation})", "muted")
-        elif key not in ANNOTATION_KEYS and (key, value) != ("dimensions", "{}"):
-            yield Line(f"{key}={value[:COLUMNS]}", "muted")
+def _shape_difference(shape: Shape, other: Shape) -> list[str]:
+    """A shape as lines that differ from the other's. Of a long tuple, only what changed."""
+    has_other_layout = shape.compatible(other)  # which must then show, even if it is the default
+    if len(text := str(shape) if has_other_layout else shape.brief) <= COLUMNS:
+        return [text]
+    if not (shape.is_tuple and other.is_tuple):
+        return [shape_text(shape) if shape.is_tuple else _excerpt(text, str(other), COLUMNS)]
+    mine, theirs = shape.elements, other.elements
+    if len(mine) == len(theirs):
+        places = [i for i in range(len(mine)) if mine[i] != theirs[i]]
+    else:
+        places, rest = [], Counter(theirs)
+        for place, element in enumerate(mine):
+            rest[element] -= 1
+            places += [place] * (rest[element] < 0)
+    lines = [f"{{{i}}}: {mine[i] if has_other_layout else mine[i].brief}" for i in places]
+    if len(lines) > _ELEMENT_LINES:
+        lines[_ELEMENT_LINES - 1 :] = [f"and {len(lines) - _ELEMENT_LINES + 1:,} more"]
+    return [f"tuple of {len(mine):,}", *lines]
 
 
-def _broken(line: Line) -> list[Line]:
-    """Gives a long value, such as the pairs of a permute, a line of its own."""
-    key, _, value = line.text.partition("=")
-    if len(line.text) <= COLUMNS or key in _LEAST_TELLING:
-        return [line]
-    return [Line(f"{key}=", line.tone), Line(f"  {value}", line.tone)]
-
-
-def _from_difference(key: str, value: str, other: str) -> str:
-    """Skips a common start so long that both sides would look the same."""
-    pairs = enumerate(zip(value, other, strict=False))
-    common = next((i for i, (a, b) in pairs if a != b), min(len(value), len(other)))
-    return value if len(key) + common < COLUMNS - 6 else f"…{value[max(0, common - 8) :]}"
+def _excerpt(text: str, other: str, room: int) -> str:
+    """Skips a common start that is so long that both sides would look the same."""
+    if len(text) <= room or text == other:
+        return clipped(text, room)
+    start = len(common_start([text, other]))
+    return clipped(text if start < room - 12 else f"…{text[max(0, start - 12) :]}", room)

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hloviz.render.engine import Graphviz, GraphvizFailed
-from hloviz.render.figure import Figure, Key, figure_of
-from hloviz.render.geometry import Box, Point, moved, shelve
-from hloviz.render.scene import Scene
-from hloviz.render.simplify import Detail, details_to_try
+from hloviz.render.figure import LINE_HEIGHT, Figure, Key, text_width
+from hloviz.render.geometry import Box, Point, along, bounds, moved, shelve
+from hloviz.render.simplify import Detail
 from hloviz_core.ir.walk import reached
 
 SECONDS = {Detail.FULL: 5.0, Detail.FOLDED: 20.0}
-_FRAME_TOP = 24  # room for the computation's name
-_FRAME_SIDE = 12
+FRAME_MARGIN = 10
 _GAP = 24
 _POINTS_PER_INCH = 72
 _HUGE = 3000  # cards
+_TITLE = "\0title"  # in a key: the room that a frame's title takes
 
 Boxes = dict[Key, Box]
 Routes = dict[tuple[Key, Key], list[Point]]
@@ -28,154 +28,246 @@ class Layout:
     figure: Figure
     boxes: Boxes
     routes: Routes  # cubic Béziers, from operand to user
-    frames: dict[str, Box]  # around each computation but the first
+    frames: dict[str, Box]
+    titles: dict[str, Box]  # of the frames; no route crosses one
     width: float
     height: float
 
 
-def lay_out(scene: Scene, graphviz: Graphviz) -> Layout:
-    """In as much detail as Graphviz manages in time; at worst as a list."""
-    for detail in details_to_try(scene):
-        figure = figure_of(scene, detail)
+def lay_out(figures: Iterable[tuple[Detail, Figure]], graphviz: Graphviz) -> Layout:
+    """Lays out the first figure that Graphviz manages in time. The last one is a mere list."""
+    for detail, figure in figures:
+        graph = _SlotGraph(figure, detail)
+        if detail is Detail.LISTED or not figure.cards:
+            break
         try:
-            plain = graphviz.render(_source(figure), "plain", SECONDS[detail])
+            plain = graphviz.render(graph.source(), "plain", SECONDS[detail])
         except GraphvizFailed:
             continue
-        return _arranged(figure, *_read(figure, plain.decode()))
-    figure = figure_of(scene, Detail.LISTED)
-    return _arranged(figure, {c.key: Box(0, 0, c.width, c.height) for c in figure.cards}, {})
+        return graph.arranged(*graph.read(plain.decode()))
+    return graph.arranged({key: Box(0, 0, *size) for key, size in graph.sizes.items()}, {})
 
 
-def _source(figure: Figure) -> str:
-    # With `pack`, dot lays out each connected piece alone, which is far quicker.
-    lines = [
-        f"digraph {{ nodesep=0.3 ranksep=0.5 pack=true packmode=array {_effort(figure)}",
-        'node [shape=box fixedsize=true label=""] edge [arrowhead=none]',
-    ]
-    numbers = {card.key: number for number, card in enumerate(figure.cards)}
-    members = defaultdict(list)
-    for number, card in enumerate(figure.cards):
-        width, height = card.width / _POINTS_PER_INCH, card.height / _POINTS_PER_INCH
-        lines.append(f"{number} [width={width:.3f} height={height:.3f}]")
-        members[card.key[0]].append(str(number))
-    for index, name in enumerate(_clusters(figure)):
-        inside = " ".join(members[name])
-        lines.append(f"subgraph cluster{index} {{ margin={_FRAME_TOP + 2} {inside} }}")
-    lines += [f"{numbers[source]} -> {numbers[target]}" for source, target in figure.links]
-    return "\n".join([*lines, "}"])
+class _SlotGraph:
+    """The graph that Graphviz lays out: a node for each place that one or two cards take.
 
+    A frame that a link enters or leaves is a cluster, with its title as a node so that links keep
+    clear of it. Any other is put around its cards afterwards, which is far quicker.
+    """
 
-def _effort(figure: Figure) -> str:
-    """Caps dot's iterations. Straightening a long chain takes it the longest."""
-    if figure.detail is Detail.FULL:
-        return ""
-    return f"nslimit={0.05 if len(figure.cards) > _HUGE else 4} nslimit1=4 mclimit=0.3"
+    def __init__(self, figure: Figure, detail: Detail) -> None:
+        self._figure, self._detail = figure, detail
+        self._slot = {card.key: figure.slots.get(card.key, card.key) for card in figure.cards}
+        self.sizes: dict[Key, Point] = {}
+        for card in figure.cards:
+            self._make_room(self._slot[card.key], card.width, card.height)
+        self._edges = dict.fromkeys(map(self._edge, figure.links))
+        self._parents = {
+            name: title.parent
+            for name, title in figure.frames.items()
+            if name not in figure.shared_frames
+        }
+        joined = {
+            self._home(end)
+            for ends in self._edges
+            if self._home(ends[0]) != self._home(ends[1])
+            for end in ends[:2]
+        }
+        if detail is not Detail.LISTED:
+            joined.update(each for pair in self._parents.items() if pair[1] for each in pair)
+        self._clusters = {name: None for name in self._parents if name in joined}
+        self._title_sizes: dict[str, Point] = {}
+        for name, title in figure.frames.items():
+            home, size = self._home((name, "")), (text_width(title.lines), len(title.lines))
+            width, rows = max(size, self._title_sizes.get(home, size))
+            self._title_sizes[home] = (width, rows)
+        for name in self._clusters:
+            width, rows = self._title_sizes[name]
+            self._make_room((name, _TITLE), width, rows * LINE_HEIGHT)
 
+    def _make_room(self, slot: Key, width: float, height: float) -> None:
+        least = self.sizes.get(slot, (0, 0))
+        self.sizes[slot] = (max(width, least[0]), max(height, least[1]))
 
-def _clusters(figure: Figure) -> list[str]:
-    """The framed computations that a link joins to another. The rest are framed afterwards."""
-    joined = {end[0] for ends in figure.links if ends[0][0] != ends[1][0] for end in ends}
-    return [name for name in figure.computations[1:] if name in joined]
+    def _home(self, slot: Key) -> str:
+        return self._figure.shared_frames.get(slot[0], slot[0])
 
+    def _edge(self, ends: tuple[Key, Key]) -> tuple[Key, Key, bool]:
+        """A link between slots. One to a loop's next trip is turned, to leave the rows in order."""
+        source, target = self._slot[ends[0]], self._slot[ends[1]]
+        if any(wire.kind == "carried" for wire in self._figure.links[ends].values()):
+            return target, source, True
+        return source, target, False
 
-def _read(figure: Figure, plain: str) -> tuple[Boxes, Routes]:
-    """Reads Graphviz's `plain` format, which is in inches, with y growing upwards."""
+    def source(self) -> str:
+        # With `pack`, dot lays out each connected piece alone, which is far quicker.
+        effort = f"nslimit={0.05 if len(self.sizes) > _HUGE else 4} nslimit1=4 mclimit=0.3"
+        lines = [
+            "digraph { nodesep=0.3 ranksep=0.42 pack=true packmode=array",
+            "" if self._detail is Detail.FULL else effort,
+            'node [shape=box fixedsize=true label=""] edge [arrowhead=none]',
+        ]
+        numbers = {slot: number for number, slot in enumerate(self.sizes)}
+        inside = defaultdict(list)
+        for slot, number in numbers.items():
+            width, height = (each / _POINTS_PER_INCH for each in self.sizes[slot])
+            lines.append(f"{number} [width={width:.3f} height={height:.3f}]")
+            member = f"{{ rank=source {number} }}" if slot[1] == _TITLE else str(number)
+            inside[self._home(slot)].append(member)
+        for index, name in reversed(list(enumerate(self._clusters))):
+            cluster = (
+                f"subgraph cluster{index} {{ margin={FRAME_MARGIN + 4} {' '.join(inside[name])} }}"
+            )
+            (inside[self._parents[name]] if self._parents[name] else lines).append(cluster)
+        lines += [f"{numbers[source]} -> {numbers[target]}" for source, target, _ in self._edges]
+        for name in self._clusters:
+            above = (numbers[self._slot[key]] for key in self._figure.frames[name].below)
+            lines += [f"{each} -> {numbers[name, _TITLE]} [weight=0]" for each in above]
+        return "\n".join([*lines, "}"])
 
-    def point(x: str, y: str) -> Point:
-        return float(x) * _POINTS_PER_INCH, -float(y) * _POINTS_PER_INCH
+    def read(self, plain: str) -> tuple[Boxes, Routes]:
+        """Reads Graphviz's `plain` format, which is in inches, with y growing upwards."""
 
-    boxes, routes = {}, {}
-    for kind, *fields in map(str.split, plain.replace("\\\n", "").splitlines()):
-        if kind == "node":
-            card = figure.cards[int(fields[0])]
-            x, y = point(fields[1], fields[2])
-            boxes[card.key] = Box(x - card.width / 2, y - card.height / 2, card.width, card.height)
-        elif kind == "edge":
-            source, target = (figure.cards[int(number)].key for number in fields[:2])
-            values = fields[3 : 3 + 2 * int(fields[2])]
-            routes[source, target] = list(map(point, values[::2], values[1::2]))
-    for ends in figure.links.keys() - routes.keys():  # dot drops an edge that it cannot route
-        routes[ends] = _straight(boxes[ends[0]], boxes[ends[1]])
-    return boxes, routes
+        def point(x: str, y: str) -> Point:
+            return float(x) * _POINTS_PER_INCH, -float(y) * _POINTS_PER_INCH
+
+        slots, boxes, curves = list(self.sizes), {}, defaultdict(list)
+        for kind, *fields in map(str.split, plain.replace("\\\n", "").splitlines()):
+            if kind == "node":
+                slot, (x, y) = slots[int(fields[0])], point(fields[1], fields[2])
+                width, height = self.sizes[slot]
+                boxes[slot] = Box(x - width / 2, y - height / 2, width, height)
+            elif kind == "edge":
+                values = fields[3 : 3 + 2 * int(fields[2])]
+                ends = (slots[int(fields[0])], slots[int(fields[1])])
+                curves[ends].append(list(map(point, values[::2], values[1::2])))
+        routes = {}
+        for ends in self._figure.links:
+            source, target, is_turned = self._edge(ends)
+            # dot drops an edge that it cannot route.
+            found = curves[source, target] or [_straight(boxes[source], boxes[target])]
+            routes[ends] = found[-1][::-1] if is_turned else found[0]
+        return {slot: boxes[slot] for slot in slots}, routes
+
+    def arranged(self, boxes: Boxes, routes: Routes) -> Layout:
+        """Packs the connected pieces, those of one frame together."""
+        piece_of = self._pieces()
+        outlines: dict[Key, list[Point]] = defaultdict(list)
+        for slot, box in boxes.items():
+            outlines[piece_of[slot]] += box.corners
+        for name, box in self._frames(boxes, routes, self._clusters).items():
+            outlines[piece_of[name, _TITLE]] += box.corners
+        for (source, _), route in routes.items():
+            outlines[piece_of[self._slot[source]]] += route
+        moves, size = self._shelved({key: Box.around(each) for key, each in outlines.items()})
+        boxes = {slot: box.moved(moves[piece_of[slot]]) for slot, box in boxes.items()}
+        routes = {
+            ends: moved(route, moves[piece_of[self._slot[ends[0]]]])
+            for ends, route in routes.items()
+        }
+        frames = self._frames(boxes, routes, self._parents)
+        titles = self._titles(frames, boxes, routes)
+        shown = [name for name in self._figure.frames if self._home((name, "")) in frames]
+        return Layout(
+            self._figure,
+            {key: boxes[slot] for key, slot in self._slot.items()},
+            routes,
+            {name: frames[self._home((name, ""))] for name in shown},
+            {name: titles[self._home((name, ""))] for name in shown},
+            size.width,
+            size.height,
+        )
+
+    def _pieces(self) -> dict[Key, Key]:
+        """For each slot, the first slot that it is connected to. A cluster counts as connected."""
+        ties = [ends[:2] for ends in self._edges]
+        ties += [
+            (x, (self._home(x), _TITLE)) for x in self.sizes if self._home(x) in self._clusters
+        ]
+        ties += [
+            ((x, _TITLE), (self._parents[x], _TITLE)) for x in self._clusters if self._parents[x]
+        ]
+        neighbours = defaultdict(list)
+        for one, other in ties:
+            neighbours[one].append(other)
+            neighbours[other].append(one)
+        piece_of: dict[Key, Key] = {}
+        for slot in self.sizes:
+            if slot not in piece_of:
+                piece_of |= dict.fromkeys(reached([slot], neighbours.__getitem__), slot)
+        return piece_of
+
+    def _shelved(self, pieces: dict[Key, Box]) -> tuple[dict[Key, Point], Box]:
+        """How far each piece moves, and the bounds of them all."""
+        order = list(pieces)
+        if self._edges:  # the tallest first waste least room, but a mere list keeps its order
+            order.sort(key=lambda piece: -pieces[piece].height)
+        order.sort(key=lambda piece: self._home(piece) in self._parents)
+        by_home = defaultdict(list)
+        for piece in order:
+            by_home[self._home(piece)].append(piece)
+        inner, blocks = [], []
+        for home, own in by_home.items():
+            inner.append(dict(zip(own, shelve([pieces[x] for x in own], _GAP), strict=True)))
+            block = bounds(pieces[piece].moved(move) for piece, move in inner[-1].items())
+            is_framed = home in self._parents and home not in self._clusters
+            blocks.append(self._with_title(home, block) if is_framed else block)
+        outer = shelve(blocks, _GAP)
+        moves = {
+            piece: (x + dx, y + dy)
+            for own_moves, (dx, dy) in zip(inner, outer, strict=True)
+            for piece, (x, y) in own_moves.items()
+        }
+        return moves, bounds(map(Box.moved, blocks, outer))
+
+    def _with_title(self, name: str, content: Box) -> Box:
+        """The frame around cards that are in no cluster."""
+        width, rows = self._title_sizes[name]
+        above = rows * LINE_HEIGHT + FRAME_MARGIN / 2
+        inside = Box(
+            content.x, content.y - above, max(content.width, width), content.height + above
+        )
+        return inside.grown(FRAME_MARGIN)
+
+    def _frames(self, boxes: Boxes, routes: Routes, names: Iterable[str]) -> dict[str, Box]:
+        members: dict[str, list[Point]] = defaultdict(list)
+        for slot, box in boxes.items():
+            members[self._home(slot)] += box.corners
+        for (source, target), route in routes.items():
+            if (home := self._home(self._slot[source])) == self._home(self._slot[target]):
+                members[home] += route[::3]  # the points that the curve runs through
+        frames = {}
+        for name in filter(members.get, reversed(list(names))):  # children first
+            content = Box.around(members[name])
+            if name in self._clusters:
+                frames[name] = content.grown(FRAME_MARGIN)
+                members[self._parents[name]] += frames[name].corners
+            else:
+                frames[name] = self._with_title(name, content)
+        return frames
+
+    def _titles(self, frames: dict[str, Box], boxes: Boxes, routes: Routes) -> dict[str, Box]:
+        """Slides each title from the room that dot kept for it to the first gap on its row."""
+        spans = [(Box.around(route), route) for route in routes.values()] if self._clusters else []
+        titles = {}
+        for name, frame in frames.items():
+            width, rows = self._title_sizes[name]
+            left = frame.x + FRAME_MARGIN
+            first = Box(left, frame.y + FRAME_MARGIN, width, rows * LINE_HEIGHT)
+            kept = titles[name] = boxes.get((name, _TITLE), first)
+            if kept.x <= left:
+                continue
+            row = Box(left, kept.y, kept.x + width - left, kept.height).grown(4)
+            near = (route for span, route in spans if span.overlaps(row))
+            crossings = (point for route in near for point in along(route, 3))
+            for x in sorted(x for x, y in crossings if row.holds((x, y))):
+                if x < left + width + 6:
+                    left = x + 6
+            titles[name] = kept._replace(x=min(left, kept.x))
+        return titles
 
 
 def _straight(source: Box, target: Box) -> list[Point]:
     start = (source.x + source.width / 2, source.y + source.height)
     end = (target.x + target.width / 2, target.y)
     return [start, start, end, end]
-
-
-def _arranged(figure: Figure, boxes: Boxes, routes: Routes) -> Layout:
-    """Packs the connected pieces, those of one computation together."""
-    clusters = set(_clusters(figure))
-    piece_of = _pieces(figure, clusters)
-    outlines: dict[Key, list[Point]] = defaultdict(list)
-    for card in figure.cards:
-        margin = _FRAME_TOP if card.key[0] in clusters else 0
-        outlines[piece_of[card.key]] += boxes[card.key].grown(margin).corners
-    for (source, _), route in routes.items():
-        outlines[piece_of[source]] += route
-    by_home: dict[str, dict[Key, Box]] = defaultdict(dict)
-    pieces = [(piece, Box.around(points)) for piece, points in outlines.items()]
-    if routes:  # the tallest first waste least room, but a mere list keeps its order
-        pieces.sort(key=lambda item: -item[1].height)
-    telling = {piece_of[card.key] for card in figure.cards if len(card.faces) < len(figure.sides)}
-    pieces.sort(key=lambda item: (item[0][0] != figure.computations[0], item[0] not in telling))
-    for piece, box in pieces:
-        by_home[piece[0]][piece] = box
-    moves, size = _shelved(by_home, figure.computations[:1])
-    boxes = {key: box.moved(moves[piece_of[key]]) for key, box in boxes.items()}
-    routes = {ends: moved(route, moves[piece_of[ends[0]]]) for ends, route in routes.items()}
-    return Layout(figure, boxes, routes, _frames(figure, boxes, routes), size.width, size.height)
-
-
-def _pieces(figure: Figure, clusters: set[str]) -> dict[Key, Key]:
-    """For each card, the first card that it is connected to. A cluster counts as connected."""
-    neighbours = defaultdict(list)
-    anchors = {card.key[0]: card.key for card in figure.cards}
-    ties = [(card.key, anchors[card.key[0]]) for card in figure.cards if card.key[0] in clusters]
-    for one, other in (*figure.links, *ties):
-        neighbours[one].append(other)
-        neighbours[other].append(one)
-    piece_of: dict[Key, Key] = {}
-    for card in figure.cards:
-        if card.key not in piece_of:
-            piece_of |= dict.fromkeys(reached([card.key], neighbours.__getitem__), card.key)
-    return piece_of
-
-
-def _shelved(
-    by_home: dict[str, dict[Key, Box]], unframed: list[str]
-) -> tuple[dict[Key, Point], Box]:
-    """How far each piece moves, and the bounds of them all."""
-    inner, blocks = [], []
-    for home, pieces in by_home.items():
-        inner.append(dict(zip(pieces, shelve(list(pieces.values()), _GAP), strict=True)))
-        block = _bounds([pieces[piece].moved(move) for piece, move in inner[-1].items()])
-        blocks.append(block if home in unframed else block.grown(_FRAME_TOP))
-    outer = shelve(blocks, _GAP)
-    moves = {
-        piece: (x + dx, y + dy)
-        for pieces_moves, (dx, dy) in zip(inner, outer, strict=True)
-        for piece, (x, y) in pieces_moves.items()
-    }
-    return moves, _bounds(list(map(Box.moved, blocks, outer)))
-
-
-def _frames(figure: Figure, boxes: Boxes, routes: Routes) -> dict[str, Box]:
-    members: dict[str, list[Point]] = defaultdict(list)
-    for (home, _), box in boxes.items():
-        members[home] += box.corners
-    for ((home, _), (target_home, _)), route in routes.items():
-        if home == target_home:
-            members[home] += route[::3]  # the points that the curve runs through
-    frames = {}
-    for name in filter(members.get, figure.computations[1:]):
-        x, y, width, height = Box.around(members[name]).grown(_FRAME_SIDE)
-        title = _FRAME_TOP - _FRAME_SIDE
-        frames[name] = Box(x, y - title, width, height + title)
-    return frames
-
-
-def _bounds(boxes: list[Box]) -> Box:
-    return Box.around([corner for box in boxes for corner in box.corners])

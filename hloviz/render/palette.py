@@ -14,6 +14,7 @@ RULE = "#c8d1da"
 INK = "#1f2328"
 MUTED = "#59636e"
 WIRE = "#6e7781"
+DIMMED = "#afb8c1"
 ACCENT = "#0066a8"
 
 
@@ -37,6 +38,7 @@ FAMILIES = {
         FamilyColours("other", "#57606a", "#eaeef2"),
     )
 }
+NO_FAMILY = FamilyColours("", ACCENT, PAPER)  # for a card that stands for no one operation
 
 
 def family_of(opcode: str) -> FamilyColours:
@@ -59,7 +61,7 @@ MARKS: dict[Status, Mark] = {
     Status.ADDED: Mark("+", "#007a5a", "#dcf5ec"),
     Status.REWIRED: Mark("~", "#0066a8", "#e3f0fa"),
     Status.CHANGED: Mark("\N{ASTERISK OPERATOR}", "#9c3f78", "#f9e8f2"),
-    Status.MOVED: Mark("↕", MUTED, "#eff2f5"),
+    Status.MOVED: Mark("↕", MUTED, PANEL),
 }
 VERDICT_MARKS: dict[str, Mark] = {
     "same": Mark("=", "#007a5a", "#dcf5ec"),

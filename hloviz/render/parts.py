@@ -5,10 +5,18 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
-from hloviz.render.changes import Change, Status
+from hloviz.render.changes import ComputationChange, Status
+from hloviz.render.summaries import (
+    Computations,
+    is_wrapper,
+    main_operation,
+    operation_name,
+    reducer_words,
+)
 from hloviz_core.analysis.neighbourhood import in_order
-from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.order import dependencies_first
+from hloviz_core.match.correspondence import Place
 
 
 class Side(IntEnum):
@@ -23,9 +31,17 @@ class SceneNode(NamedTuple):
     after: Instruction | None
     outside_users: tuple[int, int] = (0, 0)  # by side, how many users the scene lacks
     places: tuple[int, int] = (0, 0)  # by side, from 1, among the part's nodes; only if it moved
+    origin: Place | None = None  # the old instruction that it stems from, if not its namesake
 
     def on(self, side: Side) -> Instruction | None:
         return self.after if side else self.before
+
+
+class CalleeSummary(NamedTuple):
+    """What a reducer or the body of a fusion does."""
+
+    words: str  # to follow the caller's opcode: `add`, or `of dot`
+    main: Instruction  # the operation that names it; for a reduction, the caller itself
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +50,8 @@ class Part:
     nodes: tuple[SceneNode, ...]  # of both sides, each after what it depends on
     roots: tuple[str | None, str | None]  # by side; None where the computation does not exist
     outside: Mapping[str, SceneNode]  # operands and control predecessors that `nodes` lacks
-    reducers: Mapping[str, str]  # the opcode of each callee that is one operation on its parameters
+    summaries: Mapping[tuple[str, Side], CalleeSummary]  # by the caller's name and the side
+    reducers: Collection[str]  # the callees that a summary says all about
 
     def line(self, node: SceneNode, side: Side) -> str | None:
         """As HLO, or None where the node is not on that side."""
@@ -43,7 +60,7 @@ class Part:
         return None if instruction is None else f"{root}{instruction}"
 
 
-def changed_part(module: Module, change: Change, names: set[str]) -> Part:
+def changed_part(computations: Computations, change: ComputationChange, names: set[str]) -> Part:
     def node(name: str) -> SceneNode:
         return SceneNode(name, change.status(name), change.before(name), change.after(name))
 
@@ -51,16 +68,20 @@ def changed_part(module: Module, change: Change, names: set[str]) -> Part:
     ordered = dependencies_first(sorted(names, key=change.place), change.predecessors)
     nodes = tuple(
         node(name)._replace(
-            outside_users=change.users_outside(name, names), places=moves.get(name, (0, 0))
+            outside_users=change.users_outside(name, names),
+            places=moves.get(name, (0, 0)),
+            origin=change.origins.get(name),
         )
         for name in ordered
     )
     needed = (each for name in ordered for each in change.predecessors(name))
     outside = {name: node(name) for name in needed if name not in names}
-    return Part(change.computation, nodes, change.roots, outside, _reducers(module, nodes))
+    return Part(change.computation, nodes, change.roots, outside, *_summaries(computations, nodes))
 
 
-def unchanged_part(module: Module, home: Computation, names: Collection[str], limit: int) -> Part:
+def unchanged_part(
+    computations: Computations, home: Computation, names: Collection[str], limit: int
+) -> Part:
     def node(name: str, users: int = 0) -> SceneNode:
         instruction = home.instructions.get(name)
         return SceneNode(name, Status.CONTEXT, instruction, instruction, (users, users))
@@ -74,24 +95,32 @@ def unchanged_part(module: Module, home: Computation, names: Collection[str], li
     inside = {each.name for each in nodes}
     needed = (name for each in nodes for name in home[each.name].predecessors)
     outside = {name: node(name) for name in needed if name not in inside}
-    return Part(
-        home.name, nodes, (home.header.root, home.header.root), outside, _reducers(module, nodes)
-    )
+    roots = (home.header.root, home.header.root)
+    return Part(home.name, nodes, roots, outside, *_summaries(computations, nodes))
 
 
-def reducer_of(module: Module, caller: Instruction) -> Computation | None:
-    """What a reduction or the like applies, if that is just one operation, such as `add`."""
-    names = caller.attributes.references("to_apply") if caller.attributes.callees else ()
-    callee = module.computations.get(names[0]) if names and caller.opcode != "call" else None
-    if callee is None or len(callee) != 3:
-        return None
-    root, parameters = callee.root, tuple(each.name for each in callee.parameters)
-    in_turn = root.operands == parameters or (
-        root.facts.commutative and root.operands[::-1] == parameters
-    )
-    return callee if len(parameters) == 2 and in_turn and not root.attributes.essence() else None
-
-
-def _reducers(module: Module, nodes: Iterable[SceneNode]) -> dict[str, str]:
-    found = (reducer_of(module, each) for node in nodes if (each := node.after or node.before))
-    return {callee.name: callee.root.opcode for callee in found if callee}
+def _summaries(
+    computations: Computations, nodes: Iterable[SceneNode]
+) -> tuple[dict[tuple[str, Side], CalleeSummary], set[str]]:
+    summaries: dict[tuple[str, Side], CalleeSummary] = {}
+    reducers: set[str] = set()
+    for node in nodes:
+        for side in Side:
+            caller = node.on(side)
+            if caller and caller.opcode in ("async-update", "async-done") and caller.operands:
+                if start := summaries.get((caller.operands[0], side)):
+                    summaries[node.name, side] = start
+                continue
+            if caller is None or not caller.attributes.callees:
+                continue
+            if side and caller is node.before and (node.name, Side.BEFORE) in summaries:
+                summaries[node.name, side] = summaries[node.name, Side.BEFORE]
+            elif words := reducer_words(computations, caller):
+                summaries[node.name, side] = CalleeSummary(" ".join(words.values()), caller)
+                reducers.update(words)
+            elif (
+                is_wrapper(caller) and (main := main_operation(computations, caller)) is not caller
+            ):
+                name = operation_name(computations, main)
+                summaries[node.name, side] = CalleeSummary(f"of {name}", main)
+    return summaries, reducers

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hloviz.render.engine import Graphviz
+from hloviz.render.full_view import full_figures
 from hloviz.render.layout import Layout, lay_out
 from hloviz.render.scene import Scene
 from hloviz.render.shapes import Sheet
@@ -18,6 +19,7 @@ from hloviz_core.words import counted
 
 if TYPE_CHECKING:
     from hloviz_core.check.verdict import Verdict
+    from hloviz_core.ir.device_order import Mesh
 
 FORMATS = ("svg", "png", "dot")
 
@@ -27,7 +29,7 @@ class Picture(str):
 
     warnings: tuple[str, ...] = ()
     _sheet: Sheet
-    _graph: tuple[Scene, Layout, Verdict | None]
+    _graph: tuple[Layout, Verdict | None]
     _graphviz: Graphviz
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -53,19 +55,27 @@ class Picture(str):
         return str(self)
 
 
+def draw_layout(layout: Layout, verdict: Verdict | None, graphviz: Graphviz) -> Picture:
+    """Draws what any view has laid out. `graphviz` paints the PNG, if that is asked for."""
+    sheet = compose(layout, verdict)
+    picture = Picture(write_svg(sheet))
+    picture._sheet, picture._graph, picture._graphviz = sheet, (layout, verdict), graphviz
+    if left_out := layout.figure.left_out:
+        picture.warnings = (
+            f"{counted(left_out, 'instruction')} left out. See --limit and --around",
+        )
+    return picture
+
+
 def draw_scene(
-    scene: Scene, verdict: Verdict | None = None, graphviz: Graphviz | None = None
+    scene: Scene,
+    verdict: Verdict | None = None,
+    graphviz: Graphviz | None = None,
+    mesh: Mesh | None = None,
 ) -> Picture:
     """Draws a scene, on any thread. To draw many with one child process, pass `graphviz`."""
     with graphviz or Graphviz() as engine:
-        layout = lay_out(scene, engine)
-    sheet = compose(scene, layout, verdict)
-    picture = Picture(write_svg(sheet))
-    picture._sheet, picture._graph, picture._graphviz = sheet, (scene, layout, verdict), engine
-    if scene.left_out:
-        lost = counted(scene.left_out, "instruction")
-        picture.warnings = (f"{lost} left out. See --limit and --around",)
-    return picture
+        return draw_layout(lay_out(full_figures(scene, mesh), engine), verdict, engine)
 
 
 def draw(  # OLD NAME

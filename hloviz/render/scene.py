@@ -5,16 +5,18 @@ A scene holds no reference to the module, so another thread may draw it while th
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from hloviz.render.changes import Change, Status, net_changes
-from hloviz.render.parts import Part, SceneNode, Side, changed_part, reducer_of, unchanged_part
+from hloviz.render.changes import ComputationChange, Status, net_changes
+from hloviz.render.parts import Part, SceneNode, Side, changed_part, unchanged_part
+from hloviz.render.summaries import is_wrapper, reducer_words
 from hloviz_core.analysis.neighbourhood import nearest
 from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Computation, Module
+from hloviz_core.ir.source import StackFrames
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.words import counted
 
@@ -36,6 +38,7 @@ STEP_LIMIT = 150
 MODULE_LIMIT = 5_000
 AROUND_LIMIT = 25
 CONTEXT = 6
+_MOVED_LIMIT = 60  # cards for what only moved, which says less than an edit
 
 
 class Focus(NamedTuple):
@@ -55,6 +58,7 @@ class Scene:
     left_out: int = 0  # instructions that belong in it, but exceed its limit
     notes: tuple[str, ...] = ()  # sentences for the reader, one of them on `left_out`
     centre: str = ""  # an instruction of the first part, for a picture to point out
+    stack_frames: StackFrames = StackFrames()  # noqa: RUF009 (it is frozen)
 
 
 def step_scene(
@@ -69,7 +73,7 @@ def step_scene(
     A step that touches more gets less of that last kind, so that it stays compact.
     """
     rewrite = step.rewrite
-    title = f"Step {step.number} · {step.pass_name} · {rewrite.rule}"
+    title = f"Step {step.number} · {step.run.label} · {rewrite.rule}"
     scene = _comparison(module_after, [step], limit, context, focus)
     return replace(scene, title=title, reason=rewrite.reason)
 
@@ -83,7 +87,7 @@ def pass_scene(
 ) -> Scene:
     """The net effect of one or more consecutive steps, given the module after the last."""
     first, last = steps[0].number, steps[-1].number
-    passes = ", ".join(dict.fromkeys(step.pass_name for step in steps))
+    passes = ", ".join(dict.fromkeys(step.run.label for step in steps))
     title = f"Steps {first}–{last} · {passes}" if last > first else f"Step {first} · {passes}"
     counts = Counter(step.rewrite.rule for step in steps)
     rules = [f"{number}× {rule}" for rule, number in counts.most_common(6)]
@@ -101,7 +105,7 @@ def module_scene(
 ) -> Scene:
     """Some instructions of a computation, or all; with no computation, the whole module.
 
-    That is every computation but the fused ones and the reducers of one operation.
+    That is every computation but the fused ones, the wrapped ones and the simple reducers.
     """
     homes = [module.computations[computation]] if computation else _worth_drawing(module)
     parts, wanted, room = [], 0, limit
@@ -109,7 +113,7 @@ def module_scene(
         chosen = home.instructions if names is None else names
         wanted += len(chosen)
         if room > 0:
-            parts.append(unchanged_part(module, home, chosen, room))
+            parts.append(unchanged_part(module.computations, home, chosen, room))
             room -= len(parts[-1].nodes)
     left_out = wanted - (limit - room)
     title = f"{module.name} · {computation}" if computation else module.name
@@ -118,7 +122,8 @@ def module_scene(
     else:
         size = f"{counted(wanted, 'instruction')} in {counted(len(homes), 'computation')}"
     note = f"Too large to draw whole: {counted(left_out, 'instruction')} left out."
-    return Scene(title, size, tuple(parts), False, False, left_out, (note,) if left_out else ())
+    notes, frames = (note,) if left_out else (), module.header.stack_frames
+    return Scene(title, size, tuple(parts), False, False, left_out, notes, "", frames)
 
 
 def neighbourhood_scene(module: Module, name: str, limit: int = AROUND_LIMIT) -> Scene:
@@ -141,7 +146,7 @@ def with_fusions(scene: Scene, module: Module, limit: int = MODULE_LIMIT) -> Sce
             if len(body) > room:
                 closed += 1
             else:
-                parts.append(unchanged_part(module, body, body.instructions, room))
+                parts.append(unchanged_part(module.computations, body, body.instructions, room))
                 room -= len(body)
     note = f"Too large to expand every fusion: {closed:,} left closed."
     return replace(scene, parts=tuple(parts), notes=scene.notes + ((note,) if closed else ()))
@@ -150,47 +155,76 @@ def with_fusions(scene: Scene, module: Module, limit: int = MODULE_LIMIT) -> Sce
 def _comparison(
     module: Module, steps: Sequence[StepRecord], limit: int, context: int, focus: Focus | None
 ) -> Scene:
-    """All but the title and the reason."""
+    """The scene of some steps, without its title and reason."""
     changes = net_changes(module, steps)
+    gone = {each.name: each for change in changes if (each := change.as_it_was())}
+    computations = ChainMap(gone, module.computations)
     chosen = {focus.computation: list(focus.names)} if focus else {}
     total = sum(len(change.touched) for change in changes)
     # Where changes must be left out anyway, a little context is worth a few more of them.
     spare = min(context, limit // 10) if total > limit else 0
     shown = _share_out(changes, limit - spare, steps[0].rewrite)
     room = limit - sum(map(len, shown))
+    moved = _share_out_moved(changes, shown, min(max(room - context, 0), _MOVED_LIMIT))
+    room -= sum(map(len, moved))
     parts: list[Part] = []
-    left_out = 0
-    for change, names in zip(changes, shown, strict=True):
+    left_out = unmoved = 0
+    for change, edited, carried in zip(changes, shown, moved, strict=True):
         # The first leaves half of the room to the rest.
-        share = room if change is changes[-1] else room // 2
-        filling = (context // 2 if parts else context) - len(names) // 2
+        share, names = room if change is changes[-1] else room // 2, edited or carried[:context]
+        filling = (context // 2 if parts else context) - len(edited + carried) // 2
         around = change.context(names, share, max(filling, 0)) if names else []
         room -= len(around)
         wanted = (name for name in chosen.pop(change.computation, ()) if change.knows(name))
-        if everything := {*names, *around, *wanted}:
-            parts.append(changed_part(module, change, everything))
+        if everything := {*edited, *carried, *around, *wanted}:
+            parts.append(changed_part(computations, change, everything))
         left_out += len(set(change.touched) - everything)
+        unmoved += sum(name not in everything for name in change.carried_over if change.after(name))
     for name, names in chosen.items():  # the focus lies in a computation that did not change
-        parts.append(unchanged_part(module, module.computations[name], names, len(names)))
+        parts.append(unchanged_part(computations, module.computations[name], names, len(names)))
     notes = _header_notes(steps)
     if left_out:
         notes.append(f"Too large to show whole: {left_out:,} of {total:,} changes left out.")
-    if not total:
+    if unmoved:
+        notes.append(f"Not shown: {counted(unmoved, 'instruction')} that only moved.")
+    if not total and not any(change.carried_over for change in changes):
         notes.append("No instruction changed.")
-    inferred = any(step.rewrite.inferred for step in steps)
-    return Scene("", "", tuple(parts), True, inferred, left_out, tuple(notes))
+    inferred, frames = any(step.rewrite.inferred for step in steps), module.header.stack_frames
+    return Scene("", "", tuple(parts), True, inferred, left_out, tuple(notes), "", frames)
 
 
-def _share_out(changes: list[Change], limit: int, rewrite: Rewrite) -> list[list[str]]:
+def _share_out(changes: list[ComputationChange], limit: int, rewrite: Rewrite) -> list[list[str]]:
     """The touched names to show of each. A huge one leaves half of the room to those after it."""
     waiting = sum(len(change.touched) for change in changes)
     anchors = [rewrite.subject, *(name for pair in rewrite.replacements[:1] for name in pair)]
     shown, room = [], limit
     for change in changes:
         waiting -= len(change.touched)
-        shown.append(change.most_telling(max(room - waiting, (room + 1) // 2), anchors))
+        count = max(room - waiting, (room + 1) // 2)
+        shown.append(change.most_telling(change.touched, count, anchors))
         room -= len(shown[-1])
     return shown
+
+
+def _share_out_moved(
+    changes: list[ComputationChange], edited: list[list[str]], limit: int
+) -> list[list[str]]:
+    """The names to show of each among those that only moved: new ones, each with its old self."""
+    by_name = {change.computation: change for change in changes}
+    shown: dict[str, dict[str, None]] = {name: {} for name in by_name}
+    for change, names in zip(changes, edited, strict=True):
+        arrived = list(filter(change.after, change.carried_over))
+        anchors = [each for name in names for each in change.predecessors(name)]
+        for name in change.most_telling(arrived, limit // 2, anchors):
+            limit -= 2
+            shown[change.computation][name] = None
+            old = change.origins.get(name)
+            if old and (home := by_name.get(old.computation)) and home.before(old.name):
+                shown[old.computation][old.name] = None
+    return [
+        [name for name in shown[change.computation] if change.status(name) is Status.MOVED]
+        for change in changes
+    ]
 
 
 def _header_notes(steps: Sequence[StepRecord]) -> list[str]:
@@ -204,8 +238,8 @@ def _worth_drawing(module: Module) -> list[Computation]:
     """Callers first, so that a limit cuts the innermost."""
     folded: set[str] = set()
     for _, each in module.walk():
-        if each.attributes.callees and (each.opcode == "fusion" or reducer_of(module, each)):
-            folded.update(each.attributes.callees)
+        if callees := each.attributes.callees:
+            folded.update(callees if is_wrapper(each) else reducer_words(module.computations, each))
     others = (each for each in reversed(module.ordered()) if each is not module.entry)
     return [module.entry, *(each for each in others if each.name not in folded)]
 
@@ -213,5 +247,5 @@ def _worth_drawing(module: Module) -> list[Computation]:
 def _fused_computations(part: Part) -> Iterable[str]:
     for node in part.nodes:
         for instruction in (node.before, node.after):
-            if instruction and instruction.opcode == "fusion":
+            if instruction and is_wrapper(instruction):
                 yield from instruction.attributes.callees

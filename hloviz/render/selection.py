@@ -1,10 +1,13 @@
-"""Chooses the instructions that a picture holds, by the options of `draw`."""
+"""Lays out what the options of `draw` choose: a view, and the instructions in it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from hloviz.render.engine import Graphviz
+from hloviz.render.full_view import INFERRED, full_figures
+from hloviz.render.layout import Layout, lay_out
 from hloviz.render.scene import (
     AROUND_LIMIT,
     MODULE_LIMIT,
@@ -22,6 +25,9 @@ from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import HistoryCursor
 from hloviz_core.ir import Module
+from hloviz_core.ir.device_order import Mesh
+
+VIEWS = ("full", "kernels", "layers")
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,39 @@ class Selection:
     computation: str | None = None
     expand_fusions: bool = False
     limit: int | None = None
+    view: str = "full"
+    depth: int | None = None
 
-    def of_module(self, module: Module) -> Scene:
+    def module_layout(self, module: Module, mesh: Mesh | None, graphviz: Graphviz) -> Layout:
+        if self.view == "layers":
+            from hloviz.render.layer_view import layer_layout
+
+            return layer_layout(module, self.depth, self.limit or MODULE_LIMIT)
+        if self.view == "kernels":
+            from hloviz.render.kernel_view import kernel_figures
+
+            start = self.computation and find_computation(module, self.computation)
+            limit = self.limit or (AROUND_LIMIT if self.around else MODULE_LIMIT)
+            return lay_out(kernel_figures(module, mesh, start, self.around, limit), graphviz)
+        return lay_out(full_figures(self._module_scene(module), mesh), graphviz)
+
+    def steps_layout(
+        self,
+        cursor: HistoryCursor,
+        steps: Sequence[StepRecord],
+        mesh: Mesh | None,
+        graphviz: Graphviz,
+    ) -> Layout:
+        """Before and after in the full view; in another, the module that the steps leave."""
+        if self.view == "full":
+            return lay_out(full_figures(self._steps_scene(cursor, steps), mesh), graphviz)
+        layout = self.module_layout(cursor.module, mesh, graphviz)
+        last, figure = steps[-1], layout.figure
+        title = f"{figure.title} · after step {last.number} ({last.run.label})"
+        notes = (INFERRED,) * last.rewrite.inferred + figure.notes
+        return replace(layout, figure=replace(figure, title=title, notes=notes))
+
+    def _module_scene(self, module: Module) -> Scene:
         limit = self.limit or MODULE_LIMIT
         if self.around is not None:
             scene = neighbourhood_scene(module, self.around, self.limit or AROUND_LIMIT)
@@ -41,7 +78,7 @@ class Selection:
             scene = module_scene(module, limit=limit)
         return self._expanded(scene, module)
 
-    def of_steps(self, cursor: HistoryCursor, steps: Sequence[StepRecord]) -> Scene:
+    def _steps_scene(self, cursor: HistoryCursor, steps: Sequence[StepRecord]) -> Scene:
         """One step, or the net effect of several. The cursor is just after the last."""
         focus, limit = self._focus_on_either_side(cursor, steps[0]), self.limit or STEP_LIMIT
         if len(steps) == 1:

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from textwrap import wrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hloviz.render import palette
-from hloviz.render.drawing import arrow, badge, draw_side, operand_number, outline, wire_stroke
+from hloviz.render.drawing import (
+    arrow,
+    badge,
+    draw_side,
+    extent_of,
+    operand_number,
+    outline,
+    wire_stroke,
+)
 from hloviz.render.figure import COLUMN_WIDTH, Figure, Wire
-from hloviz.render.geometry import Box, Point
+from hloviz.render.geometry import Box, Point, bounds
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS, VERDICT_MARKS
-from hloviz.render.scene import Scene, Status
+from hloviz.render.scene import Side, Status
 from hloviz.render.shapes import Group, Rectangle, Shape, Sheet, Stroke, Text
-from hloviz.render.simplify import Detail
 from hloviz.render.text import clipped, columns
 
 if TYPE_CHECKING:
@@ -24,41 +31,67 @@ _MARGIN = 20
 _INSET = 20
 _PANEL_TITLE = 24
 _MIN_WIDTH = 680
+_EMPTY_WIDTH = 100  # of a side that has nothing to show
+_MAX_ABREAST = 800  # the width of a layout whose sides always stand next to each other
+_WORTH_CROPPING = 150
 _MAX_TEXT_WIDTH = 2400
 _MAX_CHARACTERS = 600
 _MAX_VERDICT_LINES = 30
-_WIRE_NAMES = {"control": "control dependency", "call": "result of a callee"}
+_WIRE_NAMES = {
+    "control": "control dependency",
+    "call": "result of a callee",
+    "carried": "carried to the next trip",
+}
 
 
-def compose(scene: Scene, layout: Layout, verdict: Verdict | None, heading: bool = True) -> Sheet:
-    sides = layout.figure.sides
-    gutters = GUTTER * (len(sides) - 1)
-    panel_width = round(max(layout.width + 2 * _INSET, (_MIN_WIDTH - gutters) / len(sides)))
-    page = _Page(panel_width * len(sides) + gutters)
-    if heading:
-        page.paragraph(scene.title, palette.INK, 17, bold=True)
-        page.paragraph(scene.reason, palette.INK, 13)
-    for remark in remarks(scene, layout):
-        page.paragraph(remark, palette.MUTED, 12)
+def compose(layout: Layout, verdict: Verdict | None) -> Sheet:
+    """The whole picture of a layout."""
+    figure = layout.figure
+    panels = _panels(layout)
+    page = _Page(round(bounds(panel.box for panel in panels).width))
+    page.paragraph(figure.title, palette.INK, 17, bold=True)
+    page.paragraph(figure.reason, palette.INK, 13)
+    for note in figure.notes:
+        page.paragraph(note, palette.MUTED, 12)
     if verdict:
         page.verdict(verdict)
-    if scene.parts:
-        page.panels(scene, layout, panel_width)
-        page.legend(layout.figure)
+    if figure.cards:
+        page.panels(layout, panels)
+        page.legend(figure)
     width, height = page.width + 2 * _MARGIN, round(page.y + _MARGIN - 6)
     # Its own paper keeps it readable on a dark page.
     paper = Rectangle(Box(0, 0, width, height), palette.PAPER)
-    return Sheet(clipped(scene.title, _MAX_CHARACTERS), width, height, [paper, *page.shapes])
+    return Sheet(clipped(figure.title, _MAX_CHARACTERS), width, height, [paper, *page.shapes])
 
 
-def remarks(scene: Scene, layout: Layout) -> list[str]:
-    """What the reader must know to trust the picture."""
-    found = list(scene.notes)
-    if scene.inferred:
-        found.insert(0, "Steps between snapshots are inferred, not recorded as they happened.")
-    if scene.parts and layout.figure.detail is not Detail.FULL:
-        found.append(layout.figure.detail.value)
-    return found
+class _SidePanel(NamedTuple):
+    side: Side
+    box: Box  # from the corner of the first panel
+    origin: Point  # where in its box the layout's corner lies
+
+
+def _panels(layout: Layout) -> list[_SidePanel]:
+    """Puts the sides abreast, or one below the other where that is nearer a page's shape.
+
+    A side that uses little of the layout gets a smaller panel.
+    """
+    sides = list(layout.figure.panels)
+    whole = Box(0, 0, layout.width, layout.height)
+    is_stacked = layout.width > max(_MAX_ABREAST, layout.height)
+    least = _MIN_WIDTH if is_stacked else (_MIN_WIDTH + GUTTER) / len(sides) - GUTTER
+    panels, x, y = [], 0.0, 0.0
+    for side in sides:
+        used, shown = extent_of(layout, side) if sides[1:] else whole, whole
+        if is_stacked and whole.height - used.height > _WORTH_CROPPING:
+            shown = whole._replace(y=used.y, height=used.height)
+        elif not is_stacked and whole.width - used.width > max(_WORTH_CROPPING, whole.width / 3):
+            shown = whole._replace(x=used.x, width=used.width)
+        width = round(max(shown.width + 2 * _INSET, least if used.width else _EMPTY_WIDTH))
+        top = _INSET + _PANEL_TITLE * bool(layout.figure.panels[side])
+        box = Box(x, y, width, shown.height + top + _INSET)
+        panels.append(_SidePanel(side, box, ((width - shown.width) / 2 - shown.x, top - shown.y)))
+        x, y = (0, y + box.height + GUTTER) if is_stacked else (x + width + GUTTER, 0)
+    return panels
 
 
 class _Page:
@@ -93,26 +126,23 @@ class _Page:
         self.shapes.append(Group(shapes, "verdict", verdict.status))
         self.y = top + box.height
 
-    def panels(self, scene: Scene, layout: Layout, width: float) -> None:
-        top, height = self.y + 10, layout.height + _PANEL_TITLE + 2 * _INSET
-        for index, side in enumerate(layout.figure.sides):
-            left = _MARGIN + index * (width + GUTTER)
-            title = scene.parts[0].computation
-            title = f"{side.name.title()} · {title}" if scene.compares else title
-            title = clipped(title, int((width - 24) / COLUMN_WIDTH))
-            origin = (left + (width - layout.width) / 2, top + _PANEL_TITLE + _INSET)
-            shapes = [
-                Rectangle(Box(left, top, width, height), palette.PANEL, Stroke(palette.RULE), 8),
-                Text((left + 12, top + 17), title, palette.MUTED, bold=True),
-                *draw_side(layout, side, origin),
-            ]
-            self.shapes.append(Group(shapes, "side", side.name.lower() if scene.compares else ""))
-        self.y = top + height
+    def panels(self, layout: Layout, panels: list[_SidePanel]) -> None:
+        top = self.y + 10
+        for side, box, (x, y) in panels:
+            box = box.moved((_MARGIN, top))
+            title = clipped(layout.figure.panels[side], int((box.width - 24) / COLUMN_WIDTH))
+            shapes: list[Shape] = [Rectangle(box, palette.PANEL, Stroke(palette.RULE), 8)]
+            shapes += [Text((box.x + 12, box.y + 17), title, palette.MUTED, bold=True)] * bool(
+                title
+            )
+            shapes += draw_side(layout, side, (box.x + x, box.y + y))
+            self.shapes.append(Group(shapes, "side", side.name.lower() if panels[1:] else ""))
+            self.y = box.y + box.height
 
     def legend(self, figure: Figure) -> None:
-        """Only what the picture uses."""
+        """Explains the marks that the picture uses."""
         statuses = {card.status for card in figure.cards}
-        statuses |= {figure.link_status(wires) for wires in figure.links.values()}
+        statuses |= {figure.link_status(wires, ends) for ends, wires in figure.links.items()}
         wires = [wire for each in figure.links.values() for wire in each.values()]
         families = {face.family for card in figure.cards for face in card.faces.values()}
         entries: list[tuple[str, _Sample]] = [(s.name.lower(), s) for s in MARKS if s in statuses]
@@ -120,7 +150,7 @@ class _Page:
             entries.append(("operand number", "0"))
         if dotted := sorted({_WIRE_NAMES[w.kind] for w in wires if w.kind != "operand"}):
             entries.append((" or ".join(dotted), Wire("control")))
-        entries += [(family.name, family) for family in sorted(families)]
+        entries += [(family.name, family) for family in sorted(families) if family.name]
         shapes: list[Shape] = []
         x, y = 0.0, self.y + 20
         for name, sample in entries:

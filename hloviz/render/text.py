@@ -1,5 +1,6 @@
 """Users' text, made fit to show."""
 
+from collections.abc import Sequence
 from unicodedata import east_asian_width
 
 
@@ -21,3 +22,15 @@ def columns(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def joined(*texts: str) -> str:
+    """Those that are not empty, with a dot between them."""
+    return " · ".join(filter(None, texts))
+
+
+def common_start(texts: Sequence[str]) -> str:
+    """The longest text that all of them begin with."""
+    first, last = min(texts), max(texts)
+    differences = (i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b)
+    return first[: next(differences, len(first))]

@@ -1,11 +1,14 @@
 """A stable topological order, for instructions and for computations."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+_Name = TypeVar("_Name", bound=Hashable)
 
 
 def dependencies_first(
-    names: Sequence[str], dependencies: Callable[[str], Iterable[str]]
-) -> list[str]:
+    names: Sequence[_Name], dependencies: Callable[[_Name], Iterable[_Name]]
+) -> list[_Name]:
     """`names` in their own order, but with what each depends on moved ahead of it.
 
     Dependencies outside `names` are ignored and cycles are cut, so invalid modules print too.

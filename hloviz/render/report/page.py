@@ -5,11 +5,13 @@ from __future__ import annotations
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from hashlib import sha256
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from hloviz.render.engine import Graphviz
+from hloviz.render.full_view import full_figures
 from hloviz.render.layout import lay_out
 from hloviz.render.palette import VERDICT_MARKS
 from hloviz.render.report.listing import diff_html, plain_html
@@ -37,7 +39,9 @@ class ReportPage:
         self._verdicts: Counter[str] = Counter()
 
     def add(self, step: StepRecord, scene: Scene, verdict: Verdict | None) -> None:
-        sheet = compose(scene, lay_out(scene, self._graphviz), None, heading=False)
+        sheet = compose(
+            lay_out(full_figures(replace(scene, title="", reason="")), self._graphviz), None
+        )
         anchor = f"step-{step.number}"
         section = (
             f'<section id="{anchor}" tabindex="-1">'

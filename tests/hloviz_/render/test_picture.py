@@ -124,7 +124,7 @@ def test_an_expanded_fusion_is_a_frame_that_its_operands_enter(svg):
         if left < x < left + width and top < y < top + height
     }
     assert framed == {"a", "b", "difference"}
-    assert "to_apply=%plus (add)" in picture.text
+    assert "reduce add f32[]" in picture.text
 
 
 def hostile_scene():
@@ -259,7 +259,10 @@ def test_the_corpus_is_laid_out_tidily(svg):
         assert_tidy(picture)
 
 
-def test_the_pairs_of_a_permute_get_a_line_of_their_own(svg):
+def test_the_pairs_of_a_permute_fit_on_its_card(svg):
     pairs = "{{0,3},{1,1},{2,0},{3,2},{4,5},{5,4}}"
     text = f"ENTRY e {{ x = f32[2] parameter(0)\n ROOT p = f32[2] collective-permute(x), source_target_pairs={pairs} }}"
-    assert lines_of(svg(module_scene(parse(text))).groups("node")["p"])[-1].strip() == pairs
+    assert (
+        lines_of(svg(module_scene(parse(text))).groups("node")["p"])[-1]
+        == "0→3 1→1 2→0 3→2 4→5 5→4"
+    )

@@ -192,7 +192,7 @@ def test_a_module_folds_its_fusions_and_reducers_until_asked():
     module = parse(FUSED)
     scene = module_scene(module)
     assert [part.computation for part in scene.parts] == ["main"]
-    assert scene.parts[0].reducers == {"plus": "add"}
+    assert scene.parts[0].reducers == {"plus"}
     assert [part.computation for part in with_fusions(scene, module).parts] == ["main", "body"]
     assert with_fusions(scene, module, limit=6).notes == (
         "Too large to expand every fusion: 1 left closed.",

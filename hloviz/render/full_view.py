@@ -1,0 +1,233 @@
+"""The full view: a card for each instruction of a scene, as the union of both its sides."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from hloviz.render.figure import Card, CardLine, Face, Figure, FrameTitle, Key, Wire, card_lines
+from hloviz.render.labels import Labeller, reference
+from hloviz.render.palette import family_of
+from hloviz.render.scene import Part, Scene, SceneNode, Side, Status
+from hloviz.render.simplify import MAX_FULL_CARDS, MAX_OPERANDS, Detail, is_tangled, short_edges
+from hloviz.render.slots import share_slots
+from hloviz.render.summaries import is_wrapper
+from hloviz_core.ir import Instruction
+from hloviz_core.ir.device_order import Mesh
+from hloviz_core.words import counted
+
+INFERRED = "Steps between snapshots are inferred, not recorded as they happened."
+
+_SMALL_PART = 30  # nodes; a computation so small is never worth simplifying
+_TITLE_COLUMNS = 36
+
+
+def full_figures(scene: Scene, mesh: Mesh | None = None) -> Iterator[tuple[Detail, Figure]]:
+    """Yields the figures of a scene that are worth a try, the most detailed first."""
+    parts = _worth_drawing(scene)
+    large = (part for part in parts if len(part.nodes) > _SMALL_PART)
+    is_simple = sum(len(part.nodes) for part in parts) <= MAX_FULL_CARDS and not any(
+        is_tangled([node.name for node in part.nodes], _edges(part)) for part in large
+    )
+    for detail in list(Detail)[not is_simple :]:
+        yield detail, _FullView(scene, parts, detail, mesh).figure()
+
+
+def _worth_drawing(scene: Scene) -> list[Part]:
+    """Leaves out each reducer that a step adds or removes whole, if a card has it as a word."""
+    worded = {name for part in scene.parts for name in part.reducers}
+    return [
+        part
+        for part in scene.parts
+        if part is scene.parts[0] or part.computation not in worded or all(part.roots)
+    ]
+
+
+class _Folding:
+    """The edges of a part that are drawn, and what is written on cards in place of the others."""
+
+    def __init__(self, part: Part, detail: Detail) -> None:
+        edges = _edges(part)
+        self.absorbed: set[str] = set()  # instructions that show only as lines on their users
+        self.drawn = set() if detail is Detail.LISTED else set(edges)
+        if detail is Detail.FOLDED and len(part.nodes) > _SMALL_PART:
+            operands = Counter(user for _, user in edges)
+            listed = {operand for operand, user in edges if operands[user] <= MAX_OPERANDS}
+            self.absorbed = (listed & _plain_inputs(part)).difference(part.roots)
+            self.drawn = short_edges([node.name for node in part.nodes], edges, self.absorbed)
+        self.unlinked_users = Counter(
+            (edge[0], side) for edge in edges.keys() - self.drawn for side in edges[edge]
+        )
+        self.nodes = {**part.outside, **{node.name: node for node in part.nodes}}
+
+
+class _FullView:
+    def __init__(self, scene: Scene, parts: list[Part], detail: Detail, mesh: Mesh | None) -> None:
+        self._scene, self._detail = scene, detail
+        self._parts = {part.computation: part for part in parts}
+        self._foldings = {part.computation: _Folding(part, detail) for part in parts}
+        self._sides = tuple(Side) if scene.compares else (Side.AFTER,)
+        self._labeller = Labeller(scene.stack_frames, mesh)
+        self._nodes = {
+            (name, node.name): node
+            for name, part in self._parts.items()
+            for node in part.nodes
+            if node.name not in self._foldings[name].absorbed
+        }
+
+    def figure(self) -> Figure:
+        scene, names = self._scene, list(self._parts)
+        cards = [self._card(key, node) for key, node in self._nodes.items()]
+        links: dict[tuple[Key, Key], dict[Side, Wire]] = defaultdict(dict)
+        for side in self._sides if self._detail is not Detail.LISTED else ():
+            for source, target, wire in self._wires(side):
+                links[source, target][side] = wire
+        origins = {key: node.origin for key, node in self._nodes.items() if node.origin}
+        slots, shared_frames = share_slots(cards, links, origins) if scene.compares else ({}, {})
+        unframed = [name for name in names if shared_frames.get(name, name) == names[0]]
+        panels = {side: self._panel_title(side, unframed) for side in self._sides}
+        frames = {
+            name: FrameTitle(card_lines([CardLine(name, "name")], _TITLE_COLUMNS), name)
+            for name in names
+            if name not in unframed
+        }
+        notes = (INFERRED * scene.inferred, *scene.notes, self._detail.value * bool(cards))
+        centre = (names[0], scene.centre) if scene.centre else None
+        return Figure(
+            title=scene.title,
+            reason=scene.reason,
+            notes=tuple(filter(None, notes)),
+            panels=panels,
+            cards=cards,
+            links=dict(links),
+            frames=frames,
+            left_out=scene.left_out,
+            centre=centre,
+            slots=slots,
+            shared_frames=shared_frames,
+        )
+
+    def _panel_title(self, side: Side, unframed: list[str]) -> str:
+        name = next((name for name in unframed if self._parts[name].roots[side]), "")
+        if not self._scene.compares:
+            return name
+        return f"{side.name.title()} · {name}" if name else side.name.title()
+
+    def _card(self, key: Key, node: SceneNode) -> Card:
+        part, folding = self._parts[key[0]], self._foldings[key[0]]
+        is_brief = self._scene.compares and node.status in (Status.CONTEXT, Status.MOVED)
+        faces = {}
+        for side in self._sides:
+            if (instruction := node.on(side)) is None:
+                continue
+            other = node.on(Side(1 - side))
+            summary = part.summaries.get((node.name, side))
+            compared = instruction if node.status is Status.MOVED else other
+            lines = self._labeller.lines(instruction, compared, summary, not is_brief)
+            if part.roots[side] == node.name:
+                lines[0] = CardLine(f"ROOT {lines[0].text}", "name")
+            if node.status is Status.MOVED:
+                lines += card_lines([CardLine(_move(key, node, side), "muted")])
+            lines += _references(instruction, other, folding, side)
+            if users := node.outside_users[side] + folding.unlinked_users[node.name, side]:
+                lines.append(CardLine(f"→ {counted(users, 'user')} elsewhere", "muted"))
+            is_async = instruction.opcode.startswith("async-")
+            family = family_of((summary.main if summary and is_async else instruction).opcode)
+            faces[side] = Face(lines, part.line(node, side) or "", family)
+        return Card.of(key, faces, node.status)
+
+    def _wires(self, side: Side) -> Iterator[tuple[Key, Key, Wire]]:
+        present = {key: each for key, node in self._nodes.items() if (each := node.on(side))}
+        callers = Counter(name for each in present.values() for name in each.attributes.callees)
+        for user, instruction in present.items():
+            entrances: dict[str, Key] = {}
+            for name in filter(self._parts.get, instruction.attributes.callees):
+                root = (name, self._parts[name].roots[side] or "")
+                if root in present and (self._detail is Detail.FULL or is_wrapper(instruction)):
+                    yield root, user, Wire("call")
+                    if callers[name] == 1 and (
+                        instruction.facts.inlinable or is_wrapper(instruction)
+                    ):
+                        entrances = self._parameters(name, present)
+            for name, wire in _incoming(instruction).items():
+                if (name, instruction.name) in self._foldings[user[0]].drawn:
+                    if targets := _entered(instruction, name, entrances):
+                        yield from (((user[0], name), each, Wire("operand")) for each in targets)
+                    else:
+                        yield (user[0], name), user, wire
+
+    def _parameters(self, callee: str, present: dict[Key, Instruction]) -> dict[str, Key]:
+        """The cards of a callee's parameters, by their numbers as text."""
+        keys = ((callee, node.name) for node in self._parts[callee].nodes)
+        found = ((key, present[key]) for key in keys if key in present)
+        return {each.literal: key for key, each in found if each.opcode == "parameter"}
+
+
+def _move(key: Key, node: SceneNode, side: Side) -> str:
+    if any(node.places):
+        return f"place {node.places[side]} of those shown"
+    if side is Side.BEFORE or node.origin is None or node.origin[1] == key[1]:
+        return ""
+    return f"was {node.origin[1]}"
+
+
+def _edges(part: Part) -> dict[tuple[str, str], set[Side]]:
+    edges = defaultdict(set)
+    for node in part.nodes:
+        for side in Side:
+            for operand in each.predecessors if (each := node.on(side)) else ():
+                if operand not in part.outside:
+                    edges[operand, node.name].add(side)
+    return edges
+
+
+def _plain_inputs(part: Part) -> set[str]:
+    """The unchanged constants and parameters."""
+    return {
+        node.name
+        for node in part.nodes
+        if node.status is Status.CONTEXT and node.after and not node.after.predecessors
+        if node.after.opcode in ("constant", "parameter")
+    }
+
+
+def _references(
+    instruction: Instruction, other: Instruction | None, folding: _Folding, side: Side
+) -> list[CardLine]:
+    """Lines for the operands that have no edge, those that the step swapped in or out first."""
+    shared = set((other or instruction).predecessors)
+    unlinked = [
+        (name, wire)
+        for name, wire in _incoming(instruction, always_numbered=True).items()
+        if (name, instruction.name) not in folding.drawn
+    ]
+    unlinked.sort(key=lambda item: item[0] in shared)
+    room = MAX_OPERANDS if len(unlinked) <= MAX_OPERANDS else 2
+    lines = []
+    for name, wire in unlinked[:room]:
+        line = reference(wire.label or wire.kind, name, folding.nodes[name].on(side))
+        lines.append(line if name in shared else line._replace(tone="changed"))
+    if more := len(unlinked) - len(lines):
+        lines.append(CardLine(f"← {more:,} more operands", "muted"))
+    return lines
+
+
+def _incoming(instruction: Instruction, always_numbered: bool = False) -> dict[str, Wire]:
+    positions = defaultdict(list)
+    for position, name in enumerate(instruction.operands):
+        positions[name].append(str(position))
+    ordered = len(instruction.operands) > 1 and not instruction.facts.commutative
+    wires = dict.fromkeys(instruction.attributes.control_predecessors, Wire("control"))
+    for name, numbers in positions.items():
+        label = ",".join(numbers if len(numbers) <= 3 else [*numbers[:2], "…"])
+        shown = always_numbered or ordered or len(numbers) > 1
+        wires[name] = Wire("operand", label if shown else "")
+    return wires
+
+
+def _entered(caller: Instruction, operand: str, parameters: dict[str, Key]) -> list[Key]:
+    """The parameters that an operand becomes, or none unless all of them are drawn."""
+    if not parameters:
+        return []
+    numbers = [str(i) for i, name in enumerate(caller.operands) if name == operand]
+    return [parameters[n] for n in numbers] if all(n in parameters for n in numbers) else []

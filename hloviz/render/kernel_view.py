@@ -1,0 +1,225 @@
+"""The kernels view: a card for each thing that runs on the device, and a frame for each loop."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from hloviz.render.figure import Card, CardLine, Face, Figure, FrameTitle, Key, Wire, card_lines
+from hloviz.render.kernels import Kernel, KernelFrame, KernelGraph
+from hloviz.render.labels import layer_line, shape_text
+from hloviz.render.palette import family_of
+from hloviz.render.parts import Side
+from hloviz.render.simplify import MAX_OPERANDS, Detail, is_tangled, short_edges
+from hloviz.render.summaries import (
+    devices_joined,
+    is_wrapper,
+    main_operation,
+    operation_name,
+    sharding_words,
+    source_line,
+    source_text,
+)
+from hloviz.render.text import joined
+from hloviz_core.analysis.asynchronous import collectives_of, synchronous
+from hloviz_core.cost.model import CostModel
+from hloviz_core.cost.source import SourceFinder
+from hloviz_core.cost.work import is_kernel
+from hloviz_core.errors import HloError
+from hloviz_core.ir import Instruction, Module
+from hloviz_core.ir.device_order import Mesh
+from hloviz_core.ir.opcodes import async_stage
+from hloviz_core.ir.order import dependencies_first
+from hloviz_core.words import counted, scaled
+
+_MAX_NESTED_KERNELS = 500  # dot is slow on larger graphs with frames inside
+_MAX_UNTANGLED = 80  # cards, of which every edge can be followed
+_FOLDED_NOTE = "Simplified: much-used values and far inputs are named on their users (←)."
+
+
+def kernel_figures(
+    module: Module, mesh: Mesh | None, computation: str | None, around: str | None, limit: int
+) -> Iterator[tuple[Detail, Figure]]:
+    """Yields the figures that are worth a try, the most detailed first."""
+    view = _KernelView(module, mesh, computation, around, limit)
+    for detail in list(Detail)[not view.is_simple :]:
+        yield detail, view.figure(detail)
+
+
+class _KernelView:
+    def __init__(
+        self, module: Module, mesh: Mesh | None, start: str | None, around: str | None, limit: int
+    ) -> None:
+        self._module, self._mesh, self._costs = module, mesh, CostModel(module)
+        self._sources = SourceFinder(module)
+        self._start = module.computations[start] if start else module.entry
+        homes = (x for x in self._costs.computations() if not self._costs.is_fused(x.name))
+        size = sum(is_kernel(each) for home in homes for each in home.instructions.values())
+        self._graph = KernelGraph(module, self._start, min(size, limit) <= _MAX_NESTED_KERNELS)
+        kernels = self._graph.kernels
+        self._centre = self._find(around) if around else None
+        kept = set(self._nearest(self._centre, limit) if self._centre else list(kernels)[:limit])
+        self._left_out = 0 if around else len(kernels) - len(kept)
+        order = [key for key in kernels if key in kept]
+        self._order = dependencies_first(order, lambda key: kernels[key].inputs)
+        self._edges = [(x, key) for key in self._order for x in kernels[key].inputs if x in kept]
+        self.is_simple = len(kept) <= _MAX_UNTANGLED and not is_tangled(self._order, self._edges)
+
+    def _find(self, name: str) -> Key:
+        home, wanted = self._module.find(name)
+        for key, kernel in self._graph.kernels.items():
+            if kernel.home is home and wanted in kernel.instructions:
+                return key
+        raise HloError(
+            f"{wanted.name} has no card in the kernels view. Name a kernel, or use --view full"
+        )
+
+    def _nearest(self, centre: Key, limit: int) -> list[Key]:
+        import networkx
+
+        graph: networkx.Graph[Key] = networkx.Graph()
+        graph.add_node(centre)
+        graph.add_edges_from((x, key) for key, k in self._graph.kernels.items() for x in k.inputs)
+        return list(networkx.single_source_shortest_path_length(graph, centre))[:limit]
+
+    def figure(self, detail: Detail) -> Figure:
+        kernels, kept = self._graph.kernels, set(self._order)
+        drawn = set(self._edges) if detail is Detail.FULL else set()
+        if detail is Detail.FOLDED:
+            drawn = short_edges(self._order, self._edges, ())
+        links = {ends: {Side.AFTER: Wire("operand")} for ends in self._edges if ends in drawn}
+        for key in self._order if detail is Detail.FULL else ():
+            for source in kernels[key].carried:
+                if source != key and source in kept:
+                    links.setdefault((source, key), {Side.AFTER: Wire("carried")})
+        named = {x for key in kept for x in kernels[key].inputs if (x, key) not in links}
+        cards = [self._card(key, links, key in named) for key in self._order]
+        notes = [_FOLDED_NOTE if detail is Detail.FOLDED else detail.value]
+        if self._left_out:
+            notes.append(f"Too large to draw whole: {counted(self._left_out, 'card')} left out.")
+        heading = (f"{self._module.name} · kernels", self._summary(), tuple(filter(None, notes)))
+        frames = self._frames(detail is not Detail.LISTED)
+        for source, target in self._edges if detail is Detail.FULL else ():
+            if (title := frames.get(target[0])) and title.parent == source[0]:
+                frames[target[0]] = title._replace(below=(*title.below, source))
+        return Figure(
+            *heading, {Side.AFTER: ""}, cards, links, frames, self._left_out, self._centre
+        )
+
+    def _summary(self) -> str:
+        kernels = [x for x in self._graph.kernels.values() if x.kind in ("kernel", "scalars")]
+        count = sum(len(kernel.instructions) for kernel in kernels)
+        mesh = self._mesh and zip(self._mesh.names, self._mesh.sizes, strict=True)
+        axes = ", ".join(f"{name}={size}" for name, size in mesh or ())
+        devices = f"on each device of the mesh {axes}" if axes else "on one device"
+        where = "" if self._start is self._module.entry else f" of {self._start.name}"
+        return f"{counted(count, 'kernel')}{where}. Shapes and sizes are those {devices}."
+
+    def _card(self, key: Key, links: Collection[tuple[Key, Key]], is_named: bool) -> Card:
+        kernel = self._graph.kernels[key]
+        first = kernel.instructions[0]
+        main = main_operation(self._module.computations, first)
+        lines = self._lines(kernel, first, main)
+        if key in kernel.carried:
+            lines.append(CardLine("↻ feeds its next trip", "muted"))
+        if is_named and kernel.kind not in ("parameter", "scalars"):
+            lines.insert(1, CardLine(first.name, "muted"))
+        far = [self._name(source) for source in kernel.inputs if (source, key) not in links]
+        if len(far) > MAX_OPERANDS // 2:
+            far[MAX_OPERANDS // 2 - 1 :] = [f"{len(far) - MAX_OPERANDS // 2 + 1:,} more"]
+        lines += [CardLine(f"← {name}", "muted") for name in far]
+        if kernel.results:
+            lines.append(CardLine(f"→ result {', '.join(map(str, kernel.results))}"))
+        family = family_of("add" if kernel.kind == "scalars" else main.opcode)
+        tooltip = ", ".join(x.name for x in kernel.instructions) + f" in {kernel.home.name}"
+        return Card.of(key, {Side.AFTER: Face(card_lines(lines), tooltip, family)})
+
+    def _name(self, key: Key) -> str:
+        kernel = self._graph.kernels[key]
+        if kernel.kind == "parameter":
+            return _parameter_name(kernel.instructions[0])
+        return "index arithmetic" if kernel.kind == "scalars" else kernel.instructions[0].name
+
+    def _lines(self, kernel: Kernel, first: Instruction, main: Instruction) -> list[CardLine]:
+        frames = self._module.header.stack_frames
+        line = source_line(frames, main) or source_text(self._sources.line(kernel.home.name, first))
+        source = CardLine(line, "muted")
+        if kernel.kind == "scalars":
+            count = counted(len(kernel.instructions), "scalar operation")
+            return [CardLine("index arithmetic", "name"), CardLine(count)]
+        if kernel.kind == "control":
+            frames_run = filter(self._graph.frames.get, first.callees)
+            apart = [
+                x
+                for x in frames_run
+                if first.opcode != "conditional" or self._graph.frames[x].stands_apart
+            ]
+            title = CardLine(self._control_title(first, kernel.home.name), "name")
+            return [title, *(CardLine(f"runs {name}") for name in apart), source]
+        result = synchronous(first).shape
+        collectives = collectives_of(self._module, kernel.home, first)
+        if main.facts.collective:
+            result = main.shape  # a start's own shape holds its operands and flags too
+        size = joined(shape_text(result, with_layout=False), scaled(result.byte_size, "B"))
+        sizes = [size] if len(size) <= 32 else size.split(" · ")
+        if kernel.kind == "parameter":
+            sharding = CardLine(sharding_words(first, self._mesh), "muted")
+            return [CardLine(_parameter_name(first), "name"), *map(CardLine, sizes), sharding]
+        name = operation_name(self._module.computations, main)
+        if is_wrapper(first) and not main.facts.collective and _is_fused(self._module, first):
+            name += " fusion"
+        if first.opcode == "copy-start" and result.memory_space:
+            name += f" to space {result.memory_space}"
+        lines = [CardLine(joined(name, "async" if async_stage(first.opcode) else ""), "name")]
+        for collective, _, _ in collectives[:2]:
+            prefix = "" if main.facts.collective else f"with {collective.opcode} "
+            lines.append(CardLine(prefix + devices_joined(collective, self._mesh)))
+        lines += map(CardLine, sizes)
+        is_product = main.facts.family == "linear algebra" or main.opcode == "custom-call"
+        if is_product and (flops := self._costs.flops(kernel.home.name, first)):
+            spelling = (
+                "" if name.startswith(main.opcode) or "custom" in main.opcode else main.opcode
+            )
+            lines.append(CardLine(joined(scaled(flops, "FLOP"), spelling and f"as {spelling}")))
+        return [*lines, CardLine(layer_line(main) or layer_line(first), "muted"), source]
+
+    def _control_title(self, caller: Instruction, home: str) -> str:
+        if caller.opcode != "while":
+            return caller.opcode
+        trips = self._costs.trips(home, caller)
+        return "while · trip count unknown" if trips is None else f"while ×{trips:,}"
+
+    def _frames(self, nests: bool) -> dict[str, FrameTitle]:
+        """The titles of the frames that hold a card, however deep."""
+        used = {self._graph.kernels[key].frame for key in self._order}
+        for name, frame in reversed(self._graph.frames.items()):
+            if name in used and nests:
+                used.add(frame.parent)
+        return {
+            name: self._frame_title(name, frame, frame.parent if nests else "")
+            for name, frame in self._graph.frames.items()
+            if name in used
+        }
+
+    def _frame_title(self, name: str, frame: KernelFrame, parent: str) -> FrameTitle:
+        caller = frame.caller
+        title = self._control_title(caller, frame.home)
+        if frame.branch is not None:
+            is_pair = "true_computation" in caller.attributes
+            title = f"if {('true', 'false')[frame.branch]}" if is_pair else f"branch {frame.branch}"
+        if caller.opcode != "while" or frame.stands_apart:
+            title = joined(title, name)
+        source = source_line(self._module.header.stack_frames, caller)
+        lines = [CardLine(title, "name"), CardLine(joined(layer_line(caller), source), "muted")]
+        return FrameTitle(card_lines(lines), f"{caller.name} runs {name}", parent)
+
+
+def _parameter_name(parameter: Instruction) -> str:
+    """The argument's name in the program, where that is known."""
+    name = parameter.metadata.get("op_name", "").replace("\\'", "'")
+    return name if name and "/" not in name else f"parameter {parameter.literal}"
+
+
+def _is_fused(module: Module, wrapper: Instruction) -> bool:
+    """Whether it is a fusion, or the start of one."""
+    bodies = filter(None, map(module.computations.get, wrapper.callees))
+    return wrapper.opcode != "async-start" or any(body.root.opcode == "fusion" for body in bodies)
