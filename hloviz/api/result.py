@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from textwrap import wrap
 from typing import Any, NamedTuple
+
+_SHORT_GROUP = re.compile(r"\([^()]{1,40}\)")  # such as a sharding, which is kept on one line
 
 
 class RowLink(NamedTuple):
@@ -53,10 +56,10 @@ def paragraphs(entries: Iterable[tuple[str, str, RowLink | None]], width: int) -
     """A table of labels, each beside a text that is wrapped over as many rows as it needs."""
     rows, links = [], []
     for label, text, link in entries:
-        for number, line in enumerate(
-            wrap(text, width, break_on_hyphens=False, break_long_words=False)
-        ):
-            rows.append(("" if number else label, line))
+        tied = _SHORT_GROUP.sub(lambda group: group[0].replace(" ", "\xa0"), text)
+        lines = wrap(tied, width, break_on_hyphens=False, break_long_words=False)
+        for number, line in enumerate(lines):
+            rows.append(("" if number else label, line.replace("\xa0", " ")))
             links.append(link)
     return Table((), rows, "<<", links)
 

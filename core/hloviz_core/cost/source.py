@@ -45,7 +45,8 @@ class SourceFinder:
     def argument(self, computation: str, op: Instruction, element: Ints = ()) -> str | None:
         """The path of the argument that a value is made from, by way of first operands."""
         parameters = (i for i in self._near(computation, op, element) if i.opcode == "parameter")
-        found = next((i for i in parameters if i in self._module.entry.parameters), None)
+        entry = self._module.entry.instructions
+        found = next((i for i in parameters if entry.get(i.name) is i), None)
         return found and argument_path(found)
 
     def own_line(self, op: Instruction) -> SourceLine | None:
