@@ -5,12 +5,14 @@ The engine's parts are imported when first needed, so that opening a history wai
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from threading import Lock
+from typing import TYPE_CHECKING, TypeAlias
 
 from hloviz.api.timeline import Timeline
+from hloviz.api.values import values
 from hloviz_core.cost.totals import Cost, instruction_flops, module_cost, step_cost
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
@@ -24,8 +26,22 @@ if TYPE_CHECKING:
     from hloviz_core.history.provenance import Provenance
     from hloviz_core.history.verdicts import StepChecker
     from hloviz_core.interpret.arrays import Array
+    from hloviz_core.interpret.summary import ValueSummary
 
-__all__ = ["Cost", "HistoryQueries", "cost_at", "instruction_flops", "save_inputs"]
+__all__ = [
+    "Cost",
+    "HistoryQueries",
+    "ModuleValues",
+    "cost_at",
+    "counterparts",
+    "instruction_flops",
+    "save_inputs",
+]
+
+ModuleValues: TypeAlias = "Mapping[tuple[str, str], ValueSummary] | str"
+"""Each instruction's values by computation and name, or the reason why the module did not run."""
+
+_KEPT_RUNS = 4
 
 
 class HistoryQueries:
@@ -33,6 +49,8 @@ class HistoryQueries:
 
     def __init__(self, history: History, inputs: Mapping[str, Array] | None = None) -> None:
         self.history, self.inputs = history, inputs
+        self._runs: dict[int, ModuleValues] = {}  # by position, the oldest first
+        self._run_lock = Lock()
 
     def timeline(self) -> Timeline:
         """A new timeline at the input, for the API's other functions."""
@@ -67,11 +85,48 @@ class HistoryQueries:
             raise HloError("This witness has no inputs to save.")
         return witness.case.arguments()
 
+    def values(self, position: int, progress: Progress) -> ModuleValues:
+        """Runs the module at a position on the inputs, within the run budget."""
+        with self._run_lock:
+            if (found := self._runs.pop(position, None)) is None:
+                self._run_cursor.seek(position)
+                try:
+                    found = values(self.history, self._run_cursor.module, self.inputs, progress)
+                except HloError as error:
+                    found = error.cause
+            self._runs = dict([*self._runs.items(), (position, found)][-_KEPT_RUNS:])
+            return found
+
+    @cached_property
+    def _run_cursor(self) -> HistoryCursor:
+        return HistoryCursor(self.history)
+
     @cached_property
     def _checker(self) -> StepChecker:
         from hloviz_core.history.verdicts import StepChecker
 
         return StepChecker(self.history, self.inputs)
+
+
+def counterparts(steps: Sequence[StepRecord], place: Place) -> tuple[Place | None, Place | None]:
+    """What holds an instruction's value before these steps, and after. None where nothing does."""
+    return _followed(steps[::-1], place, is_forward=False), _followed(steps, place, is_forward=True)
+
+
+def _followed(steps: Sequence[StepRecord], place: Place, is_forward: bool) -> Place | None:
+    for step in steps:
+        rewrite, home = step.rewrite, step.rewrite.computation
+        edit, links = rewrite.delta.edit_in(place.computation), rewrite.correspondence
+        if edit is None or place.name not in (edit.removed if is_forward else edit.added):
+            continue
+        pairs = [(Place(home, old), Place(home, new)) for old, new in rewrite.replacements]
+        pairs += [(old, new) for new, old in (*links.moved.items(), *links.resharded.items())]
+        pairs += links.merged.items()
+        others = (pair[is_forward] for pair in pairs if pair[not is_forward] == place)
+        if (other := next(others, None)) is None:
+            return None
+        place = other
+    return place
 
 
 def save_inputs(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -146,6 +146,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("M", "Go to the step that made it", asking.to_maker, "maker", _RESULTS[1:]),
         Action("W", "Where did it go?", asking.ask_fate),
         Action("S", "What came of a source line?", Ask(_source_prompt)),
+        Action("I", "Go to the first NaN or infinity", asking.to_first_nan),
         Action("!", "List errors, warnings and problems", asking.show_notices),
     ),
     "Edit": (

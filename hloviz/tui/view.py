@@ -14,7 +14,7 @@ from rich.text import Text
 import hloviz
 from hloviz.api.branching import pipeline_text
 from hloviz.api.source_lines import instructions_by_line, source_file
-from hloviz.api.stepwise import HistoryQueries
+from hloviz.api.stepwise import HistoryQueries, ModuleValues
 from hloviz.render.scene import pass_scene, step_scene
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToSourceLine, ToStep
 from hloviz.tui.pages import sidebar
@@ -22,16 +22,18 @@ from hloviz.tui.pages.comparison import Comparison
 from hloviz.tui.pages.costs import guide_page, overview_parts
 from hloviz.tui.pages.detail import detail, removed_detail
 from hloviz.tui.pages.listing import Listing
-from hloviz.tui.pages.page import Page, TextPage, row
+from hloviz.tui.pages.page import Page, Row, TextPage, row
 from hloviz.tui.pages.plot import Plot
 from hloviz.tui.pages.result import ResultPage, ResultPart, result_parts
 from hloviz.tui.pages.source import missing_source_page, source_page
 from hloviz.tui.pages.step import pass_description, step_description
+from hloviz.tui.pages.values import value_rows
 from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.cache import LatestCache
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
+from hloviz_core.history.step import StepRecord
 from hloviz_core.progress import Progress
 from hloviz_core.words import counted
 
@@ -231,7 +233,9 @@ class ViewBuilder:
                 return self._cache.get("guide", None, guide_page)
             case _ if not steps or session.inspects_instruction:
                 return self._detail()
+        runs = self._values(steps) if session.mode.is_change else ()
         known = (
+            runs == () or (runs is None, session.place),
             sum(step.number in background.verdicts for step in steps),
             steps[-1].number < len(background.totals),
         )
@@ -239,18 +243,41 @@ class ViewBuilder:
             "description",
             (session.history, steps[-1].number, is_pass, known),
             lambda: (
-                pass_description(steps, background)
+                pass_description(steps, background, self._value_rows(runs, steps))
                 if is_pass
-                else step_description(steps[0], background)
+                else step_description(steps[0], background, self._value_rows(runs, steps))
             ),
         )
+
+    def _values(self, steps: Sequence[StepRecord]) -> Sequence[ModuleValues] | None:
+        """The runs around the steps, or of this module. None until done; empty without inputs."""
+        queries, position = self._session.queries, self._session.timeline.position
+        if queries.inputs is None:
+            return ()
+        positions = (steps[0].number - 1, position) if steps else (position,)
+        return self._session.workers.peek(
+            "values",
+            (queries, positions),
+            lambda progress: [queries.values(each, progress) for each in positions],
+        )
+
+    def _value_rows(
+        self, runs: Sequence[ModuleValues] | None, steps: Sequence[StepRecord]
+    ) -> list[Row]:
+        return [] if runs == () else list(value_rows(runs, self._session.place, steps))
 
     def _detail(self) -> Page:
         session = self._session
         place, position = session.place, session.timeline.position
+        steps = session.shown_steps
+        runs = self._values(steps)
         if session.find(place) is None:
             removed = session.as_it_was(place)
-            return removed_detail(removed) if removed else TextPage(title="Instruction")
+            return (
+                removed_detail(removed, self._value_rows(runs, steps))
+                if removed
+                else TextPage(title="Instruction")
+            )
         problems = self._problems().get(place, [])
         past: Ancestry | str = "from the input"
         if position:
@@ -259,8 +286,8 @@ class ViewBuilder:
             past = session.workers.peek("blame", key, lambda _: blame()) or "tracing…"
         return self._cache.get(
             "detail",
-            (session.moment, place, problems, isinstance(past, str)),
-            lambda: detail(session.module, place, problems, past),
+            (session.moment, place, problems, isinstance(past, str), len(steps), runs is None),
+            lambda: detail(session.module, place, problems, past, self._value_rows(runs, steps)),
         )
 
     def _problems(self) -> dict[Place, list[str]]:

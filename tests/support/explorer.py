@@ -80,6 +80,11 @@ class User:
             await asyncio.sleep(0.02)
         await self.settle()
 
+    async def await_page(self):
+        while "Working out" in self.screen:
+            await asyncio.sleep(0.02)
+        await self.settle()
+
     @property
     def screen(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())

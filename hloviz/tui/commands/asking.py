@@ -5,13 +5,18 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from rich.text import Text
+
 from hloviz.api.branching import pipeline_of
 from hloviz.tui.commands.editing import rule_answers
 from hloviz.tui.commands.following import follow
+from hloviz.tui.links import Place, ToStep
 from hloviz.tui.pages.code import code
+from hloviz.tui.pages.facts import labelled
 from hloviz.tui.pages.notices import notices_page
-from hloviz.tui.pages.page import Row
+from hloviz.tui.pages.page import Row, row
 from hloviz.tui.pages.provenance import blame_page, descendants_page, maker_link, source_rows
+from hloviz.tui.pages.result import ResultPage, ResultPart, result_parts
 from hloviz.tui.pages.why import why_page
 from hloviz.tui.state.session import Session
 from hloviz_core.errors import HloError
@@ -67,6 +72,34 @@ def ask_source_line(session: Session, text: str) -> None:
         "Following it", lambda _: provenance.from_line(file, int(line))
     )
     session.answer = descendants_page(f"What came of {file}:{line}", found, last, ())
+
+
+def to_first_nan(session: Session) -> None:
+    """Goes to the instruction that makes it, or to the step that brings it in."""
+    from hloviz.api.first_nan import first_nan
+
+    last, ask = session.make_all_steps(), partial(first_nan, session.queries.timeline())
+    found = session.workers.wait_for("Running the module", lambda progress: ask(progress=progress))
+    goals = {}
+    if found.step:
+        goals[f"at step {found.step:,}, which brings it in"] = ToStep(found.step)
+    for words, position, site in (
+        ("as written", 0, found.as_written),
+        ("at the end", last, found.first_nan),
+    ):
+        if site:
+            goals[f"{site.instruction} {words}"] = ToStep(
+                position, Place(site.computation, site.instruction)
+            )
+    if goals:
+        follow(session, next(iter(goals.values())))
+    parts: list[ResultPart] = [
+        *labelled("go to", [(Text(words), link) for words, link in goals.items()]),
+        *result_parts(found),
+    ]
+    if found.seeded:
+        parts.append(row(("These are seeded inputs. --inputs gives your own.", "muted")))
+    session.answer = ResultPage((), "First NaN or infinity", "esc closes", parts, last)
 
 
 def show_notices(session: Session) -> None:

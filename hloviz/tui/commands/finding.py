@@ -122,7 +122,7 @@ def show_source_line(session: Session, at: ToSourceLine) -> None:
 
 def dismiss(session: Session) -> None:
     """Undoes one narrowing at a time, the most recent kind first."""
-    if session.answer:
+    if session.answer is not None:
         session.answer = None
     elif session.mode.is_result:
         session.show(Mode.MODULE, session.place)

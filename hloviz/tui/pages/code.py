@@ -12,6 +12,7 @@ from hloviz_core.ir.attributes import ANNOTATION_KEYS, REFERENCE_KEYS
 Pieces = list[tuple[str, str]]  # (text, tone)
 
 _SHAPE_WIDTH = 44
+_SAME_ATTRIBUTES_WIDTH = 40
 _KEPT_AROUND_CHANGE = 30
 _LAYOUT_OPCODES = ("copy", "bitcast")  # which may change nothing but the tiles
 _TILES = re.compile(r":T(?:\([\d,*]*\))+")
@@ -34,11 +35,16 @@ def pieces(
         shape_text = str(shape)
     else:
         shape_text = _short_shape(shape, tiles or instruction.opcode in _LAYOUT_OPCODES)
-    shown = [
-        f", {key}={value.replace('%', '') if key in REFERENCE_KEYS else value}"
+    texts = {
+        key: f", {key}={value.replace('%', '') if key in REFERENCE_KEYS else value}"
         for key, value in attributes.items()
         if full or key not in ANNOTATION_KEYS or other.attributes.get(key) != value
-    ]
+    }
+    shown = list(texts.values())
+    if other != instruction:  # what stayed the same must not push the change out of sight
+        same = [key for key in texts if other.attributes.get(key) == attributes[key]]
+        if sum(len(texts[key]) for key in same) > _SAME_ATTRIBUTES_WIDTH:
+            shown = [", …", *(text for key, text in texts.items() if key not in same)]
     head = [("ROOT ", "keyword")] if root else []
     head += [(instruction.name, "name"), (" = ", "muted"), (f"{shape_text} ", "shape")]
     if instruction.opcode == EXTERNAL:

@@ -29,7 +29,13 @@ _MOST_TEXT = 20_000
 _MOST_NEIGHBOURS = 40
 
 
-def detail(module: Module, place: Place, problems: Sequence[str], past: Ancestry | str) -> TextPage:
+def detail(
+    module: Module,
+    place: Place,
+    problems: Sequence[str],
+    past: Ancestry | str,
+    values: Sequence[Row] = (),
+) -> TextPage:
     """`past` is its history, or words to stand for that."""
     home = module.computations[place.computation]
     instruction = home[place.name]
@@ -41,6 +47,7 @@ def detail(module: Module, place: Place, problems: Sequence[str], past: Ancestry
     rows = [
         *(row(("! ", "wrong"), (problem, "wrong")) for problem in problems),
         Row(text) if is_short else Row(code(instruction), hang=None),
+        *values,
         *said("shape", _shape_lines(module, home, instruction)),
         *said("op_name", filter(None, [instruction.metadata.get("op_name")])),
         *_device_rows(module, instruction),
@@ -54,10 +61,10 @@ def detail(module: Module, place: Place, problems: Sequence[str], past: Ancestry
     return TextPage(rows, f"Instruction · {place.name}")
 
 
-def removed_detail(instruction: Instruction) -> TextPage:
+def removed_detail(instruction: Instruction, values: Sequence[Row] = ()) -> TextPage:
     text = painted(pieces(instruction, full=True), _MOST_TEXT)
     note = row(("Removed by this change. Enter shows it where it still exists.", "muted"))
-    return TextPage([note, Row(text)], f"Instruction · {instruction.name}")
+    return TextPage([note, Row(text), *values], f"Instruction · {instruction.name}")
 
 
 def _past_rows(stack: Sequence[Frame], past: Ancestry | str) -> list[Row]:

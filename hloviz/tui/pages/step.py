@@ -27,13 +27,16 @@ _EVIDENCE = {
 }
 
 
-def step_description(step: StepRecord, background: BackgroundChecker) -> TextPage:
+def step_description(
+    step: StepRecord, background: BackgroundChecker, values: Sequence[Row] = ()
+) -> TextPage:
     rewrite = step.rewrite
     label = (f" · {_INFERRED}", "muted") if rewrite.inferred else ""
     rows = [
         *labelled("change" if rewrite.inferred else "rule", [(_rule(step), None)]),
         *labelled("reason", [(Text(rewrite.reason), None)] if rewrite.reason else []),
         *_verdict_rows(background.verdicts.get(step.number)),
+        *values,
         *_effect_rows(background, step.number - 1, step.number),
         *said("moved", _moved_lines(step)),
         *stack_rows(_stack(step)[:1]),
@@ -43,7 +46,9 @@ def step_description(step: StepRecord, background: BackgroundChecker) -> TextPag
     return TextPage(rows, " · ".join([f"Step {step.number:,}", *labels]))
 
 
-def pass_description(steps: Sequence[StepRecord], background: BackgroundChecker) -> TextPage:
+def pass_description(
+    steps: Sequence[StepRecord], background: BackgroundChecker, values: Sequence[Row] = ()
+) -> TextPage:
     first, last = steps[0], steps[-1]
     span = f" · {counted(len(steps), 'step')}, {first.number:,} to {last.number:,}"
     label = f" · {_INFERRED}" if first.rewrite.inferred else ""
@@ -61,6 +66,7 @@ def pass_description(steps: Sequence[StepRecord], background: BackgroundChecker)
         *labelled("pass", [(Text.assemble(_pass_path(first), (span + label, "muted")), None)]),
         *_effect_rows(background, first.number - 1, last.number),
         *labelled("verdicts", [(_tally(steps, background), None), *findings]),
+        *values,
         *labelled("steps", kinds),
     ]
     return TextPage(rows, f"Pass · {first.run.label}")
