@@ -17,7 +17,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-_CALLS_XLA = re.compile(r"\breal_dump\b|support\.xla|import jax|jaxlib")
+_CALLS_XLA = re.compile(r"\b(real|faulty)_dump\b|mark\.xla|support\.xla|import jax|jaxlib")
 
 
 @pytest.hookimpl(tryfirst=True)

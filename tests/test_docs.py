@@ -68,6 +68,7 @@ def run_command(command, directory):
     return done.returncode, done.stderr
 
 
+@pytest.mark.xla
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path):
     directory = shutil.copytree(PROJECT / "docs" / "examples", tmp_path / "examples")

@@ -7,9 +7,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 from random import Random
 
+import pytest
 from filelock import FileLock
 
 from hloviz_core.read import parse
@@ -52,6 +54,13 @@ def real_dump(program, *arguments, flags=EVERY_PASS):
             assert done.returncode == 0, done.stderr
             draft.rename(dump)
     return dump
+
+
+def faulty_dump(program, *arguments, release="0.10", **options):
+    """The dump of a program that one release compiles wrongly. The test skips on any other."""
+    if not version("jaxlib").startswith(f"{release}."):
+        pytest.skip(f"tests a fault of jaxlib {release}, and {version('jaxlib')} is installed")
+    return real_dump(program, *arguments, **options)
 
 
 def copy_of_module(dump, module, destination):

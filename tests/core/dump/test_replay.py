@@ -11,7 +11,7 @@ from hloviz_core.check.checker import Checker
 from hloviz_core.dump import Dump
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History, HistoryCursor
-from support.dumps import copy_of_module, real_dump
+from support.dumps import copy_of_module, faulty_dump, real_dump
 from support.shared import shared
 
 MODULES = [
@@ -96,7 +96,7 @@ def test_the_tree_has_the_iterations():
 
 @pytest.mark.parametrize("knows_regex", [True, False])
 def test_another_regex_credits_only_what_it_can(knows_regex, tmp_path):
-    real = real_dump(
+    real = faulty_dump(
         "int8_square", flags="--xla_dump_hlo_pass_re=algsimp --xla_dump_include_timestamp"
     )
     dump = copy_of_module(real, "square", tmp_path)
@@ -110,7 +110,9 @@ def test_another_regex_credits_only_what_it_can(knows_regex, tmp_path):
 
 
 def test_a_regex_that_matches_every_pass_lists_those_that_change_nothing():
-    source = DumpSource(Dump(real_dump("int8_square", flags="--xla_dump_hlo_pass_re=.+")), "square")
+    source = DumpSource(
+        Dump(faulty_dump("int8_square", flags="--xla_dump_hlo_pass_re=.+")), "square"
+    )
     assert [step.pass_name for step in History(source)] == [
         "algsimp",
         "fusion-wrapper",

@@ -64,9 +64,10 @@ def test_xla_reads_our_print_of_each_unit_module_as_it_reads_the_original(huge):
     failing = [
         unit["id"]
         for unit, a, b in zip(units, originals, ours, strict=True)
-        if not b or without_invented_values(unit, a) != without_invented_values(unit, b)
+        if a and without_invented_values(unit, a) != without_invented_values(unit, b or "")
     ]
     assert failing == []
+    assert originals.count(None) <= len(units) // 100  # a newer release refuses a few
 
 
 @pytest.mark.parametrize(
