@@ -51,8 +51,11 @@ def with_inputs(opened: OpenedInput, inputs: object) -> OpenedInput:
     if inputs is None:
         return opened
     from hloviz.api.arguments import arguments_for  # imports numpy
+    from hloviz_core.history.verdicts import StepChecker
 
-    return replace(opened, inputs=arguments_for(inputs, opened.history.source.initial))
+    arrays = arguments_for(inputs, opened.history.source.initial)
+    StepChecker(opened.history, arrays)  # which checks their shapes
+    return replace(opened, inputs=arrays)
 
 
 def is_dump(history: History) -> bool:

@@ -20,7 +20,6 @@ from hloviz.tui.commands.requests import Copy, Menu, Option
 from hloviz.tui.commands.stepping import arrive, end_of_pass
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.files import write_whole
-from hloviz_core.ir import Module
 
 if TYPE_CHECKING:
     from hloviz.api.draw import Picture
@@ -108,9 +107,11 @@ def _export_listing(session: Session, format: str, fusions: bool = False) -> Non
 
 
 def _export_view(session: Session, format: str, view: str) -> None:
-    from hloviz.api.draw import draw
+    from hloviz.api.draw import draw_instructions
 
-    _draw(session, partial(draw, view=view), f"{view}-{_position_words(session)}", format)
+    _draw(
+        session, partial(draw_instructions, view=view), f"{view}-{_position_words(session)}", format
+    )
 
 
 def _export_memory(session: Session) -> None:
@@ -140,9 +141,10 @@ def _export_witness(session: Session) -> None:
     _write(session, stem, "npz", partial(save_inputs, arrays=arrays))
 
 
-def _draw(session: Session, drawing: Callable[[Module], Picture], stem: str, format: str) -> None:
-    module = session.module.copy()
-    content = session.workers.wait_for("Drawing", lambda _: drawing(module).encoded(format))
+def _draw(session: Session, drawing: Callable[..., Picture], stem: str, format: str) -> None:
+    draw = partial(drawing, session.module.copy(), history=session.history)
+    picture = session.workers.wait_for("Drawing", lambda _: draw())
+    content = session.workers.wait_for("Drawing", lambda _: picture.encoded(format))
     _write(session, stem, format, partial(write_whole, content=content))
 
 

@@ -21,9 +21,10 @@ TONES = {
     Status.ADDED: "added",
     Status.REWIRED: "rewired",
     Status.CHANGED: "rewired",
-    Status.MOVED: "rewired",
+    Status.MOVED: "here",
     Status.CONTEXT: "node",
 }
+_UNEDITED = (Status.CONTEXT, Status.MOVED)  # dimmed, and one line each
 _MOST_LINES = 5  # for one instruction
 _HANG = 2
 _DIVIDER = " ┃ "
@@ -51,6 +52,8 @@ class Comparison(Page):
     def __init__(self, scene: Scene, unified: bool) -> None:
         self.title = scene.title
         self.subtitle = "- removed  + added  ~ rewired  * changed"
+        if any(node.status is Status.MOVED for part in scene.parts for node in part.nodes):
+            self.subtitle += "  ↕ only moved"
         self._columns = 1 if unified else 2
         self._entries = [entry for part in scene.parts for entry in _entries(part, unified)]
         blank = (None,) * self._columns
@@ -102,7 +105,7 @@ class Comparison(Page):
             ]
         fitted = [clipped(column, self._column_width) for column in columns]
         for text, cell in zip(fitted, entry.cells, strict=True):
-            if cell and cell.status is not Status.CONTEXT:
+            if cell and cell.status not in _UNEDITED:
                 text.stylize_before(f"{TONES[cell.status]}-row")
         return Text.assemble((_DIVIDER, "divider")).join(fitted)
 
@@ -119,14 +122,14 @@ class Comparison(Page):
         end = starts[line + 1] if line + 1 < len(starts) else starts[line] + self._column_width
         text = painted(cell.line, end)[starts[line] : end]
         text.rstrip()
-        if cell.status is Status.CONTEXT:
+        if cell.status in _UNEDITED:
             text.stylize("context")
         return margin + text
 
     def _breaks(self, cell: Cell | None) -> list[int]:
         if cell is None:
             return []
-        most = 1 if cell.status is Status.CONTEXT else _MOST_LINES
+        most = 1 if cell.status in _UNEDITED else _MOST_LINES
         return breaks(cell.text, self._column_width - 2 * self._lane_count - 3, _HANG, most)
 
     def _lanes(self, rows: range) -> list[Lanes]:
@@ -148,7 +151,7 @@ def _entries(part: Part, unified: bool) -> Iterator[Entry]:
         yield Entry((None,), None, (name + fate,))
         yield from _interleaved(pairs, places)
         return
-    before, after = (name if root else "no such computation" for root in part.roots)
+    before, after = name if part.roots[0] else "(not yet)", name if part.roots[1] else "(removed)"
     yield Entry((None, None), None, (f"Before · {before}", f"After · {after}"))
     for is_shared, run in groupby(map(Entry, pairs, places), lambda entry: all(entry.cells)):
         entries = list(run)
@@ -193,7 +196,10 @@ def _pieces(part: Part, node: SceneNode, side: Side) -> Pieces:
         return []
     other = node.on(Side(1 - side))
     return pieces(
-        instruction, root=part.roots[side] == node.name, tiles=other is None, versus=other
+        instruction,
+        root=part.roots[side] == node.name,
+        tiles=other is None and node.status is not Status.MOVED,
+        versus=other,
     )
 
 

@@ -14,6 +14,7 @@ _IN_ANY_PANE = (
 _SIGNS = (
     ("- +", "Removed, added"),
     ("~ *", "Rewired to other operands, changed otherwise"),
+    ("↕", "In a change: the same instruction in another place, or under another name"),
     ("✓ ≈", "The result is the same, or inexact"),
     ("✗ ?", "The result differs, or is unchecked"),
     ("↑ ↓", "An operand or a user whose lane is not drawn"),

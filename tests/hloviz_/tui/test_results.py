@@ -34,7 +34,7 @@ async def choose(user, text):
     await user.settle()
 
 
-@pytest.mark.parametrize("backend", ["gpu", "tpu"])
+@pytest.mark.parametrize("backend", [pytest.param("gpu", marks=pytest.mark.exhaustive), "tpu"])
 @in_event_loop
 async def test_a_dump_opens_on_its_overview_and_every_page_leads_on(backend):
     opened = open_input(Input(str(EXAMPLES / f"{backend}_ring_matmul.tar.xz")))

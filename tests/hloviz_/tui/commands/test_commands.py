@@ -206,6 +206,8 @@ def test_every_export_writes_a_new_file_and_says_which(session):
         assert starts[written.suffix] in written.read_bytes()[:200]
     assert str(parse(Path("model-after-step-2.hlo").read_text())) == str(session.module)
     assert "bias" not in Path("model-focus-sum.dot").read_text()
+    assert "net.py:2" in Path("model-kernels-after-step-2.svg").read_text()
+    assert "embed" in Path("model-layers-after-step-2.svg").read_text()
 
 
 def test_an_export_keeps_a_file_of_the_same_name(session):
