@@ -5,22 +5,28 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 from os import PathLike
 from pathlib import Path
 
-from hloviz.api.draw import positive, step_checker
+from hloviz.api.draw import mesh_of, positive, step_checker
 from hloviz.api.inputs import Input, Passes, Target, expect
+from hloviz.api.overview import overview
 from hloviz.api.pass_steps import steps_of
 from hloviz.api.result import Result
+from hloviz.api.timeline import Timeline
 from hloviz.render.engine import Graphviz
-from hloviz.render.report.page import ReportPage
+from hloviz.render.report.page import OverviewTable, ReportPage
 from hloviz.render.scene import STEP_LIMIT, step_scene, with_fusions
 from hloviz_core.check.verdict import FINDINGS, STATUSES
 from hloviz_core.errors import HloError
 from hloviz_core.files import check_destination, write_whole
+from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.words import counted
+
+_NAMED_PASSES = 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,13 +36,28 @@ class Report(Result):
     html: str
     steps: int
     verdicts: Mapping[str, int]  # the number of steps with each verdict
+    total_steps: int  # with those that it leaves out
+    path: Path | None = None  # where it was written
 
     def to_json(self) -> dict[str, object]:
-        return {"steps": self.steps, "verdicts": dict(self.verdicts)}
+        return {
+            "steps": self.steps,
+            "total_steps": self.total_steps,
+            "verdicts": dict(self.verdicts),
+        }
 
     def _parts(self) -> Iterator[str]:
         tally = ", ".join(f"{count:,} {status}" for status, count in self.verdicts.items())
-        yield counted(self.steps, "step") + (f": {tally}" if tally else "")
+        held = f"{self.steps:,} of " if self.steps < self.total_steps else ""
+        yield held + counted(self.total_steps, "step") + (f": {tally}" if tally else "")
+
+    def _repr_html_(self) -> str:
+        """The page itself, unless it is in a file already."""
+        if self.path:
+            return super()._repr_html_()
+        style = "width:100%;height:720px;border:1px solid #c8d1da"
+        page = escape(self.html)
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
 def report(
@@ -45,7 +66,7 @@ def report(
     *,
     only_pass: str | Iterable[str] | None = None,
     only_findings: bool = False,
-    max_steps: int | None = 500,
+    max_steps: int | None = None,
     expand_fusions: bool = False,
     check: bool = True,
     inputs: object = None,
@@ -64,40 +85,68 @@ def report(
         raise HloError("--only-findings needs the check, which --no-check turns off. Drop one")
     positive(max_steps, "--max-steps")
     chosen = _pass_names(only_pass)
-    notes = [f"Only the steps of {', '.join(chosen)}."] if chosen else []
     given = Input(target, module, num_partitions, replica_count, passes, rules)
+    shown, passed_over, stop = Counter[str](), Counter[str](), None
     with Graphviz() as graphviz:
         history = given.history()
-        cursor, page = HistoryCursor(history), ReportPage(history.source.initial.name, graphviz)
+        cursor = HistoryCursor(history)
+        page = ReportPage(history.source.initial.name, graphviz, mesh_of(history))
         verdict_of = step_checker(given, history, check, inputs)
-        shown, passed_over = Counter[str](), Counter[str]()
         for step in steps_of(cursor, chosen, progress):
+            if stop:  # the rest are only counted
+                continue
             verdict = verdict_of(cursor.module, step)
             if only_findings and verdict and verdict.status not in FINDINGS:
                 passed_over[verdict.status] += 1
-                continue
-            if page.step_count == max_steps:
-                notes.append(
-                    f"This report stops before step {step.number:,}, "
-                    f"at its cap of {counted(max_steps, 'step')}."
-                )
-                given.warnings.append(notes[-1])
-                break
-            scene = step_scene(cursor.module, step)
-            if expand_fusions:
-                scene = with_fusions(scene, cursor.module, 2 * STEP_LIMIT)
-            page.add(step, scene, verdict)
-            shown.update([verdict.status] if verdict else [])
+            elif shown.total() == max_steps:
+                stop = step
+            else:
+                scene = step_scene(cursor.module, step)
+                if expand_fusions:
+                    scene = with_fusions(scene, cursor.module, 2 * STEP_LIMIT)
+                page.add(step, scene, verdict)
+                shown[verdict.status if verdict else ""] += 1
+    cut = [f"Only the steps of {', '.join(chosen)}."] if chosen else []
     if only_findings:
         same, unchecked = counted(passed_over["same"], "step"), passed_over["unchecked"]
-        notes.append(f"Only findings. Not shown: {same} found the same, {unchecked:,} unchecked.")
-    html = page.html(
-        [*notes, *given.choice_warnings, *history.source.warnings], _idle_passes(history)
-    )
+        cut.append(f"Only findings. Not shown: {same} found the same, {unchecked:,} unchecked.")
+    if stop:
+        cut.append(_stop_note(stop, shown.total(), history))
+        given.warnings.append(cut[-1])
+    notes = [*given.choice_warnings, *history.source.warnings]
+    costs = list(_overview_parts(history, notes, progress))
+    html = page.html(history.steps, " ".join(cut), notes, costs, _idle_passes(history))
     if file:
         write_whole(file, html)
     verdicts: dict[str, int] = {status: shown[status] for status in STATUSES if shown[status]}
-    return Report(html, page.step_count, verdicts, warnings=tuple(given.warnings))
+    warnings = tuple(dict.fromkeys((*given.warnings, *history.source.warnings)))
+    return Report(html, shown.total(), verdicts, len(history.steps), file, warnings=warnings)
+
+
+def _stop_note(stop: StepRecord, cap: int, history: History) -> str:
+    later = list(dict.fromkeys(step.run.label for step in history.steps[stop.number - 1 :]))
+    more = f" and {len(later) - _NAMED_PASSES:,} more" if later[_NAMED_PASSES:] else ""
+    return (
+        f"The report stops before step {stop.number:,}, at its cap of {counted(cap, 'step')}. "
+        f"From there on, it lacks {', '.join(later[:_NAMED_PASSES])}{more}."
+    )
+
+
+def _overview_parts(
+    history: History, notes: list[str], progress: Progress
+) -> Iterator[str | OverviewTable]:
+    """Yields the lines and tables of `hloviz overview`, or adds a note on why there are none."""
+    try:
+        parts = list(overview(Timeline(history), progress=progress)._parts())
+    except HloError as error:
+        notes.append(f"There is no overview of costs: {error}")
+        return
+    for part in parts:
+        if isinstance(part, str):
+            yield part
+        else:
+            links = [link and (link.step or link.name or None) for link in part.links]
+            yield OverviewTable(part.headings, part.rows, part.align, links)
 
 
 def _pass_names(given: str | Iterable[str] | None) -> list[str]:
@@ -107,6 +156,6 @@ def _pass_names(given: str | Iterable[str] | None) -> list[str]:
 
 
 def _idle_passes(history: History) -> list[str]:
-    """Those that never made a step. That is not known of a history that was cut short."""
+    """The passes that ran and never made a step."""
     busy = {step.pass_name for step in history.steps}
-    return [run.name for run in history.passes if history.complete and run.name not in busy]
+    return [run.label for run in history.passes if run.name not in busy]

@@ -22,7 +22,9 @@ def report(
     only_findings: Annotated[
         bool, Option("--only-findings", help="Show only steps that are differs or inexact.")
     ] = False,
-    max_steps: Annotated[int, Option(metavar="N", min=1, help="The most to show.")] = 500,
+    max_steps: Annotated[
+        int | None, Option(metavar="N", min=1, help="The most to show. By default, all.")
+    ] = None,
     expand_fusions: ExpandOption = False,
     check: CheckOption = True,
     inputs: options.InputsOption = None,

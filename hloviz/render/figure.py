@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -87,13 +88,21 @@ class Figure:
     def link_status(self, wires: dict[Side, Wire], ends: tuple[Key, Key]) -> Status:
         if len(wires) == len(self.panels):
             return Status.REWIRED if len(set(wires.values())) > 1 else Status.CONTEXT
-        if ends[1] in self.moved:
+        if ends in self._moved_links:
             return Status.MOVED
         return Status.ADDED if Side.AFTER in wires else Status.REMOVED
 
     @cached_property
-    def moved(self) -> set[Key]:
-        return {card.key for card in self.cards if card.status is Status.MOVED}
+    def _moved_links(self) -> set[tuple[Key, Key]]:
+        """Those to a card that only moved, and those from one that both sides have in one place."""
+        moved = {card.key for card in self.cards if card.status is Status.MOVED}
+        places = {ends: tuple(self.slots.get(end, end) for end in ends) for ends in self.links}
+        counts = Counter(places.values())
+        return {
+            ends
+            for ends, place in places.items()
+            if ends[1] in moved or (ends[0] in moved and counts[place] > 1)
+        }
 
 
 def card_lines(lines: Iterable[CardLine], width: int = COLUMNS) -> list[CardLine]:

@@ -27,6 +27,10 @@ class Box(NamedTuple):
         """Top left and bottom right."""
         return (self.x, self.y), (self.x + self.width, self.y + self.height)
 
+    @property
+    def centre(self) -> Point:
+        return self.x + self.width / 2, self.y + self.height / 2
+
     def moved(self, by: Point) -> Box:
         return Box(self.x + by[0], self.y + by[1], self.width, self.height)
 

@@ -31,6 +31,7 @@ _MARGIN = 20
 _INSET = 20
 _PANEL_TITLE = 24
 _MIN_WIDTH = 680
+_LEGEND_WIDTH = 860
 _EMPTY_WIDTH = 100  # of a side that has nothing to show
 _MAX_ABREAST = 800  # the width of a layout whose sides always stand next to each other
 _WORTH_CROPPING = 150
@@ -62,6 +63,16 @@ def compose(layout: Layout, verdict: Verdict | None) -> Sheet:
     # Its own paper keeps it readable on a dark page.
     paper = Rectangle(Box(0, 0, width, height), palette.PAPER)
     return Sheet(clipped(figure.title, _MAX_CHARACTERS), width, height, [paper, *page.shapes])
+
+
+def legend_sheet(figure: Figure) -> Sheet:
+    """Only the legend of a figure."""
+    page = _Page(_LEGEND_WIDTH)
+    page.y = -6
+    page.legend(figure)
+    width, height = page.width + 2 * _MARGIN, page.y + 6
+    paper = Rectangle(Box(0, 0, width, height), palette.PAPER)
+    return Sheet("Legend", width, height, [paper, *page.shapes])
 
 
 class _SidePanel(NamedTuple):

@@ -1,7 +1,12 @@
 """Steps made to order, and SVG read back."""
 
+import json
+import re
+import zlib
+from base64 import b64decode
 from xml.etree import ElementTree
 
+from hloviz.render.geometry import Box, along
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.step import PassRun, Step
 from hloviz_core.history.timeline import History, Timeline
@@ -99,3 +104,26 @@ def box_of(group):
 
 def lines_of(group):
     return [each.text for each in group.findall("{*}text")]
+
+
+def report_data(html):
+    """What a report's script reads, with the details of each step under `details`."""
+    data = json.loads(re.search(r'type="application/json">(.*?)</script>', html)[1])
+    chunks = (json.loads(zlib.decompress(b64decode(chunk))) for chunk in data["chunks"])
+    return data | {"details": {int(n): each for chunk in chunks for n, each in chunk.items()}}
+
+
+def edges_through_titles(picture):
+    """The frames whose title an edge crosses."""
+    crossed = set()
+    for side in picture.root.findall("{*}g[@class='side']"):
+        points = []
+        for path in side.findall("{*}g[@class='edge']/{*}path"):
+            curve = re.findall(r"(-?[\d.]+),(-?[\d.]+)", path.get("d"))
+            points += along([(float(x), float(y)) for x, y in curve], 3)
+        for frame in side.findall("{*}g[@class='cluster']"):
+            for text in frame.findall("{*}text"):
+                box = Box(float(text.get("x")), float(text.get("y")) - 10, 7.3 * len(text.text), 12)
+                if any(map(box.holds, points)):
+                    crossed.add(frame.get("data-name"))
+    return crossed

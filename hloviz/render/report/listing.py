@@ -12,11 +12,12 @@ _MAX_MARKS = 40
 
 
 def diff_html(scene: Scene) -> str:
+    """A `div` for each computation's name and for each line."""
     lines = []
     for part in scene.parts:
         lines.append(f'<div class="computation">%{plain_html(part.computation)}</div>')
         lines += [line for node in part.nodes for line in _lines(part, node)]
-    return f'<div class="diff">{"".join(lines)}</div>' if lines else ""
+    return "".join(lines)
 
 
 def plain_html(text: str) -> str:
@@ -25,9 +26,9 @@ def plain_html(text: str) -> str:
 
 def _lines(part: Part, node: SceneNode) -> Iterator[str]:
     before, after = part.line(node, Side.BEFORE), part.line(node, Side.AFTER)
-    if before == after:
+    if before == after or node.status is Status.MOVED:
         kind = "moved" if node.status is Status.MOVED else "context"
-        yield _line(kind, node.status.value, after or "", [])
+        yield _line(kind, node.status.value, after or before or "", [])
         return
     spans = changed_spans(before, after) if before and after else ([], [])
     if before:

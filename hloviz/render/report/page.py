@@ -1,134 +1,174 @@
-"""Collects steps, and writes them as one page."""
+"""Collects steps, and writes them with the script that shows them as one page."""
 
 from __future__ import annotations
 
+import json
+import re
+import zlib
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from importlib.resources import files
-from typing import TYPE_CHECKING
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
 
 from hloviz.render.engine import Graphviz
-from hloviz.render.full_view import full_figures
-from hloviz.render.layout import lay_out
 from hloviz.render.palette import VERDICT_MARKS
 from hloviz.render.report.listing import diff_html, plain_html
+from hloviz.render.report.search_index import SearchIndex
+from hloviz.render.report.sides import step_picture
 from hloviz.render.scene import Scene
-from hloviz.render.sheet import compose
-from hloviz.render.svg import write_svg
 from hloviz.render.text import clipped
-from hloviz_core.history.step import PassRun, StepRecord
-from hloviz_core.words import counted
+from hloviz_core.history.step import StepRecord
 
 if TYPE_CHECKING:
     from hloviz_core.check.verdict import Verdict
+    from hloviz_core.ir.device_order import Mesh
 
-_LONGEST_TEXT = 2_000  # of a tooltip, a reason or a line of a witness
+_LONGEST_TEXT = 2_000  # of a reason or a line of a witness
+_CHUNK_BYTES = 400_000  # before compression. The page unpacks one chunk to show a step
+_SCRIPTS = ("list.js", "viewer.js", "page.js")
+_CLAUSE_END = re.compile(r"(?<=[.;]) ")
+_COMMAND_LINE = re.compile(r"(?<![\w-])--(?!xla_allow)[a-z]|`hloviz |\bhloviz [a-z]+ [A-Z-]")
+
+
+class OverviewTable(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    align: str  # < or > for each column
+    links: Sequence[int | str | None]  # for each row, a step's number or an instruction's name
 
 
 class ReportPage:
-    def __init__(self, title: str, graphviz: Graphviz) -> None:
-        self.step_count = 0
-        self.size = 0  # roughly, in bytes
-        self._title = title
-        self._graphviz = graphviz
-        self._sections: list[str] = []
-        self._links: dict[PassRun, list[str]] = {}
-        self._verdicts: Counter[str] = Counter()
+    """The list of steps is plain JSON in the page. Their pictures and diffs are compressed."""
+
+    def __init__(self, title: str, graphviz: Graphviz, mesh: Mesh | None = None) -> None:
+        self._title, self._graphviz, self._mesh = title, graphviz, mesh
+        self._steps: list[tuple[int, str, str, int, int]] = []
+        self._index = SearchIndex()
+        self._chunks: list[str] = []
+        self._unpacked: list[str] = []  # the details of the steps since the last chunk
+        self._unpacked_size = 0
+        self._findings: dict[str, int] = {}  # the first step of each kind
 
     def add(self, step: StepRecord, scene: Scene, verdict: Verdict | None) -> None:
-        sheet = compose(
-            lay_out(full_figures(replace(scene, title="", reason="")), self._graphviz), None
-        )
-        anchor = f"step-{step.number}"
-        section = (
-            f'<section id="{anchor}" tabindex="-1">'
-            f'<h2><a href="#{anchor}">{_text(scene.title)}</a></h2>'
-            f"<p>{_text(scene.reason)}</p>{_verdict_html(verdict)}"
-            f'<div class="picture">{write_svg(sheet, _LONGEST_TEXT)}</div>'
-            f"{diff_html(scene)}</section>\n"
-        )
-        self._sections.append(section)
-        self._links.setdefault(step.run, []).append(_link(step, verdict))
-        self.step_count += 1
-        self.size += len(section)
-        if verdict:
-            self._verdicts[verdict.status] += 1
+        status = verdict.status if verdict else ""
+        rule = _text(step.rewrite.rule)
+        self._steps.append((step.number, rule, status, int(step.bookkeeping), len(self._chunks)))
+        self._index.add(step)
+        if verdict and verdict.inexactness != "more precise":
+            self._findings.setdefault(status, step.number)
+        detail = {
+            "reason": _text(scene.reason),
+            "verdict": verdict and _verdict_data(verdict),
+            **step_picture(scene, self._mesh, self._graphviz),
+            "diff": diff_html(scene),
+        }
+        self._unpacked.append(f'"{step.number}":{json.dumps(detail, ensure_ascii=False)}')
+        self._unpacked_size += len(self._unpacked[-1])
+        if self._unpacked_size >= _CHUNK_BYTES:
+            self._pack()
 
-    @property
-    def summary(self) -> str:
-        tally = [f"{self._verdicts[s]:,} {s}" for s in VERDICT_MARKS if s in self._verdicts]
-        return counted(self.step_count, "step") + (f": {', '.join(tally)}" if tally else "")
+    def _pack(self) -> None:
+        text = f"{{{','.join(self._unpacked)}}}"
+        self._chunks.append(b64encode(zlib.compress(text.encode(), 7)).decode())
+        self._unpacked, self._unpacked_size = [], 0
 
-    def html(self, notes: Iterable[str], idle_passes: Iterable[str]) -> str:
+    def html(
+        self,
+        all_steps: Sequence[StepRecord],
+        cut: str = "",
+        notes: Iterable[str] = (),
+        overview: Iterable[str | OverviewTable] = (),
+        idle_passes: Iterable[str] = (),
+    ) -> str:
+        """The page. `cut` says why it lacks some of `all_steps`, if it does."""
+        if self._unpacked:
+            self._pack()
+        data = {
+            "title": _text(self._title),
+            "total": len(all_steps),
+            "cut": _text(cut),
+            "notes": [_text(without_advice(note)) for note in dict.fromkeys(notes)],
+            "overview": list(map(_overview_data, overview)),
+            "idle": list(map(_text, dict.fromkeys(idle_passes))),
+            "signs": {status: mark.sign for status, mark in VERDICT_MARKS.items()},
+            "opensOn": self._findings.get("differs") or self._findings.get("inexact"),
+            "runs": _runs_data(all_steps),
+            "steps": self._steps,
+            **self._index.data(),
+            "chunks": self._chunks,
+        }
         folder = files("hloviz.render.report")
-        style, script = (folder.joinpath(n).read_text("utf-8") for n in ("page.css", "page.js"))
+        body, style = (folder.joinpath(n).read_text("utf-8") for n in ("page.html", "page.css"))
+        script = "".join(folder.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
         # Were anything to slip through as markup, it could neither run nor reach the network.
         digest = b64encode(sha256(script.encode()).digest()).decode()
         policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+        # Without a `<`, no text can end the element that holds it.
+        text = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
         return f"""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{_text(self._title)} · hloviz</title>
+<title>{plain_html(_text(self._title))} · hloviz</title>
 <style>{style}</style>
 </head>
 <body>
-<nav>
-<h1>{_text(self._title)}</h1>
-<p id="summary">{self.summary}</p>
-{"".join(f'<p class="note">{_text(note)}</p>' for note in notes)}
-{"".join(_pass_html(run, links) for run, links in self._links.items())}
-{_idle_html(list(dict.fromkeys(idle_passes)))}
-</nav>
-<main>
-<header>
-<button id="previous" aria-label="Previous step">←</button>
-<button id="next" aria-label="Next step">→</button>
-<button id="zoom-out" aria-label="Zoom out">−</button>
-<button id="zoom-in" aria-label="Zoom in">+</button>
-<button id="zoom-fit">Fit</button>
-<span>Arrows or n p: step · N P: pass · f: next finding · + − 0: zoom · drag: pan</span>
-</header>
-{"".join(self._sections) or "<p>There is no step to show.</p>"}
-</main>
+{body}<script id="data" type="application/json">{text}</script>
 <script>{script}</script>
 </body>
 </html>
 """
 
 
+def without_advice(text: str) -> str:
+    """Drops the clauses that tell which option to give, since the reader has only the file."""
+    first, *rest = _CLAUSE_END.split(text)
+    kept = [clause for clause in rest if not _COMMAND_LINE.search(clause)]
+    return text if kept == rest else " ".join([first, *kept]).removesuffix(";")
+
+
 def _text(text: str) -> str:
-    return plain_html(clipped(text, _LONGEST_TEXT))
+    return clipped(text, _LONGEST_TEXT)
 
 
-def _link(step: StepRecord, verdict: Verdict | None) -> str:
-    status = verdict.status if verdict else ""
-    sign = f'<b title="{status}">{VERDICT_MARKS[status].sign}</b>' if status else ""
-    label = f"<small>{step.number}</small><span>{_text(step.rewrite.rule)}</span>"
-    return f'<a href="#step-{step.number}" class="{status}">{label}{sign}</a>'
+def _runs_data(steps: Sequence[StepRecord]) -> list[dict[str, object]]:
+    """The runs of passes that made steps. `nth` counts as `NAME:2` does."""
+    runs = [(run, [x.number for x in own]) for run, own in groupby(steps, lambda step: step.run)]
+    counts, seen = Counter(run.name for run, _ in runs), Counter[str]()
+    data: list[dict[str, object]] = []
+    for run, numbers in runs:
+        seen[run.name] += 1
+        where = _text(" › ".join(run.pipeline))
+        data.append(
+            {"label": _text(run.label), "pipeline": where, "first": numbers[0]}
+            | {"count": len(numbers), "nth": seen[run.name], "of": counts[run.name]}
+        )
+    return data
 
 
-def _pass_html(run: PassRun, links: list[str]) -> str:
-    where = f"<small>{_text(' › '.join(run.pipeline))}</small>" if run.pipeline else ""
-    title = f"<summary>{_text(run.name)} ({len(links):,}){where}</summary>"
-    return f'<details class="pass" open>{title}{"".join(links)}</details>\n'
+def _verdict_data(verdict: Verdict) -> dict[str, object]:
+    witness = verdict.witness
+    more = [f"with {name} = {value}" for name, value in witness.more_inputs] if witness else []
+    lines = witness.lines() if witness else []
+    # The line that counts the inputs which are left out is the one without a value.
+    places = (i for i, (_, value) in enumerate(witness.inputs if witness else ()) if not value)
+    return {
+        "reason": _text(without_advice(verdict.reason)),
+        "evidence": verdict.evidence,
+        "lines": list(map(_text, lines)),
+        "moreAt": next(places, None) if more else None,
+        "more": list(map(_text, more)),
+    }
 
 
-def _idle_html(names: list[str]) -> str:
-    if not names:
-        return ""
-    title = f"<summary>Passes that changed nothing ({len(names):,})</summary>"
-    return f'<details id="idle">{title}<p>{_text(", ".join(names))}</p></details>'
-
-
-def _verdict_html(verdict: Verdict | None) -> str:
-    if verdict is None:
-        return ""
-    head, *witness = map(_text, verdict.lines())
-    lines = "\n".join([f"<b>{VERDICT_MARKS[verdict.status].sign} {head}</b>", *witness])
-    return f'<pre class="verdict {verdict.status}">{lines}</pre>'
+def _overview_data(part: str | OverviewTable) -> object:
+    if isinstance(part, str):
+        return _text(without_advice(part))
+    rows = [list(map(_text, row)) for row in part.rows]
+    links = [_text(link) if isinstance(link, str) else link for link in part.links]
+    return part._replace(rows=rows, links=links)._asdict()

@@ -1,8 +1,8 @@
-import re
-
 import pytest
 
+import hloviz
 from support.cli import run
+from support.pictures import Svg, report_data
 
 MODULE = """HloModule small
 ENTRY main {
@@ -32,46 +32,69 @@ def report(tmp_path, monkeypatch):
     def write(*arguments):
         result = run("report", "in.hlo", "-o", "out.html", *arguments)
         assert result.status == 0, result.err
-        return (tmp_path / "out.html").read_text("utf-8"), result.err
+        return report_data((tmp_path / "out.html").read_text("utf-8")), result.err
 
     return write
 
 
 def passes_in(page):
-    return re.findall(r">Step \d+ · ([\w-]+) · ", page)
+    runs = page["runs"][::-1]
+    return [next(r["label"] for r in runs if r["first"] <= step[0]) for step in page["steps"]]
 
 
 def test_every_step_has_a_picture_a_diff_and_a_verdict(report):
     page, said = report("--passes", "dce,algsimp,cse")
     assert passes_in(page) == ["dce", "algsimp", "algsimp"]
-    assert [page.count(part) for part in ("<svg ", 'class="diff"', 'class="verdict same"')] == [
-        3
-    ] * 3
-    assert "Passes that changed nothing (1)</summary><p>cse" in page
+    assert [step[2] for step in page["steps"]] == ["same"] * 3
+    before, after = (Svg(side["svg"]) for side in page["details"][1]["sides"])
+    assert before.groups("node").keys() - after.groups("node").keys() == {"dead"}
+    assert "- %dead = f32[4]{0} sine(%x)" in page["details"][1]["diff"]
+    assert (page["idle"], page["cut"], page["opensOn"]) == (["cse"], "", None)
     assert said.endswith("wrote out.html (3 steps: 3 same)\n")
 
 
+def test_the_overview_of_costs_leads_to_steps(report):
+    page, _ = report("--passes", "dce,algsimp")
+    table = next(part for part in page["overview"] if isinstance(part, dict))
+    links = {row[0]: link for row, link in zip(table["rows"], table["links"], strict=True)}
+    assert (links["dce"], links["algsimp"]) == (1, 2)
+
+
 def test_chosen_passes_without_the_check(report):
-    page, _ = report("--passes", "dce,algsimp", "--only-pass", "algsimp", "--no-check")
+    page, said = report("--passes", "dce,algsimp", "--only-pass", "algsimp", "--no-check")
     assert passes_in(page) == ["algsimp", "algsimp"]
-    assert 'class="verdict' not in page
+    assert [each["verdict"] for each in page["details"].values()] == [None, None]
+    assert (page["cut"], page["total"]) == ("Only the steps of algsimp.", 3)
+    assert "(2 of 3 steps)" in said
 
 
 def test_only_findings(report, tmp_path):
     page, _ = report("--only-findings", "--passes", "dce,algsimp")
-    assert "There is no step to show" in page
-    assert "Not shown: 3 steps found the same, 0 unchecked" in page
+    assert page["steps"] == []
+    assert "Not shown: 3 steps found the same, 0 unchecked" in page["cut"]
     (tmp_path / "wrong.py").write_text(WRONG_RULE)
     page, _ = report("--only-findings", "--passes", "dce,algsimp", "--rules", "wrong.py")
-    assert page.count("<section") == page.count('class="verdict differs"') == 1
-    assert "drop_subtraction" in page
+    assert [step[:3] for step in page["steps"]] == [
+        [page["opensOn"], "drop_subtraction", "differs"]
+    ]
 
 
 def test_the_cap_is_stated_only_where_it_cuts(report):
-    page, said = report("--passes", "dce,algsimp", "--max-steps", 2, "--no-check")
-    assert len(passes_in(page)) == 2
-    assert all("stops before step 3, at its cap of 2 steps" in text for text in (page, said))
+    page, said = report("--passes", "dce,algsimp", "--max-steps", 1, "--no-check")
+    assert (passes_in(page), page["total"]) == (["dce"], 3)
+    told = "stops before step 2, at its cap of 1 step. From there on, it lacks algsimp."
+    assert all(told in text for text in (page["cut"], said))
     assert "cap" not in report("--passes", "dce,algsimp", "--max-steps", 3, "--no-check")[1]
+
+
+def test_by_default_it_holds_every_step_in_a_few_kilobytes_each():
+    pairs = (f"r{i} = f32[4] reshape(n{i})\nn{i + 1} = f32[4] sine(r{i})" for i in range(520))
+    module = hloviz.parse("ENTRY e { n0 = f32[4] parameter(0)\n" + "\n".join(pairs) + "}")
+    result = hloviz.report(module, passes="algsimp", check=False)
+    assert result.to_json() == {"steps": 520, "total_steps": 520, "verdicts": {}}
+    assert list(report_data(result.html)["details"]) == list(range(1, 521))
+    assert len(result.html) < 1000 * 520
+    assert result._repr_html_().startswith('<iframe sandbox="allow-scripts"')
 
 
 @pytest.mark.parametrize(
