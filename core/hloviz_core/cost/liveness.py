@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator, Sequence
 from typing import TypeAlias
 
+from hloviz_core.collector import collector_paused
 from hloviz_core.cost.aliasing import (
     aliased_arguments,
     aliases_in,
@@ -19,11 +20,14 @@ from hloviz_core.cost.aliasing import (
 from hloviz_core.cost.memory import HOST_MEMORY, Buffer, MemoryProfile
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module, Shape
 from hloviz_core.ir.dimensions import Ints
-from hloviz_core.ir.opcodes import async_stage
+from hloviz_core.ir.opcodes import OPCODES, async_stage
 from hloviz_core.progress import Progress, no_progress
 
 MAX_REPEATED = 200_000
 """Instructions that are scheduled again, for further calls of a computation already seen."""
+
+_PLAIN = {name for name, facts in OPCODES.items() if facts.elementwise} | {"broadcast", "reshape"}
+"""Operations that read their operands and write one new array."""
 
 _SHARDING_CALLS = ('"Sharding"', '"xla.sdy.')
 
@@ -33,7 +37,9 @@ _Run: TypeAlias = Generator[tuple[Computation, Sequence["_Value"]], "_Value", "_
 
 
 def estimate_memory(module: Module, progress: Progress = no_progress) -> MemoryProfile:
-    return _Simulation(module, progress).profile()
+    """Simulates one run of the entry, with one trip of each loop."""
+    with collector_paused():
+        return _Simulation(module, progress).profile()
 
 
 class _Simulation:
@@ -52,7 +58,7 @@ class _Simulation:
 
     def profile(self) -> MemoryProfile:
         entry, donated = self._module.entry, donated_arguments(self._module)
-        arguments = [self._allocate(entry.name, each) for each in entry.parameters]
+        arguments = [self._allocate(entry.name, each, each.shape) for each in entry.parameters]
         kept = [
             buffer
             for number, argument in enumerate(arguments)
@@ -129,7 +135,7 @@ class _Simulation:
                 result = yield branch, [argument]
                 self._use(result, len(self._schedule) - 1)
             return result
-        first, state = _element(tuple(inputs), (0,)), self._allocate(home, op)
+        first, state = _element(tuple(inputs), (0,)), self._allocate(home, op, op.shape)
         slots = {buffer: _element(first, buffer.element) for buffer in _buffers_in(state)}
         self._use(first, len(self._schedule))
         for callee in callees:
@@ -147,7 +153,15 @@ class _Simulation:
         return result
 
     def _operation(self, home: str, op: Instruction, inputs: list[_Value]) -> _Value:
-        self._use(tuple(inputs), len(self._schedule))
+        now = len(self._schedule)
+        for each in inputs:
+            if isinstance(each, Buffer):
+                each.end = max(each.end, now)
+            else:
+                self._use(each, now)
+        if op.opcode in _PLAIN and not op.shape.elements:  # most are, and this is much quicker
+            self._inputs.append((buffer := self._buffer(home, op, (), op.shape), inputs))
+            return buffer
         stage = async_stage(op.opcode)
         if inputs and stage and stage.stage == "done" and stage.operation not in ("send", "recv"):
             return _element(inputs[0], (0 if stage.operation == "copy" else 1,))
@@ -156,7 +170,7 @@ class _Simulation:
             return inputs[0]
         if target.startswith(_SHARDING_CALLS) and len(inputs) == 1:
             return inputs[0]
-        value = self._allocate(home, op)
+        value = self._allocate(home, op, op.shape)
         if op.opcode in ("constant", EXTERNAL):
             self._read_only.update(_buffers_in(value))
         if stage and op.opcode != "all-reduce-start" and isinstance(value, tuple) and value[1:]:
@@ -176,18 +190,20 @@ class _Simulation:
                 self._updates += [(buffer, old) for old in olds]
         return (tuple(inputs), value) if op.opcode == "all-reduce-start" else value
 
-    def _allocate(self, home: str, op: Instruction) -> _Value:
+    def _allocate(self, home: str, op: Instruction, shape: Shape, element: Ints = ()) -> _Value:
+        if not shape.is_tuple:
+            return self._buffer(home, op, element, shape)
+        parts = enumerate(shape.elements)
+        return tuple([self._allocate(home, op, each, (*element, i)) for i, each in parts])
+
+    def _buffer(self, home: str, op: Instruction, element: Ints, shape: Shape) -> Buffer:
         now = len(self._schedule)
-
-        def value_for(shape: Shape, element: Ints) -> _Value:
-            if shape.is_tuple:
-                return tuple([value_for(s, (*element, i)) for i, s in enumerate(shape.elements)])
-            is_on_host = shape.layout_details and shape.memory_space == HOST_MEMORY
-            size = 0 if is_on_host else shape.padded_byte_size
-            self._buffers.append(Buffer(home, op, element, shape, size, now, now))
-            return self._buffers[-1]
-
-        return value_for(op.shape, ())
+        is_on_host = shape.layout_details and shape.memory_space == HOST_MEMORY
+        buffer = Buffer(
+            home, op, element, shape, 0 if is_on_host else shape.padded_byte_size, now, now
+        )
+        self._buffers.append(buffer)
+        return buffer
 
     def _use(self, value: _Value, time: int) -> None:
         for buffer in _buffers_in(value):

@@ -10,7 +10,7 @@ _FIELD = re.compile(r"^(\w+)(?:: (.*)| (\{\n(?: .*\n)*\}))$", re.MULTILINE)
 
 
 def compile_flags(module: DumpedModule) -> dict[str, str]:
-    """The flags that differ from their defaults, without those that only control dumping."""
+    """The flags that differ from their defaults, without those that only control dumps and logs."""
     if (file := module.report(".debug_options")) is None:
         raise HloError(f"the dump has no .debug_options file for {module.name}")
     text = file.read().decode(errors="replace").replace("\r\n", "\n")
@@ -18,6 +18,6 @@ def compile_flags(module: DumpedModule) -> dict[str, str]:
         raise HloError(f"{file.name} is damaged")
     values = defaultdict(list)
     for name, value, message in _FIELD.findall(text):
-        if "dump" not in name:
+        if "dump" not in name and name != "xla_detailed_logging":  # JAX sets it by the size
             values[name].append(value.strip('"') or " ".join(message.split()))
     return {name: ",".join(each) for name, each in values.items()}
