@@ -79,21 +79,25 @@ def bound_inputs(
         try:
             history = source.history()
             first = history.source.initial
-            arrays = None if inputs is None else arguments_for(inputs, first)
-            execution = Execution.of(history, arrays, budget, progress)
-            if execution.given is not None:
-                bind(execution.signature.parameters, execution.given, device_counts(first).total)
-            return execution, history
+            arrays = None if inputs is None else fitting_arguments(inputs, first)
+            return Execution.of(history, arrays, budget, progress), history
         except HloError as error:
             misfit = error
     parameters, given = last.entry.parameters, None
     try:
         if inputs is not None:
-            given = arguments_from(arguments_for(inputs, last), parameters)
-            bind(parameters, given, device_counts(last).total)
+            given = arguments_from(fitting_arguments(inputs, last), parameters)
     except HloError as error:
         raise misfit or error from None
     return Execution(GlobalSignature.of(last), given, budget, progress), None
+
+
+def fitting_arguments(inputs: object, module: Module) -> dict[str, Array]:
+    """Like `arguments_for`, but it also refuses arrays of the wrong dimensions."""
+    arrays, parameters = arguments_for(inputs, module), module.entry.parameters
+    if not any("/" in name for name in arrays):
+        bind(parameters, arguments_from(arrays, parameters), device_counts(module).total)
+    return arrays
 
 
 def arguments_for(

@@ -35,7 +35,7 @@ def _root():
 _directories = []
 
 
-def real_dump(program, *arguments, flags=EVERY_PASS):
+def real_dump(program, *arguments, flags=EVERY_PASS, may_fail=False):
     """The dump of a program, given by its path or its name in `programs`. Do not change it."""
     script = program if isinstance(program, Path) else PROGRAMS / f"{program}.py"
     key = hashlib.sha256(repr((str(script), arguments, flags)).encode()).hexdigest()[:12]
@@ -51,7 +51,7 @@ def real_dump(program, *arguments, flags=EVERY_PASS):
             }
             command = [sys.executable, script, *arguments]
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
+            assert done.returncode == 0 or may_fail, done.stderr
             draft.rename(dump)
     return dump
 

@@ -1,125 +1,171 @@
-"""Finds the first step that changes the result.
+"""Finds the step of a history that changes the result.
 
-Every step is checked in turn. Halving would be misled wherever a later pass hides or undoes a
-change, and a step's check costs far less than a run of the module.
+Every step is checked in turn, since halving would be misled wherever a later pass hides a change.
+Then the first module is compared with the last, and only if those disagree does halving begin.
+With the user's inputs that comparison comes first, because only the final result matters.
 """
 
 from __future__ import annotations
 
-import multiprocessing
-import signal
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Mapping
-from concurrent.futures import Future, ProcessPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, field
-from itertools import islice
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
-from hloviz_core.check.verdict import Status, Verdict
-from hloviz_core.history.replay import DumpSource
-from hloviz_core.history.step import Step
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.analysis.verify import Problem, verify
+from hloviz_core.check.checker import check_modules
+from hloviz_core.check.verdict import FINDINGS, Evidence, Status, Verdict, gravity
+from hloviz_core.errors import HloError
+from hloviz_core.history.execution import first_bad_step
+from hloviz_core.history.signature import global_signature
+from hloviz_core.history.step import StepRecord
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.history.verdicts import StepChecker
 from hloviz_core.interpret.arrays import Array
+from hloviz_core.ir import Module
+from hloviz_core.progress import Progress, no_progress
 
 Inputs = Mapping[str, Array] | None
 
-_BATCH = 16  # steps that a worker takes at a time
+_MILD = ("sign of zero", "more precise")  # kinds of inexactness that any other outranks
 
 
-class Checked(NamedTuple):
-    history: History
-    step: Step
+class CheckedStep(NamedTuple):
+    step: StepRecord
     verdict: Verdict
+
+    @property
+    def weight(self) -> tuple[int, int]:
+        """A key by which the finding that matters most is the greatest."""
+        kind = self.verdict.inexactness
+        return gravity(self.verdict.status), _MILD.index(kind) if kind in _MILD else len(_MILD)
 
 
 @dataclass
-class Bisection:
-    """What is known so far, of one history or of several. It outlasts an interrupt."""
+class HistorySearch:
+    """The search of one history. What it has found so far outlasts an interrupt."""
 
+    history: History
+    inputs: Inputs = None
+    progress: Progress = no_progress
     counts: Counter[Status] = field(default_factory=Counter)
-    unchecked: list[Checked] = field(default_factory=list)
-    cut_off: int = 0  # files at the ends of dumps, whose passes have no steps
-    found: Checked | None = None  # the first that differs, else the first that is inexact
+    evidence: set[Evidence | None] = field(default_factory=set)  # of the steps' verdicts
+    flagged: list[CheckedStep] = field(default_factory=list)  # every step that is not `same`
+    ends: Verdict | None = None  # of the first module against the last, if they were compared
+    found: CheckedStep | None = None
 
-    def add(self, checked: Checked) -> None:
-        status = checked.verdict.status
-        self.counts[status] += 1
-        if status == "unchecked":
-            self.unchecked.append(checked)
-        elif status == "differs" or (status == "inexact" and not self.found):
-            self.found = checked
+    def run(self) -> None:
+        # A witness may set values in mid-module, as `computation/name`, which only steps can use.
+        if self.inputs is not None and not any("/" in name for name in self.inputs):
+            self._compare_ends()
+            if self.found and self.found.verdict.status == "differs":
+                self.counts["differs"] += 1
+                return
+        if self._check_steps():
+            return
+        if not self.is_settled:
+            inexact = (each for each in self.flagged if each.verdict.status == "inexact")
+            self.found = max(inexact, key=lambda each: each.weight, default=None)
+        if self.inputs is None:
+            self._compare_ends()
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the ends were compared on the user's inputs, so that no step's verdict counts."""
+        return self.inputs is not None and self.ends is not None and self.ends.status != "unchecked"
 
-def bisect(
-    history: History,
-    bisection: Bisection,
-    inputs: Inputs = None,
-    workers: tuple[int, Callable[[], History]] | None = None,
-    on_step: Callable[[Step], None] = lambda _: None,
-) -> None:
-    """Fills in `bisection`. `workers` is a count, and a way to open the history that pickles."""
-    checker, timeline = StepChecker(history, inputs), Timeline(history)
-    if isinstance(history.source, DumpSource):
-        bisection.cut_off += history.source.cut_off
-    verdicts = (
-        _shared_out(history, inputs, *workers)
-        if workers
-        else ((step, checker.check(timeline.module, step)) for step in timeline)
-    )
-    with closing(verdicts):
-        for step, verdict in verdicts:
-            bisection.add(Checked(history, step, verdict))
-            on_step(step)
-            if verdict.status == "differs":
-                break
-    if workers and bisection.found and bisection.found.history is history:
-        # A witness stays in the process that found it.
-        step = bisection.found.step
-        timeline.seek(step.number)
-        bisection.found = Checked(history, step, checker.check(timeline.module, step))
+    @cached_property
+    def last_module(self) -> Module:
+        cursor = HistoryCursor(self.history)
+        cursor.seek(sys.maxsize)
+        return cursor.module
 
+    def _check_steps(self) -> bool:
+        """Returns whether it stopped at a step that differs, or that is ill-typed."""
+        checker, cursor = StepChecker(self.history, self.inputs), HistoryCursor(self.history)
+        is_doubted = False
+        for step in cursor:
+            self.progress(f"checking step {step.number:,}, in {step.pass_name}")
+            verdict = checker.check(cursor.module, step, self.progress)
+            self.counts[verdict.status] += 1
+            self.evidence.add(verdict.evidence)
+            if verdict.status != "same":
+                self.flagged.append(CheckedStep(step, verdict))
+            if verdict.status == "differs" and not self.is_settled:
+                while not self._ends_pass(cursor.position):
+                    cursor.forward()
+                self.found = self._ill_typed(cursor) or self.flagged[-1]
+                return True
+            is_doubted |= verdict.status == "unchecked"
+            if (is_doubted and self._ends_pass(step.number)) or not self.history.step(
+                step.number + 1
+            ):
+                is_doubted = False
+                if found := self._ill_typed(cursor):
+                    self._take(found)
+                    return True
+        self.last_module = cursor.module
+        return False
 
-def _shared_out(
-    history: History, inputs: Inputs, jobs: int, opener: Callable[[], History]
-) -> Generator[tuple[Step, Verdict], None, None]:
-    """In order, though the work is done by several processes."""
-    context = multiprocessing.get_context("spawn")
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(jobs, context, _start_worker, (opener, inputs))
-    pending: deque[tuple[list[Step], Future[list[Verdict]]]] = deque()
-    try:
-        for steps in _batches(history):
-            pending.append((steps, pool.submit(_check_batch, steps[0].number, len(steps))))
-            while pending and (len(pending) > 4 * jobs or pending[0][1].done()):
-                steps, future = pending.popleft()
-                yield from zip(steps, future.result(), strict=True)
-        for steps, future in pending:
-            yield from zip(steps, future.result(), strict=True)
-    finally:
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.terminate()  # what it is still checking lies past the answer
-        pool.shutdown(cancel_futures=True)
+    def _ends_pass(self, position: int) -> bool:
+        this, following = self.history.step(position), self.history.step(position + 1)
+        return not (this and following and following.run.index == this.run.index)
 
+    def _ill_typed(self, cursor: HistoryCursor) -> CheckedStep | None:
+        """The step that made the module ill-typed, unless it has been so from the start."""
+        if not verify(cursor.module) or self._first_problems:
+            return None
+        step, _ = first_bad_step(
+            self.history, lambda module: bool(verify(module)), self.progress, cursor.position
+        )
+        cursor.seek(step.number)
+        reason = f"{step.pass_name} leaves an ill-typed module: {verify(cursor.module)[0]}"
+        return CheckedStep(step, Verdict("differs", reason, evidence="structure"))
 
-def _batches(history: History) -> Iterator[list[Step]]:
-    steps = iter(history)
-    while batch := list(islice(steps, _BATCH)):
-        yield batch
+    @cached_property
+    def _first_problems(self) -> list[Problem]:
+        return verify(self.history.source.initial)
 
+    def _compare_ends(self) -> None:
+        self.progress("comparing the first module with the last")
+        self.ends = ends = self._against_first(self.last_module, self.inputs)
+        is_news = self.found is None or gravity(ends.status) > gravity(self.found.verdict.status)
+        if ends.status in FINDINGS and is_news and self.history.steps:
+            self._take(self._narrowed(ends))
 
-_worker: list[tuple[Timeline, StepChecker]] = []
+    def _narrowed(self, ends: Verdict) -> CheckedStep:
+        """The step after which the module first disagrees as the last does, on the same inputs."""
+        inputs = self.inputs
+        if inputs is None and ends.witness and ends.witness.case:
+            with suppress(HloError):  # too large to keep; the seeded search finds them again
+                inputs = ends.witness.case.arguments()
 
+        def is_bad(module: Module) -> bool | None:
+            status = self._against_first(module, inputs).status
+            return None if status == "unchecked" else gravity(status) >= gravity(ends.status)
 
-def _start_worker(opener: Callable[[], History], inputs: Inputs) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers an interrupt
-    history = opener()
-    _worker.append((Timeline(history), StepChecker(history, inputs)))
+        step, unjudged = first_bad_step(self.history, is_bad, self.progress)
+        cursor = HistoryCursor(self.history)
+        cursor.seek(step.number)
+        verdict = self._against_first(cursor.module, inputs)
+        verdict = verdict if verdict.status == ends.status else ends
+        reason = f"from this step on the final result changes: {verdict.reason}"
+        if unjudged:
+            reason += f" (or from one of the {unjudged:,} before it, which cannot be checked)"
+        return CheckedStep(step, replace(verdict, reason=reason, evidence=ends.evidence))
 
+    def _against_first(self, module: Module, inputs: Inputs) -> Verdict:
+        first, signature = self.history.source.initial, global_signature(self.history)
+        return check_modules(first, module, inputs, self.progress, signature=signature)
 
-def _check_batch(first: int, count: int) -> list[Verdict]:
-    ((timeline, checker),) = _worker
-    timeline.seek(first - 1)
-    verdicts = (checker.check(timeline.module, step) for step in islice(timeline, count))
-    return [Verdict(verdict.status, verdict.reason) for verdict in verdicts]
+    def _take(self, found: CheckedStep) -> None:
+        """Makes it the finding, in place of the verdict that its step got by itself."""
+        self.found = found
+        if self.counts:
+            own = next((each for each in self.flagged if each.step is found.step), None)
+            self.counts[own.verdict.status if own else "same"] -= 1
+            self.counts[found.verdict.status] += 1
+            self.flagged = [*(each for each in self.flagged if each is not own), found]

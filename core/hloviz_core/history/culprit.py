@@ -9,8 +9,8 @@ from hloviz_core.check.verdict import Case, Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.history.provenance import Provenance
 from hloviz_core.history.provenance.queries import INCIDENTAL
-from hloviz_core.history.step import Step
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.step import StepRecord
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.history.verdicts import StepChecker
 from hloviz_core.ir import Module
 from hloviz_core.ir.source import Frame
@@ -22,7 +22,7 @@ _MAX_SOURCES = 4
 @dataclass(frozen=True)
 class Culprit:
     history: History
-    step: Step
+    step: StepRecord
     verdict: Verdict
     module_after: Module
     sources: list[Frame]  # the most telling first; an inferred step may span several lines
@@ -35,20 +35,28 @@ class Culprit:
             return None
         return f"--xla_disable_hlo_passes={name}"
 
+    def whole_modules(self) -> tuple[Module, Module]:
+        """Before the step and after it."""
+        before = self.module_after.copy()
+        self.step.rewrite.delta.reversed().apply(before)
+        return before, self.module_after
+
     def smallest_case(self) -> Case | None:
-        """On a user's inputs the region reaches up to the parameters. On ours it need not."""
+        """Finds small modules that show it. Seeded inputs often allow smaller than the user's."""
+        if self.verdict.witness is None:
+            return None
         seeded = StepChecker(self.history).check(self.module_after, self.step)
         verdicts = (each for each in (seeded, self.verdict) if each.status == self.verdict.status)
         return next((each.witness.case for each in verdicts if each.witness), None)
 
 
-def culprit_of(history: History, step: Step, verdict: Verdict) -> Culprit:
-    timeline = Timeline(history)
+def culprit_of(history: History, step: StepRecord, verdict: Verdict) -> Culprit:
+    timeline = HistoryCursor(history)
     timeline.seek(step.number)
     return Culprit(history, step, verdict, timeline.module, _sources(history, step, verdict))
 
 
-def _sources(history: History, step: Step, verdict: Verdict) -> list[Frame]:
+def _sources(history: History, step: StepRecord, verdict: Verdict) -> list[Frame]:
     """The line of the likeliest suspect, then those of whatever else the step does away with."""
     lineage, edits = Provenance(history), step.rewrite.delta.edits
 
@@ -67,7 +75,7 @@ def _sources(history: History, step: Step, verdict: Verdict) -> list[Frame]:
     return list({(frame.file, frame.line): frame for frame in found}.values())[:_MAX_SOURCES]
 
 
-def _suspects(step: Step, verdict: Verdict) -> Iterator[tuple[str, int]]:
+def _suspects(step: StepRecord, verdict: Verdict) -> Iterator[tuple[str, int]]:
     """The instructions whose line is the most telling first, each with when to look it up."""
     rewrite = step.rewrite
     case = verdict.witness and verdict.witness.case

@@ -82,21 +82,26 @@ class Execution:
 
 
 def first_bad_step(
-    history: History, is_bad: Callable[[Module], bool | None], progress: Progress = no_progress
+    history: History,
+    is_bad: Callable[[Module], bool | None],
+    progress: Progress = no_progress,
+    end: int = sys.maxsize,
 ) -> tuple[StepRecord, int]:
     """Finds by halving a step that makes the module bad: first its pass, then the step itself.
 
-    The first module must be good and the last one bad. `is_bad` gives None for a module that it
-    cannot judge. The count says how many such modules lie right before the step, any of whose
+    The first module must be good, and the one at `end` bad. `is_bad` gives None for a module that
+    it cannot judge. The count says how many such modules lie right before the step, any of whose
     steps may be the one instead.
     """
     cursor = HistoryCursor(history)
-    cursor.seek(sys.maxsize)
+    cursor.seek(end)
+    passes = groupby(history.steps[: cursor.position], lambda step: step.run.index)
+    ends = [list(steps)[-1].number for _, steps in passes]
     known: dict[int, bool | None] = {0: False, cursor.position: True}
 
     def judged(position: int) -> bool | None:
         if position not in known:
-            progress(f"running the module after step {position:,}")
+            progress(f"trying the module after step {position:,}")
             cursor.seek(position)
             known[position] = is_bad(cursor.module)
         return known[position]
@@ -107,11 +112,10 @@ def first_bad_step(
         def is_past(index: int) -> bool:
             return next(bad for p in positions[index:] if (bad := judged(p)) is not None)
 
-        end = bisect_left(range(len(positions)), True, key=is_past)
-        good = next(p for p in positions[end - 1 :: -1] if judged(p) is not None)
-        return good, next(p for p in positions[end:] if judged(p))
+        past = bisect_left(range(len(positions)), True, key=is_past)
+        good = next(p for p in positions[past - 1 :: -1] if judged(p) is not None)
+        return good, next(p for p in positions[past:] if judged(p))
 
-    ends = [list(steps)[-1].number for _, steps in groupby(history, lambda step: step.run.index)]
     good, bad = boundary([0, *ends])
     good, bad = boundary(range(good, bad + 1))
     return history.steps[bad - 1], bad - good - 1

@@ -79,8 +79,10 @@ class DumpSource:
 
     def module_after(self, run: PassRun) -> Module:
         """Reads XLA's own snapshot after a pass, without making the steps that lead to it."""
-        snapshot = next(s for s in self.snapshots if s.name.number == self._numbers[run.index])
-        return read_snapshot(snapshot, self._memo)
+        return read_snapshot(self.snapshot_after(run), self._memo)
+
+    def snapshot_after(self, run: PassRun) -> Snapshot:
+        return next(s for s in self.snapshots if s.name.number == self._numbers[run.index])
 
     def _changed_snapshots(self) -> Iterator[tuple[Snapshot, PassAttribution, Module]]:
         last_content = self.snapshots[0].file.read()

@@ -19,6 +19,7 @@ from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.module import ModuleHeader
 from hloviz_core.ir.shape import UNBOUNDED
+from hloviz_core.limits import MAX_COMPUTED_RANK
 
 MAX_CALL_DEPTH = 64  # each level takes several of the 1,000 frames that Python allows
 
@@ -264,6 +265,9 @@ def _check_shapes(instruction: Instruction, operands: tuple[Shape, ...]) -> None
         for leaf in shape.leaves():
             if not leaf.is_array and leaf.element_type != "token":
                 raise HloError(f"the interpreter has no value of the shape {leaf}")
+            if leaf.rank >= MAX_COMPUTED_RANK:  # one more is the axis of the devices
+                limit = MAX_COMPUTED_RANK - 1
+                raise HloError(f"numpy has no array of rank {leaf.rank}; the limit is {limit}")
             if leaf.dynamic and (
                 UNBOUNDED in leaf.dims
                 or not (instruction.facts.elementwise or instruction.opcode in _DYNAMIC)

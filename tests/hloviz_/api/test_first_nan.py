@@ -1,3 +1,5 @@
+import linecache
+
 import numpy as np
 import pytest
 
@@ -140,7 +142,8 @@ def test_a_sharded_program_takes_global_arrays_and_names_the_device(tmp_path):
     found = result.json["first_nan"]
     assert (result.status, result.json["whose"]) == (1, "program")
     assert (found["opcode"], found["device"], found["element"]) == ("log", 2, [2, 0])
-    assert (found["operands"][0]["value"], found["source"]["line"]) == (-16, 19)
+    assert found["operands"][0]["value"] == -16
+    assert "jnp.log" in linecache.getline(found["source"]["file"], found["source"]["line"])
     assert run(*asked, tmp_path / "good.npz", "--first-nan").status == 0
     assert run(*asked, tmp_path / "good.npz").json["results"][0]["values"] == [
         pytest.approx(np.log(16))

@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.cli import run, run_process
-from support.dumps import PROGRAMS, copy_of_module, real_dump, written_dump
+from support.cli import run
+from support.dumps import PROGRAMS, copy_of_module, faulty_dump, real_dump, written_dump
 from support.shared import shared
 from support.xla import xla_print
 from support.xla_run import xla_results
@@ -27,7 +27,7 @@ def planted(dump, module, destination, pass_name, pattern, replacement):
 
 
 def test_the_int8_square_is_found_with_all_that_a_report_needs(tmp_path):
-    dump, pair = real_dump("int8_square"), tmp_path / "pair"
+    dump, pair = faulty_dump("int8_square"), tmp_path / "pair"
     files = ["--svg", tmp_path / "step.svg", "--pair", pair, "--witness", tmp_path / "w.npz"]
     result = run("bisect", dump, "--json", *files)
     answer = result.json
@@ -46,14 +46,14 @@ def test_the_int8_square_is_found_with_all_that_a_report_needs(tmp_path):
 
 
 def test_the_text_names_the_pass_the_line_the_witness_and_the_flag():
-    out = run("bisect", real_dump("int8_square")).out
+    out = run("bisect", faulty_dump("int8_square")).out
     for part in ("algsimp", "(inferred)", "int8_square.py:8", "and is now", "0 unchecked"):
         assert part in out
     assert out.endswith("--xla_disable_hlo_passes=algsimp\n")
 
 
 def test_a_hidden_overflow_is_a_finding_only_when_strict():
-    dump = real_dump("hidden_overflow")
+    dump = faulty_dump("hidden_overflow")
     result = run("bisect", dump, "--json")
     assert (result.status, result.json["verdict"], result.json["pass"]) == (0, "inexact", "algsimp")
     assert run("bisect", dump, "--strict").status == 1
@@ -64,7 +64,7 @@ def test_a_hidden_overflow_is_a_finding_only_when_strict():
     ("fault", "verdict", "line"), [("wraps", "differs", "abs"), ("overflows", "inexact", "log")]
 )
 def test_the_same_faults_are_found_inside(fault, verdict, line, where):
-    dump = real_dump("nested_faults")
+    dump = faulty_dump("nested_faults")
     answer = run("bisect", dump, "--module", f"{fault}_in_{where}", "--json").json
     assert (answer["verdict"], answer["pass"]) == (verdict, "algsimp")
     assert f"jnp.{line}(" in source_line(answer)
@@ -72,7 +72,7 @@ def test_the_same_faults_are_found_inside(fault, verdict, line, where):
 
 def test_every_module_is_searched_and_differs_outranks_inexact(tmp_path):
     for module in ("overflows_in_loop", "wraps_in_call"):
-        copy_of_module(real_dump("nested_faults"), module, tmp_path)
+        copy_of_module(faulty_dump("nested_faults"), module, tmp_path)
     answer = run("bisect", tmp_path, "--json").json
     assert (answer["verdict"], answer["module"]) == ("differs", "jit_wraps_in_call")
     assert answer["counts"]["inexact"] == 1
@@ -80,15 +80,16 @@ def test_every_module_is_searched_and_differs_outranks_inexact(tmp_path):
 
 def test_with_inputs_that_do_not_wrap_it_points_below_hlo(tmp_path):
     np.savez(tmp_path / "in.npz", np.array([1, 2, 3, -11], np.int8))
-    arguments = ["bisect", real_dump("int8_square"), "--inputs", tmp_path / "in.npz"]
+    arguments = ["bisect", faulty_dump("int8_square"), "--inputs", tmp_path / "in.npz"]
     result = run(*arguments, "--json")
     assert (result.status, result.json["verdict"], result.json["pass"]) == (0, "same", None)
-    assert "below HLO" in run(*arguments).out
+    out = run(*arguments).out
+    assert ("lies below HLO" in out, "--inputs" in out) == (True, False)
 
 
 def test_inputs_that_do_not_fit_are_refused(tmp_path):
     np.savez(tmp_path / "in.npz", np.zeros(7, np.int8))
-    result = run("bisect", real_dump("int8_square"), "--inputs", tmp_path / "in.npz")
+    result = run("bisect", faulty_dump("int8_square"), "--inputs", tmp_path / "in.npz")
     assert result.status == 2
     assert "s8[4]" in result.err
 
@@ -144,9 +145,8 @@ def test_a_cut_off_dump_is_not_acquitted(tmp_path):
     assert (result.status, "1 cut-off file" in result.out) == (3, True)
 
 
-def test_several_jobs_give_the_same_answer():
-    arguments = ["bisect", real_dump("nested_faults"), "--module", "wraps_in_loop", "--json"]
-    assert run_process(*arguments, "--jobs", 2).json == run(*arguments).json
+def test_jobs_is_still_accepted():
+    assert run("bisect", faulty_dump("int8_square"), "--jobs", 2).status == 1
 
 
 def test_our_own_passes_are_bisected_too_and_have_no_flag():

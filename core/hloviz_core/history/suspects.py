@@ -1,0 +1,86 @@
+"""The kernels of a compiled module that are likeliest to be wrong where its HLO is right."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hloviz_core.ir import Computation, Instruction, Module
+
+_LIBRARIES = {
+    "cublas": "cuBLAS",
+    "cudnn": "cuDNN",
+    "cusolver": "cuSOLVER",
+    "lapack": "LAPACK",
+    "onednn": "oneDNN",
+    "tpu_custom_call": "Mosaic",
+    "triton": "Triton",
+    "xnn": "XNNPACK",
+    "ynn": "YNNPACK",
+}
+_LIBRARY = re.compile("|".join(_LIBRARIES))
+_FUSION_KIND = re.compile(r'"kind\\?": ?\\?"__(\w+)')
+_UPDATES = ("dynamic-update-slice", "scatter")
+
+
+class Suspect(NamedTuple):
+    computation: str
+    instruction: str
+    reason: str
+
+
+def suspects_in(module: Module) -> list[Suspect]:
+    """Fusions that read the buffer which they update in place, and then library kernels."""
+    updates, kernels = [], []
+    for computation, each in module.walk():
+        body = module.computations.get(each.callees[0]) if each.opcode == "fusion" else None
+        for update, reader in _overlapping_reads(body) if body else ():
+            reason = f"{reader.name} reads the buffer that {update.name} updates in place"
+            updates.append(Suspect(computation.name, each.name, reason))
+        if library := _library_of(each):
+            kernels.append(Suspect(computation.name, each.name, f"a library kernel of {library}"))
+    return updates + kernels
+
+
+def _library_of(instruction: Instruction) -> str | None:
+    if instruction.opcode == "custom-call":
+        name = instruction.string("custom_call_target")
+    elif instruction.opcode == "fusion":
+        name = " ".join(_FUSION_KIND.findall(instruction.attributes.get("backend_config", "")))
+    else:
+        return None
+    found = _LIBRARY.search(name)
+    return _LIBRARIES[found[0]] if found else None
+
+
+def _overlapping_reads(body: Computation) -> Iterator[tuple[Instruction, Instruction]]:
+    """Yields each output that updates a parameter, with another reader of that parameter."""
+    outputs = body.root.operands if body.root.opcode == "tuple" else [body.root.name]
+    for update in (_viewed(body, name) for name in outputs):
+        if update.opcode not in _UPDATES:
+            continue
+        if (buffer := _viewed(body, update.operands[0])).opcode != "parameter":
+            continue
+        readers = (
+            each
+            for each in body.instructions.values()
+            if each.opcode != "bitcast" and not _reads_what_is_written(each, update)
+            if any(_viewed(body, name) is buffer for name in each.operands[each is update :])
+        )
+        if reader := next(readers, None):
+            yield update, reader
+
+
+def _viewed(body: Computation, name: str) -> Instruction:
+    """The instruction whose memory a chain of bitcasts stands for."""
+    found = body[name]
+    for _ in range(len(body)):  # a cycle would never end
+        if found.opcode != "bitcast":
+            break
+        found = body[found.operands[0]]
+    return found
+
+
+def _reads_what_is_written(reader: Instruction, update: Instruction) -> bool:
+    """Whether it takes the very slice that is replaced, as `x[i] += y` does safely."""
+    same_place = reader.operands == (update.operands[0], *update.operands[2:])
+    return reader.opcode == "dynamic-slice" and same_place
