@@ -12,7 +12,8 @@ from hloviz_core.ir.attributes import ANNOTATION_KEYS, REFERENCE_KEYS
 Pieces = list[tuple[str, str]]  # (text, tone)
 
 _SHAPE_WIDTH = 44
-_SAME_ATTRIBUTES_WIDTH = 40
+_SHORT_ATTRIBUTES = 40  # characters
+_CONFIGURATION_KEYS = ("backend_config", "frontend_attributes")  # long, and seldom the point
 _KEPT_AROUND_CHANGE = 30
 _LAYOUT_OPCODES = ("copy", "bitcast")  # which may change nothing but the tiles
 _TILES = re.compile(r":T(?:\([\d,*]*\))+")
@@ -25,26 +26,20 @@ def pieces(
     *,
     root: bool = False,
     full: bool = False,
-    tiles: bool = False,
+    edited: bool = False,
     versus: Instruction | None = None,
 ) -> Pieces:
-    """The line without metadata, default layouts and tiles, unless those of `versus` differ."""
-    shape, attributes = instruction.shape, instruction.attributes
-    other = versus or instruction
+    """The line without metadata, default layouts and tiles, unless those of `versus` differ.
+
+    An `edited` line will be wrapped, so its long configuration is left out too.
+    """
+    shape, other = instruction.shape, versus or instruction
     if full or other.shape != shape:
         shape_text = str(shape)
     else:
-        shape_text = _short_shape(shape, tiles or instruction.opcode in _LAYOUT_OPCODES)
-    texts = {
-        key: f", {key}={value.replace('%', '') if key in REFERENCE_KEYS else value}"
-        for key, value in attributes.items()
-        if full or key not in ANNOTATION_KEYS or other.attributes.get(key) != value
-    }
-    shown = list(texts.values())
-    if other != instruction:  # what stayed the same must not push the change out of sight
-        same = [key for key in texts if other.attributes.get(key) == attributes[key]]
-        if sum(len(texts[key]) for key in same) > _SAME_ATTRIBUTES_WIDTH:
-            shown = [", …", *(text for key, text in texts.items() if key not in same)]
+        shape_text = _short_shape(
+            shape, (edited and not versus) or instruction.opcode in _LAYOUT_OPCODES
+        )
     head = [("ROOT ", "keyword")] if root else []
     head += [(instruction.name, "name"), (" = ", "muted"), (f"{shape_text} ", "shape")]
     if instruction.opcode == EXTERNAL:
@@ -55,7 +50,26 @@ def pieces(
         else (", ".join(instruction.operands), "operands")
     )
     call = [(instruction.opcode, "opcode"), ("(", "muted"), inside, (")", "muted")]
-    return [*head, *call, ("".join(shown), "muted")]
+    return [*head, *call, (_attribute_text(instruction, other, full, edited), "muted")]
+
+
+def _attribute_text(instruction: Instruction, other: Instruction, full: bool, edited: bool) -> str:
+    """Leaves out what would push a difference from `other` out of sight."""
+    attributes = instruction.attributes
+    texts = {
+        key: f", {key}={value.replace('%', '') if key in REFERENCE_KEYS else value}"
+        for key, value in attributes.items()
+        if full or key not in ANNOTATION_KEYS or other.attributes.get(key) != value
+    }
+    is_sole_change = other != instruction and other._replace(attributes=attributes) == instruction
+    for key in _CONFIGURATION_KEYS if edited and not is_sole_change else ():
+        is_altered = other.attributes.get(key) not in (None, attributes.get(key))
+        if len(texts.get(key, "")) > _SHORT_ATTRIBUTES and not is_altered:
+            texts[key] = f", {key}={{…}}"
+    same = [key for key in texts if other.attributes.get(key) == attributes[key]]
+    if other != instruction and sum(len(texts[key]) for key in same) > _SHORT_ATTRIBUTES:
+        return "".join([", …", *(text for key, text in texts.items() if key not in same)])
+    return "".join(texts.values())
 
 
 def _short_shape(shape: Shape, with_tiles: bool) -> str:

@@ -25,7 +25,7 @@ TONES = {
     Status.CONTEXT: "node",
 }
 _UNEDITED = (Status.CONTEXT, Status.MOVED)  # dimmed, and one line each
-_MOST_LINES = 5  # for one instruction
+_MOST_LINES = 7  # for one instruction
 _HANG = 2
 _DIVIDER = " ┃ "
 _EARLIER = " (before)"  # tells the two rows of a changed instruction apart in a unified diff
@@ -198,7 +198,7 @@ def _pieces(part: Part, node: SceneNode, side: Side) -> Pieces:
     return pieces(
         instruction,
         root=part.roots[side] == node.name,
-        tiles=other is None and node.status is not Status.MOVED,
+        edited=node.status not in _UNEDITED,
         versus=other,
     )
 

@@ -146,7 +146,7 @@ def spread(left: Text, right: Text, width: int) -> Text:
 
 
 def breaks(text: str, width: int, hang: int, most: int = 1000) -> list[int]:
-    """Where each line after the first starts: after a space, comma or slash, where one is near."""
+    """Where each line after the first starts: after a space or punctuation, where one is near."""
     if not text.isascii():
         width -= min(max(cell_len(text) - len(text), 0), width // 2)  # room for wide characters
     found: list[int] = []
@@ -155,7 +155,7 @@ def breaks(text: str, width: int, hang: int, most: int = 1000) -> list[int]:
         end = start + room
         gap = text.rfind(" ", start + room // 6, end + 1)
         if gap < 0:
-            gap = max(text.rfind(mark, start + room // 3, end) for mark in ",/")
+            gap = max(text.rfind(mark, start + room // 3, end) for mark in ",/(")
         start = end if gap < 0 else gap + 1
         found.append(start)
         room = max(width - hang, 8)

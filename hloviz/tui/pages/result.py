@@ -46,7 +46,7 @@ class ResultPage(TextPage):
             yield from (row((line, "name" * line.endswith(":"))) for line in part.split("\n"))
 
     def _table_rows(self, table: Table, width: int) -> Iterator[Row]:
-        """A table without headings ends in a sentence, which wraps. Others scroll sideways."""
+        """A last column of text wraps. A table that ends in numbers scrolls sideways."""
         left_out = len(table.rows) - _MOST_ROWS
         table = replace(table, rows=table.rows[:_MOST_ROWS])
         lines = (_narrowed(table, width) if table.headings else table).lines()
@@ -55,8 +55,9 @@ class ResultPage(TextPage):
         links = table.links or [None] * len(table.rows)
         for line, cells, link in zip(lines, table.rows, links, strict=False):
             indent = min(max(len(line) - len(cells[-1]), 2), width // 3)
+            ends_in_text = table.align[len(cells) - 1 : len(cells)] == "<"
             target = link and self._target(link, is_pass=list(table.headings[:1]) == ["pass"])
-            yield Row(Text(line), target, None if table.headings else indent)
+            yield Row(Text(line), target, indent if ends_in_text else None)
         if left_out > 0:
             yield row((f"and {left_out:,} more, which the command of this name lists", "muted"))
 

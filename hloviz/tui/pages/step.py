@@ -18,6 +18,10 @@ from hloviz_core.ir.source import Frame
 from hloviz_core.words import counted, scaled
 
 _INFERRED = "inferred from two snapshots, which do not record the order of rewrites"
+_ADAPTERS = (
+    "SPMDShardToFullShape and SPMDFullToShardShape join what is partitioned to what is not yet. "
+    "hloviz adds them to keep each step valid, and later steps remove them"
+)
 _MOST_LISTED = 50
 _EVIDENCE = {
     "structure": "shown from the two versions' form, with no run",
@@ -39,6 +43,7 @@ def step_description(
         *values,
         *_effect_rows(background, step.number - 1, step.number),
         *said("moved", _moved_lines(step)),
+        *said("note", [_ADAPTERS] if rewrite.correspondence.resharded else []),
         *stack_rows(_stack(step)[:1]),
         *labelled("pass", [(Text.assemble(_pass_path(step), label), None)]),
     ]
@@ -83,7 +88,8 @@ def step_line(step: StepRecord, background: BackgroundChecker) -> Text:
 def _rule(step: StepRecord) -> Text:
     subject = step.rewrite.subject
     return Text.assemble(
-        (step.rewrite.rule, "name"), (f" at {subject}", "muted") if subject else ""
+        (step.rewrite.rule, "name"),
+        (f" at {subject}", "muted") if subject not in step.rewrite.rule else "",
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sized
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -22,6 +23,10 @@ from hloviz_core.progress import Progress
 # Inlining can double a module with each step. Real passes write a few times what they read, so
 # past this, steps are made only as the user reaches them.
 _MOST_WRITTEN_FACTOR, _MOST_WRITTEN_EXTRA = 10, 20_000
+
+
+class _Overtaken(BaseException):
+    """Ends a check, which is taken up again later, since the step on screen has no verdict."""
 
 
 class BackgroundChecker:
@@ -128,10 +133,22 @@ class BackgroundChecker:
             numbers = chain([wanted], rest if self._may_work_ahead() else ())
             if number := next((n for n in numbers if n and n not in self.verdicts), None):
                 progress(f"Checking step {number:,}")
-                self.adopt({number: self._check(cursor, number, progress)})
+                with suppress(_Overtaken):
+                    watched = partial(self._unless_overtaken, number, progress)
+                    self.adopt({number: self._check(cursor, number, watched)})
                 self._announce()
             else:
                 self._idle(self._may_work_ahead, progress)
+
+    def _unless_overtaken(self, number: int, progress: Progress, activity: str) -> None:
+        progress(activity)
+        wanted = self.wanted
+        if (
+            wanted != number
+            and 0 < wanted <= len(self.history.steps)
+            and wanted not in self.verdicts
+        ):
+            raise _Overtaken
 
     def _may_work_ahead(self) -> bool:
         """Not while steps are made, or while a page is worked out that the user is waiting for."""

@@ -16,7 +16,6 @@ from hloviz.examples import tour
 from hloviz.tui.actions import ACTIONS
 from hloviz.tui.links import Place
 from hloviz_core.history.timeline import History
-from support.dumps import real_dump
 from support.explorer import MODEL, exploring, history_of, in_event_loop
 
 ROOT = Path(__file__).parents[3]
@@ -354,7 +353,9 @@ async def test_a_dumps_modules_are_listed_largest_first(tmp_path):
 
 @in_event_loop
 async def test_a_real_dump_continues_to_the_wrong_rewrite():
-    async with exploring(open_input(Input(str(real_dump("int8_square"))))) as user:
+    async with exploring(
+        open_input(Input(str(ROOT / "docs/examples/wrapping_square.tar.xz")))
+    ) as user:
         await user.press("c")
         await user.await_background()
         for shown in (

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from rich.text import Text
 
@@ -14,6 +16,7 @@ from hloviz.tui.pages.words import layout_in_words
 from hloviz.tui.state.messages import Message
 from hloviz_core.cost.totals import Cost
 from hloviz_core.history.timeline import HistoryCursor
+from hloviz_core.match.correspondence import Correspondence
 from hloviz_core.read import parse
 from hloviz_core.words import scaled
 from support.explorer import MODEL, history_of, lines_of
@@ -185,3 +188,29 @@ def test_an_errors_place_stays_marked_when_its_line_is_wrapped(column, marked):
     assert "^" not in str(page)
     found = [t.plain[s.start : s.end] for t in lines for s in t.spans if s.style == "cut"]
     assert found == [marked]
+
+
+def test_tiles_and_configuration_show_only_where_they_are_the_change():
+    def line(layout, flag):
+        config = f'backend_config={{"flag":{flag},"scoped_memory_configs":[],"used":[]}}'
+        return parse(f"x = f32[8,128]{{1,0:{layout}}} parameter(0), {config}").entry["x"]
+
+    was, placed, flagged = line("T(8,128)", 1), line("T(8,128)S(1)", 1), line("T(8,128)", 2)
+    assert plain(pieces(was)).startswith("x = f32[8,128] parameter(0), backend_config={")
+    assert plain(pieces(placed)).startswith("x = f32[8,128]{1,0:S(1)} parameter(0)")
+    assert plain(pieces(placed, edited=True, versus=was)) == (
+        "x = f32[8,128]{1,0:T(8,128)S(1)} parameter(0), backend_config={…}"
+    )
+    assert '"flag":2' in plain(pieces(flagged, edited=True, versus=was))
+
+
+def test_what_only_moved_is_marked_and_takes_one_line():
+    timeline = HistoryCursor(history_of(MODEL, "algsimp"))
+    step = timeline.forward()
+    moved = Correspondence(moved={Place("main", "iota.1"): Place("main", "count")})
+    step = replace(step, rewrite=replace(step.rewrite, correspondence=moved))
+    page = Comparison(step_scene(timeline.module, step), unified=True)
+    marked = [line for line in lines_of(page, 36) if line.startswith("↕")]
+    assert [line.partition(" = ")[0].split()[-1] for line in marked] == ["count", "iota.1"]
+    assert all(line.endswith("…") for line in marked)
+    assert "only moved" in page.subtitle

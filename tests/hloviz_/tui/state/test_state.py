@@ -156,3 +156,19 @@ def test_a_check_that_fails_is_never_same(monkeypatch):
     verdict = checked(history_of(MODEL)).verdicts[1]
     assert verdict.status == "unchecked"
     assert "ZeroDivisionError" in verdict.reason
+
+
+def test_a_long_check_gives_way_to_the_step_on_screen(monkeypatch):
+    check = HistoryQueries.verdict
+
+    def while_the_user_moves(queries, module, step, progress):
+        background.wanted = 3
+        progress("")
+        return check(queries, module, step, progress)
+
+    monkeypatch.setattr(HistoryQueries, "verdict", while_the_user_moves)
+    workers = Workers()
+    workers.run_worker = lambda work: work()
+    background = BackgroundChecker(HistoryQueries(history_of(MODEL)), workers)
+    background.start()
+    assert list(background.verdicts) == [3, 1, 2]

@@ -1,32 +1,29 @@
-"""Makes the README's pictures from the product itself. It needs the test extra, for real dumps.
+"""Takes the screenshots of the explorer that the README and the manual show.
 
-Usage: python assets/make.py
+Usage: python assets/screenshots.py
 """
 
 import asyncio
 import os
 import re
-import shutil
 import sys
 from contextlib import chdir
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 ASSETS = Path(__file__).resolve().parent
 sys.path.insert(0, str(ASSETS.parent / "tests"))
 
 from hloviz.api.inputs import Input  # noqa: E402
-from hloviz.cli.explore import subject_of  # noqa: E402
+from hloviz.api.opened import open_input  # noqa: E402
 from hloviz.examples import tour  # noqa: E402
-from support.dumps import PROGRAMS, real_dump  # noqa: E402
 from support.explorer import User, exploring  # noqa: E402
 
-SIZE = (132, 38)
+SIZE = (140, 42)
 FONTS = "'DejaVu Sans Mono', Menlo, Consolas, monospace"
 
 
 async def save(user: User, name: str, title: str) -> None:
-    await user.await_survey()
+    await user.await_background()
     await user.pilot.pause()
     svg = user.app.export_screenshot(title=title, simplify=True)
     svg = re.sub(r"\s*@font-face \{.*?\}|\s*<!--.*?-->", "", svg, flags=re.DOTALL)
@@ -36,43 +33,49 @@ async def save(user: User, name: str, title: str) -> None:
     (ASSETS / name).write_text(re.sub(r"terminal-\d+", "t", svg), encoding="utf-8")
 
 
+def example(name: str):
+    return exploring(open_input(Input(f"{name}.tar.xz")), SIZE)
+
+
 async def from_the_tour() -> None:
     history = tour()
     numbers = {step.rewrite.rule: step.number for step in history}
     async with exploring(history, SIZE) as user:
-        await user.enter("g", str(numbers["normalize_unary"]))
-        await user.press("e")
-        shutil.move(next(Path().glob("tour-step-*.svg")), ASSETS / "step.svg")
         await user.enter("g", str(numbers["slice_of_all_gather"]))
-        await save(user, "explorer.svg", "hloviz")
         await user.enter("/", "my_values")
         await user.press("w")
         await save(user, "why.svg", "Why did the rule not fire?")
 
 
-async def from_real_dumps() -> None:
-    def opened(program: str):
-        shutil.copy(PROGRAMS / f"{program}.py", ".")  # for the lines of source
-        return exploring(subject_of(Input(str(real_dump(program)))), SIZE)
-
-    async with opened("attention") as user:
-        await user.await_survey()
+async def from_the_tpu() -> None:
+    async with example("tpu_ring_matmul") as user:
+        await save(user, "explorer-overview.svg", "What did each pass cost?")
+        steps = user.session.history.steps
+        shown = next(step for step in steps if step.pass_name == "tpu_async_collective_creator")
+        await user.enter("g", str(shown.number))
+        await save(user, "explorer.svg", "hloviz docs/examples/tpu_ring_matmul.tar.xz")
+        await user.press("<", "2")
+        await user.await_page()
+        await user.press("down", "down")
+        await save(user, "explorer-memory.svg", "What is alive at the peak?")
         await user.press(">")
-        await user.enter("/", "opcode:copy")
+        await user.enter("/", "opcode:copy bf16")
         await user.press("B")
         await save(user, "blame.svg", "Which pass made this copy?")
-    async with opened("int8_square") as user:
-        await user.press("c", "e")
+
+
+async def from_a_wrong_compile() -> None:
+    async with example("wrapping_square") as user:
+        await user.press("c")
         await save(user, "bisect.svg", "Which rewrite changed the result?")
 
 
 def main() -> None:
-    os.environ["JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX"] = ".*/"  # names, not paths
     for setting in ("NO_COLOR", "COLORFGBG"):
         os.environ.pop(setting, None)
-    with TemporaryDirectory() as scratch, chdir(scratch):
-        asyncio.run(from_the_tour())
-        asyncio.run(from_real_dumps())
+    with chdir(ASSETS.parent / "docs/examples"):
+        for take in (from_the_tour, from_the_tpu, from_a_wrong_compile):
+            asyncio.run(take())
 
 
 if __name__ == "__main__":
