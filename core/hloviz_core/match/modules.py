@@ -9,6 +9,8 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
 
 from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.match.fuzzy_match import guess
+from hloviz_core.match.loops import NESTING, similar_callers
 from hloviz_core.match.pair import ComputationPair, Matching, same_signature
 from hloviz_core.match.values import Numbering, Numbers, ValueTable
 
@@ -66,6 +68,7 @@ class _Matcher:
             and old.operands == tuple(map(pair.origins.get, new.operands))
             and old.callees == tuple(map(matching.computations.get, new.callees))
             for pair in matching.pairs.values()
+            if pair.after.name not in matching.merely_alike
             for name, origin in pair.origins.items()
         )
 
@@ -106,17 +109,15 @@ class _Matcher:
                 self._pair_callees(pair)
 
     def _match_instructions(self, before: Computation, after: Computation) -> ComputationPair:
-        pair = (
-            ComputationPair.by_name(before, after)
-            if self._by_name
-            else ComputationPair(before, after)
-        )
-        if self._by_name and after.instructions.items() <= before.instructions.items():
+        # A clone shares no names with its original.
+        by_name = self._by_name and (before.name == after.name or after is self._new.module.entry)
+        pair = ComputationPair.by_name(before, after) if by_name else ComputationPair(before, after)
+        if by_name and after.instructions.items() <= before.instructions.items():
             return pair
-        if not self._by_name:
+        if not by_name:
             pair.origins = _by_metadata(before, after)
-        self._number(pair)
-        if self._by_name:
+        self._number(pair, by_name)
+        if by_name:
             self._drop_false_namesakes(pair)
         else:  # metadata only bridges a place where the structure differs
             twins = Counter(pair.old_values.values())
@@ -125,14 +126,17 @@ class _Matcher:
                 for new, old in pair.origins.items()
                 if pair.equal_values(old, new) and twins[pair.old_values[old]] == 1
             }
-        if self._guess or same_signature(before, after):
+        guesser = guess if after.name in self.matching.merely_alike else self._guess
+        if guesser or same_signature(before, after):
+            doubted = self.doubts_names
             self._match_parameters(pair)
-            self._match_equal_values(pair)
-        if self._guess:
-            self._guess(pair, self._table)
+            self.doubts_names = self.doubts_names if by_name else doubted
+            self._match_equal_values(pair, by_name)
+        if guesser:
+            guesser(pair, self._table)
         return pair
 
-    def _number(self, pair: ComputationPair) -> None:
+    def _number(self, pair: ComputationPair, by_name: bool) -> None:
         """What structure cannot place is assumed to hold the value of its origin."""
         old_values = pair.old_values = self._old.of(pair.before)
         known, structural = set(old_values.values()), self._new.structural
@@ -140,12 +144,12 @@ class _Matcher:
 
         def number(home: Computation, new: Instruction, numbers: Numbers) -> int:
             old = before.get(origins.get(new.name, ""))
-            if old is new and self._by_name:
+            if old is new and by_name:
                 return old_values[new.name]
             value = structural(home, new, numbers)
             if value in known or old is None or not old.shape.compatible(new.shape):
                 return value
-            if new.shape.is_tuple and not self._by_name:  # a loop's state may have been reordered
+            if new.shape.is_tuple and not by_name:  # a loop's state may have been reordered
                 operands = [old_values[name] for name in old.operands]
                 if operands != [numbers.get(name) for name in new.operands]:
                     return value
@@ -178,7 +182,7 @@ class _Matcher:
             pair.origins = {new: old for new, old in pair.origins.items() if old not in taken}
             pair.origins.update(wanted)
 
-    def _match_equal_values(self, pair: ComputationPair) -> None:
+    def _match_equal_values(self, pair: ComputationPair, by_name: bool) -> None:
         """From the root up, so that users can tell which of several equal operands is theirs."""
         before, after, origins, form = pair.before, pair.after, pair.origins, self._table.form
         if len(origins) in (len(before), len(after)):
@@ -195,13 +199,13 @@ class _Matcher:
                     continue
                 origin = hints.get(new.name, "")
                 if origin not in equals:
-                    if self._by_name and _is_commonplace(after, new):
+                    if by_name and _is_commonplace(after, new):
                         continue
                     origin = new.name if new.name in equals else next(reversed(equals))
                 del equals[origin]
                 origins[new.name] = origin
             old = before[origins[new.name]]
-            if old is not new or not self._by_name:
+            if old is not new or not by_name:
                 hints.update(zip(new.predecessors, old.predecessors, strict=False))
 
     def _pair_callees(self, pair: ComputationPair) -> None:
@@ -212,6 +216,24 @@ class _Matcher:
                     is_free = was not in self._taken and now not in self.matching.computations
                     if is_free and (self._guess or self._same_job(pair, old, new, was, now)):
                         self._pair_computations(was, now)
+        self._pair_rebuilt_loops(pair)
+
+    def _pair_rebuilt_loops(self, pair: ComputationPair) -> None:
+        """Pairs bodies that are not known to be equal, so that only their difference is edited."""
+        matching = self.matching
+        olds, news = (
+            [each for each in home if each.opcode in NESTING and paired.isdisjoint(each.callees)]
+            for home, paired in (
+                (pair.before, self._taken),
+                (pair.after, matching.computations.keys()),
+            )
+        )
+        before, after = self._old.module, self._new.module
+        for name, old in similar_callers(before, olds, after, news).items() if olds else ():
+            for was, now in zip(old.callees, pair.after[name].callees, strict=True):
+                self._pair_computations(was, now)
+                if matching.computations.get(now) == was:
+                    matching.merely_alike.add(now)
 
     def _same_job(
         self, pair: ComputationPair, old: Instruction, new: Instruction, was: str, now: str

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
-from hloviz_core.ir import Computation, Instruction
+from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS
 from hloviz_core.match.values import Numbers
+
+_MEMORY_SPACE = re.compile(r"(?<![A-Z])S\(\d+\)")
 
 
 @dataclass
@@ -33,6 +36,8 @@ class Matching:
     pairs: dict[str, ComputationPair] = field(
         default_factory=dict
     )  # by name after; none for the identical
+    # Computations that are paired for their names only, and may compute something else.
+    merely_alike: set[str] = field(default_factory=set)
 
 
 def same_signature(before: Computation, after: Computation) -> bool:
@@ -40,6 +45,16 @@ def same_signature(before: Computation, after: Computation) -> bool:
     old, new = ([*each.parameters, each.root] for each in (before, after))
     return len(old) == len(new) and all(
         was.shape.compatible(now.shape) for was, now in zip(old, new, strict=True)
+    )
+
+
+def without_memory_space(shape: Shape) -> str:
+    """As text. Shapes that agree in this have the same bytes, wherever those are kept."""
+    text = str(shape)
+    return (
+        _MEMORY_SPACE.sub("", text).replace(":}", "}").replace("[]{}", "[]")
+        if "S(" in text
+        else text
     )
 
 

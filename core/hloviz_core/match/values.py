@@ -46,6 +46,7 @@ class ValueTable:
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
         self.elements: dict[int, tuple[int, ...]] = {}  # of each tuple
+        self.pending: dict[int, int] = {}  # the result of each asynchronous start
         self.form = InstructionKey(Ignore.LABELS | Ignore.PLACEMENT)
         """What an instruction does to its operands."""
 
@@ -55,6 +56,11 @@ class ValueTable:
     def tuple_of(self, elements: tuple[int, ...]) -> int:
         number = self.number(elements)
         self.elements[number] = elements
+        return number
+
+    def start(self, result: int) -> int:
+        number = self.number(("start", result))
+        self.pending[number] = result
         return number
 
     def plumbing(self, instruction: Instruction, operands: tuple[int, ...]) -> int | None:
@@ -75,9 +81,17 @@ class Numbering:
     """Numbers the values of one module, seeing through fusions, calls, copies and tuples."""
 
     def __init__(
-        self, module: Module, table: ValueTable, namesakes: Numbering | None = None
+        self,
+        module: Module,
+        table: ValueTable,
+        namesakes: Numbering | None = None,
+        enters_calls: bool = True,
     ) -> None:
-        """A callee is taken to compute the same as its namesake in `namesakes`."""
+        """A callee is taken to compute the same as its namesake in `namesakes`.
+
+        Without `enters_calls`, a fusion equals only a fusion, which is much faster to find.
+        """
+        self._enters_calls = enters_calls
         self.module = module
         self._table = table
         self._namesakes = namesakes
@@ -114,9 +128,16 @@ class Numbering:
         table, opcode = self._table, instruction.opcode
         operands = tuple([numbers.get(name, -1) for name in instruction.operands])
         extra: Hashable = None
+        if opcode in ("async-done", "copy-done") and operands and operands[0] in table.pending:
+            return table.pending[operands[0]]
+        if opcode == "copy-start" and operands:
+            return table.start(operands[0])
         if callees := instruction.attributes.callees:
+            if opcode == "async-start" and (started := self._result(callees[0], operands)):
+                return table.start(started)
             if (
-                instruction.facts.inlinable
+                self._enters_calls
+                and instruction.facts.inlinable
                 and (result := self._result(callees[0], operands)) is not None
             ):
                 return result

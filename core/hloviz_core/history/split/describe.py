@@ -1,21 +1,26 @@
 """Words for an inferred step: a short description to group by, and a sentence with the names."""
 
+import re
 from collections.abc import Sequence
 
-from hloviz_core.history.split.log import StepDescription
+from hloviz_core.history.split.aspects import Words, describe_aspects
+from hloviz_core.history.split.log import StepDescription, StepLog
 from hloviz_core.history.split.plan import Change, Move
-from hloviz_core.ir import Delta, Edit, Instruction, Module
-from hloviz_core.ir.attributes import CALLEE_KEYS
-from hloviz_core.match.pair import ComputationPair, changed_attributes
-from hloviz_core.match.values import PLACEMENT_KEYS
-from hloviz_core.words import counted
+from hloviz_core.ir import Delta, Edit, Instruction
+from hloviz_core.ir.opcodes import async_stage
+from hloviz_core.match.correspondence import Place
+from hloviz_core.match.loops import NESTING
+from hloviz_core.match.pair import ComputationPair
+from hloviz_core.words import counted, listed
 
-_MOST_OPERANDS = 3
-_LONGEST_QUOTE = 120
+_MOST_OPERANDS = 3  # that a pattern shows
+_DEEPEST_DIFFERENCE = 8  # how far up a chain of like instructions to look for what changed
+_LEAST_EXPANDED = 12  # instructions in place of one, which no pattern could show
+_PLUMBING = ("tuple", "get-tuple-element")
 
 
-def describe_order(delta: Delta) -> tuple[str, str]:
-    """The rule and reason of a difference that is in no instruction."""
+def describe_order(delta: Delta) -> Words:
+    """Describes a difference that is in no instruction."""
     old, new = delta.header_before, delta.header_after
     keys = [
         key
@@ -24,132 +29,309 @@ def describe_order(delta: Delta) -> tuple[str, str]:
     ]
     moved = counted(sum(len(edit.after.ranks) for edit in delta.edits), "instruction")
     if "is_scheduled" in keys and "is_scheduled" in new.attributes:
-        return "schedule", f"only the order changes, and is now fixed: {moved} moved"
+        return Words("schedule", f"only the order changes, and is now fixed: {moved} moved")
     if keys:
-        return "change module attributes", f"the module's {', '.join(keys)} changed"
+        return Words("change module attributes", f"the module's {listed(keys)} changed")
     if old.name != new.name:
-        return "rename", f"only the module's name changes, to {new.name}"
+        return Words("rename", f"only the module's name changes, to {new.name}", True)
     if not delta.edits:
-        return "update metadata", "only the table of stack frames changes"
+        return Words("update metadata", "only the table of stack frames changes", True)
     if any(edit.after.ranks for edit in delta.edits):
-        return "reorder", f"only the order changes: {moved} moved"
-    return "reorder", "only the order of computations changes"
+        return Words("reorder", f"only the order changes: {moved} moved", not _is_scheduled(delta))
+    return Words("reorder", "only the order of computations changes", True)
 
 
-def describe_change(
-    module: Module, pair: ComputationPair, change: Change, delta: Delta
-) -> StepDescription:
-    """`module` is as the change leaves it."""
-    name = pair.after.name
-    edit = delta.edit_in(name)
-    if edit is None:  # only a callee is rewritten, under its own name
-        return StepDescription(
-            "rewrite computation", f"{delta.edits[0].computation} is rewritten", name
-        )
-    words = _Words(module, pair, edit)
-    moves = [move for move in change.moves if words.old(move.old) and move.new in pair.before]
-    swaps = tuple((move.old, move.new) for move in moves if move.old != move.new)
+def _is_scheduled(delta: Delta) -> bool:
+    return "is_scheduled" in delta.header_after.attributes
+
+
+def end_change(log: StepLog, pair: ComputationPair, change: Change) -> None:
+    """Makes a step of a change that has just been carried out."""
+    name, delta = pair.after.name, log.editor.delta()
+    if (edit := delta.edit_in(name)) is None:
+        if delta.edits:  # only a callee is rewritten, under its own name
+            reason = f"{delta.edits[-1].computation} is rewritten as a whole"
+            log.end_step(StepDescription("rewrite computation", reason, name), delta=delta)
+        return
+    step = _StepWords(log, pair, delta, edit)
+    moves = [move for move in change.moves if step.old(move.old) and move.new in pair.before]
+    swaps = tuple([(move.old, move.new) for move in moves if move.old != move.new])
+    defined = [*change.define, *change.adapt]
+    is_definition = defined and (step.old(defined[0]) or not moves)
+    subject = change.remove[0] if change.remove else defined[0] if is_definition else moves[0].old
+    links = log.link(delta, Place(name, subject if step.old(subject) else ""), swaps)
+    step.moved = len(links.moved)
     if change.remove:
-        subject, (rule, reason) = change.remove[0], words.of_removal(change.remove[0])
-    elif change.define and (words.old(change.define[0]) or not moves):
-        subject, (rule, reason) = change.define[0], words.of_definition(change.define[0], moves)
+        words = step.of_removal(subject)
     else:
-        subject, (rule, reason) = moves[0].old, words.of_move(moves[0])
-    return StepDescription(rule, reason, name, subject if words.old(subject) else "", swaps)
+        words = step.of_definition(subject, moves) if is_definition else step.of_move(moves[0])
+    subject = subject if step.old(subject) else ""
+    log.end_step(StepDescription(*words[:2], name, subject, swaps, words[2]), links, delta)
 
 
-class _Words:
-    def __init__(self, module: Module, pair: ComputationPair, edit: Edit) -> None:
-        self._module, self._pair, self._edit = module, pair, edit
-        self._home = module.computations[edit.computation]
-        self._added = set(edit.added)
+class _StepWords:
+    def __init__(self, log: StepLog, pair: ComputationPair, delta: Delta, edit: Edit) -> None:
+        self._module, self._mesh, self._pair = log.module, log.mesh, pair
+        self._delta, self._edit = delta, edit
+        self._home = log.module.computations[edit.computation]
+        self._added = {name: edit.after.instructions[name] for name in edit.added}
+        self._removed = [edit.before.instructions[name] for name in edit.removed]
+        self.moved = 0  # how many instructions the step only moves
 
     def old(self, name: str) -> Instruction | None:
-        """As it was before this step."""
+        """An instruction as it was before this step."""
         if name in self._added:
             return None
         return self._edit.before.instructions.get(name) or self._home.instructions.get(name)
 
-    def of_removal(self, name: str) -> tuple[str, str]:
-        others = len(self._edit.removed) - 1
+    def of_removal(self, name: str) -> Words:
+        others = len(self._removed) - 1
         also = f", and with it {counted(others, 'instruction')} that only it used" if others else ""
         opcode = self._edit.before.instructions[name].opcode
-        return f"remove dead {opcode}", f"{name} has no users and is removed{also}"
+        return Words(f"remove dead {opcode}", f"{name} has no users and is removed{also}", True)
 
-    def of_move(self, move: Move) -> tuple[str, str]:
+    def of_move(self, move: Move) -> Words:
         old, new = self.old(move.old), self._home[move.new]
         assert old is not None
-        users = [counted(len(self._edit.changed), "user")] if self._edit.changed else []
-        where = " and ".join([*(f"in {each}" for each in users), *["as the root"][: move.is_root]])
+        users = [f"in {counted(len(self._edit.changed), 'user')}"] if self._edit.changed else []
+        where = " and ".join([*users, *["as the root"][: move.is_root]])
         reason = f"{new.name} replaces {old.name} {where}".rstrip()
-        if fusion := self._new_fusion(new):
-            return self._of_fusion(fusion), reason
-        if old.opcode == "call" and new.opcode != "call":
-            return "inline call", reason
-        if new.opcode == "copy" and new.name in self._added and new.operands == (old.name,):
-            return "insert copy", reason
+        if new.name == old.name:
+            reason = self._redefinition(old, new)
         if old.opcode == new.opcode and move.takes_all and old.operands == new.operands:
-            return f"merge duplicate {old.opcode}", reason
-        return self._arrow(old, new), reason
+            is_copy = new.name in self._added
+            return Words(f"{'clone' if is_copy else 'merge duplicate'} {old.opcode}", reason, True)
+        if words := self._of_special(old, new, reason):
+            return words
+        if new.opcode == "copy" and new.name in self._added and new.operands == (old.name,):
+            return Words("insert copy", reason)
+        if old.opcode == "copy" and old.operands == (new.name,):
+            return Words("remove copy", reason)
+        return self._of_replacement(old, new, reason)
 
-    def of_definition(self, name: str, moves: Sequence[Move]) -> tuple[str, str]:
+    def of_definition(self, name: str, moves: Sequence[Move]) -> Words:
         old, new = self.old(name), self._home[name]
         if old is None:
-            return f"add unused {new.opcode}", f"{name} is new, and has no users"
-        if old.opcode == new.opcode == "get-tuple-element" and old.operands and new.operands:
+            is_dead = not (new.facts.side_effect or new.flag("custom_call_has_side_effect"))
+            return Words(f"add unused {new.opcode}", f"{name} is new, and has no users", is_dead)
+        if old.opcode == new.opcode == "get-tuple-element" and old.operands != new.operands:
             was, now = self.old(old.operands[0]), self._home[new.operands[0]]
             if was and now.name in self._edit.after.instructions:
-                return self._arrow(was, now), f"{now.name} replaces {was.name}"
+                reason = f"{now.name} replaces {was.name}"
+                return self._of_special(was, now, reason) or self._of_replacement(was, now, reason)
+        reason = self._redefinition(old, new)
+        if words := self._of_special(old, new, reason):
+            return words
         if old.opcode == new.opcode and old.operands == new.operands[::-1] != new.operands:
-            return f"swap operands of {new.opcode}", f"{name} takes its operands in reverse order"
+            return Words(f"swap operands of {new.opcode}", f"{name} takes its operands in reverse")
         if (old.opcode, old.operands) != (new.opcode, new.operands):
-            return self._arrow(old, new), f"{name} is now computed in another way"
-        aspects = _aspects(old, new) or {"computation": "its computation"}
-        is_placement = aspects.keys() <= set(PLACEMENT_KEYS)
-        copied = any(self._home[move.new].opcode == "copy" for move in moves)
-        rule = f"change {', '.join(aspects)}{'' if is_placement else f' of {new.opcode}'}"
-        reason = f"{name} changes {' and '.join(aspects.values())}"
-        return f"{rule}, insert copy" if copied else rule, reason
+            return self._of_replacement(old, new, reason)
+        words = self._of_difference(old, new, reason)
+        if any(self._home[move.new].opcode == "copy" for move in moves):
+            return Words(f"{words.rule}, insert copy", words.reason)
+        return words
 
-    def _new_fusion(self, new: Instruction) -> Instruction | None:
+    def _redefinition(self, old: Instruction, new: Instruction) -> str:
+        was = [name for name in dict.fromkeys(old.operands) if name not in new.operands]
+        now = [name for name in dict.fromkeys(new.operands) if name not in old.operands]
+        if old.opcode != new.opcode:
+            return f"{new.name} is now computed by {new.opcode}, not by {old.opcode}"
+        if was and now:
+            return f"{new.name} now reads {listed(now)} in place of {listed(was)}"
+        if was or now:
+            return f"{new.name} {'no longer' if was else 'now also'} reads {listed(was or now)}"
+        return f"{new.name} is computed in another way"
+
+    def _of_special(self, old: Instruction, new: Instruction, reason: str) -> Words | None:
+        """Describes the rewrites that have a name of their own."""
+        if not self._added and len(self._delta.edits) == 1:
+            return None
+        if old.opcode == "call" != new.opcode and old.callees:
+            callee = re.sub(r"(\.(\d+|clone))+$", "", old.callees[0])
+            moved = f", and {counted(self.moved, 'instruction')} moved" if self.moved else ""
+            return Words(f"inline {callee}", f"{old.name} gives way to its callee{moved}")
+        return (
+            self._of_control_flow()
+            or self._of_asynchrony(reason)
+            or self._of_fusion(old, new, reason)
+            or self._of_combining()
+            or self._of_expansion()
+        )
+
+    def _of_control_flow(self) -> Words | None:
+        edit = self._edit
+        olds = [each for each in edit.before.instructions.values() if each.opcode in NESTING]
+        if not olds or len(self._delta.edits) == 1:
+            return None
+        old = olds[0]
+        news = [each for each in edit.after.instructions.values() if each.opcode == old.opcode]
+        work = [e for e in self._added.values() if e.opcode not in (*_PLUMBING, "constant")]
+        if not news and old.opcode == "conditional":
+            return Words("inline branch", f"{old.name} gives way to the branch that it takes")
+        if not news and work:
+            return Words(f"unroll {old.name}", "its trips now stand one after another, in no loop")
+        if not news:
+            return Words(f"remove loop {old.name}", "its results are found without running it")
+        was, now = self._body_size(old, is_old=True), self._body_size(news[0], is_old=False)
+        sizes = f"its callees go from {counted(was, 'instruction')} to {now:,}"
+        if old.opcode == "while" and (factor := round(now / max(was, 1))) > 1 and self.moved:
+            return Words(f"unroll {old.name}", f"a trip now does about {factor} times the work")
+        kind = "loop" if old.opcode == "while" else "conditional"
+        return Words(f"rewrite {kind} {old.name}", f"{sizes}; no smaller steps were found for this")
+
+    def _of_asynchrony(self, reason: str) -> Words | None:
+        started, ended = (
+            [each for each in side if (stage := async_stage(each.opcode)) and stage[1] == "start"]
+            for side in (self._added.values(), self._removed)
+        )
+        if bool(started) == bool(ended):
+            return None
+        operation = self._operation((started or ended)[0], is_old=not started)
+        if ended:
+            is_kept = any(each.opcode == operation for each in self._added.values())
+            return Words(f"make {operation} synchronous", reason) if is_kept else None
+        dones = [e for e in self._added.values() if e.operands == (started[0].name,)]
+        if operation in ("copy", "slice") and dones and started[0].operands:
+            source = self._home[started[0].operands[0]]
+            if source.shape.memory_space != (space := dones[0].shape.memory_space):
+                names = listed([*dict.fromkeys(each.operands[0] for each in started)])
+                verb = "prefetch" if space else "evict"
+                return Words(f"{verb} {names} into memory space {space}", reason)
+        return Words(f"make {operation} asynchronous", reason)
+
+    def _operation(self, start: Instruction, is_old: bool) -> str:
+        if start.opcode != "async-start":
+            return start.opcode.removesuffix("-start")
+        inside = [e for e in self._body(start, is_old) if e.opcode != "parameter"]
+        return inside[-1].opcode if inside else "call"
+
+    def _of_fusion(self, old: Instruction, new: Instruction, reason: str) -> Words | None:
         if new.opcode == "get-tuple-element" and new.operands:
             new = self._home[new.operands[0]]
-        return new if new.opcode == "fusion" and new.name in self._added else None
+        if new.opcode != "fusion" or new.name not in self._edit.after.instructions:
+            return None
+        before = self.old(new.name) or old
+        count = self._body_size(new, is_old=False)
+        had = self._body_size(before, is_old=True) if before.opcode == "fusion" else 0
+        kind = new.string("kind").removeprefix("k").lower()
+        kind = "multi-output" if new.shape.is_tuple and had else kind
+        if count <= had:
+            return None
+        inside = f"{new.name} now holds {counted(count, 'instruction')}"
+        if self.old(new.name):
+            return Words(f"fuse {count - had} more into {kind} fusion", inside)
+        return Words(f"fuse {count} into {kind} fusion", reason)
 
-    def _of_fusion(self, fusion: Instruction) -> str:
-        bodies = [self._module.computations.get(name, ()) for name in fusion.callees]
-        count = sum(each.opcode != "parameter" for body in bodies for each in body)
-        return f"fuse {count} into {fusion.string('kind').removeprefix('k').lower()} fusion"
+    def _of_combining(self) -> Words | None:
+        for new in self._added.values():
+            olds = [each for each in self._removed if each.opcode == new.opcode]
+            if new.facts.collective and olds and len(new.operands) > len(olds[0].operands):
+                names = listed([each.name for each in olds])
+                reason = f"{new.name} takes {len(new.operands)} operands, and replaces {names}"
+                return Words(f"combine {new.opcode}s", reason)
+        return None
 
-    def _arrow(self, old: Instruction, new: Instruction) -> str:
+    def _of_expansion(self) -> Words | None:
+        olds = [each for each in self._removed if each.opcode not in (*_PLUMBING, "constant")]
+        count = sum(len(edit.added) for edit in self._delta.edits) - self.moved
+        if len(olds) != 1 or count < _LEAST_EXPANDED or olds[0].facts.inlinable:
+            return None
+        reason = f"{olds[0].name} is written out as {counted(count, 'instruction')}"
+        return Words(f"expand {_word(olds[0])}", reason)
+
+    def _of_replacement(self, old: Instruction, new: Instruction, reason: str) -> Words:
         """Operands that merely carry over are left blank, so that like steps read alike."""
         touched = self._edit.after.instructions
         made = [touched.get(name) for name in new.operands if new.name in touched]
-        written = [touched.get(new.name), *made, *map(touched.get, self._added)]
+        written = [touched.get(new.name), *made, *self._added.values()]
         inputs = {name for each in written if each for name in each.operands}
         consumed = [None if name in inputs else self.old(name) for name in old.operands]
-        return f"{_pattern(old, consumed)} → {_pattern(new, made)}"
+        left, right = _pattern(old, consumed), _pattern(new, made)
+        if self._is_slot(old) and new.opcode == "constant":
+            return Words("sink constant into body", reason)
+        edited = (*self._added.values(), *self._removed)
+        is_plumbing = all(each.opcode in _PLUMBING for each in edited) and (
+            self._pair.equal_values(old.name, new.name) or new.opcode == "tuple"
+        )
+        if is_plumbing and any(each.opcode == "tuple" for each in self._added.values()):
+            return Words("repack tuple", reason, True)
+        if left == right:
+            return self._of_difference(old, new, reason)
+        return Words(f"{left} → {right}", reason, is_plumbing and bool(edited))
+
+    def _is_slot(self, old: Instruction) -> bool:
+        home = self._home
+        if old.opcode != "get-tuple-element" or old.operands[0] not in home:
+            return False
+        callers = (caller.opcode for _, caller in self._module.callers(home.name))
+        return home[old.operands[0]].opcode == "parameter" and "while" in callers
+
+    def _of_difference(self, old: Instruction, new: Instruction, reason: str) -> Words:
+        """Says what differs between two instructions of one opcode, or else above them."""
+        for _ in range(_DEEPEST_DIFFERENCE):
+            if old.opcode != new.opcode:
+                return Words(f"replace {_word(old)} by {_word(new)}", reason)
+            if len(old.operands) != len(new.operands):
+                verb = (
+                    "add operand to" if len(new.operands) > len(old.operands) else "drop operand of"
+                )
+                return Words(f"{verb} {new.opcode}", reason)
+            is_entry = self._home is self._module.entry
+            if words := describe_aspects(old, new, self._mesh, is_entry):
+                return words
+            pairs = (
+                (self.old(was), self._home[now])
+                for was, now in zip(old.operands, new.operands, strict=True)
+            )
+            differing = [(was, now) for was, now in pairs if was and was != now]
+            if not differing:
+                return self._of_callees(old, new, reason)
+            old, new = differing[0]
+        return Words(f"change operand of {new.opcode}", reason)
+
+    def _of_callees(self, old: Instruction, new: Instruction, reason: str) -> Words:
+        elsewhere = [edit for edit in self._delta.edits if edit is not self._edit]
+        if old.callees == new.callees and not (new.callees and elsewhere):
+            verb = "clone" if new.name in self._added else "merge duplicate"
+            return Words(f"{verb} {new.opcode}", reason, True)
+        calls = f"{new.name} now calls {listed(new.callees)} in place of {listed(old.callees)}"
+        added = sum(len(edit.added) for edit in elsewhere)
+        if added and added <= self.moved:
+            return Words("clone computation", calls, True)
+        was, now = ({_word(e) for e in self._body(each, each is old)} for each in (old, new))
+        if not added and old.callees != new.callees and was == now:
+            return Words("merge duplicate computation", calls, True)
+        parts = [
+            f"{verb} {listed(sorted(opcodes))}"
+            for verb, opcodes in (("loses", was - now), ("gains", now - was))
+            if opcodes
+        ]
+        inside = f"the computation of {new.name} {' and '.join(parts) or 'is rewritten'}"
+        return Words(f"change computation of {new.opcode}", inside)
+
+    def _body(self, caller: Instruction, is_old: bool) -> list[Instruction]:
+        """The instructions of its callees, before or after this step."""
+        found: list[Instruction] = []
+        for name in caller.callees:
+            present = self._module.computations.get(name)
+            body = present.instructions if present else {}
+            if is_old and (edit := self._delta.edit_in(name)):
+                kept = body.keys() - edit.after.instructions.keys()
+                body = {**{name: body[name] for name in kept}, **edit.before.instructions}
+            found += body.values()
+        return found
+
+    def _body_size(self, caller: Instruction, is_old: bool) -> int:
+        return sum(each.opcode != "parameter" for each in self._body(caller, is_old))
+
+
+def _word(instruction: Instruction) -> str:
+    """Its opcode, or the target of a custom-call."""
+    is_custom = instruction.opcode == "custom-call"
+    return (is_custom and instruction.string("custom_call_target")) or instruction.opcode
 
 
 def _pattern(instruction: Instruction, operands: Sequence[Instruction | None]) -> str:
     if not any(operands) or len(operands) > _MOST_OPERANDS:
-        return instruction.opcode
-    return f"{instruction.opcode}({', '.join(each.opcode if each else '_' for each in operands)})"
-
-
-def _aspects(old: Instruction, new: Instruction) -> dict[str, str]:
-    """What differs, in a word and in full."""
-    values: dict[str, tuple[object, object]] = {}
-    if old.literal != new.literal:
-        values["value"] = old.literal, new.literal
-    if old.shape != new.shape:
-        values["layout" if old.shape.compatible(new.shape) else "shape"] = old.shape, new.shape
-    for key in changed_attributes(old, new):
-        word = "computation" if key in CALLEE_KEYS else key
-        values[word] = old.attributes.get(key, "none"), new.attributes.get(key, "none")
-    return {
-        word: f"its {word}"
-        if len(f"{was}{now}") > _LONGEST_QUOTE
-        else f"its {word} from {was} to {now}"
-        for word, (was, now) in values.items()
-    }
+        return _word(instruction)
+    return f"{_word(instruction)}({', '.join(_word(each) if each else '_' for each in operands)})"

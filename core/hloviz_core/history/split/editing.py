@@ -84,7 +84,7 @@ def needed(
 
 def spare_name(name: str, *taken: Container[str], suffix: str = "old") -> str:
     """For what must stay a while after something else has been given its name."""
-    spares = (f"{name}.{suffix}{number or ''}" for number in count())
+    spares = (f"{name}.{suffix}{number or ('' if suffix else 0)}" for number in count())
     return next(spare for spare in spares if not any(spare in names for names in taken))
 
 

@@ -1,8 +1,10 @@
 """Collects edits to a module into described steps."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hloviz_core.ir import Delta, Editor, Module
+from hloviz_core.ir.device_order import Mesh
 from hloviz_core.match.correspondence import Correspondence, Place
 from hloviz_core.match.links import Linker
 from hloviz_core.match.values import ValueTable
@@ -24,12 +26,18 @@ class StepDescription(NamedTuple):
 class StepLog:
     """Edit through `editor`, then call `end_step`."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, mesh: Mesh | None) -> None:
         self.module = module
+        self.mesh = mesh  # has the axis names for descriptions
         self.editor = self.last_editor = Editor(module)
         self.rewrites: list[Rewrite] = []
         self.table = ValueTable()
         self._linker = Linker(self.table)
+
+    def link(
+        self, delta: Delta, subject: Place, swaps: Sequence[tuple[str, str]]
+    ) -> Correspondence:
+        return self._linker.link(self.module, delta, subject, swaps)
 
     def end_step(
         self,
@@ -43,7 +51,7 @@ class StepLog:
         if not delta.edits:
             return
         rule, reason, home, subject, swaps, bookkeeping = words
-        links = links or self._linker.link(self.module, delta, Place(home, subject), swaps)
+        links = links or self.link(delta, Place(home, subject), swaps)
         self.rewrites.append(
             kind(
                 *(rule, reason, home, delta, subject, swaps, True),

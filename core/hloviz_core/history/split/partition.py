@@ -14,7 +14,6 @@ from hloviz_core.history.split.log import StepDescription, StepLog
 from hloviz_core.history.split.patcher import ModulePatcher
 from hloviz_core.history.split.renaming import rename_only
 from hloviz_core.ir import Attributes, Computation, Instruction, Module, Shape
-from hloviz_core.ir.device_order import Mesh
 from hloviz_core.ir.sharding import parse_sharding
 from hloviz_core.match.correspondence import Correspondence, Place
 from hloviz_core.match.shards import (
@@ -42,14 +41,14 @@ def is_partitioning(module: Module, target: Module) -> bool:
     return all(is_shard(new.shape, old.shape, _sharding(old)) for old, new in ends)
 
 
-def partition(log: StepLog, target: Module, mesh: Mesh | None) -> Module:
+def partition(log: StepLog, target: Module) -> Module:
     """Makes the steps. Returns `target` with the global signature, which they lead towards."""
     module = log.module
     _free_names(log, target)
     attributes = module.header.attributes.updated({"num_partitions": target.num_partitions})
     log.editor.set_module_header(module.header._replace(attributes=attributes))
     whole = module.entry.copy()
-    partitioner = _Partitioner(log, target, mesh)
+    partitioner = _Partitioner(log, target)
     partitioner.run(module.entry, target.entry)
     rename_only(log, partitioner.computations, {})
 
@@ -102,8 +101,8 @@ def _joined(whole: Instruction, shard: str, sharding: str) -> Instruction:
 
 
 class _Partitioner:
-    def __init__(self, log: StepLog, target: Module, mesh: Mesh | None) -> None:
-        self.log, self.target, self.mesh = log, target, mesh
+    def __init__(self, log: StepLog, target: Module) -> None:
+        self.log, self.target = log, target
         shared = log.module.computations.keys() & target.computations.keys()
         self.patcher = ModulePatcher(log.module, target, shared)
         self.computations: dict[str, str] = {}  # from a global name to the partitioned one
@@ -235,7 +234,7 @@ class _Body:
         if not is_trivial:
             bodies = self._whole, self._local
             self._record(
-                describe_partitioning(*bodies, self._map, each, self._made, self._owner.mesh)
+                describe_partitioning(*bodies, self._map, each, self._made, self._log.mesh)
             )
             return
         self._group.append(each)

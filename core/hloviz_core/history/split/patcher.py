@@ -83,6 +83,8 @@ class ComputationPatcher:
         for name in change.define:
             self._install(editor, [name])
             self._define(editor, name)
+        for name in change.adapt:
+            self._adapt(editor, name)
         for move in change.moves:
             if move.uses or move.is_root or move.old in self._home:
                 self._install(editor, [move.new])
@@ -103,6 +105,16 @@ class ComputationPatcher:
         if instruction.attributes.callees:
             self._modules.install(editor, instruction.callees)
         self._put(editor, instruction, self._home.ranks.get(name, self._ranks[name]))
+
+    def _adapt(self, editor: Editor, name: str) -> None:
+        """Gives it its new definition, and its old users a convert or a copy of that."""
+        home, new = self._home, self._target[name]
+        if name in self._final or name not in home:
+            return
+        spare, old = spare_name(name, home, self._target), home[name]
+        self._install(editor, [name])
+        opcode = "copy" if old.shape.compatible(new.shape) else "convert"
+        self._put(editor, Instruction(spare, opcode, old.shape, (name,)))
 
     def _move(self, editor: Editor, move: Move) -> None:
         home = self._home

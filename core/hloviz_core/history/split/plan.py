@@ -13,13 +13,15 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
-from hloviz_core.history.split.preserved import READS_BYTES
-from hloviz_core.ir import Instruction
+from hloviz_core.history.split.preserved import READS_BYTES, same_bytes
+from hloviz_core.ir import Instruction, Module
+from hloviz_core.ir.element_types import FLOAT
 from hloviz_core.match.pair import ComputationPair, same_but_for_operands
 from hloviz_core.match.values import handed_on
 
 Swap = tuple[str, str]  # an old value and the new one
 
+_LONGEST_CHAIN = 8  # of new instructions that one step brings in, where the chain can be cut
 _MAX_WRAPPERS = 8  # copies and tuples around one value; ill-formed text may hold a cycle of them
 
 
@@ -41,20 +43,28 @@ class Change:
     remove: list[str] = field(default_factory=list)  # unused already
     define: list[str] = field(default_factory=list)  # these take their new definitions
     moves: list[Move] = field(default_factory=list)
+    adapt: list[str] = field(
+        default_factory=list
+    )  # as `define`, but old users get a convert or copy
 
 
 def plan(
-    pair: ComputationPair, preserved: set[str], lasting_callees: Container[str]
+    pair: ComputationPair, preserved: set[str], lasting_callees: Container[str], target: Module
 ) -> list[Change]:
     """`lasting_callees` are the computations that mean the same on both sides."""
-    return _Planner(pair, preserved, lasting_callees).changes()
+    return _Planner(pair, preserved, lasting_callees, target).changes()
 
 
 class _Planner:
     def __init__(
-        self, pair: ComputationPair, preserved: set[str], lasting_callees: Container[str]
+        self,
+        pair: ComputationPair,
+        preserved: set[str],
+        lasting_callees: Container[str],
+        target: Module,
     ) -> None:
         self._pair, self._preserved, self._lasting_callees = pair, preserved, lasting_callees
+        self._target = target
         self._before, self._after = pair.before.instructions, pair.after.instructions
         self._gone = [each for name, each in self._before.items() if name not in preserved]
         self._reused = {each.name for each in self._gone if each.name in self._after}
@@ -133,7 +143,7 @@ class _Planner:
 
     def _fits(self, user: Instruction, old: str, new: str) -> bool:
         was, now = self._before[old].shape, self._after[new].shape
-        return was == now if user.opcode in READS_BYTES else was.compatible(now)
+        return same_bytes(was, now) if user.opcode in READS_BYTES else was.compatible(now)
 
     def _move(self, old: str, new: str) -> Move:
         if (old, new) not in self._moves:
@@ -196,6 +206,19 @@ class _Planner:
                     self._move(old.name, new.name)
                     break
 
+    def _cuts(self) -> Iterator[str]:
+        """Where a chain of instructions changes its type or layout, those that get a step early."""
+        sizes: dict[str, int] = {}
+        for new in self._pair.after if len(self._reused) > 1 else ():
+            if new.name not in self._preserved:
+                bodies = (self._target.computations.get(name, ()) for name in new.callees)
+                size = 1 + sum(map(len, bodies)) + sum(sizes.get(n, 0) for n in {*new.operands})
+                old = self._before.get(new.name)
+                if old and size >= _LONGEST_CHAIN and _is_adaptable(old, new):
+                    yield new.name
+                else:
+                    sizes[new.name] = size
+
     def _maker(self, name: str) -> str:
         """The elements of a new tuple arrive with it, and a send's end changes with its start."""
         new = self._after[name]
@@ -213,6 +236,8 @@ class _Planner:
         changes: dict[tuple[int, int], Change] = defaultdict(Change)
         for name in sorted(self._defined, key=places.__getitem__):
             changes[places[self._maker(name)], 0].define.append(name)
+        for name in self._cuts():
+            changes[places[name], 0].adapt.append(name)
         for turn, move in enumerate(self._moves.values(), 1):
             host = self._host(move)
             key = (places[move.new], turn) if host is None else (places[self._maker(host)], 0)
@@ -230,6 +255,16 @@ class _Planner:
         # XLA gives a replacement the name of what it replaces, even if it has a name already.
         took_name = new in self._defined and old in self._before[new].operands
         return new if took_name else None
+
+
+def _is_adaptable(old: Instruction, new: Instruction) -> bool:
+    """Whether `new` seems to be `old` in another floating-point type or layout."""
+    was, now = old.shape, new.shape
+    if old.opcode != new.opcode or not now.is_array or was.dims != now.dims or was == now:
+        return False
+    if was.compatible(now):  # to these, another layout may be another value
+        return new.opcode not in READS_BYTES
+    return was.element_type in FLOAT and now.element_type in FLOAT
 
 
 def _unused(names: set[str], instructions: dict[str, Instruction], root: str) -> Iterator[str]:

@@ -1,11 +1,15 @@
 """Which matched instructions can be trusted to hold the same value before and after a pass."""
 
-from hloviz_core.ir import Instruction
-from hloviz_core.match.pair import ComputationPair, changed_attributes
+from hloviz_core.ir import Instruction, Shape
+from hloviz_core.match.pair import ComputationPair, changed_attributes, without_memory_space
 from hloviz_core.match.values import PLACEMENT_KEYS
 
 READS_BYTES = ("bitcast", "fusion")
 """Opcodes to which an operand in a new layout is a new value."""
+
+
+def same_bytes(old: Shape, new: Shape) -> bool:
+    return old is new or without_memory_space(old) == without_memory_space(new)
 
 
 def preserved_names(pair: ComputationPair) -> set[str]:
@@ -17,7 +21,7 @@ def preserved_names(pair: ComputationPair) -> set[str]:
 
 def _reshaped(pair: ComputationPair, changed: list[str]) -> set[str]:
     before, after = pair.before.instructions, pair.after.instructions
-    reshaped = {name for name in changed if before[name].shape != after[name].shape}
+    reshaped = {name for name in changed if not same_bytes(before[name].shape, after[name].shape)}
     relaid = {name for name in reshaped if before[name].shape.compatible(after[name].shape)}
     for user in (*before.values(), *after.values()) if relaid else ():
         if user.opcode in READS_BYTES:

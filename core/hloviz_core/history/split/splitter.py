@@ -7,13 +7,14 @@ the computations can be paired, and each is changed instruction by instruction.
 from dataclasses import replace
 
 from hloviz_core.collector import collector_paused
-from hloviz_core.history.split.describe import describe_change, describe_order
+from hloviz_core.history.split.describe import describe_order, end_change
 from hloviz_core.history.split.editing import overwrite_module
 from hloviz_core.history.split.log import StepDescription, StepLog
+from hloviz_core.history.split.loops import change_states
 from hloviz_core.history.split.partition import is_partitioning, partition
 from hloviz_core.history.split.patcher import ComputationPatcher, ModulePatcher
 from hloviz_core.history.split.plan import plan
-from hloviz_core.history.split.preserved import preserved_names
+from hloviz_core.history.split.preserved import preserved_names, same_bytes
 from hloviz_core.history.split.renaming import rename
 from hloviz_core.ir import Module
 from hloviz_core.ir.device_order import Mesh
@@ -32,13 +33,15 @@ def split(
     With a `matching`, only its pairs are used. `mesh` has the axis names for descriptions.
     """
     with collector_paused():
-        log = StepLog(module)
+        log = StepLog(module, mesh)
         frames = target.header.stack_frames
         log.editor.set_module_header(module.header._replace(stack_frames=frames))
         if matching is None and is_partitioning(module, target):
-            _change_module(log, partition(log, target, mesh))
+            _change_module(log, partition(log, target))
             _change_signature(log, target, "each device now takes and returns only its shards")
         else:
+            if matching is None:
+                change_states(log, target)
             _change_module(log, target, matching)
         _settle(log, target)
         return log.rewrites
@@ -55,6 +58,7 @@ def _change_module(log: StepLog, target: Module, matching: Matching | None = Non
     pairs = rename(log, matching, target.computations)
     preserved = {name: preserved_names(pair) for name, pair in pairs.items()}
     recast = {name for name in pairs if not _lasts(module, pairs, name, preserved[name])}
+    recast |= matching.merely_alike
     if target.header.entry in recast:
         reason = "the parameters or the result change shape, so all the rest changes with them"
         _change_signature(log, target, reason)
@@ -69,12 +73,11 @@ def _change_module(log: StepLog, target: Module, matching: Matching | None = Non
     _remove_uncalled(log, modules)
     for name in target.computations:
         pair = pairs.get(name) if name in lasting else None
-        if pair and (changes := plan(pair, preserved[name], lasting)):
+        if pair and (changes := plan(pair, preserved[name], lasting, target)):
             patcher = ComputationPatcher(modules, pair, preserved[name])
             for change in changes:
                 patcher.apply(log.editor, change)
-                if (delta := log.editor.delta()).edits:
-                    log.end_step(describe_change(module, pair, change, delta), delta=delta)
+                end_change(log, pair, change)
     for name in reversed(target.computations):
         if name not in modules.final:
             modules.install(log.editor, [name])
@@ -91,7 +94,9 @@ def _lasts(module: Module, pairs: Pairs, name: str, preserved: set[str]) -> bool
     for home, caller in module.callers(name):
         if caller.opcode == "fusion" and home.name in pairs:
             now = pairs[home.name].after.instructions.get(caller.name)
-            if now is None or (now.operands, now.shape) != (caller.operands, caller.shape):
+            if not (
+                now and now.operands == caller.operands and same_bytes(now.shape, caller.shape)
+            ):
                 return False
     return True
 
@@ -114,8 +119,7 @@ def _settle(log: StepLog, target: Module) -> None:
     if log.rewrites:
         log.rewrites[-1] = replace(log.rewrites[-1], delta=delta)
     elif delta.edits or delta.header_before != delta.header_after:
-        rule, reason = describe_order(delta)
-        is_minor = rule not in ("schedule", "change module attributes")
+        rule, reason, is_minor = describe_order(delta)
         entry = target.header.entry
         log.rewrites.append(
             Rewrite(rule, reason, entry, delta, inferred=True, bookkeeping=is_minor)

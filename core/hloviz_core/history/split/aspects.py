@@ -1,0 +1,106 @@
+"""Words for what differs between two versions of an instruction, apart from their operands."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hloviz_core.analysis.mesh import describe_sharding
+from hloviz_core.ir import Instruction, Shape
+from hloviz_core.ir.attributes import CALLEE_KEYS
+from hloviz_core.ir.device_order import Mesh
+from hloviz_core.match.pair import changed_attributes, without_memory_space
+from hloviz_core.match.values import PLACEMENT_KEYS
+from hloviz_core.words import listed
+
+_LONGEST_QUOTE = 120
+_OF_LAYOUT = ("layout", "tiles", "memory space")
+
+
+class Words(NamedTuple):
+    rule: str
+    reason: str
+    bookkeeping: bool = False
+
+
+def describe_aspects(
+    old: Instruction, new: Instruction, mesh: Mesh | None, is_entry: bool
+) -> Words | None:
+    """None if they differ only in names, metadata and callees."""
+    aspects = dict(_aspects(old, new, mesh))
+    if not aspects:
+        return None
+    reason = f"{new.name} changes {' and '.join(aspects.values())}"
+    if aspects.keys() <= set(PLACEMENT_KEYS):
+        return Words(f"change {', '.join(aspects)}", reason, True)
+    # These hold no array of their own, and follow the layouts of what they hand on.
+    follows = new.opcode in ("tuple", "get-tuple-element") or (
+        new.opcode == "parameter" and not is_entry
+    )
+    is_minor = follows and aspects.keys() <= {*_OF_LAYOUT, *PLACEMENT_KEYS}
+    if (
+        "memory space" in aspects
+        and new.shape.is_array
+        and aspects.keys().isdisjoint(("type", "shape"))
+    ):
+        return Words(f"put {new.opcode} in memory space {new.shape.memory_space}", reason, is_minor)
+    if "type" in aspects and new.shape.is_array:
+        types = f"from {old.shape.element_type} to {new.shape.element_type}"
+        return Words(f"change type of {new.opcode} {types}", reason)
+    if aspects.keys() == {"control-predecessors"}:
+        names = listed(new.control_predecessors) or "nothing but its operands"
+        return Words(
+            f"change control-predecessors of {new.opcode}", f"{new.name} waits for {names}"
+        )
+    return Words(f"change {', '.join(aspects)} of {new.opcode}", reason, is_minor)
+
+
+def _aspects(old: Instruction, new: Instruction, mesh: Mesh | None) -> Iterator[tuple[str, str]]:
+    """Each thing that differs, in a word and in full."""
+    if old.literal != new.literal:
+        yield _change("value" if new.opcode == "constant" else "number", old.literal, new.literal)
+    if old.shape is not new.shape and old.shape != new.shape:
+        yield _of_shape(old.shape, new.shape)
+    for key in changed_attributes(old, new):
+        was, now = old.attributes.get(key, "none"), new.attributes.get(key, "none")
+        if key == "sharding" and not new.shape.is_tuple:
+            texts = [
+                describe_sharding(s, mesh) if (s := e.sharding) else "none" for e in (old, new)
+            ]
+            yield _change(key, *(texts if texts[0] != texts[1] else (was, now)))
+        elif key == "backend_config" and (fields := _changed_fields(was, now)):
+            yield key, f"{listed(fields)} in its backend_config"
+        elif key not in CALLEE_KEYS:
+            yield _change(key, was, now)
+
+
+def _change(word: str, was: object, now: object) -> tuple[str, str]:
+    is_long = len(f"{was}{now}") > _LONGEST_QUOTE
+    return word, f"its {word}" if is_long else f"its {word} from {was} to {now}"
+
+
+def _of_shape(old: Shape, new: Shape) -> tuple[str, str]:
+    if old.is_tuple and len(old.elements) == len(new.elements):
+        pairs = enumerate(zip(old.elements, new.elements, strict=True))
+        if differing := [(index, pair) for index, pair in pairs if pair[0] != pair[1]]:
+            word = _of_shape(*differing[0][1])[0]
+            return word, f"the {word} of element {listed([str(index) for index, _ in differing])}"
+    if not (old.is_array and new.is_array and (old.dims, old.dynamic) == (new.dims, new.dynamic)):
+        word = "shape"
+    elif old.element_type != new.element_type:
+        word = "type"
+    elif old.minor_to_major != new.minor_to_major:
+        word = "layout"
+    else:
+        word = "memory space" if without_memory_space(old) == without_memory_space(new) else "tiles"
+    return _change(word, old, new)
+
+
+def _changed_fields(was: str, now: str) -> list[str]:
+    """The fields that differ between two backend configs, if they are JSON objects."""
+    try:
+        old, new = (json.loads("{}" if text == "none" else text) for text in (was, now))
+    except (ValueError, RecursionError):
+        return []
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return []
+    return [key for key in {**old, **new} if (old.get(key) or None) != (new.get(key) or None)]
