@@ -23,8 +23,8 @@ from hloviz_core.ir import Module
 # They undo whatever XLA_FLAGS says about dumping less.
 _UNFILTERED = {
     "xla_enable_dumping": True,
-    "xla_dump_hlo_module_re": ".*",
-    "xla_dump_hlo_pipeline_re": ".*",
+    "xla_dump_hlo_module_re": "",
+    "xla_dump_hlo_pipeline_re": "",
     "xla_dump_max_hlo_modules": -1,
 }
 

@@ -3,11 +3,15 @@
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 
 import hloviz
 from support.cli import run
+from support.dumps import PROGRAMS
 
 PRELUDE = """
 import functools, os, tempfile
@@ -86,6 +90,43 @@ def test_a_cached_function_is_captured_and_saved_with_its_inputs(tmp_path):
         """,
     )
     assert "{6, 8}" in run("run", tmp_path / "saved").out
+
+
+@pytest.mark.xla
+def test_a_flax_training_step_goes_from_capture_to_every_answer(tmp_path):
+    in_jax(
+        tmp_path,
+        f"""
+        import sys; sys.path.insert(0, {str(PROGRAMS)!r})
+        from flax_training import arguments, train_step
+
+        sound = hloviz.capture(train_step, *arguments(), train=False)
+        broken = hloviz.capture(train_step, *arguments(target=-1.0), train=True)
+        assert sound.warnings == broken.warnings == ()
+        assert hloviz.bisect(sound).to_json()["verdict"] in ("same", "inexact")
+        assert hloviz.first_nan(sound).to_json()["first_nan"] is None
+        nan = hloviz.first_nan(broken)
+        assert nan.to_json()["first_nan"]["opcode"] == "log"
+        assert "flax_training.py" in str(nan) and "capture.py" not in str(nan)
+        donated = {{each["name"] for each in hloviz.memory(sound).to_json()["arguments"] if each["donated"]}}
+        assert "state[0].mu['params']['layers']['Dense_0']['kernel']" in donated
+        rows = hloviz.collectives(sound).to_json()["collectives"]
+        assert ("all-reduce", ["data"], 2) in [(r["kind"], r["axes"], r["trips"]) for r in rows]
+        without_dropout, with_dropout = hloviz.diff(sound, broken).to_json()["costs"]["flops"]
+        assert without_dropout < with_dropout
+        """,
+    )
+
+
+@pytest.mark.xla
+def test_the_example_notebook_runs_in_a_kernel():
+    notebook = nbformat.read(Path(__file__).parents[2] / "docs/examples/capture.ipynb", 4)
+    nbclient.execute(notebook, timeout=300)
+    results = [o.data for cell in notebook.cells for o in cell.get("outputs", ()) if "data" in o]
+    overview, step, verdict = results
+    assert "<table>" in overview["text/html"]
+    assert "fusion" in step["image/svg+xml"]
+    assert "no step" in verdict["text/html"]
 
 
 def test_without_jax_it_says_what_to_install(monkeypatch):

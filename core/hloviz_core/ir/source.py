@@ -1,4 +1,4 @@
-"""Where in the user's program an instruction came from."""
+"""Reads where in the user's program an instruction came from."""
 
 import re
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from hloviz_core.ir.syntax import STRING, unquote
 
 TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
 
+# JAX records every frame outside its own code, and so those of `hloviz.capture` too.
+_CAPTURE = ("hloviz/api/capture.py", "hloviz\\api\\capture.py")
 _FIELD = re.compile(rf"(\w+)=\s*({STRING}|[^\s{{}},]+)")
 
 
@@ -55,7 +57,7 @@ class StackFrames:
             )
             # XLA prints the parent's id plus one.
             frame_id = str(_number(frame.get("parent_frame_id", "")) - 1)
-        return list(found.values())
+        return [each for each in found.values() if not each.file.endswith(_CAPTURE)]
 
     @cached_property
     def _tables(self) -> list[dict[str, str]]:
