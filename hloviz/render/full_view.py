@@ -128,7 +128,7 @@ class _FullView:
                 lines[0] = CardLine(f"ROOT {lines[0].text}", "name")
             if node.status is Status.MOVED:
                 lines += card_lines([CardLine(_move(key, node, side), "muted")])
-            lines += _references(instruction, other, folding, side)
+            lines += _references(instruction, other, folding, side, 3 if is_brief else MAX_OPERANDS)
             if users := node.outside_users[side] + folding.unlinked_users[node.name, side]:
                 lines.append(CardLine(f"→ {counted(users, 'user')} elsewhere", "muted"))
             is_async = instruction.opcode.startswith("async-")
@@ -143,7 +143,7 @@ class _FullView:
             entrances: dict[str, Key] = {}
             for name in filter(self._parts.get, instruction.attributes.callees):
                 root = (name, self._parts[name].roots[side] or "")
-                if root in present and (self._detail is Detail.FULL or is_wrapper(instruction)):
+                if root in present and self._shows_calls_of(instruction):
                     yield root, user, Wire("call")
                     if callers[name] == 1 and (
                         instruction.facts.inlinable or is_wrapper(instruction)
@@ -155,6 +155,13 @@ class _FullView:
                         yield from (((user[0], name), each, Wire("operand")) for each in targets)
                     else:
                         yield (user[0], name), user, wire
+
+    def _shows_calls_of(self, caller: Instruction) -> bool:
+        """Whether an edge comes from each callee. One from a large body would leave a blank."""
+        if is_wrapper(caller):
+            return True
+        is_small = len(self._nodes) <= _SMALL_PART or caller.facts.inlinable
+        return is_small and self._detail is Detail.FULL
 
     def _parameters(self, callee: str, present: dict[Key, Instruction]) -> dict[str, Key]:
         """The cards of a callee's parameters, by their numbers as text."""
@@ -192,7 +199,7 @@ def _plain_inputs(part: Part) -> set[str]:
 
 
 def _references(
-    instruction: Instruction, other: Instruction | None, folding: _Folding, side: Side
+    instruction: Instruction, other: Instruction | None, folding: _Folding, side: Side, most: int
 ) -> list[CardLine]:
     """Lines for the operands that have no edge, those that the step swapped in or out first."""
     shared = set((other or instruction).predecessors)
@@ -202,7 +209,7 @@ def _references(
         if (name, instruction.name) not in folding.drawn
     ]
     unlinked.sort(key=lambda item: item[0] in shared)
-    room = MAX_OPERANDS if len(unlinked) <= MAX_OPERANDS else 2
+    room = most if len(unlinked) <= most else 2
     lines = []
     for name, wire in unlinked[:room]:
         line = reference(wire.label or wire.kind, name, folding.nodes[name].on(side))

@@ -213,8 +213,9 @@ class KernelGraph:
 
 
 def _is_index(instruction: Instruction) -> bool:
-    shape = synchronous(instruction).shape
-    return shape.is_array and shape.size == 1 and shape.element_type[0] in "sup"
+    """Whether its result is one integer or flag, or a tuple of them."""
+    leaves = list(synchronous(instruction).shape.leaves())
+    return bool(leaves) and all(x.size == 1 and x.element_type[0] in "sup" for x in leaves)
 
 
 def _element(value: _Value, selection: Instruction) -> _Value:

@@ -1,5 +1,6 @@
 """What the full view writes on the card of one instruction."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,11 +21,12 @@ from hloviz_core.words import scaled
 _ATTRIBUTE_LINES = 4
 _ELEMENT_LINES = 4  # of a tuple's shape, where only some elements changed
 _NOTABLE_BYTES = 1000
+_EMPTY_FIELD = re.compile(r'"\w+":(?:\[\]|\{\}),?')  # of the JSON in a backend_config
 
 _CONFIGURATION = ANNOTATION_KEYS.union(
-    """api_version async_execution_thread backend_config calls channel_id frontend_attributes kind
-    operand_layout_constraints original_value outer_dimension_partitions output_to_operand_aliasing
-    parameter_replication use_global_device_ids""".split()  # noqa: SIM905
+    """api_version async_execution_thread backend_config calls channel_id custom_call_target
+    frontend_attributes kind operand_layout_constraints original_value outer_dimension_partitions
+    output_to_operand_aliasing parameter_replication use_global_device_ids""".split()  # noqa: SIM905
 )
 """Attributes that a card leaves to its tooltip, unless they are what changed."""
 
@@ -70,13 +72,16 @@ class Labeller(NamedTuple):
     ) -> Iterator[CardLine]:
         mine, theirs = instruction.attributes, other.attributes
         changed = {key for key in (*mine, *theirs) if mine.get(key) != theirs.get(key)}
+        if instruction.opcode != other.opcode:  # the attributes of two opcodes do not compare
+            changed, theirs = set(), mine
         if changed - ANNOTATION_KEYS or instruction.shape != other.shape:
             changed -= ANNOTATION_KEYS
         for key in dict.fromkeys((*mine, *theirs)):
             if key == CONTROL_KEY:
                 continue
             if key in changed:
-                yield CardLine(self._difference(key, instruction, other), "changed")
+                text = self._difference(key, instruction, other)
+                yield from (CardLine(x, "changed") for x in (text[:COLUMNS], text[COLUMNS:]) if x)
             elif key in _CONFIGURATION or (key, mine.get(key)) == ("dimensions", "{}"):
                 continue
             elif not (is_summarised and key in ("to_apply", "select", "scatter")):
@@ -87,10 +92,12 @@ class Labeller(NamedTuple):
             return f"no {key}"
         mine = self._attribute(key, instruction)
         theirs = self._attribute(key, other) if key in other.attributes else ""
-        if mine[:COLUMNS] != theirs[:COLUMNS] and (len(mine) <= COLUMNS or not theirs):
+        if mine != theirs and len(mine) <= COLUMNS:
             return mine
-        room = COLUMNS - len(key) - 1
-        return f"{key}={_excerpt(instruction.attributes[key], other.attributes[key], room)}"
+        values = [each.attributes.get(key, "") for each in (instruction, other)]
+        if len(set(shortened := [_EMPTY_FIELD.sub("", value) for value in values])) > 1:
+            values = shortened
+        return f"{key}={_excerpt(values[0], values[1], 2 * COLUMNS - len(key) - 1)}"
 
     def _attribute(self, key: str, instruction: Instruction) -> str:
         words = ""
@@ -135,7 +142,8 @@ def shape_text(shape: Shape, with_layout: bool = True) -> str:
 
 
 def _head(instruction: Instruction, other: Instruction, summary: str) -> list[CardLine]:
-    opcode = f"{instruction.opcode} {summary}".strip()
+    target = instruction.attributes.get("custom_call_target", "").strip('"')
+    opcode = " ".join(filter(None, (instruction.opcode, target, summary)))
     if instruction.literal:
         literal = _excerpt(instruction.literal, other.literal, COLUMNS - len(opcode) - 2)
         opcode += f"({literal})"

@@ -102,8 +102,10 @@ class _SlotGraph:
     def source(self) -> str:
         # With `pack`, dot lays out each connected piece alone, which is far quicker.
         effort = f"nslimit={0.05 if len(self.sizes) > _HUGE else 4} nslimit1=4 mclimit=0.3"
+        wires = (wire for each in self._figure.links.values() for wire in each.values())
+        row_gap = 0.42 if any(wire.label for wire in wires) else 0.3  # labels stand between rows
         lines = [
-            "digraph { nodesep=0.3 ranksep=0.42 pack=true packmode=array",
+            f"digraph {{ nodesep=0.3 ranksep={row_gap} pack=true packmode=array",
             "" if self._detail is Detail.FULL else effort,
             'node [shape=box fixedsize=true label=""] edge [arrowhead=none]',
         ]
@@ -122,7 +124,7 @@ class _SlotGraph:
         lines += [f"{numbers[source]} -> {numbers[target]}" for source, target, _ in self._edges]
         for name in self._clusters:
             above = (numbers[self._slot[key]] for key in self._figure.frames[name].below)
-            lines += [f"{each} -> {numbers[name, _TITLE]} [weight=0]" for each in above]
+            lines += [f"{each} -> {numbers[name, _TITLE]}" for each in above]
         return "\n".join([*lines, "}"])
 
     def read(self, plain: str) -> tuple[Boxes, Routes]:

@@ -38,7 +38,7 @@ STEP_LIMIT = 150
 MODULE_LIMIT = 5_000
 AROUND_LIMIT = 25
 CONTEXT = 6
-_MOVED_LIMIT = 60  # cards for what only moved, which says less than an edit
+_MOVED_LIMIT = 48  # cards for what only moved, which says less than an edit
 
 
 class Focus(NamedTuple):

@@ -33,7 +33,7 @@ _PANEL_TITLE = 24
 _MIN_WIDTH = 680
 _LEGEND_WIDTH = 860
 _EMPTY_WIDTH = 100  # of a side that has nothing to show
-_MAX_ABREAST = 800  # the width of a layout whose sides always stand next to each other
+_MAX_ABREAST = 900  # the width of a layout whose sides always stand next to each other
 _WORTH_CROPPING = 150
 _MAX_TEXT_WIDTH = 2400
 _MAX_CHARACTERS = 600
@@ -88,7 +88,7 @@ def _panels(layout: Layout) -> list[_SidePanel]:
     """
     sides = list(layout.figure.panels)
     whole = Box(0, 0, layout.width, layout.height)
-    is_stacked = layout.width > max(_MAX_ABREAST, layout.height)
+    is_stacked = layout.width > max(_MAX_ABREAST, 1.2 * layout.height)
     least = _MIN_WIDTH if is_stacked else (_MIN_WIDTH + GUTTER) / len(sides) - GUTTER
     panels, x, y = [], 0.0, 0.0
     for side in sides:

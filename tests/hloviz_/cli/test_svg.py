@@ -1,7 +1,8 @@
+from pathlib import Path
+
 import pytest
 
 from support.cli import run, run_process
-from support.dumps import real_dump
 from support.pictures import FUSED, IOTA, Svg, chain
 
 TWO_STEPS = IOTA.replace(
@@ -55,6 +56,13 @@ def test_a_computation_and_expanded_fusions(svg):
     assert list(svg(FUSED, "--expand-fusions").groups("cluster")) == ["body"]
 
 
+def test_another_view_shows_the_module_after_a_step(svg):
+    picture = svg(IOTA, "--passes", "algsimp", "--step", 1, "--view", "kernels")
+    assert picture.text.startswith("iotas · kernels · after step 1 (algsimp)")
+    assert "wide" not in picture.groups("node")
+    assert "program" in svg(IOTA, "--view", "layers", "--depth", 2).groups("node")
+
+
 def test_a_whole_pass(svg):
     picture = svg(TWO_STEPS, "--whole-pass", "algsimp")
     assert "Steps 1–2 · algsimp" in picture.text
@@ -99,6 +107,9 @@ def test_from_standard_input_to_standard_output():
         ("--each-step algsimp:2", "The last to change anything is algsimp:1"),
         ("--step 1 --whole-pass algsimp", "Give one"),
         ("--each-step algsimp -o -", "writes several files"),
+        ("--view kernel", "The views are full, kernels, layers"),
+        ("--depth 2", "--depth does not apply to the full view"),
+        ("--view layers --around x", "--around does not apply to the layers view"),
         ("--inputs in.npz", "--inputs is for the check"),
         ("-o out.jpg", "End the name of out.jpg in .svg, .png or .dot"),
         ("-o in.hlo", "is also the input"),
@@ -115,9 +126,8 @@ def test_bad_usage_is_explained_and_writes_nothing(tmp_path, monkeypatch, argume
 
 
 def test_the_step_of_real_xla_that_breaks_a_program(tmp_path):
-    assert (
-        run("svg", real_dump("int8_square"), "--each-step", "algsimp", "-o", tmp_path).status == 0
-    )
+    dump = Path(__file__).parents[3] / "docs/examples/wrapping_square.tar.xz"
+    assert run("svg", dump, "--each-step", "algsimp", "-o", tmp_path).status == 0
     pictures = [Svg(path.read_bytes()) for path in tmp_path.iterdir()]
     (wrong,) = [picture for picture in pictures if "differs" in picture.groups("verdict")]
     assert "abs(multiply) → multiply" in wrong.text

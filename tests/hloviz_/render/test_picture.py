@@ -7,14 +7,25 @@ import pytest
 
 from hloviz.render import layout
 from hloviz.render.engine import Graphviz
-from hloviz.render.picture import FORMATS, draw
+from hloviz.render.picture import FORMATS, draw, draw_layout
 from hloviz.render.scene import module_scene, step_scene, with_fusions
+from hloviz.render.selection import Selection
 from hloviz.render.simplify import Detail
 from hloviz_core.check.verdict import Verdict, Witness
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Editor
 from hloviz_core.read import parse
-from support.pictures import FUSED, IOTA, Svg, box_of, chain, lines_of, step_between, timeline_of
+from support.pictures import (
+    FUSED,
+    IOTA,
+    Svg,
+    box_of,
+    chain,
+    edges_through_titles,
+    lines_of,
+    step_between,
+    timeline_of,
+)
 from support.shared import MODELS, model_text, records
 
 HOSTILE = '</text><script>alert(1)</script> &amp; ]]> "\\N\\G\\" \x00\x1b[31m\u202e\ud800 日本 \\'
@@ -266,3 +277,14 @@ def test_the_pairs_of_a_permute_fit_on_its_card(svg):
         lines_of(svg(module_scene(parse(text))).groups("node")["p"])[-1]
         == "0→3 1→1 2→0 3→2 4→5 5→4"
     )
+
+
+@pytest.mark.parametrize("view", ["kernels", "layers"])
+@pytest.mark.parametrize("every", [97, pytest.param(1, marks=pytest.mark.exhaustive)])
+def test_the_other_views_draw_the_corpus_tidily(graphviz, view, every):
+    for record in records("unit-modules.jsonl.gz")[::every]:
+        laid_out = Selection(view=view).module_layout(parse(record["hlo"]), None, graphviz)
+        picture = Svg(draw_layout(laid_out, None, graphviz))
+        assert Detail.LISTED.value not in picture.text, record["hlo"]
+        assert not edges_through_titles(picture), record["hlo"]
+        assert_tidy(picture)

@@ -146,7 +146,7 @@ def test_inlining_shows_the_main_computation_first_and_the_removed_one_after():
     main, body = pass_scene(timeline.module, steps).parts
     assert (main.computation, statuses(main)["fusion"]) == ("main", "removed")
     assert body.roots == ("difference", None)
-    assert set(statuses(body).values()) == {"removed"}
+    assert statuses(body) == {"a": "removed", "b": "removed", "difference": "moved"}
 
 
 def test_a_pass_leaves_out_what_it_made_and_removed_again():
