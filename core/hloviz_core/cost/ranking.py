@@ -2,7 +2,7 @@
 
 from collections import ChainMap, Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, groupby, islice, pairwise
+from itertools import accumulate, chain, groupby, islice, pairwise
 from typing import NamedTuple
 
 from hloviz_core.analysis.asynchronous import synchronous
@@ -17,6 +17,7 @@ from hloviz_core.ir import Instruction, Module
 from hloviz_core.progress import Progress
 
 _ADDITIVE = ("collective_bytes", "copy_bytes", "flops")
+_SLIGHT = 0.002  # of a cost's highest value
 
 
 class PassEffect(NamedTuple):
@@ -84,18 +85,22 @@ def top_steps(
             if getattr(before, cost) != getattr(after, cost):
                 yield StepEffect(history.steps[number - 1], cost, before, after)
 
-    chosen: dict[int, StepEffect] = {}
-    turns = deque(map(leaders, (*scores, "peak_bytes")))
-    while turns and len(chosen) < count:
-        if effect := next(turn := turns.popleft(), None):
-            chosen.setdefault(effect.step.number, effect)
-            turns.append(turn)
-
     def share(effect: StepEffect) -> float:
         old, new = (getattr(costs, effect.cost) for costs in (effect.before, effect.after))
         most = max(old, new, *(getattr(each.after, effect.cost) for each in effects))
         return float(abs(new - old) / most)
 
+    chosen: dict[int, StepEffect] = {}
+    turns = deque(map(leaders, (*scores, "peak_bytes")))
+    exhausted = deque[Iterator[StepEffect]]()  # costs with only slight changes left
+    while len(chosen) < count and (turns or exhausted):
+        queue = turns or exhausted
+        if effect := next(turn := queue.popleft(), None):
+            if queue is turns and share(effect) < _SLIGHT:
+                exhausted.append(chain([effect], turn))
+            else:
+                chosen.setdefault(effect.step.number, effect)
+                queue.append(turn)
     return sorted(chosen.values(), key=lambda effect: (-share(effect), effect.step.number))
 
 

@@ -61,7 +61,7 @@ class SourceFinder:
 
     def _makers(self, home: Computation, op: Instruction, element: Ints) -> Iterator[Instruction]:
         """Yields what writes an element of a result, and then the same for its first operand."""
-        module = self._module
+        module, entered = self._module, set[str]()
         for _ in range(_MOST_ASKED):
             callee = module.computations.get(op.callees[-1]) if op.callees else None
             number = 0
@@ -71,10 +71,14 @@ class SourceFinder:
                 number, element = element[0], element[1:]
             elif op.opcode == "parameter" and (callers := module.callers(home.name)):
                 caller, site = callers[0]
+                if element and site.opcode == "while" and site.name not in entered:  # the last trip wrote it
+                    home, op = caller, site
+                    continue
                 is_branch = site.opcode == "conditional"
                 number = 1 + site.callees.index(home.name) if is_branch else op.parameter_number
                 home, op = caller, site
-            elif element and callee and op.opcode in ("call", "fusion", "while"):
+            elif element and callee and (op.opcode == "while" or op.facts.inlinable):
+                entered.add(op.name)
                 home, op = callee, callee.root
                 continue
             else:

@@ -20,6 +20,7 @@ def test_json():
                 "executed_bytes": 20_000,
                 "executed_flops": 300_000,
                 "loops": [],
+                "padded_bytes": 20_000,
                 "argument_bytes": 18_000,
                 "result_bytes": 20_000,
                 "opcodes": {
