@@ -64,6 +64,17 @@ async def from_the_tpu() -> None:
         await save(user, "blame.svg", "Which pass made this copy?")
 
 
+async def from_the_gpu() -> None:
+    async with example("gpu_ring_matmul") as user:
+        await user.press("3")
+        await user.await_page()
+        await save(user, "explorer-collectives.svg", "What moves between devices?")
+        await user.press(">")
+        await user.enter("/", "input_reduce_fusion")
+        await user.press("w")
+        await save(user, "explorer-why.svg", "Why is this not fused?")
+
+
 async def from_a_wrong_compile() -> None:
     async with example("wrapping_square") as user:
         await user.press("c")
@@ -74,7 +85,7 @@ def main() -> None:
     for setting in ("NO_COLOR", "COLORFGBG"):
         os.environ.pop(setting, None)
     with chdir(ASSETS.parent / "docs/examples"):
-        for take in (from_the_tour, from_the_tpu, from_a_wrong_compile):
+        for take in (from_the_tour, from_the_tpu, from_the_gpu, from_a_wrong_compile):
             asyncio.run(take())
 
 

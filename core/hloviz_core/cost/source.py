@@ -71,7 +71,9 @@ class SourceFinder:
                 number, element = element[0], element[1:]
             elif op.opcode == "parameter" and (callers := module.callers(home.name)):
                 caller, site = callers[0]
-                if element and site.opcode == "while" and site.name not in entered:  # the last trip wrote it
+                if (
+                    element and site.opcode == "while" and site.name not in entered
+                ):  # the last trip wrote it
                     home, op = caller, site
                     continue
                 is_branch = site.opcode == "conditional"
