@@ -21,7 +21,7 @@ __all__ = ["assert_declines", "assert_rewrites"]
 
 
 def assert_rewrites(rule: Rule, before: str, after: str | None = None) -> None:
-    """The rule fires on `before`, and each of its steps keeps the result.
+    """Asserts that the rule fires on `before`, and that each of its steps keeps the result.
 
     A step may be `inexact` only for a rule with `exact=False`. One that cannot be run gives a
     warning. Where `after` is given, the entry computation must end as that, whatever the names.
@@ -50,7 +50,7 @@ def assert_rewrites(rule: Rule, before: str, after: str | None = None) -> None:
 
 
 def assert_declines(rule: Rule, hlo: str, because: str = "") -> None:
-    """The rule is asked and fires nowhere, and one of its reasons contains `because`."""
+    """Asserts that the rule fires nowhere, and that one of its reasons contains `because`."""
     __tracebackhide__ = True
     reasons = _reasons(rule, _valid(hlo))
     if fired := [name for name, reason in reasons.items() if reason is None]:

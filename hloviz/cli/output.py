@@ -40,7 +40,7 @@ def refuse_overwriting(output: Path | None, *inputs: object) -> None:  # OLD NAM
 
 
 def write_module(module: Module, output: Path | None) -> None:
-    """As text, or as the output's name asks: `.pb` for an HloModuleProto, `.gz` to compress."""
+    """Writes a module as text, or as the name asks: `.pb` for a proto, `.gz` to compress."""
     if output is None or str(output) == "-":
         (sys.stdout if sys.stdout.isatty() else exact(sys.stdout)).write(str(module))
         return
@@ -79,7 +79,7 @@ class ProgressLine:
             note(message)
 
     def clear(self) -> None:
-        """Call it before printing a result."""
+        """Erases the line, so that a result can be printed."""
         if self._showing:
             _clear_line()
             self._showing = False

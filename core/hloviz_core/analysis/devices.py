@@ -11,7 +11,10 @@ _HAVE_GLOBAL_IDS = ("all-gather", "all-reduce", "collective-reduce", "reduce-sca
 
 
 class Devices(NamedTuple):
-    """A device's number is `replica * partitions + partition`, as XLA flattens them."""
+    """The counts of replicas and partitions.
+
+    A device's number is `replica * partitions + partition`, as XLA flattens them.
+    """
 
     replicas: int = 1
     partitions: int = 1
@@ -61,7 +64,7 @@ def device_groups(mode: GroupMode, ids: Ints, devices: Devices) -> list[Ints]:
 
 
 def device_counts(module: Module) -> Devices:
-    """The header's counts, else the least that the collectives need. This walks the module."""
+    """Returns the header's counts of devices, or else the least that the collectives need."""
     needed = dict.fromkeys(GroupMode, 1)
     spans = 1  # the size of a group of whole replicas, divided by their number
     for computation, instruction in module.walk():

@@ -1,4 +1,4 @@
-"""Which instructions do more than produce a value, so that none may be dropped or merged."""
+"""Finds the instructions with side effects, which may be neither dropped nor merged."""
 
 from collections.abc import Container, Iterable
 
@@ -7,7 +7,10 @@ from hloviz_core.ir.walk import reached
 
 
 def has_own_effect(instruction: Instruction) -> bool:
-    """Leaves out what it calls. All devices run one program, so a channel alone is no effect."""
+    """Whether the instruction itself has a side effect, whatever it calls.
+
+    All devices run one program, so a channel alone is no effect.
+    """
     if instruction.opcode == "custom-call":
         return instruction.flag("custom_call_has_side_effect")
     facts = instruction.facts
@@ -15,14 +18,17 @@ def has_own_effect(instruction: Instruction) -> bool:
 
 
 class Effects:
-    """Remembers what it found in each computation, so edits must not add or remove an effect."""
+    """Finds side effects through calls.
+
+    It remembers what it found, so edits must not add or remove an effect.
+    """
 
     def __init__(self, module: Module) -> None:
         self._module = module
         self._known: dict[str, bool] = {}
 
     def has_effect(self, instruction: Instruction) -> bool:
-        """A callee that a fragment lacks might do anything."""
+        """Whether it or any callee has a side effect. A missing callee is taken to have one."""
         return has_own_effect(instruction) or any(map(self._reaches_effect, instruction.callees))
 
     def _reaches_effect(self, computation: str) -> bool:

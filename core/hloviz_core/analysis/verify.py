@@ -9,6 +9,8 @@ from hloviz_core.ir import Computation, Instruction, Module
 
 
 class Problem(NamedTuple):
+    """One fault in a module, at an instruction."""
+
     computation: str
     instruction: str
     message: str
@@ -18,7 +20,7 @@ class Problem(NamedTuple):
 
 
 def verify(module: Module) -> list[Problem]:
-    """Every problem, in the order of the text. What a fragment leaves out is no problem."""
+    """Lists every problem, in the order of the text. What a fragment leaves out is none."""
     problems = [Problem(*found) for found in structure.module_faults(module)]
     for computation in module.computations.values():
         problems += _computation_problems(module, computation)
@@ -28,7 +30,7 @@ def verify(module: Module) -> list[Problem]:
 def verify_instruction(
     module: Module, computation: Computation, instruction: Instruction
 ) -> list[Problem]:
-    """The problems that show in it, its operands and the signatures of its callees."""
+    """Lists the problems that show in one instruction, its operands and its callees' signatures."""
     problems = []
     for check in INSTRUCTION_CHECKS:
         try:

@@ -27,7 +27,7 @@ class DumpedModule:
 
     @property
     def full_name(self) -> str:
-        """As its files' names start, with their folder."""
+        """The name that its files start with, with their folder."""
         name, file = self.snapshots[0]
         parts = (name.timestamp, f"module_{name.module_id:04}", name.module)
         return f"{file.folder}/{'.'.join(filter(None, parts))}".lstrip("/")

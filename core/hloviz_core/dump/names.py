@@ -38,7 +38,7 @@ class SnapshotName(NamedTuple):
 
 
 def parse_name(file_name: str) -> SnapshotName | None:
-    """None for a file that is no snapshot of a module."""
+    """Reads a snapshot's file name. None for any other file."""
     if not (file := _FILE.fullmatch(file_name)):
         return None
     timestamp, module_id, middle, extension = file.groups("")

@@ -50,7 +50,7 @@ class _Plan(NamedTuple):
 
 
 class RuleSource:
-    """It serves one `History`."""
+    """Runs a pipeline of our own passes, to give one `History` its steps."""
 
     def __init__(self, module: Module, pipeline: Pipeline) -> None:
         self.initial = module.copy()
@@ -125,7 +125,7 @@ def branch(
     skip: bool = False,
     apply: tuple[Answer, str, str] | None = None,
 ) -> History:
-    """The same steps up to the timeline's position, and others from there.
+    """Makes a history with the same steps up to the timeline's position, and others from there.
 
     With `pipeline`, that one runs next. With `skip`, the next step's rule never fires at that
     instruction. With `apply` (an answer of `why`, a computation, an instruction), that rule fires

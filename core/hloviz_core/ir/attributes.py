@@ -75,18 +75,18 @@ class Attributes(Mapping[str, str]):
         return hash(frozenset(self._values.items()))
 
     def __str__(self) -> str:
-        """As printed after the operands, with a comma before each."""
+        """Prints them as they follow the operands, with a comma before each."""
         return "".join([f", {key}={value}" for key, value in self._values.items()])
 
     def __repr__(self) -> str:
         return f"Attributes({dict(self._values)})"
 
     def references(self, key: str) -> tuple[str, ...]:
-        """The names in one of `REFERENCE_KEYS`."""
+        """Lists the names in an attribute that is one of `REFERENCE_KEYS`."""
         return tuple(_REFERENCE.findall(self._values.get(key, "")))
 
     def updated(self, changes: Mapping[str, object]) -> Attributes:
-        """A copy with each value spelled as HLO. None removes its key."""
+        """Returns a copy with these values, spelled as HLO. None removes its key."""
         merged = {**self._values, **changes}
         return Attributes({key: spell(value) for key, value in merged.items() if value is not None})
 
@@ -113,7 +113,7 @@ class Attributes(Mapping[str, str]):
 
 
 def spell(value: object) -> str:
-    """A Python value as the text of an attribute. Typed attributes print themselves."""
+    """Writes a Python value as the text of an attribute. Typed attributes print themselves."""
     if isinstance(value, bool):
         return "true" if value else "false"
     if type(value) in (tuple, list, range):

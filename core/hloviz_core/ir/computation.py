@@ -59,7 +59,7 @@ class Computation:
 
     @staticmethod
     def of(name: str, instructions: Iterable[Instruction], root: str | None = None) -> Computation:
-        """From instructions in order. The last is the root unless one is named."""
+        """Makes one from instructions in order. The last is the root unless one is named."""
         named = {instruction.name: instruction for instruction in instructions}
         return Computation(name, named, ComputationHeader(root or next(reversed(named))))
 
@@ -80,7 +80,10 @@ class Computation:
 
     @property
     def ranks(self) -> dict[str, float]:
-        """Made by the first edit at the latest, while `instructions` is still in order."""
+        """Each instruction's rank, by name.
+
+        It is built by the first edit at the latest, while `instructions` is still in order.
+        """
         if self._ranks is None:
             self._ranks = dict(zip(self.instructions, count(), strict=False))
         return self._ranks
@@ -91,7 +94,7 @@ class Computation:
 
     @property
     def parameters(self) -> list[Instruction]:
-        """By number. Shared until one of them changes."""
+        """The parameters, by number. The list is shared until one of them changes."""
         if self._parameters is None:
             found = [each for each in self.instructions.values() if each.opcode == "parameter"]
             self._parameters = sorted(found, key=lambda each: (each.parameter_number, each.name))
@@ -103,7 +106,7 @@ class Computation:
 
     @property
     def graph(self) -> Graph:
-        """A node a name, with `opcode` and `shape`; edges run from operand to user.
+        """The networkx graph: a node for each name, with edges from operand to user.
 
         An edge's key is the operand's position, or `"control"` for a control dependency.
         """
@@ -112,7 +115,7 @@ class Computation:
         return self._graph
 
     def successors(self, name: str) -> Set[str]:
-        """The names of its users and control successors, in no order. It follows edits.
+        """Names the users and control successors of an instruction, in no order.
 
         Stepping asks only this, which is built in an eighth of the graph's time, without networkx.
         """
@@ -125,7 +128,7 @@ class Computation:
         return self._successors.get(name, {}).keys()
 
     def users(self, name: str) -> list[Instruction]:
-        """Those that have it as an operand, once each, by rank."""
+        """Lists the instructions that have `name` as an operand, once each, by rank."""
         following = self._by_rank(self.successors(name))
         return [
             each for each in following if not each.control_predecessors or name in each.operands
@@ -139,11 +142,14 @@ class Computation:
         return [self.instructions[name] for name in sorted(names, key=self.place)]
 
     def place(self, name: str) -> tuple[float, str]:
-        """A key to sort by."""
+        """Returns a key that sorts instructions by rank."""
         return self.ranks[name], name
 
     def ordered(self) -> list[Instruction]:
-        """As printed: by rank, but each after all it depends on. Shared until the next edit."""
+        """Lists the instructions as printed: by rank, but each after all that it depends on.
+
+        The list is shared until the next edit.
+        """
         if self._ordered is None:
             instructions = self.instructions
             names = dependencies_first(

@@ -45,6 +45,8 @@ class Edit:
 
 @dataclass(frozen=True, slots=True)
 class Delta:
+    """A change to a module, which can be applied and reversed."""
+
     edits: tuple[Edit, ...]
     header_before: ModuleHeader
     header_after: ModuleHeader

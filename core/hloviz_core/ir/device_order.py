@@ -1,4 +1,4 @@
-"""Lists of devices that cost nothing until they are listed."""
+"""Lists of devices and meshes, which are expanded only on request."""
 
 from __future__ import annotations
 
@@ -76,6 +76,8 @@ class MeshAxis:
 
 @dataclass(frozen=True)
 class Mesh:
+    """Devices arranged along named axes."""
+
     names: tuple[str, ...]
     sizes: Ints
     order: DeviceOrder

@@ -26,7 +26,10 @@ def build_graph(instructions: Collection[Instruction]) -> Graph:
 
 
 def patch_graph(graph: Graph, name: str, old: Instruction | None, new: Instruction | None) -> None:
-    """An edit's changes come in any order, so a node without attributes may stand in meanwhile."""
+    """Updates the graph for one instruction that is added, changed or removed.
+
+    An edit's changes come in any order, so a node without attributes may stand in meanwhile.
+    """
     before, after = _incoming(old), _incoming(new)
     if new is None:
         graph.nodes[name].clear()

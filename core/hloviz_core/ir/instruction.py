@@ -24,7 +24,7 @@ class _Fields(NamedTuple):
 
 
 class Instruction(_Fields, TypedAttributes):
-    """A tuple underneath, since the reader makes hundreds of thousands. Copy with `_replace`."""
+    """One instruction. It is a named tuple, for speed, so copy it with `_replace`."""
 
     __slots__ = ()
 

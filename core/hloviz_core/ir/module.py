@@ -78,11 +78,14 @@ class Module:
 
     @property
     def instruction_count(self) -> int:
-        """Without the external operands of a fragment. This walks the module."""
+        """Counts the instructions, without a fragment's external operands.
+
+        This walks the module.
+        """
         return sum(len(each) - len(each.externals) for each in self.computations.values())
 
     def ordered(self) -> list[Computation]:
-        """As printed: by rank, but each after those it calls. This walks the module."""
+        """Lists the computations as printed: by rank, but each after those that it calls."""
         computations = self.computations
         callees = {
             name: [callee for i in each.instructions.values() for callee in i.attributes.callees]
@@ -93,7 +96,7 @@ class Module:
         return [computations[name] for name in names]
 
     def walk(self) -> Iterator[tuple[Computation, Instruction]]:
-        """Every instruction, in no particular order."""
+        """Yields every instruction with its computation, in no particular order."""
         for computation in self.computations.values():
             for instruction in computation.instructions.values():
                 yield computation, instruction
@@ -108,7 +111,7 @@ class Module:
         return [(self.computations[home], self.computations[home][name]) for home, name in sites]
 
     def find(self, name: str) -> tuple[Computation, Instruction]:
-        """The instruction that a user names, as `add.1`, `%add.1` or `computation/add.1`."""
+        """Finds the instruction that a user names, as `add.1`, `%add.1` or `main/add.1`."""
         scope, _, name = name.replace("%", "").rpartition("/")
         homes = [c for c in self.computations.values() if name in c and scope in ("", c.name)]
         if not homes:
@@ -126,7 +129,7 @@ class Module:
         return self.header.stack_frames.stack(instruction.metadata)
 
     def copy(self) -> Module:
-        """Cheap: the instructions are shared."""
+        """Returns a copy that shares the instructions, and so is cheap."""
         twin = Module(self.header, (), self.warnings, self.is_fragment)
         twin.computations = {name: each.copy() for name, each in self.computations.items()}
         return twin

@@ -35,6 +35,8 @@ KNOWN_VALUES: dict[str, dict[str, tuple[str, ...]]] = {
 
 @dataclass(frozen=True)
 class Opcode:
+    """The facts about one opcode."""
+
     family: Family
     arity: int | None = None  # None where it varies
     required: tuple[str, ...] = ()  # attributes

@@ -9,7 +9,7 @@ _Name = TypeVar("_Name", bound=Hashable)
 def dependencies_first(
     names: Sequence[_Name], dependencies: Callable[[_Name], Iterable[_Name]]
 ) -> list[_Name]:
-    """`names` in their own order, but with what each depends on moved ahead of it.
+    """Sorts `names` so that each follows what it depends on, and else keeps their order.
 
     Dependencies outside `names` are ignored and cycles are cut, so invalid modules print too.
     """

@@ -8,7 +8,10 @@ from hloviz_core.ir.shape import UNKNOWN, Shape
 
 
 def print_computation(computation: Computation) -> str:
-    """Prints one. A fragment's external operands become parameters, so that XLA can read it."""
+    """Prints a computation.
+
+    A fragment's external operands become parameters, so that XLA can read it.
+    """
     parameters = computation.parameters
     first_free = parameters[-1].parameter_number + 1 if parameters else 0
     externals = [each for each in computation if each.opcode == EXTERNAL and each.shape != UNKNOWN]

@@ -153,7 +153,7 @@ class Shape:
 
     @cached_property
     def without_layout(self) -> str:
-        """As text: `f32[2,3]`."""
+        """The shape as text, without its layout: `f32[2,3]`."""
         if self.is_tuple or self.elements:
             return self._enclose(element.without_layout for element in self.elements)
         sizes = (
@@ -164,7 +164,7 @@ class Shape:
 
     @property
     def brief(self) -> str:
-        """As text, with the layout only where it is not the default."""
+        """The shape as text, with its layout only where that is not the default."""
         return self.without_layout if self.has_default_layout else str(self)
 
     @cached_property

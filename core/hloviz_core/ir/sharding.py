@@ -42,6 +42,8 @@ _AXIS_SET = re.compile(r"(manual|unreduced)=(max|min|sum)?\s*(\{[^{}]*\})")
 
 @dataclass(frozen=True)
 class Sharding:
+    """How a value is spread over the devices."""
+
     kind: str  # replicated, maximal, manual, unknown, unreduced, tiled or tuple
     device: int | None = None  # of a maximal sharding
     tiles: Ints = ()  # how many along each dimension of the data
@@ -63,7 +65,10 @@ class Sharding:
 
 
 def without_old_tile_shape(text: str) -> str:
-    """Until 2018 a tiled sharding began with the shape of a tile, which XLA no longer reads."""
+    """Removes a tile's shape from a sharding's text.
+
+    Until 2018 a tiled sharding began with the shape of a tile, which XLA no longer reads.
+    """
     return re.sub(rf"({STRING})| {_OLD_TILE_SHAPE}(?=\}})|{_OLD_TILE_SHAPE}", r"\1", text)
 
 

@@ -64,7 +64,7 @@ class TypedAttributes:
         def attributes(self) -> Attributes: ...
 
     def ints(self, key: str) -> d.Ints:
-        """A list such as `dynamic_slice_sizes`; empty where it is absent."""
+        """Reads a list such as `dynamic_slice_sizes`. It is empty where it is absent."""
         return d.parse_ints(self.attributes.get(key, "{}"))
 
     def integer(self, key: str, default: int = 0) -> int:
@@ -76,7 +76,7 @@ class TypedAttributes:
         return default if text is None else text == "true"
 
     def string(self, key: str) -> str:
-        """A word such as `direction`, or a quoted string without its quotes."""
+        """Reads a word such as `direction`, or a quoted string without its quotes."""
         return unquote(self.attributes.get(key, ""))
 
     def callee(self, key: str) -> str:
@@ -116,7 +116,7 @@ class TypedAttributes:
 
     @property
     def ranges(self) -> d.Ranges:
-        """Of a slice."""
+        """The ranges of a slice."""
         return d.parse_ranges(self.attributes["slice"])
 
     @property

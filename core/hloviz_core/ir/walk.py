@@ -1,4 +1,4 @@
-"""What can be reached along edges: of instructions, of computations, or of a picture's cards."""
+"""The one walk along edges: of instructions, of computations, or of a picture's cards."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
@@ -7,7 +7,10 @@ T = TypeVar("T", bound=Hashable)
 
 
 def reached(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[T]:
-    """The starts too. Importing networkx and building a graph would take far longer than this."""
+    """Returns everything reachable from `starts`, including `starts`.
+
+    Importing networkx and building its graph would take far longer than this walk.
+    """
     found = set(starts)
     waiting = list(found)
     while waiting:

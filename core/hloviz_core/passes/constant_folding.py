@@ -116,14 +116,20 @@ def _elements(shape: Shape) -> int:
 
 
 def _evaluate(machine: Machine, node: Node) -> Value:
-    """The guards leave at most a broadcast and its constant above the node."""
+    """Computes a node's value.
+
+    The guards leave at most a broadcast and its constant above the node.
+    """
     operands = node.operands
     values = [[_evaluate(machine, each)] for each in operands]
     return machine.execute(site_of(node)[2], [each.shape for each in operands], values)[0]
 
 
 def _as_constant(value: Value, shape: Shape) -> New:
-    """A tuple becomes a tuple of constants, since no backend takes a constant tuple."""
+    """Describes a value as a constant.
+
+    A tuple becomes a tuple of constants, since no backend takes a constant tuple.
+    """
     from hloviz_core.interpret.arrays import literal_array, literal_text
 
     if isinstance(value, tuple):

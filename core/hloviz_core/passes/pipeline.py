@@ -28,7 +28,7 @@ class Pipeline:
 
     @property
     def passes(self) -> list[Pass]:
-        """Each once, in the order they first run."""
+        """The passes, each once, in the order that they first run."""
         found: dict[str, Pass] = {}
         for stage in self.stages:
             for each in [stage] if isinstance(stage, Pass) else stage.passes:
@@ -37,7 +37,9 @@ class Pipeline:
 
 
 def parse_pipeline(text: str | None, user_rules: Pass | None = None) -> Pipeline:
-    """The user's rules run first, unless the text gives them a place as `rules`.
+    """Reads a pipeline's text.
+
+    The user's rules run first, unless the text gives them a place as `rules`.
 
     With no text, it is the user's rules alone, or the default pipeline where there are none.
     """

@@ -18,10 +18,10 @@ from hloviz_core.rewrite.rule import Outcome, Pass, Rule
 
 
 def load_rules(paths: Iterable[Path]) -> Pass:
-    """Runs each file afresh, so that a second call sees what was edited."""
+    """Loads the rules in these files. Each is run afresh, so that a second call sees edits."""
     with redirect_stdout(sys.stderr):
         own = user_pass(rule for path in dict.fromkeys(paths) for rule in _rules_in(Path(path)))
-    return replace(own, rules=tuple(map(_kept_apart, own.rules)))
+    return replace(own, rules=tuple(map(_isolated, own.rules)))
 
 
 def user_pass(rules: Iterable[Rule]) -> Pass:
@@ -40,7 +40,10 @@ def user_pass(rules: Iterable[Rule]) -> Pass:
 
 
 def _opcode_meant(opcode: str) -> str | None:
-    """One that is like none of ours may be newer than this release."""
+    """Suggests a known opcode for a misspelt one.
+
+    One that is like none may be newer than hloviz.
+    """
     if opcode in OPCODES or split_async(opcode):
         return None
     # An abbreviation is cut within a word, so exp means exponential and not exp2.
@@ -49,8 +52,8 @@ def _opcode_meant(opcode: str) -> str | None:
     return next(iter(longer or get_close_matches(opcode.lower(), OPCODES, cutoff=0.75)), None)
 
 
-def _kept_apart(rule: Rule) -> Rule:
-    """What it prints stays out of the command's result, and it gets a node of its own to spoil."""
+def _isolated(rule: Rule) -> Rule:
+    """Wraps a user's rule, so that it prints to standard error and gets a node of its own."""
 
     def function(node: Node) -> Outcome:
         context, home, instruction = site_of(node)
@@ -68,7 +71,7 @@ def _rules_in(path: Path) -> list[Rule]:
 
 
 def _run(path: Path) -> ModuleType:
-    """Not by import, whose cache of bytecode misses an edit made within the same second."""
+    """Runs a file of rules. Importing it could miss an edit made within the same second."""
     try:
         source = path.read_bytes()
     except OSError as error:

@@ -20,7 +20,7 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 class Cursor:
     def __init__(self, text: str, file: str = "", original: str | None = None) -> None:
-        """`original` is the user's text, of which `text` has parts blanked but nothing moved."""
+        """Starts at the beginning. `text` is `original` with parts blanked, but nothing moved."""
         self.text = text
         self.file = file
         self.position = 0

@@ -29,6 +29,8 @@ class Body:
 
 
 class ModuleDraft:
+    """A module that is being read."""
+
     def __init__(self, cursor: Cursor, name: str | None) -> None:
         self.cursor = cursor
         self.start = cursor.position
@@ -46,7 +48,7 @@ class ModuleDraft:
         self.warnings.append(self.cursor.warning(message, offset))
 
     def unused_name(self, stem: str) -> str:
-        """`stem`, then `stem.1` and so on, as XLA names what the text leaves nameless."""
+        """Returns `stem`, then `stem.1` and so on, as XLA names what the text leaves nameless."""
         while True:
             suffix = self._next_suffix[stem] = self._next_suffix.get(stem, -1) + 1
             name = f"{stem}.{suffix}" if suffix else stem
@@ -134,7 +136,7 @@ def _inferred_shape(each: Instruction, operands: list[Instruction], module: Modu
 
 
 def _transfer_shape(each: Instruction, operands: list[Instruction], _: Module) -> Shape:
-    """XLA works these out from the operands, whatever is written."""
+    """Infers a transfer's shape from its operands, as XLA does whatever is written."""
     written = each.shape.elements
     if each.opcode in ("outfeed", "send-done") and each.shape.is_tuple:
         return TOKEN

@@ -72,7 +72,10 @@ def is_stablehlo(data: bytes) -> bool:
 
 
 def is_proto(data: bytes) -> bool:
-    """Each of XLA's protos begins with field 1, and has control characters that text does not."""
+    """Whether the data is a proto.
+
+    Each of XLA's protos begins with field 1, and has control characters that text does not.
+    """
     return data.startswith(b"\n") and bool(re.search(rb"[\x01-\x08\x12\x1a]", data[:_SAMPLE]))
 
 

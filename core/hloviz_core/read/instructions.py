@@ -108,14 +108,14 @@ class BodyReader:
         return self._add(parts, start)
 
     def read_nameless_instruction(self) -> None:
-        """As XLA prints one in canonical form, from its shape on."""
+        """Reads an instruction in XLA's canonical form, which starts at its shape."""
         parts, start = _Parts(self._anonymous_name("root")), self.cursor.skip_space()
         self._read_operation(parts)
         self._read_attributes(parts)
         self._add(parts, start)
 
     def read_attributes(self) -> Attributes:
-        """Of a module or a computation."""
+        """Reads the attributes of a module or a computation."""
         parts = _Parts("")
         with self._salvaging_cut_line(parts):
             self._read_attributes(parts)

@@ -35,7 +35,7 @@ _KEYWORD = re.compile(r"(?:HloModule|ENTRY)\b")
 
 
 def parse_modules(text: str, file: str = "<text>", memo: Memo | None = None) -> list[Module]:
-    """At least one module, or an `HloError`."""
+    """Reads every module in a text. Raises `HloError` if there is none."""
     if len(text) > MAX_TEXT_BYTES:
         raise too_large(file)
     original = with_plain_newlines(text)
@@ -48,12 +48,12 @@ def parse_modules(text: str, file: str = "<text>", memo: Memo | None = None) -> 
 
 
 def parse_module(text: str, file: str = "<text>", memo: Memo | None = None) -> Module:
-    """The first module."""
+    """Reads the first module in a text."""
     return parse_modules(text, file, memo)[0]
 
 
 class _Document:
-    """Between and around computations, whatever is not HLO is prose."""
+    """Reads one text. Between and around computations, whatever is not HLO is skipped as prose."""
 
     def __init__(self, cursor: Cursor, memo: Memo, allocations: dict[int, Allocation]) -> None:
         self._allocations = allocations

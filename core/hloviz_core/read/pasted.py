@@ -68,13 +68,19 @@ def blank_clutter(text: str) -> str:
 
 
 def _without_colour(word: re.Match[str]) -> str:
-    """grep colours a part of a name, so a blank in the code's own place would split it."""
+    """Moves a word's colour codes out of it.
+
+    grep colours a part of a name, so a blank in the code's own place would split it.
+    """
     padded = str.rjust if word[0].startswith("\x1b") else str.ljust
     return padded(_COLOUR.sub("", word[0]), len(word[0]))
 
 
 def _blank_unclosed_comments(text: str) -> str:
-    """Each would have the rest of the text searched for its end. The `/` stays, to be refused."""
+    """Blanks comment openers that are never closed.
+
+    Each would have the rest of the text searched for its end. The `/` stays, to be refused.
+    """
     last_end = text.rfind("*/")
     if text.count("/*", last_end + 1) < _MANY_OPENERS:
         return text
@@ -87,7 +93,7 @@ def _blank_unclosed_comments(text: str) -> str:
 
 
 def _is_within_string(text: str, line_start: int, offset: int) -> bool:
-    """As a module in an attribute is."""
+    """Whether the offset is inside a string, as a module in an attribute is."""
     outside = _OUTSIDE_STRINGS.match(text, line_start, offset)
     string = outside and _SHORT_STRING.match(text, outside.end())
     return bool(string and string.end() > offset)
@@ -124,7 +130,7 @@ def _blank_prefixes(text: str, has_comments: bool) -> str:
 
 
 def _is_bare(text: str) -> bool:
-    """A quick look at the header and the first instruction, to spare clean files the rest."""
+    """Whether the header and the first instruction have no prefix, so that none need be sought."""
     first = _ASSIGNED_SHAPE.search(text)
     if not first or not text[:200].lstrip().startswith("HloModule"):
         return False
@@ -133,7 +139,7 @@ def _is_bare(text: str) -> bool:
 
 
 def _instruction_start(line: str) -> int:
-    """Or the start of its computation, where that is on the same line. -1 where there is none."""
+    """Finds where a line's instruction or computation starts. -1 where there is none."""
     assigned = _ASSIGNED_SHAPE.search(line)
     # `outfeed_shape=f32[2]`, on a line of its own, is an attribute.
     if not assigned or " " not in line[max(assigned.start() - 1, 0) : assigned.start() + 2]:
@@ -145,7 +151,10 @@ def _instruction_start(line: str) -> int:
 
 
 def _forms_of(prefixes: list[str]) -> list[re.Pattern[str]]:
-    """A prefix's form keeps its punctuation, and lets its words, numbers and padding vary."""
+    """Makes a pattern of each kind of prefix.
+
+    A prefix's form keeps its punctuation, and lets its words, numbers and padding vary.
+    """
     forms = Counter(
         " *".join(
             r"\w++" if word else re.escape(mark)
@@ -158,7 +167,7 @@ def _forms_of(prefixes: list[str]) -> list[re.Pattern[str]]:
 
 
 def _prefix_width(line: str, forms: list[re.Pattern[str]]) -> int:
-    """Of a line that holds no instruction with a shape."""
+    """Measures the prefix of a line that holds no instruction with a shape."""
     widths = [found.end() for form in forms if (found := form.match(line))]
     for width in sorted(widths) or [0]:
         if not forms or _STARTS_STRUCTURE.match(line, width):

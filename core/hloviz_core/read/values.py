@@ -78,7 +78,7 @@ def constant_literal(text: str, shape: Shape) -> str:
 
 
 def looks_like_a_fill(literal: str, shape: Shape) -> bool:
-    """`f32[3] constant(7)`, which is not the three sevens that its writer will have meant."""
+    """Whether a constant is like `f32[3] constant(7)`, which is not three sevens."""
     return "{" not in literal and shape.size > 1 and any(written_values(literal, shape)[0])
 
 

@@ -16,7 +16,7 @@ _RANK_STEP = 2.0**-24
 
 
 def apply(rule: Rule, node: Node, outcome: Replace | Remove | Inline) -> Rewrite:
-    """The outcome must have passed the guards."""
+    """Applies a rule's outcome, which must have passed the guards, and describes the change."""
     change = _Change(node)
     replacements: tuple[tuple[str, str], ...] = ()
     if isinstance(outcome, Remove):

@@ -32,17 +32,17 @@ Value = Node | New
 
 
 def op(opcode: str, shape: Shape, *operands: Value, **attributes: object) -> New:
-    """Any instruction: `op("transpose", shape, x, dimensions=(1, 0))`."""
+    """Describes any instruction: `op("transpose", shape, x, dimensions=(1, 0))`."""
     return New(opcode, shape, operands, NO_ATTRIBUTES.updated(_typed(attributes)))
 
 
 def iota(shape: Shape, dimension: int) -> New:
-    """Counts from 0 along one dimension."""
+    """Describes an iota, which counts from 0 along one dimension."""
     return op("iota", shape, iota_dimension=dimension)
 
 
 def constant(shape: Shape, value: ArrayLike) -> New:
-    """An array of that shape, or one number for every element, which is then broadcast."""
+    """Describes a constant: an array of that shape, or one number that is broadcast."""
     import numpy as np  # slow to import, and most passes never need it
 
     from hloviz_core.interpret.arrays import dtype_of, literal_text
@@ -57,7 +57,7 @@ def constant(shape: Shape, value: ArrayLike) -> New:
 
 
 def clone(node: Node, *operands: Value, shape: Shape | None = None, **attributes: object) -> New:
-    """A node's opcode and attributes, with whichever operands, shape and attributes are given."""
+    """Describes a copy of a node, with whichever operands, shape and attributes are given."""
     shape = shape or node.shape
     # These describe the node's own value or its place, not what it does.
     dropped: dict[str, object] = {CONTROL_KEY: None, "origin": None}
@@ -68,7 +68,7 @@ def clone(node: Node, *operands: Value, shape: Shape | None = None, **attributes
 
 
 def _typed(attributes: dict[str, object]) -> dict[str, object]:
-    """Plain Python values, as the values that print as their attribute must."""
+    """Turns plain Python values into those that print as their attribute must."""
     return {key: _typed_value(key, value) for key, value in attributes.items()}
 
 
@@ -89,7 +89,7 @@ def _typed_value(key: str, value: object) -> object:
 
 
 def unfold(value: Value) -> tuple[list[New], list[Node]]:
-    """What a value needs made, operands first, and the existing nodes that it is built on."""
+    """Lists the new instructions in a value, operands first, and the existing nodes it uses."""
     made: dict[New, None] = {}
     used: dict[Node, None] = {}
     stack = [value]

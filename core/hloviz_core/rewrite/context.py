@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Context:
-    """Lasts for one run of a pass."""
+    """The module and the analyses of it that last for one run of a pass."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
@@ -26,7 +26,7 @@ class Context:
         self._memos: dict[tuple[object, str], object] = {}
 
     def memo(self, work_out: Callable[[Context, Computation], T], computation: Computation) -> T:
-        """`work_out(self, computation)`, as it was when first asked for."""
+        """Returns `work_out(self, computation)`, which is computed only the first time."""
         key = (work_out, computation.name)
         if key not in self._memos:
             self._memos[key] = work_out(self, computation)

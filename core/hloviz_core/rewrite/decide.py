@@ -12,7 +12,7 @@ from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Remove, Replace, Ru
 
 
 def ask(pass_: Pass, rule: Rule, node: Node) -> Outcome:
-    """What the driver would do at any one node."""
+    """Says what the driver would do with a rule at any one node."""
     context, home, instruction = site_of(node)
     closed = why_closed(context, pass_, home) or instruction.why_unknown
     return Decline(closed) if closed else decide(pass_, rule, node)
@@ -41,13 +41,13 @@ def _guarded(pass_: Pass, rule: Rule, node: Node) -> Outcome:
         outcome = rule.function(node)
     except (Exception, SystemExit, GeneratorExit) as error:
         what = f"raised {type(error).__name__}: {error}".removesuffix(": ")
-        return faults.excuse_or_raise(rule, node, Fault(what, failing_line(error, rule.line[0])))
+        return faults.decline_or_raise(rule, node, Fault(what, failing_line(error, rule.line[0])))
     if isinstance(outcome, Decline) and isinstance(outcome.because, str):
         return outcome
     try:
         _require_sound(pass_, node, outcome)
     except Fault as fault:
-        return faults.excuse_or_raise(rule, node, fault)
+        return faults.decline_or_raise(rule, node, fault)
     assert not isinstance(outcome, Decline)
     reason = _flaw(node, outcome) or objection(pass_, node, outcome)
     return outcome if reason is None else Decline(reason)
@@ -66,7 +66,10 @@ def _require_sound(pass_: Pass, node: Node, outcome: object) -> None:
 
 
 def _flaw(node: Node, outcome: Outcome) -> str | None:
-    """An invalid instruction has no meaning to keep, and rewriting it would hide the error."""
+    """Names what is invalid about the node.
+
+    An invalid instruction has no meaning to keep, and rewriting it would hide the error.
+    """
     context, home, instruction = site_of(node)
     return (
         None if isinstance(outcome, Remove) else faults.flaw_in(context.module, home, instruction)

@@ -11,7 +11,7 @@ from hloviz_core.rewrite.guards import why_closed
 from hloviz_core.rewrite.node import Node, node_at
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.rewrite.rule import Decline, Pass, Rule
-from hloviz_core.rewrite.runaway import Runaway
+from hloviz_core.rewrite.runaway import RunawayDetector
 
 Match = tuple[str, str, str]
 """A rule, a computation and an instruction in it, by name."""
@@ -43,8 +43,11 @@ def _has_candidates(pass_: Pass, computation: Computation) -> bool:
 def _settle(
     context: Context, pass_: Pass, computation: Computation, skipped: Container[Match]
 ) -> Iterator[Rewrite]:
-    """A rule may look any distance, so only a sweep in which none fires shows a fixed point."""
-    runaway = Runaway()
+    """Sweeps a computation until no rule fires.
+
+    A rule may look any distance, so only a sweep in which none fires shows a fixed point.
+    """
+    runaway = RunawayDetector()
     again = True
     while again:
         again = False
@@ -58,7 +61,7 @@ def _settle(
 def _sweep(
     context: Context, pass_: Pass, computation: Computation, skipped: Container[Match]
 ) -> Iterator[Rewrite]:
-    """Operands before their users. What a rewrite makes is looked at next."""
+    """Visits each instruction once, operands first. What a rewrite makes is visited next."""
     worklist = [each.name for each in reversed(computation.ordered())]
     while worklist:
         instruction = computation.instructions.get(worklist.pop())

@@ -23,15 +23,18 @@ _NEARBY = 200
 
 
 class Fault(Exception):
-    """What a rule did wrong, to follow its name."""
+    """A mistake of a rule. Its message follows the rule's name."""
 
     def __init__(self, what: str, line: Line | None = None) -> None:
         self.what = what
         self.line = line
 
 
-def excuse_or_raise(rule: Rule, node: Node, fault: Fault) -> Decline:
-    """Rules may assume valid HLO, so one that trips over anything else has only declined."""
+def decline_or_raise(rule: Rule, node: Node, fault: Fault) -> Decline:
+    """Declines if the module is invalid near the node, and else raises the rule's fault.
+
+    Rules may assume valid HLO.
+    """
     context, home, _ = site_of(node)
     for instruction in islice(_ancestry(node), _NEARBY):
         if flaw := flaw_in(context.module, home, instruction) or _gap_in(
@@ -78,7 +81,10 @@ def require_same_shape(node: Node, outcome: Replace) -> None:
 
 
 def require_valid(node: Node, outcome: Replace) -> None:
-    """All that can be checked without running it. Our own rules leave this to their tests."""
+    """Checks a user's replacement as far as that is possible without running it.
+
+    Our own rules leave this to their tests.
+    """
     _require_values(outcome)
     made, used = unfold(outcome.value)
     context, home, _ = site_of(node)
@@ -122,7 +128,7 @@ def _depending_on(node: Node, others: list[Node]) -> str | None:
 
 
 def _flaw_in_text(new: New) -> str | None:
-    """Whatever is made gets printed, so the reader must take it."""
+    """Says why a new instruction could not be read back once it is printed."""
     try:
         if parse_shape(written := str(new.shape)) != new.shape:
             return f"{written} is no shape"

@@ -125,7 +125,10 @@ def _against_replacing(node: Node, value: Value) -> str | None:
 
 
 def _against_annotations(node: Node, value: Value) -> str | None:
-    """A new instruction takes these over. One that exists has other users to answer to."""
+    """Objects to an existing replacement that lacks the node's sharding or attributes.
+
+    A new instruction takes these over, but an existing one has other users.
+    """
     if isinstance(value, Node):
         if "sharding" in node.attributes and node.sharding != value.sharding:
             return f"{value.name} does not have the sharding of {node.name}"

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 class Node(TypedAttributes):
-    """Good until the next rewrite. Nodes are equal when they are the same instruction."""
+    """An instruction as a rule sees it, valid until the next rewrite.
+
+    Nodes are equal when they are the same instruction.
+    """
 
     __slots__ = ("_computation", "_context", "_instruction", "_operands", "name", "opcode", "shape")
 
@@ -120,7 +123,7 @@ def _array(literal: str, element_type: str, dims: tuple[int, ...]) -> Array:
 
 
 def site_of(node: Node) -> tuple[Context, Computation, Instruction]:
-    """What lies behind a node, for the driver and for passes that look at the whole module."""
+    """Returns a node's context, computation and instruction, which rules do not see."""
     return node._context, node._computation, node._instruction
 
 

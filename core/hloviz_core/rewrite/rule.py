@@ -36,6 +36,8 @@ class Inline:
 
 @dataclass(frozen=True)
 class Decline:
+    """Leave the node as it is, for this reason."""
+
     because: str
 
 
@@ -44,6 +46,8 @@ Outcome = Replace | Remove | Inline | Decline
 
 @dataclass(frozen=True)
 class Rule:
+    """A named function that proposes a rewrite of a node, or declines."""
+
     name: str
     summary: str  # the first line of its docstring: the algebra
     opcodes: frozenset[str] | None  # None for every opcode

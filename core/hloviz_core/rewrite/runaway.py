@@ -11,7 +11,10 @@ _STEPS_PER_ORIGINAL = 10
 
 
 def endless(rules: Iterable[str], growth: int, where: str) -> HloError:
-    """`growth` is how many instructions these rules have added of late."""
+    """Makes the error for rules that never stop.
+
+    `growth` is how many instructions they added lately.
+    """
     *others, last = dict.fromkeys(rules)
     if others:
         habit = "keep adding instructions" if growth > 0 else "undo each other"
@@ -25,44 +28,44 @@ def endless(rules: Iterable[str], growth: int, where: str) -> HloError:
 
 
 @dataclass
-class _Family:
+class _RewriteChain:
     """An original instruction, and all that rewrites have made of it."""
 
-    founder: str
+    origin: str
     steps: list[tuple[str, int]] = field(default_factory=list)  # the rule, and the growth
-    originals: set[str] = field(default_factory=set)  # the founders of all it has drawn on
+    originals: set[str] = field(default_factory=set)  # the origins of all it has drawn on
 
 
-class Runaway:
-    """Watches one computation during one run of a pass.
+class RunawayDetector:
+    """Detects endless rewriting in one computation, during one run of a pass.
 
     Real progress draws on more and more of the instructions that were there at the start, as when
-    a slice moves up a long chain. A family may take only so many steps for each of those.
+    a slice moves up a long chain. A chain may take only so many steps for each of those.
     """
 
     def __init__(self) -> None:
-        self._families: dict[str, _Family] = {}
+        self._chains: dict[str, _RewriteChain] = {}
 
     def note(self, rewrite: Rewrite) -> None:
         edit = rewrite.delta.edit_in(rewrite.computation)
         assert edit is not None
         added, removed = edit.added, edit.removed
-        family = self._families.setdefault(rewrite.subject, _Family(rewrite.subject))
-        self._families.update(dict.fromkeys(added, family))
+        chain = self._chains.setdefault(rewrite.subject, _RewriteChain(rewrite.subject))
+        self._chains.update(dict.fromkeys(added, chain))
         drawn_on = {name for new in added for name in edit.after.instructions[new].operands}
-        family.originals.update(map(self._founder, drawn_on.union(removed)))
-        family.steps.append((rewrite.rule, len(added) - len(removed)))
-        if len(family.steps) > _FREE_STEPS + _STEPS_PER_ORIGINAL * len(family.originals):
-            raise _stopped(family, rewrite.computation)
+        chain.originals.update(map(self._origin, drawn_on.union(removed)))
+        chain.steps.append((rewrite.rule, len(added) - len(removed)))
+        if len(chain.steps) > _FREE_STEPS + _STEPS_PER_ORIGINAL * len(chain.originals):
+            raise _stopped(chain, rewrite.computation)
 
-    def _founder(self, name: str) -> str:
-        return self._families[name].founder if name in self._families else name
+    def _origin(self, name: str) -> str:
+        return self._chains[name].origin if name in self._chains else name
 
 
-def _stopped(family: _Family, computation: str) -> HloError:
-    recent = family.steps[len(family.steps) // 2 :]
+def _stopped(chain: _RewriteChain, computation: str) -> HloError:
+    recent = chain.steps[len(chain.steps) // 2 :]
     # From one firing of a rule to its last, so that only whole rounds are counted.
     rules = [rule for rule, _ in recent]
     rounds = recent[rules.index(rules[-1]) + 1 :]
     growth = sum(added for _, added in rounds)
-    return endless(sorted(set(rules)), growth, f"at {family.founder} in {computation}")
+    return endless(sorted(set(rules)), growth, f"at {chain.origin} in {computation}")

@@ -15,6 +15,8 @@ NOT_XLAS_REASONS = "These are the rules of hloviz, and not those that XLA ran."
 
 @dataclass(frozen=True)
 class Answer:
+    """Whether one rule fires at an instruction, and why."""
+
     pass_: Pass
     rule: Rule
     fires: bool  # here and now, if it is asked

@@ -23,7 +23,10 @@ def check_collective(module: Module, computation: Computation, op: Instruction) 
 
 
 def _numbering(module: Module, op: Instruction) -> tuple[int, str]:
-    """How many there are of what its attributes number. As in XLA, 1 means that none is stated."""
+    """Counts the ids that a collective's attributes may use, and names their kind.
+
+    As in XLA, a count of 1 means that none is stated.
+    """
     mode = group_mode(op)
     if mode is GroupMode.FLATTENED_ID:
         return module.replica_count * module.num_partitions, "device"
@@ -51,7 +54,7 @@ def _check_groups(module: Module, op: Instruction) -> None:
 
 @lru_cache(maxsize=256)
 def _devices_in_groups(text: str) -> int:
-    """Their number, once each is known to be in exactly one group."""
+    """Counts the devices in replica groups, and checks that each is in exactly one."""
     groups = parse_replica_groups(text)
     if groups.group_size == 0 or (text.startswith("{") and not all(groups.groups)):
         raise HloError("one of its replica groups is empty")

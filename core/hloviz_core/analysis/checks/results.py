@@ -60,7 +60,7 @@ def _check_one_precision(op: Instruction, operands: Sequence[Shape]) -> None:
 
 
 def check_shape_attributes(module: Module, computation: Computation, op: Instruction) -> None:
-    """Attributes that repeat a shape, or point into one."""
+    """Checks the attributes that repeat a shape, or point into one."""
     attributes = op.attributes
     if op.opcode == "outfeed" and "outfeed_shape" in attributes:
         written = attributes["outfeed_shape"]
@@ -79,7 +79,7 @@ def check_shape_attributes(module: Module, computation: Computation, op: Instruc
 
 
 def entry_faults(module: Module) -> Iterator[str]:
-    """Where the header disagrees with the entry computation."""
+    """Yields each way in which the module's header disagrees with the entry computation."""
     attributes, entry = module.header.attributes, module.entry
     if entry.externals or entry.header.root not in entry:
         return
@@ -124,7 +124,7 @@ def _unpinned(shape: Shape) -> Shape:
 
 
 def _expect_written(subject: str, text: str, shapes: Sequence[Shape]) -> None:
-    """Compares as text, since reading shapes is the business of the layer above."""
+    """Checks a shape in an attribute. It compares text, since this layer cannot parse shapes."""
     written = _NOT_OF_THE_SHAPE.sub("", text)
     for shape in shapes:
         actual = _NOT_OF_THE_SHAPE.sub("", shape.without_layout)

@@ -24,7 +24,7 @@ def check_references(module: Module, computation: Computation, op: Instruction) 
 
 
 def _stage(opcode: str) -> tuple[str, str]:
-    """`("copy", "done")` for `copy-done`. XLA reads `dot-done` as `async-done`."""
+    """Splits an opcode, as `copy-done` into copy and done. XLA reads `dot-done` as `async-done`."""
     family, stage = async_stage(opcode) or (opcode, "")
     return "async" if split_async(opcode) else family, stage
 
@@ -90,7 +90,10 @@ def _parameter_faults(computation: Computation) -> Iterator[Fault]:
 
 
 def _cycles(computation: Computation) -> Iterator[Fault]:
-    """The order puts operands first wherever no cycle prevents it."""
+    """Finds the instructions on a cycle.
+
+    The order puts operands first wherever no cycle prevents it.
+    """
     later = set(computation.instructions)
     for each in computation:
         if not later.isdisjoint(each.predecessors):
@@ -100,7 +103,7 @@ def _cycles(computation: Computation) -> Iterator[Fault]:
 
 
 def module_faults(module: Module) -> Iterator[tuple[str, str, str]]:
-    """Each with its computation's name in front."""
+    """Yields the faults of the module as a whole, each with its computation's name first."""
     entry = module.computations.get(module.header.entry)
     if entry is None:
         yield module.header.entry, "", "it is the entry, but the module does not define it"
@@ -125,7 +128,7 @@ def module_faults(module: Module) -> Iterator[tuple[str, str, str]]:
 
 
 def _unused(computation: Computation, is_fused: bool) -> Iterator[Fault]:
-    """What must have a user: all that is fused, and an operation in flight."""
+    """Finds fused instructions and unfinished asynchronous operations that lack a user."""
     instructions = computation.instructions.values()
     in_flight = [each for each in instructions if _stage(each.opcode)[1] in ("start", "update")]
     if not (is_fused or in_flight):

@@ -86,7 +86,7 @@ def _short_async_rule(opcode: str) -> Rule | None:
 
 
 def _short_async_start(site: Site) -> Shape:
-    """`dot-start(a, b)` holds the result of `dot(a, b)`."""
+    """Infers the shape of a start such as `dot-start(a, b)`, from that of `dot(a, b)`."""
     result = transfers.async_state(site.declared, "its shape")[1]
     wrapped = site.op._replace(opcode=site.op.opcode.removesuffix("-start"), shape=result)
     inferred = infer_shape(

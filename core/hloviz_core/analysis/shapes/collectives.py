@@ -52,7 +52,7 @@ def _check_split(site: Site, index: int, axis: int, count: int) -> None:
 
 
 def _check_reducer(site: Site) -> None:
-    """XLA lets one reducer serve operands of several types, so only its form is checked."""
+    """Checks only the reducer's form, since XLA lets one serve operands of several types."""
     reducer = site.callee("to_apply")
     if len(reducer.parameters) not in (2, 2 * len(site.operands)):
         has = counted(len(reducer.parameters), "parameter")
@@ -91,7 +91,7 @@ def _collective_reduce(site: Site) -> Shape:
 
 
 def _all_to_all(site: Site) -> Shape:
-    """It splits one array along a dimension, or takes one operand for each device."""
+    """Infers an all-to-all, which splits one array or takes an operand for each device."""
     shapes = site.arrays()
     everyone = site.replicas if site.op.channel_id is None else site.partitions
     count = site.op.replica_groups.group_size or (everyone if everyone > 1 else None)
@@ -117,7 +117,7 @@ def _ragged_all_to_all(site: Site) -> Shape:
 
 
 def _permuted(site: Site) -> tuple[Shape, Shape]:
-    """What is sent, and what is received."""
+    """Returns the shapes that a collective-permute sends and receives."""
     if "slice_sizes" not in site.op.attributes:
         return one_or_tuple(site.arrays()), one_or_tuple(site.operands)
     if len(site.operands) != 4:  # in place: input, output, and the offsets into each

@@ -117,7 +117,7 @@ def _ragged_dot(site: Site) -> Shape:
 
 
 def kernel_of(rhs: Shape) -> Shape:
-    """A sparse kernel is a pair of values and their indices."""
+    """Returns the kernel's array. A sparse kernel may be a pair of values and indices."""
     return rhs.elements[0] if len(rhs.elements) == 2 else rhs
 
 

@@ -14,7 +14,10 @@ _MOST_INFERRED_ELEMENTS = 1 << 14
 
 
 def _tuple(site: Site) -> Shape:
-    """Where no text spells the shape out, a few lines of `tuple(t, t)` could make it any size."""
+    """Infers a tuple's shape, within a limit.
+
+    Where no text spells the shape out, a few lines of `tuple(t, t)` could make it any size.
+    """
     level, depth, total = list(site.operands), 0, 0
     while level and not site.has_shape:
         level = [element for shape in level for element in shape.elements]
@@ -41,7 +44,7 @@ def _call(site: Site) -> Shape:
 
 
 def _fusion(site: Site) -> Shape:
-    """XLA lets a fusion have further operands than its computation takes."""
+    """Infers a fusion's shape. XLA lets it have more operands than its computation takes."""
     callee = site.callee("calls")
     callee.check_call(site.operands[: len(callee.parameters)])
     return callee.result

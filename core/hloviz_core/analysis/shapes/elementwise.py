@@ -49,7 +49,10 @@ def _binary(types: Collection[str], kind: str) -> Rule:
 
 
 def _joined(site: Site) -> Shape:
-    """Inference lets a scalar or a dimension of size 1 stretch. The verifier then objects."""
+    """Joins the dimensions of the operands.
+
+    Inference lets a scalar or a dimension of size 1 stretch. The verifier then objects.
+    """
     lhs, rhs = site.operands[0], site.array(1)
     if lhs is rhs and not lhs.dynamic:
         return lhs
@@ -143,7 +146,7 @@ def _select(site: Site) -> Shape:
 
 
 def _packed_like(shape: Shape, model: Shape) -> Shape:
-    """With the element size of `model`, which a layout gives just before its memory space."""
+    """Gives a shape the element size that the layout of `model` states."""
     packing = "".join(re.findall(r"E\(\d+\)", model.layout_details))
     details = re.sub(r"(E\(\d+\))?(?=S\(|$)", packing, shape.layout_details, count=1)
     return replace(shape, layout_details=details)

@@ -81,12 +81,12 @@ def _bitcast(site: Site) -> Shape:
 
 
 def _is_padded(shape: Shape) -> bool:
-    """Whether its size in memory is the backend's business."""
+    """Whether the backend decides the shape's size in memory."""
     return bool(shape.dynamic) or "T(" in shape.layout_details or "L(" in shape.layout_details
 
 
 def _copy(site: Site) -> Shape:
-    """A copy into the host's memory may also reshape."""
+    """Infers a copy's shape. A copy into the host's memory may also reshape."""
     operand, result = site.operands[0], site.op.shape
     if "S(5)" in result.layout_details and "S(5)" not in operand.layout_details:
         return _retyped(result, operand.element_type)

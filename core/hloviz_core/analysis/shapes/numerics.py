@@ -87,7 +87,7 @@ def _rng(site: Site) -> Shape:
 
 
 def _rng_bit_generator(site: Site) -> Shape:
-    """Its result is the bits alone, or the next state and the bits."""
+    """Infers its result: the bits alone, or the next state and the bits."""
     result = site.declared
     if not result.is_tuple:
         return result

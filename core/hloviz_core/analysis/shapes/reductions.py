@@ -41,7 +41,10 @@ def window_positions(base: Sequence[Dim], window: Window) -> list[Dim]:
 def check_reducer(
     reducer: Signature, initial: Sequence[Shape], inputs: Sequence[Shape]
 ) -> Sequence[Shape]:
-    """Returns the scalars that it accumulates, which may be more precise than the inputs."""
+    """Checks a reducer's signature.
+
+    Returns the scalars that it accumulates, which may be more precise than the inputs.
+    """
     elements = [Shape.array(each.element_type) for each in inputs]
     reducer.check_call([*initial, *elements], any_precision=True)
     accumulators = reducer.parameters[: len(inputs)]
@@ -140,7 +143,10 @@ def _topk(site: Site) -> Shape:
 
 
 def _scan(site: Site) -> Shape:
-    """Operands are inputs, then carries. The body's results are outputs, then carries."""
+    """Infers a scan's shape.
+
+    Operands are inputs, then carries. The body's results are outputs, then carries.
+    """
     body, carries = site.callee("to_apply"), site.op.integer("num_carries")
     results = body.result.elements if body.result.is_tuple else (body.result,)
     inputs, outputs = len(site.operands) - carries, len(results) - carries

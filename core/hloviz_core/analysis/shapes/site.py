@@ -37,6 +37,8 @@ class Signature(NamedTuple):
 
 
 class Site(NamedTuple):
+    """An instruction whose shape is being inferred, with its operands' shapes."""
+
     op: Instruction
     operands: Sequence[Shape]
     computations: Mapping[str, Computation]
@@ -122,7 +124,10 @@ def each_of(opcodes: str, rule: Rule) -> dict[str, Rule]:
 
 
 def mismatch(subject: str, found: Shape, expected: Shape) -> HloError:
-    """Of two tuples it shows only an element that differs, since there may be a thousand."""
+    """Makes the error for two shapes that disagree.
+
+    Of two tuples it shows only an element that differs, since there may be a thousand.
+    """
     while found.is_tuple and expected.is_tuple and len(found.elements) == len(expected.elements):
         pairs = enumerate(zip(found.elements, expected.elements, strict=True))
         index = next((i for i, pair in pairs if not agree(*pair)), None)
@@ -139,7 +144,7 @@ def expect(subject: str, found: Shape, expected: Shape, *, any_precision: bool =
 
 
 def check_axes(name: str, axes: Sequence[int], rank: int, *, ascending: bool = False) -> None:
-    """That `axes` are distinct dimensions of an array of this rank."""
+    """Checks that `axes` are distinct dimensions of an array of this rank."""
     if axes and (min(axes) < 0 or max(axes) >= rank):
         raise HloError(f"{name}={spell(axes)} is out of range for rank {rank}")
     if len(set(axes)) != len(axes):
@@ -163,7 +168,7 @@ def dims_without(shape: Shape, axes: Iterable[int]) -> list[Dim]:
 
 
 def array_of(element_type: str, dims: Sequence[Dim]) -> Shape:
-    """In the default layout."""
+    """Makes an array shape in the default layout."""
     dynamic = frozenset([axis for axis, dim in enumerate(dims) if dim.dynamic])
     sizes = tuple([dim.size for dim in dims])
     return Shape(element_type, sizes, descending(len(sizes)), "", dynamic)

@@ -43,7 +43,7 @@ def _async_start(site: Site) -> Shape:
 
 
 def _async_update(site: Site) -> Shape:
-    """Its further operands follow those that are bound already. Its context may be any."""
+    """Infers an update's shape. Its further operands follow those that are bound already."""
     bound, result, *context = _started(site)
     if site.has_shape:
         _, written, *context = async_state(site.declared, "its shape")

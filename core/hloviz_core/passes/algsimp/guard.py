@@ -1,4 +1,4 @@
-"""What every algebraic rule takes for granted, checked once here and not in each.
+"""The preconditions that all algebraic rules share, checked in one place.
 
 The driver guards the instruction that is replaced. These guard the ones that a rule looks through.
 """
@@ -21,7 +21,7 @@ _KEEP_LAYOUT = ("concatenate", "dynamic-update-slice", "pad", "reverse", "slice"
 
 
 def guarded(rule: Rule) -> Rule:
-    """The rule behind these guards. Where it can change a float, its reason says so."""
+    """Wraps a rule in the shared preconditions. Where it can change a float, its reason says so."""
 
     @wraps(rule.function)
     def function(node: Node) -> Outcome:

@@ -59,7 +59,7 @@ def same_scalar(first: Node, second: Node) -> bool:
 
 
 def beside_value(binary: Node, value: Scalar) -> Node | None:
-    """The other operand, if one of the two is `value` throughout."""
+    """Returns the other operand, if one of the two is `value` throughout."""
     left, right = binary.operands
     if splat(right) == value:
         return left
@@ -67,7 +67,7 @@ def beside_value(binary: Node, value: Scalar) -> Node | None:
 
 
 def beside_opcode(binary: Node, opcode: str) -> tuple[Node, Node] | None:
-    """The operand that has this opcode, if either has, and then the other."""
+    """Returns the operand that has this opcode, if either has, and then the other."""
     left, right = binary.operands
     if right.opcode == opcode:
         return right, left
@@ -75,7 +75,7 @@ def beside_opcode(binary: Node, opcode: str) -> tuple[Node, Node] | None:
 
 
 def beside_constant(binary: Node) -> tuple[Node, Scalar] | None:
-    """The other operand and the constant's value, if one of the two is uniform."""
+    """Returns the other operand and the constant's value, if one operand is uniform."""
     left, right = binary.operands
     if (value := splat(right)) is not None:
         return left, value

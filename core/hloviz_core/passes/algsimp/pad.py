@@ -13,7 +13,7 @@ def _crops(pad: Node) -> bool:
 
 
 def _widened(window: Window, pads: list[Pad]) -> Window | None:
-    """A window that does this padding too. None where it is not simply more of its own."""
+    """Returns a window that does this padding too, or None where no window can."""
     if any(min(pad) < 0 or pad.interior for pad in pads):
         return None
     if any(min(each.low, each.high) < 0 or each.base_dilation != 1 for each in window):

@@ -1,4 +1,4 @@
-"""Where each device keeps one shard of an all-gather, sends it only that one."""
+"""Replaces an all-gather with a collective-permute, where each device keeps only one shard."""
 
 from dataclasses import dataclass
 
@@ -30,6 +30,8 @@ def slice_of_all_gather(cut: Node) -> Outcome:
 
 @dataclass(frozen=True)
 class Match:
+    """An all-gather, and the slice of it that each device keeps."""
+
     gather: Node
     pairs: Pairs  # sorted by source
 
@@ -77,7 +79,10 @@ def _why_not_devices(gather: Node, devices: Devices) -> str | None:
 
 
 def _why_needed(node: Node) -> str | None:
-    """The all-gather must go, or nothing is saved and two collectives share its channel."""
+    """Says why the all-gather would have to stay.
+
+    The all-gather must go, or nothing is saved and two collectives share its channel.
+    """
     if node.user_count > 1:
         return f"{node.name} has several users"
     if node.is_root:

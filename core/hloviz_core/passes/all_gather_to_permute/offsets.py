@@ -47,7 +47,7 @@ def _by_partition(offset: Node, partitions: int) -> list[int] | Decline:
     # numpy is slow to import, and few modules get this far.
     from hloviz_core.interpret.machine import Budget, CannotRun, Machine
 
-    recipe = _recipe(offset)
+    recipe = _offset_computation(offset)
     if isinstance(recipe, Decline):
         return recipe
     machine = Machine({recipe.name: recipe}, Devices(1, partitions), Budget(devices=partitions))
@@ -58,7 +58,7 @@ def _by_partition(offset: Node, partitions: int) -> list[int] | Decline:
     return [int(value.item()) for value in values if not isinstance(value, tuple)]
 
 
-def _recipe(offset: Node) -> Computation | Decline:
+def _offset_computation(offset: Node) -> Computation | Decline:
     """The instructions that compute an offset from constants and partition-id alone."""
     found: dict[str, Instruction] = {}
     waiting = [offset]

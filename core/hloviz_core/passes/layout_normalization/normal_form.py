@@ -48,7 +48,7 @@ def obstacle(node: Node, operands: Sequence[Node], keep: Container[int] = ()) ->
 def changed_layout(
     node: Node, operands: Sequence[Node], keep: Container[int] = ()
 ) -> Decline | None:
-    """For an opcode that must leave the order of dimensions in memory as it is."""
+    """Objects if the order of dimensions in memory changes, which this opcode cannot do."""
     for each in operands:
         if normal_axes(each.shape, keep) != normal_axes(node.shape, keep):
             return unmet_layout(node, each)

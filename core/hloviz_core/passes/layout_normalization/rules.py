@@ -20,7 +20,7 @@ _UNARY = {name for name, facts in OPCODES.items() if facts.elementwise and facts
 _BINARY = {name for name, facts in OPCODES.items() if facts.elementwise and facts.arity == 2}
 
 
-def _redone(
+def _on_normal_forms(
     node: Node, *operands: Value, keep: tuple[int, ...] = (), **attributes: object
 ) -> Value:
     """The same opcode on normal forms. A sharding speaks of the old dimensions, so it stays out."""
@@ -49,7 +49,7 @@ def _elementwise(node: Node) -> Outcome:
     if refusal := obstacle(node, operands) or changed_layout(node, operands):
         return refusal
     return Replace(
-        _redone(node, *map(normal_input, operands)),
+        _on_normal_forms(node, *map(normal_input, operands)),
         because=f"{node.opcode} is elementwise, so it can work on {normal_shape(node.shape)}",
     )
 
@@ -63,7 +63,7 @@ def normalize_concatenate(node: Node) -> Outcome:
     axis = normal_axes(node.shape, joined).index(joined[0])
     inputs = [normal_input(each, joined) for each in operands]
     return Replace(
-        _redone(node, *inputs, keep=joined, dimensions=(axis,)),
+        _on_normal_forms(node, *inputs, keep=joined, dimensions=(axis,)),
         because=f"dimension {joined[0]} is dimension {axis} of the normal form",
     )
 
@@ -83,7 +83,7 @@ def normalize_broadcast(node: Node) -> Outcome:
         turned = value.shape.with_dims(value.shape.dims[axis] for axis in order)
         value = op("transpose", turned, value, dimensions=order)
         because += ", which a transpose puts in order"
-    return Replace(_redone(node, value, dimensions=sorted(targets)), because)
+    return Replace(_on_normal_forms(node, value, dimensions=sorted(targets)), because)
 
 
 @rule(on="reshape")
@@ -98,7 +98,7 @@ def normalize_reshape(node: Node) -> Outcome:
             "Run reshape-decomposer first"
         )
     return Replace(
-        _redone(node, normal_input(source)),
+        _on_normal_forms(node, normal_input(source)),
         because="it moves no element, so it is a reshape between the normal forms too",
     )
 
@@ -116,7 +116,7 @@ def normalize_transpose(node: Node) -> Outcome:
     axes = normal_axes(source.shape)
     order = [axes.index(node.dimensions[axis]) for axis in normal_axes(node.shape)]
     return Replace(
-        _redone(node, normal_input(source), dimensions=order),
+        _on_normal_forms(node, normal_input(source), dimensions=order),
         because=f"in memory, it permutes the dimensions by {order}",
     )
 
@@ -144,7 +144,7 @@ def normalize_reverse(node: Node) -> Outcome:
         return refusal
     flipped = [new for new, old in enumerate(normal_axes(node.shape)) if old in node.dimensions]
     return Replace(
-        _redone(node, normal_input(source), dimensions=flipped),
+        _on_normal_forms(node, normal_input(source), dimensions=flipped),
         because=f"in normal form, it reverses dimensions {flipped}",
     )
 
@@ -161,7 +161,7 @@ def normalize_pad(node: Node) -> Outcome:
     if not padding:
         return Replace(bitcast_to(node.shape, value), because="it adds nothing to its one element")
     return Replace(
-        _redone(node, value, fill, keep=padded, padding=padding),
+        _on_normal_forms(node, value, fill, keep=padded, padding=padding),
         because=f"in normal form, its padding is {padding}",
     )
 
