@@ -169,7 +169,7 @@ def test_png_is_the_svg_at_twice_the_size(svg, graphviz, iota_scene):
 
 def test_a_picture_too_large_for_png_is_refused_with_a_way_out(graphviz):
     with pytest.raises(HloError, match=r"too large for PNG\. Write it as SVG"):
-        draw(module_scene(parse(chain(900))), "png", None, graphviz)
+        draw(module_scene(parse(chain(1200))), "png", None, graphviz)
 
 
 def test_dot_has_real_nodes_and_edges_at_the_same_places_on_both_sides(graphviz, iota_scene):
