@@ -6,7 +6,7 @@ from statistics import median
 
 from harness import HLOVIZ, Row, model, model_names, process, seconds
 from hloviz_core.history.rules import RuleSource
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.passes.pipeline import parse_pipeline
 from hloviz_core.read import parse
 
@@ -21,12 +21,12 @@ BLOCK = """  row.{i} = f32[8] broadcast(bias), dimensions={{}}
 """
 
 
-def chain(instructions: int) -> Timeline:
+def chain(instructions: int) -> HistoryCursor:
     """One computation, with a rewrite to make in every five instructions."""
     blocks = "".join(BLOCK.format(i=i + 1, last=i) for i in range(instructions // 5))
     inputs = "  bias = f32[] parameter(0)\n  out.0 = f32[4,8] parameter(1)\n"
     module = parse(f"HloModule chain\nENTRY main {{\n{inputs}{blocks}}}\n")
-    timeline = Timeline(History(RuleSource(module, parse_pipeline("algsimp"))))
+    timeline = HistoryCursor(History(RuleSource(module, parse_pipeline("algsimp"))))
     assert timeline.module.entry.graph  # the costlier case: every step then has it to patch
     return timeline
 

@@ -7,7 +7,7 @@ from hloviz_core.analysis.canonical import canonical_lines
 from hloviz_core.analysis.verify import verify
 from hloviz_core.check.checker import Checker
 from hloviz_core.history.rules import RuleSource
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
 from hloviz_core.passes.pipeline import Pipeline
 from hloviz_core.passes.user_rules import user_pass
@@ -28,7 +28,7 @@ def assert_rewrites(rule: Rule, before: str, after: str | None = None) -> None:
     """
     __tracebackhide__ = True
     module = _valid(before)
-    timeline = Timeline(History(RuleSource(module, Pipeline((user_pass([rule]),)))))
+    timeline = HistoryCursor(History(RuleSource(module, Pipeline((user_pass([rule]),)))))
     checker = Checker()
     for step in timeline:
         verdict = checker.check(timeline.module, step.rewrite)

@@ -10,13 +10,13 @@ from hloviz.cli import options
 from hloviz.cli.checking import (
     Audit,
     CheckOption,
-    WitnessOption,
     headline,
     refuse_without_check,
     walking,
 )
-from hloviz.cli.output import Progress, note, refuse_overwriting, warn, write_module
-from hloviz_core.history.timeline import Timeline
+from hloviz.cli.output import ProgressLine, note, warn, write_module
+from hloviz_core.files import check_destination
+from hloviz_core.history.timeline import HistoryCursor
 
 
 def opt(
@@ -28,7 +28,7 @@ def opt(
     output: options.OutputOption = None,
     check: CheckOption = False,
     inputs: options.InputsOption = None,
-    witness: WitnessOption = None,
+    witness: options.WitnessOption = None,
     strict: options.StrictOption = False,
     rules: options.RulesOption = None,
     module: options.ModuleOption = None,
@@ -42,13 +42,13 @@ def opt(
     """
     refuse_without_check(check, inputs=inputs, witness=witness, strict=strict)
     for written in (output, witness):
-        refuse_overwriting(written, path, inputs, *(rules or ()))
+        check_destination(written, path, inputs, *(rules or ()))
     history = Input(
         path, module, num_partitions, replica_count, passes, rules, on_warnings=warn
     ).history()
     audit = Audit(history, inputs) if check else None
-    timeline = Timeline(history)
-    with walking(history, audit.counts if audit else None), Progress() as progress:
+    timeline = HistoryCursor(history)
+    with walking(history, audit.counts if audit else None), ProgressLine() as progress:
         for step in islice(timeline, steps):
             progress.update(f"step {step.number:,}, {step.pass_name}")
             if audit and (verdict := audit.check(timeline.module, step)).status != "same":

@@ -3,7 +3,7 @@
 from hloviz_core.analysis.canonical import canonical_lines
 from hloviz_core.analysis.verify import verify
 from hloviz_core.history.rules import RuleSource
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.passes.pipeline import Pipeline, parse_pipeline
 from hloviz_core.read import parse
 from hloviz_core.rewrite.rule import Pass, Rule
@@ -30,7 +30,7 @@ def pipeline_of(what):
 
 
 def timeline_of(what, text):
-    return Timeline(History(RuleSource(module_of(text), pipeline_of(what))))
+    return HistoryCursor(History(RuleSource(module_of(text), pipeline_of(what))))
 
 
 def run(what, text):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import PassRun
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
 from hloviz_core.passes.pipeline import Pipeline
 from hloviz_core.rewrite.driver import Match, run_once, run_pass
@@ -120,7 +120,7 @@ class RuleSource:
 
 
 def branch(
-    timeline: Timeline,
+    timeline: HistoryCursor,
     pipeline: Pipeline | None = None,
     skip: bool = False,
     apply: tuple[Answer, str, str] | None = None,
@@ -145,7 +145,7 @@ def branch(
     return History(new)
 
 
-def _cut_short(timeline: Timeline) -> RuleSource:
+def _cut_short(timeline: HistoryCursor) -> RuleSource:
     old, position, last = timeline.history.source, timeline.position, timeline.last_step
     new = RuleSource(old.initial, Pipeline())
     new._start = timeline.module.copy()
@@ -160,7 +160,7 @@ def _cut_short(timeline: Timeline) -> RuleSource:
     return new
 
 
-def _skip_next(timeline: Timeline, new: RuleSource) -> None:
+def _skip_next(timeline: HistoryCursor, new: RuleSource) -> None:
     old, last = timeline.history.source, timeline.last_step
     step = timeline.history.step(timeline.position + 1)
     if step is None:

@@ -1,1 +1,0 @@
-from hloviz_core.read.jaxlib_bridge import XlaProcess as XlaProcess  # OLD NAME
