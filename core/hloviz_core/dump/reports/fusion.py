@@ -75,7 +75,9 @@ class FusionRecord:
         verdict = self.verdicts.get(producer)
         if not isinstance(verdict, FusionEstimate):
             return verdict
-        return f"with its users {listed(verdict.consumers)}, XLA estimated {verdict}"
+        text = f"with its users {listed(verdict.consumers)}, XLA estimated {verdict}"
+        into = [each.consumer for each in self.decisions if each.producer == producer]
+        return text + (f", and fused a copy of it into {listed(into)}" if into else "")
 
     def describe(self, added: Iterable[str]) -> tuple[str, str] | None:
         """A title and a reason for the step that adds these names, if one is a recorded fusion."""
