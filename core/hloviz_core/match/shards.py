@@ -23,7 +23,7 @@ TO_SHARD, TO_FULL = '"SPMDFullToShardShape"', '"SPMDShardToFullShape"'
 
 _MOST_SEARCHED = 300  # instructions between a core and its user's; a halo exchange takes about 60
 _KEPT_ATTRIBUTES = ("index", "direction", "iota_dimension", "custom_call_target")
-_MADE_AS_SHARDED = ("broadcast", "get-tuple-element", "iota", "parameter", "tuple")
+_MADE_AS_SHARDED = ("broadcast", "get-tuple-element", "parameter", "tuple")
 
 
 @dataclass

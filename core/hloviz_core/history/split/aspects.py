@@ -37,6 +37,7 @@ def describe_aspects(
         new.opcode == "parameter" and not is_entry
     )
     is_minor = follows and aspects.keys() <= {*_OF_LAYOUT, *PLACEMENT_KEYS}
+    is_minor |= aspects.keys() == {"tiles"} and not old.shape.layout_details  # the default ones
     if (
         "memory space" in aspects
         and new.shape.is_array

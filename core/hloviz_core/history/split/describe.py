@@ -1,7 +1,8 @@
 """Words for an inferred step: a short description to group by, and a sentence with the names."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from hloviz_core.history.split.aspects import Words, describe_aspects
 from hloviz_core.history.split.log import StepDescription, StepLog
@@ -166,18 +167,30 @@ class _StepWords:
         old = olds[0]
         news = [each for each in edit.after.instructions.values() if each.opcode == old.opcode]
         work = [e for e in self._added.values() if e.opcode not in (*_PLUMBING, "constant")]
+        for call in (each for each in work if each.opcode == "call" and not news):
+            if any(each.opcode == old.opcode for each in self._body(call, is_old=False)):
+                return Words(f"move {old.opcode} into a call", f"{call.name} now runs {old.name}")
         if not news and old.opcode == "conditional":
             return Words("inline branch", f"{old.name} gives way to the branch that it takes")
-        if not news and work:
+        body, now = _work(self._body(old, is_old=True)), _work(work)
+        if not news and body and (now & body).total() * 2 >= body.total():
             return Words(f"unroll {old.name}", "its trips now stand one after another, in no loop")
         if not news:
-            return Words(f"remove loop {old.name}", "its results are found without running it")
-        was, now = self._body_size(old, is_old=True), self._body_size(news[0], is_old=False)
-        sizes = f"its callees go from {counted(was, 'instruction')} to {now:,}"
-        if old.opcode == "while" and (factor := round(now / max(was, 1))) > 1 and self.moved:
-            return Words(f"unroll {old.name}", f"a trip now does about {factor} times the work")
+            return Words(f"remove loop {old.name}", "its results are found without it")
+        if news[0].shape.elements == (old.shape,):
+            return Words("wrap result in a tuple", f"{news[0].name} returns a tuple of one element")
+        now = _work(self._body(news[0], is_old=False))
+        factor = min((now[kind] // count for kind, count in body.items()), default=0)
+        if old.opcode == "while" and factor > 1:
+            return Words(f"unroll {old.name}", f"one trip now does the work of {factor}")
+        parts = [
+            f"{verb} {listed(sorted({opcode for opcode, _ in kinds}))}"
+            for verb, kinds in (("loses", body - now), ("gains", now - body))
+            if kinds
+        ]
         kind = "loop" if old.opcode == "while" else "conditional"
-        return Words(f"rewrite {kind} {old.name}", f"{sizes}; no smaller steps were found for this")
+        reason = f"it {' and '.join(parts) or 'changes'}; no smaller steps were found for this"
+        return Words(f"rewrite {kind} {old.name}", reason)
 
     def _of_asynchrony(self, reason: str) -> Words | None:
         started, ended = (
@@ -250,14 +263,14 @@ class _StepWords:
         if self._is_slot(old) and new.opcode == "constant":
             return Words("sink constant into body", reason)
         edited = (*self._added.values(), *self._removed)
-        is_plumbing = all(each.opcode in _PLUMBING for each in edited) and (
-            self._pair.equal_values(old.name, new.name) or new.opcode == "tuple"
-        )
-        if is_plumbing and any(each.opcode == "tuple" for each in self._added.values()):
-            return Words("repack tuple", reason, True)
+        is_plumbing = bool(edited) and all(each.opcode in _PLUMBING for each in edited)
+        packs = new.opcode in _PLUMBING and any(e.opcode == "tuple" for e in self._added.values())
+        if packs and all(each.opcode in _PLUMBING for each in self._removed):
+            return Words("repack tuple", reason, is_plumbing)
+        is_plumbing &= self._pair.equal_values(old.name, new.name)
         if left == right:
             return self._of_difference(old, new, reason)
-        return Words(f"{left} → {right}", reason, is_plumbing and bool(edited))
+        return Words(f"{left} → {right}", reason, is_plumbing)
 
     def _is_slot(self, old: Instruction) -> bool:
         home = self._home
@@ -323,6 +336,16 @@ class _StepWords:
 
     def _body_size(self, caller: Instruction, is_old: bool) -> int:
         return sum(each.opcode != "parameter" for each in self._body(caller, is_old))
+
+
+def _work(instructions: Iterable[Instruction]) -> Counter[tuple[str, str]]:
+    """Counts the operations on arrays. Those on scalars only steer, and passes fold them."""
+    return Counter(
+        (each.opcode, each.shape.without_layout)
+        for each in instructions
+        if each.shape.rank
+        and each.opcode not in (*_PLUMBING, "parameter", "constant", "broadcast", "copy")
+    )
 
 
 def _word(instruction: Instruction) -> str:

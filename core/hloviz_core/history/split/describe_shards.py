@@ -61,6 +61,7 @@ class _ShardWords:
     def _operands(self) -> str:
         names = [name for name in self._subject.operands if self._whole[name].shape.rank]
         phrases = (f"{name} is {self._sharding(name)}" for name in dict.fromkeys(names))
+        phrases = (phrase.replace(" is (", " is split as (") for phrase in phrases)
         return ", ".join(phrases) or "its operands are scalars"
 
     def _result(self) -> str:
@@ -75,7 +76,8 @@ class _ShardWords:
         if sharding == "replicated":
             return f"each device holds all of {name}"
         shard = self._local[self._map.shards.get(name, self._local.header.root)].shape
-        return f"{name} is split as {sharding}: {shard.without_layout} of {shape.without_layout}"
+        sizes = f"{shard.without_layout} of the {shape.without_layout}"
+        return f"each device holds {sizes} of {name}, which is split as {sharding}"
 
     def _reshards(self) -> Iterator[str]:
         """A phrase for each operand that is moved or cut before the core reads it."""

@@ -16,6 +16,7 @@ from hloviz_core.history.split.log import SMALL_STEP, StepDescription, StepLog
 from hloviz_core.history.split.patcher import ModulePatcher
 from hloviz_core.history.split.tuples import Path, TupleEditor, leaf_paths
 from hloviz_core.ir import Computation, Instruction, Module, Shape
+from hloviz_core.ir.attributes import NO_ATTRIBUTES
 from hloviz_core.ir.walk import reached
 from hloviz_core.match.correspondence import Correspondence, Place
 from hloviz_core.match.key import InstructionKey
@@ -207,21 +208,26 @@ def _subset(olds: Iterable[object], news: Iterable[object]) -> list[int] | None:
 class _Loop(_Caller):
     def run(self) -> None:
         pair, table = self._pair, self._log.table
-        paths = leaf_paths(pair.old.shape)
-        is_flat = not any(each.is_tuple for each in pair.new.shape.elements)
-        if is_flat and len(pair.old.shape.elements) < len(paths) == len(pair.new.shape.elements):
-            self._restate(paths)
-            self._end_step("flatten loop state", f"{self._name} now carries no nested tuples")
-            return
         self._slots = dict(pair.slots)  # from a slot of the target's loop to one of this
-        if self._retype() or self._merge_counters():
-            return
         states = table.tuple_of(tuple(pair.old_state)), table.tuple_of(tuple(pair.new_state))
         self._inside = [self._enter(position, *states) for position in (0, 1)]
+        if self._flatten() or self._retype() or self._merge_counters():
+            return
         to_slots, sunk = self._planned_uses()
         if self._widen(to_slots):
             self._sink(sunk)
             self._narrow(to_slots)
+
+    def _flatten(self) -> bool:
+        old, new = self._pair.old.shape, self._pair.new.shape
+        paths = leaf_paths(old)
+        if [(slot,) for slot in range(len(paths))] != leaf_paths(new) or len(paths) <= len(
+            old.elements
+        ):
+            return False
+        self._restate(paths)
+        self._end_step("flatten loop state", f"{self._name} now carries no nested tuples")
+        return True
 
     def _planned_uses(self) -> tuple[dict[int, list[_Use]], dict[tuple[int, str], list[_Use]]]:
         """The uses that are to read another slot, and those that are to read none any more."""
@@ -450,12 +456,12 @@ class _Loop(_Caller):
             editor.unpack(name)
             for read in editor.reads(name):
                 if read.tuple_index == slot:
+                    first = editor.add(read._replace(name=f"{read.name}.first"), read.name)
                     size = editor.add(step._replace(name=f"{read.name}.step"), read.name)
                     factors = editor.element(name, (counter,)), size
                     product = Instruction(f"{read.name}.offset", "multiply", step.shape, factors)
-                    terms = read.name, editor.add(product, read.name)
-                    total = Instruction(f"{read.name}.value", "add", step.shape, terms)
-                    editor.replace(read.name, editor.add(total, read.name))
+                    terms = first, editor.add(product, read.name)
+                    editor.change(read.name, opcode="add", operands=terms, attributes=NO_ATTRIBUTES)
         body = self._inner[1]
         parts: list[Path | str] = [(at,) for at in range(len(body.home.root.shape.elements))]
         parts[slot] = body.element(body.home.parameters[0].name, (slot,))

@@ -251,7 +251,7 @@ class _Body:
         elif _is_element(group[0]):
             rule, reason = "partition tuple elements", f"each device reads its shard of {listed}"
         else:
-            rule, reason = "keep unsplit", f"each device computes all of {listed}"
+            rule, reason = "partition unsplit values", f"each device computes all of {listed}"
         self._record(StepDescription(rule, reason, self._home.name, group[0].name, (), True))
 
     def _record(self, words: StepDescription) -> None:

@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from hloviz_core.history.split.preserved import READS_BYTES, same_bytes
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.element_types import FLOAT
+from hloviz_core.ir.walk import reached
+from hloviz_core.match.loops import NESTING
 from hloviz_core.match.pair import ComputationPair, same_but_for_operands
 from hloviz_core.match.values import handed_on
 
@@ -46,6 +48,11 @@ class Change:
     adapt: list[str] = field(
         default_factory=list
     )  # as `define`, but old users get a convert or copy
+
+    @property
+    def rewritten(self) -> list[str]:
+        """The preserved instructions that it changes."""
+        return [*self.define, *(user for move in self.moves for user, _ in move.uses)]
 
 
 def plan(
@@ -242,7 +249,30 @@ class _Planner:
             host = self._host(move)
             key = (places[move.new], turn) if host is None else (places[self._maker(host)], 0)
             changes[key].moves.append(move)
-        return [changes[key] for key in sorted(changes)]
+        ordered = [changes[key] for key in sorted(changes)]
+        for old in self._gone:
+            if old.opcode in NESTING:
+                ordered = self._joined(ordered, old)
+        return ordered
+
+    def _joined(self, changes: list[Change], loop: Instruction) -> list[Change]:
+        """Makes all users leave an old loop in one step, so that no module runs it twice."""
+        before = self._pair.before
+        results = reached([loop.name], lambda name: before.successors(name) - self._preserved)
+        users = {user for name in results for user in before.successors(name)} - results
+        places = [at for at, each in enumerate(changes) if not users.isdisjoint(each.rewritten)]
+        if len(places) < 2:
+            return changes
+        between = [changes[at] for at in range(places[0], places[-1]) if at not in places]
+        inputs = reached([loop.name], lambda name: before[name].predecessors)
+        if any(not inputs.isdisjoint(each.rewritten) for each in between):
+            return changes  # it may be on its way to after the loop, which would close a cycle
+        joined = Change()
+        for each in map(changes.__getitem__, places):
+            joined.define += each.define
+            joined.adapt += each.adapt
+            joined.moves += each.moves
+        return [*changes[: places[0]], *between, joined, *changes[places[-1] + 1 :]]
 
     def _host(self, move: Move) -> str | None:
         """The instruction whose step this move is a part of, if it has none of its own."""

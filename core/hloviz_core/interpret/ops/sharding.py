@@ -5,11 +5,12 @@ it, and the other joins the pieces of all devices.
 """
 
 import re
+from collections.abc import Iterator
 from functools import partial
 
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, garbage
-from hloviz_core.interpret.registry import Meeting, Members, Routine, Site, packed, routine
+from hloviz_core.interpret.arrays import Array, Value, garbage, leaves
+from hloviz_core.interpret.registry import Meeting, Members, Routine, Site, routine
 from hloviz_core.interpret.shards import Tiling, leaf_shardings, tiling
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.dimensions import Ints
@@ -43,7 +44,8 @@ def explicit(
         text = _from_shardy(found[1].replace('\\"', '"').replace("\\22", '"'), header)
     elif target in TO_LOCAL:
         operands = (computation[name].attributes for name in instruction.operands)
-        text = "{" + ", ".join(each.get("sharding", "{replicated}") for each in operands) + "}"
+        texts = [each.get("sharding", "{replicated}") for each in operands]
+        text = texts[0] if len(texts) == 1 else "{" + ", ".join(texts) + "}"
     else:
         text = attributes.get("sharding", "{replicated}")
     return instruction._replace(attributes=attributes.updated({key: text}))
@@ -73,29 +75,36 @@ def _tilings(site: Site, key: str, whole: Shape, pieces: Shape) -> list[Tiling]:
 
 
 @routine(*(f"custom-call:{target}" for target in TO_LOCAL), per_device=True)
-def to_local(site: Site, device: int, *operands: Array) -> Routine:
+def to_local(site: Site, device: int, *operands: Value) -> Routine:
     """Takes the device's piece of each operand. The padding of an uneven one is garbage."""
     yield from ()
     whole = Shape.tuple_of(site.operand_shapes)
     tilings = _tilings(site, "from_sharding", whole, site.instruction.shape)
     partition = device % site.context.devices.partitions
-    pairs = zip(tilings, operands, strict=True)
-    return packed(site, [how.shard(x, partition, garbage(x.dtype)) for how, x in pairs])
+    pairs = zip(tilings, leaves(operands), strict=True)
+    shards = (how.shard(x, partition, garbage(x.dtype)) for how, x in pairs)
+    return _nested(site.instruction.shape, shards)
 
 
 @routine(*(f"custom-call:{target}" for target in TO_GLOBAL), per_device=True)
-def to_global(site: Site, device: int, *operands: Array) -> Routine:
+def to_global(site: Site, device: int, *operands: Value) -> Routine:
     """Joins each operand with those of the device's peers, as an all-gather would."""
     pieces, name = Shape.tuple_of(site.operand_shapes), site.instruction.name
     tilings = _tilings(site, "to_sharding", site.instruction.shape, pieces)
     partition = device % site.context.devices.partitions
     results: list[Array] = []
-    for position, (how, operand) in enumerate(zip(tilings, operands, strict=True)):
+    for position, (how, operand) in enumerate(zip(tilings, leaves(operands), strict=True)):
         peers = how.peers[partition]
         group = tuple(device - partition + peer for peer in peers)
         exchange = partial(_joined, how, peers)
         results += yield Meeting(site, (name, position), group, [operand], exchange)
-    return packed(site, results)
+    return _nested(site.instruction.shape, iter(results))
+
+
+def _nested(shape: Shape, arrays: Iterator[Array]) -> Value:
+    return (
+        tuple(_nested(each, arrays) for each in shape.elements) if shape.is_tuple else next(arrays)
+    )
 
 
 def _joined(how: Tiling, peers: Ints, members: Members) -> Members:
