@@ -20,7 +20,8 @@ from hloviz.cli.options import (
     ReplicaCountOption,
     RulesOption,
 )
-from hloviz.tui.explore import WORKER_NAME, run_explorer
+from hloviz.tui.explore import run_explorer
+from hloviz.tui.workers import WORKER_NAME
 from hloviz_core.errors import HloError
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History

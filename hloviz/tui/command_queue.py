@@ -1,15 +1,13 @@
-"""Runs commands in the order of their keys, on the one worker that uses the session.
+"""Runs commands in the order of their keys, on the one thread that uses the session.
 
-The screen gets only immutable views, so no command can freeze it.
+The screen gets only immutable views, so no command can freeze it. Long work goes to `workers`.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from threading import Condition
 from typing import NamedTuple
 
 from hloviz.api.opened import OpenedInput
@@ -17,18 +15,11 @@ from hloviz.tui.commands.requests import Command, Request
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.session import Mode, Session
 from hloviz.tui.view import ScreenContent, ViewBuilder
-from hloviz.tui.workers import Cancelled, RunWorker
+from hloviz.tui.workers import WORKER_NAME, Cancelled
 from hloviz_core.errors import HloError
 
-_REFRESH = "refresh"
+REFRESH = "refresh"  # the kind of what the user did not ask for: it keeps the message
 _INTERRUPTED = Message("Interrupted.", "warning")
-
-
-class QueuedCommand(NamedTuple):
-    serial: int
-    command: Command
-    kind: str  # where it has one, it replaces a waiting command of the same kind
-    done: Future[None]
 
 
 class CommandResult(NamedTuple):
@@ -38,28 +29,27 @@ class CommandResult(NamedTuple):
 
 
 class CommandQueue:
+    """Only the screen's thread may call it."""
+
     def __init__(self, opened: OpenedInput) -> None:
         self.session = Session(opened)
         self.serial = 0  # of the latest command
         self._builder = ViewBuilder(self.session)
         self._view = self._builder.view()
         self.results = deque([CommandResult(0, self._view, None)])
-        self._waiting: deque[QueuedCommand] = deque()
-        self._running: QueuedCommand | None = None
-        self._changed = Condition()
-        self._is_closed = False
+        self._executor = ThreadPoolExecutor(1, WORKER_NAME)
+        self._unfinished: list[tuple[str, Future[None]]] = []  # each with its kind
+        self._last_interrupted = 0
         self._viewed_version: object = None
 
     @property
     def is_busy(self) -> bool:
-        with self._changed:
-            return bool(self._running or self._waiting)
+        return any(not future.done() for _, future in self._unfinished)
 
     @property
     def activity(self) -> str:
         """What the user is waiting for, if anything."""
-        with self._changed:
-            is_waiting = any(x and x.kind != _REFRESH for x in (self._running, *self._waiting))
+        is_waiting = any(kind != REFRESH and not each.done() for kind, each in self._unfinished)
         return self.session.workers.activity if is_waiting else ""
 
     @property
@@ -67,61 +57,41 @@ class CommandQueue:
         """Whether the background work has found more than the last view shows."""
         return self.session.version != self._viewed_version
 
-    def start(self, run_worker: RunWorker, on_result: Callable[[], object]) -> None:
-        self.session.workers.on_done = self.refresh
-        self.session.start(run_worker)
-        self.refresh()
-        run_worker(lambda: self._serve(on_result))
-
-    def close(self) -> None:
-        with self._changed:
-            self._is_closed = True
-            self.interrupt()
-            self._changed.notify()
-        self.session.workers.close()
-
-    def refresh(self, change: Callable[[Session], None] = lambda _: None) -> None:
-        """Queues what the user did not ask for: it shows no progress, and keeps the message."""
-        self.submit(change, _REFRESH)
-
     def submit(self, command: Command, kind: str = "") -> Future[None]:
-        with self._changed:
-            if kind not in ("", _REFRESH) and self._waiting and self._waiting[-1].kind == kind:
-                self._waiting.pop().done.set_result(None)
-            self.serial += 1
-            self._waiting.append(queued := QueuedCommand(self.serial, command, kind, Future()))
-            self._changed.notify()
-        return queued.done
+        """Queues a command. With a kind, it replaces a waiting one of that kind just before it."""
+        if self.session.workers.is_closed:
+            return Future()
+        if kind not in ("", REFRESH) and self._unfinished and self._unfinished[-1][0] == kind:
+            self._unfinished[-1][1].cancel()
+        self.serial += 1
+        future = self._executor.submit(self._execute, self.serial, command, kind)
+        self._unfinished = [*(x for x in self._unfinished if not x[1].done()), (kind, future)]
+        return future
 
     def interrupt(self) -> None:
         """Stops the running command, and drops those typed after it."""
-        with self._changed:
-            while self._waiting:
-                self._waiting.pop().done.set_result(None)
-            self.session.workers.is_interrupted = True
+        for _, future in self._unfinished:
+            future.cancel()
+        self._last_interrupted = self.serial
+        self.session.workers.is_interrupted = True
 
-    def _serve(self, on_result: Callable[[], object]) -> None:
-        while queued := self._take():
-            if queued.kind != _REFRESH:
-                self.session.message = None
-            self.session.workers.jobs_may_run.clear()
-            request = self._run(queued.command)
-            self._update_view()
-            self.session.workers.jobs_may_run.set()
-            self.results.append(CommandResult(queued.serial, self._view, request))
-            with self._changed:
-                self._running = None
-            queued.done.set_result(None)
-            on_result()
+    def close(self) -> None:
+        self.interrupt()
+        self.session.workers.close()
+        self._executor.shutdown(wait=False)
 
-    def _take(self) -> QueuedCommand | None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._is_closed)
-            if not self._is_closed:
-                self._running = self._waiting.popleft()
-                self.session.workers.is_interrupted = False
-                self.session.workers.activity = "Working"
-            return self._running
+    def _execute(self, serial: int, command: Command, kind: str) -> None:
+        workers = self.session.workers
+        workers.activity, workers.is_interrupted = "Working", False
+        if serial <= self._last_interrupted:  # just as it started
+            workers.is_interrupted = True
+        if kind != REFRESH:
+            self.session.message = None
+        workers.jobs_may_run.clear()
+        request = self._run(command)
+        self._update_view()
+        workers.jobs_may_run.set()
+        self.results.append(CommandResult(serial, self._view, request))
 
     def _run(self, command: Command) -> Request | None:
         session = self.session

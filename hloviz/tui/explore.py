@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 
 from hloviz.api.inputs import Input, Passes, Target
 from hloviz.api.opened import OpenedInput, open_input
+from hloviz.tui.workers import WORKER_NAME
 from hloviz_core.collector import short_collections
 from hloviz_core.errors import HloError
 
 if TYPE_CHECKING:
     from textual.app import AutopilotCallbackType
 
-WORKER_NAME = "explorer"
 _HUNG_UP = 129  # as a shell reports SIGHUP
 _MOST_WORKERS = 32  # cancelled ones may linger, and must not keep new ones from starting
 _SWITCH_SECONDS = 0.0005  # Python's 5 ms is what the screen would wait after each system call

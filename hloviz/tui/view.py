@@ -7,38 +7,29 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rich.text import Text
 
 import hloviz
 from hloviz.api.branching import pipeline_text
 from hloviz.api.source_lines import instructions_by_line, source_file
-from hloviz.api.stepwise import HistoryQueries, ModuleValues
 from hloviz.render.scene import pass_scene, step_scene
+from hloviz.tui.inspector import inspector_page
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToSourceLine, ToStep
 from hloviz.tui.pages import sidebar
 from hloviz.tui.pages.comparison import Comparison
-from hloviz.tui.pages.costs import guide_page, overview_parts
-from hloviz.tui.pages.detail import detail, removed_detail
+from hloviz.tui.pages.costs import overview_parts
 from hloviz.tui.pages.listing import Listing
-from hloviz.tui.pages.page import Page, Row, TextPage, row
+from hloviz.tui.pages.page import Page, TextPage, row
 from hloviz.tui.pages.plot import Plot
 from hloviz.tui.pages.result import ResultPage, ResultPart, result_parts
 from hloviz.tui.pages.source import missing_source_page, source_page
-from hloviz.tui.pages.step import pass_description, step_description
-from hloviz.tui.pages.values import value_rows
 from hloviz.tui.pages.words import VERDICT_MARKS
-from hloviz.tui.state.cache import LatestCache
-from hloviz.tui.state.messages import Message, failure
-from hloviz.tui.state.runs import steps_of
+from hloviz.tui.state.messages import Message
 from hloviz.tui.state.session import Mode, Session
-from hloviz_core.history.step import StepRecord
 from hloviz_core.progress import Progress
 from hloviz_core.words import counted
-
-if TYPE_CHECKING:
-    from hloviz_core.history.provenance import Ancestry
 
 _STEP_NODES = 600
 _PASS_NODES = 3000
@@ -72,7 +63,7 @@ class ScreenContent:
 class ViewBuilder:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._cache = LatestCache()
+        self._cache = session.cache
         self._has_source = False
 
     def view(self) -> ScreenContent:
@@ -87,7 +78,7 @@ class ViewBuilder:
             modules=PaneContent(self._modules(), (ToModule(session.opened),)),
             main=PaneContent(self._main(from_line), session.cursor_links),
             source=source,
-            inspector=PaneContent(self._inspector()),
+            inspector=PaneContent(inspector_page(session)),
             plot=Plot(totals, len(totals), session.timeline.position),
             breadcrumb=_breadcrumb(session),
             status=_status(session),
@@ -121,9 +112,9 @@ class ViewBuilder:
             toggled = session.toggled_layers
             key = session.moment, toggled
             return self._cache.get(
-                "layers", key, lambda: sidebar.layers_page(session.layers(), toggled)
+                "list of layers", key, lambda: sidebar.layers_page(session.layers(), toggled)
             )
-        troubled = {place.computation for place in self._problems()}
+        troubled = {place.computation for place in session.problems()}
         return self._cache.get(
             "computations",
             (session.moment, troubled),
@@ -145,23 +136,24 @@ class ViewBuilder:
         if at is None or file is None:
             return PaneContent(self._cache.get("source", at, lambda: missing_source_page(at))), ()
         module = self._cache.get("module", session.moment, session.module.copy)
-        by_line = session.workers.peek(
-            "source", (session.moment, at.file), partial(instructions_by_line, module, at.file)
-        )
+        index = partial(instructions_by_line, module, at.file)
+        by_line = session.peek("source", (session.moment, at.file), index, lambda _: {})
         page = self._cache.get("source", (at, by_line), lambda: source_page(at, file, by_line))
         return PaneContent(page, (at,)), (by_line or {}).get(at.line, ())
 
     def _main(self, from_line: Sequence[Place]) -> Page:
         session = self._session
+        if session.mode is Mode.OVERVIEW:
+            return self._overview()
         if session.mode.is_result:
-            return self._result()
+            return self._costs(session.mode.name.lower())
         if session.mode.is_change:
             key = session.moment, session.mode, session.unified
             return self._cache.get("comparison", key, self._comparison)
         name = session.place.computation
         is_current = session.matched_at == session.timeline.position
         marked: dict[str, Collection[str]] = {
-            "problem": {place.name for place in self._problems() if place.computation == name},
+            "problem": {place.name for place in session.problems() if place.computation == name},
             "breakpoint": {each.name for each in session.breakpoints if each.kind == "instruction"},
             "match": session.matches.by_computation.get(name, ()) if is_current else (),
             "source": {place.name for place in from_line if place.computation == name},
@@ -174,35 +166,48 @@ class ViewBuilder:
             lambda: Listing(session.module.computations[name], only, marked, scope),
         )
 
-    def _result(self) -> Page:
-        """The answer is worked out in the background, and its progress stands in for it."""
+    def _overview(self) -> Page:
         session = self._session
-        mode, background = session.mode, session.background
-        name, is_overview = mode.name.lower(), mode is Mode.OVERVIEW
-        position = None if is_overview else session.timeline.position
-        title = name.capitalize()
-        if position is not None and not (session.is_dump and session.is_at_end):
-            title += f" · after step {position:,}" if position else " · of the input"
-        ask = partial(_answer, name, session.queries, position)
-        if (parts := session.workers.peek(name, (session.history, position), ask)) is None:
-            activity = session.workers.running.get(name) or "starting"
-            return TextPage([row((f"Working out the {name}… {activity}", "muted"))], title)
-        if not is_overview:
-            to_end = "its key again goes to the end · " * (
-                session.is_dump and not session.is_at_end
-            )
-            subtitle = f"{to_end}enter goes to the instruction, M to the step that made it"
-            return self._cache.get(name, id(parts), lambda: ResultPage((), title, subtitle, parts))
+        if (parts := self._answer("overview")) is None:
+            return self._waiting("overview")
+        last, hint = len(session.history.steps), "← → scroll · z zooms"
         return self._cache.get(
-            name,
-            (id(parts), background.version),
+            "overview",
+            (session.history, session.background.version),
             lambda: ResultPage(
-                (),
-                title,
-                "← → scroll · z zooms",
-                overview_parts(parts, background),
-                len(session.history.steps),
+                (), "Overview", hint, overview_parts(parts, session.background), last
             ),
+        )
+
+    def _costs(self, question: str) -> Page:
+        session = self._session
+        if (parts := self._answer(question, step=session.timeline.position)) is None:
+            return self._waiting(question)
+        hint = "enter goes to the instruction, M to the step that made it"
+        if session.is_dump and not session.is_at_end:
+            hint = f"its key again goes to the end · {hint}"
+        return self._cache.get(
+            question, session.moment, lambda: ResultPage((), question.capitalize(), hint, parts)
+        )
+
+    def _answer(self, question: str, **options: int) -> list[ResultPart] | None:
+        """Asks the API's function of this name in the background. None until it has answered."""
+        queries = self._session.queries
+
+        def ask(progress: Progress) -> list[ResultPart]:
+            return result_parts(
+                getattr(hloviz, question)(queries.timeline(), progress=progress, **options)
+            )
+
+        def failed(reason: str) -> list[ResultPart]:
+            return [row((reason, "wrong"))]
+
+        return self._session.peek(question, (queries, options), ask, failed)
+
+    def _waiting(self, question: str) -> Page:
+        activity = self._session.workers.running.get(question, "")
+        return TextPage(
+            [row((f"Working out the {question}… {activity}", "muted"))], question.capitalize()
         )
 
     def _comparison(self) -> Page:
@@ -215,108 +220,6 @@ class ViewBuilder:
             "Laying out the pass",
             lambda _: Comparison(pass_scene(module, steps, _PASS_NODES), unified),
         )
-
-    def _inspector(self) -> Page:
-        session = self._session
-        if session.answer is not None:
-            return session.answer
-        steps, background, is_pass = (
-            session.shown_steps,
-            session.background,
-            session.mode is Mode.PASS,
-        )
-        match session.result_rows.get(session.mode):
-            case ToStep(number, None, is_pass) if step := session.history.step(number):
-                numbers = steps_of(session.history, step.run.index) if is_pass else [number]
-                steps = [session.history.steps[each - 1] for each in numbers]
-            case None | ToStep() if session.mode.is_result:
-                return self._cache.get("guide", None, guide_page)
-            case _ if not steps or session.inspects_instruction:
-                return self._detail()
-        runs = self._values(steps) if session.mode.is_change else ()
-        known = (
-            runs == () or (runs is None, session.place),
-            sum(step.number in background.verdicts for step in steps),
-            steps[-1].number < len(background.totals),
-        )
-        return self._cache.get(
-            "description",
-            (session.history, steps[-1].number, is_pass, known),
-            lambda: (
-                pass_description(steps, background, self._value_rows(runs, steps))
-                if is_pass
-                else step_description(steps[0], background, self._value_rows(runs, steps))
-            ),
-        )
-
-    def _values(self, steps: Sequence[StepRecord]) -> Sequence[ModuleValues] | None:
-        """The runs around the steps, or of this module. None until done; empty without inputs."""
-        queries, position = self._session.queries, self._session.timeline.position
-        if queries.inputs is None:
-            return ()
-        positions = (steps[0].number - 1, position) if steps else (position,)
-        return self._session.workers.peek(
-            "values",
-            (queries, positions),
-            lambda progress: [queries.values(each, progress) for each in positions],
-        )
-
-    def _value_rows(
-        self, runs: Sequence[ModuleValues] | None, steps: Sequence[StepRecord]
-    ) -> list[Row]:
-        return [] if runs == () else list(value_rows(runs, self._session.place, steps))
-
-    def _detail(self) -> Page:
-        session = self._session
-        place, position = session.place, session.timeline.position
-        steps = session.shown_steps
-        runs = self._values(steps)
-        if session.find(place) is None:
-            removed = session.as_it_was(place)
-            return (
-                removed_detail(removed, self._value_rows(runs, steps))
-                if removed
-                else TextPage(title="Instruction")
-            )
-        problems = self._problems().get(place, [])
-        past: Ancestry | str = "from the input"
-        if position:
-            blame = partial(session.queries.provenance.blame, "/".join(place), position)
-            key = session.moment, place
-            past = session.workers.peek("blame", key, lambda _: blame()) or "tracing…"
-        return self._cache.get(
-            "detail",
-            (session.moment, place, problems, isinstance(past, str), len(steps), runs is None),
-            lambda: detail(session.module, place, problems, past, self._value_rows(runs, steps)),
-        )
-
-    def _problems(self) -> dict[Place, list[str]]:
-        """Those of the input, for as long as their instructions stay as they were."""
-        session = self._session
-        found, initial = session.background.problems, session.history.source.initial.computations
-
-        def is_as_it_was(place: Place) -> bool:
-            home = initial.get(place.computation)
-            return home is not None and session.find(place) == home.instructions.get(place.name)
-
-        return self._cache.get(
-            "problems",
-            (session.moment, len(found)),
-            lambda: {place: texts for place, texts in found.items() if is_as_it_was(place)},
-        )
-
-
-def _answer(
-    question: str, queries: HistoryQueries, step: int | None, progress: Progress
-) -> list[ResultPart]:
-    """Asks the API's function of this name. If that fails, the page says why."""
-    options = {} if step is None else {"step": step}
-    try:
-        return result_parts(
-            getattr(hloviz, question)(queries.timeline(), progress=progress, **options)
-        )
-    except Exception as error:
-        return [row((failure(error).text, "wrong"))]
 
 
 def _breadcrumb(session: Session) -> list[tuple[str, Link]]:

@@ -13,6 +13,7 @@ from hloviz_core.progress import Progress
 T = TypeVar("T")
 RunWorker = Callable[[Callable[[], None]], object]
 
+WORKER_NAME = "explorer"  # begins the name of each of its threads
 POLL_SECONDS = 0.02
 LONGEST_PAUSE = 0.1  # so that work goes on under a stream of keys
 _SLICE_SECONDS = 0.002  # of work, between two times that the screen may go first
@@ -46,7 +47,7 @@ class Workers:
         self.jobs_may_run.set()
         self._jobs: dict[str, Job[Any]] = {}
         self._next_turn = 0.0
-        self._is_closed = False
+        self.is_closed = False
 
     @property
     def running(self) -> dict[str, str]:
@@ -71,7 +72,7 @@ class Workers:
             if time.monotonic() > started + _QUICK_SECONDS:
                 self.jobs_may_run.wait(LONGEST_PAUSE)
                 self._let_screen_paint()
-            if job.is_cancelled or self._is_closed:
+            if job.is_cancelled or self.is_closed:
                 raise Cancelled
 
         def run() -> None:
@@ -114,7 +115,7 @@ class Workers:
             job.is_cancelled = True
 
     def close(self) -> None:
-        self._is_closed = self.is_interrupted = True
+        self.is_closed = self.is_interrupted = True
 
     def _let_screen_paint(self) -> None:
         """Python runs one thread at a time, so each busy worker would slow a paint by as much."""

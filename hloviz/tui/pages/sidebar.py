@@ -15,7 +15,7 @@ from hloviz.tui.pages.listing import MARKS
 from hloviz.tui.pages.page import ListPage, spread
 from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.background import BackgroundChecker
-from hloviz.tui.state.layers import Layer, Path
+from hloviz.tui.state.layers import LayerNode, Path
 from hloviz.tui.state.outline import Item, Outline
 from hloviz_core.check.verdict import FINDINGS
 from hloviz_core.ir import Module
@@ -104,7 +104,7 @@ def computations_page(module: Module, troubled: Collection[str]) -> ListPage:
     return ListPage(links, describe, "Computations", f"{len(rows):,}")
 
 
-def layers_page(tree: Layer, toggled: Collection[Path]) -> ListPage:
+def layers_page(tree: LayerNode, toggled: Collection[Path]) -> ListPage:
     rows = list(tree.visible(toggled))
 
     def describe(index: int, width: int) -> Text:

@@ -16,18 +16,18 @@ Path = tuple[str, ...]
 
 
 @dataclass
-class Layer:
+class LayerNode:
     path: Path = ()
     sizes: Counter[str] = field(default_factory=Counter)  # its instructions, by computation
-    children: dict[str, Layer] = field(default_factory=dict)
+    children: dict[str, LayerNode] = field(default_factory=dict)
 
-    def find(self, path: Path) -> Layer | None:
-        layer: Layer | None = self
+    def find(self, path: Path) -> LayerNode | None:
+        layer: LayerNode | None = self
         for part in path:
             layer = layer and layer.children.get(part)
         return layer
 
-    def visible(self, toggled: Collection[Path]) -> Iterator[tuple[Layer, bool]]:
+    def visible(self, toggled: Collection[Path]) -> Iterator[tuple[LayerNode, bool]]:
         """Those below it, each with whether it is open."""
         stack = self._listed()[::-1]
         while stack:
@@ -35,22 +35,22 @@ class Layer:
             yield layer, (is_open := dominates != (layer.path in toggled))
             stack += layer._listed()[::-1] if is_open else []
 
-    def _listed(self) -> list[tuple[Layer, bool]]:
+    def _listed(self) -> list[tuple[LayerNode, bool]]:
         """Layers before single operations. One that holds most of the layers starts open."""
         sizes = [(x, x.sizes.total() if x.children else 0) for x in self.children.values()]
         total = sum(size for _, size in sizes)
         return [(x, 2 * size > total) for x, size in sorted(sizes, key=lambda pair: not pair[1])]
 
 
-def layer_tree(module: Module) -> Layer:
-    root = Layer()
+def layer_tree(module: Module) -> LayerNode:
+    root = LayerNode()
     homes = listed_computations(module)
     counts = Counter((layer_path(each), home.name) for home in homes for each in home)
     for (path, computation), count in counts.items():
         layer = root
         for depth, part in enumerate(path, 1):
             if part not in layer.children:
-                layer.children[part] = Layer(path[:depth])
+                layer.children[part] = LayerNode(path[:depth])
             layer = layer.children[part]
             layer.sizes[computation] += count
     return root

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum, auto
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from hloviz.api.breakpoints import Breakpoint
 from hloviz.api.opened import OpenedInput, is_dump
@@ -18,14 +19,18 @@ from hloviz.tui.state.background import BackgroundChecker
 from hloviz.tui.state.cache import LatestCache
 from hloviz.tui.state.focus import ListingFocus
 from hloviz.tui.state.jump_list import JumpList
-from hloviz.tui.state.layers import Layer, Path, layer_tree
-from hloviz.tui.state.messages import Message
+from hloviz.tui.state.layers import LayerNode, Path, layer_tree
+from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.outline import Outline
 from hloviz.tui.state.runs import steps_of
 from hloviz.tui.workers import RunWorker, Workers
+from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.progress import Progress
+
+T = TypeVar("T")
 
 
 class Mode(Enum):
@@ -68,6 +73,7 @@ class Session:
         self.shows_layers = False
         self.shows_source: bool | None = None  # None: where a source file is at hand
         self.jumps = 0  # counts the moves that the panes' cursors must follow
+        self.cache = LatestCache()
         self._begin(given.history)
         if given.position:
             self.timeline.seek(given.position)
@@ -96,7 +102,6 @@ class Session:
         self.toggled_layers: frozenset[Path] = frozenset()
         self.browsed_line: tuple[Place, ToSourceLine] | None = None  # while that is selected
         self.answer: Page | None = None  # it fills the inspector until dismissed
-        self._cache = LatestCache()
         self.greet()
 
     def start(self, run_worker: RunWorker) -> None:
@@ -191,6 +196,36 @@ class Session:
         """Differs whenever the background work has more to show."""
         return self.background.version, len(self.background.messages), self.workers.running
 
+    def peek(
+        self, group: str, key: object, work: Callable[[Progress], T], failed: Callable[[str], T]
+    ) -> T | None:
+        """The result of work in the background, or None until then. If it fails, `failed`'s."""
+        messages = self.background.messages
+
+        def guarded(progress: Progress) -> T:
+            try:
+                return work(progress)
+            except Exception as error:
+                if not isinstance(error, HloError):
+                    messages.append(failure(error))
+                return failed(failure(error).text)
+
+        return self.workers.peek(group, key, guarded)
+
+    def problems(self) -> dict[Place, list[str]]:
+        """Those of the input, for as long as their instructions stay as they were."""
+        found, initial = self.background.problems, self.history.source.initial.computations
+
+        def is_as_it_was(place: Place) -> bool:
+            home = initial.get(place.computation)
+            return home is not None and self.find(place) == home.instructions.get(place.name)
+
+        return self.cache.get(
+            "problems",
+            (self.moment, len(found)),
+            lambda: {place: texts for place, texts in found.items() if is_as_it_was(place)},
+        )
+
     def report(self, message: Message) -> None:
         """Shows a message, and keeps an error for `!`. Further lines go into the inspector."""
         self.message = message._replace(text=message.text.partition("\n")[0])
@@ -235,11 +270,11 @@ class Session:
         focus, home = self.focus, self.module.computations.get(self.place.computation)
         if focus is None or home is None:
             return None
-        names = self._cache.get("focus", (focus, home.name, self.moment), lambda: focus.names(home))
+        names = self.cache.get("focus", (focus, home.name, self.moment), lambda: focus.names(home))
         return names if self.place.name in names else None
 
-    def layers(self) -> Layer:
-        return self._cache.get("layers", self.moment, lambda: layer_tree(self.module))
+    def layers(self) -> LayerNode:
+        return self.cache.get("layers", self.moment, lambda: layer_tree(self.module))
 
     def selection(self) -> tuple[Computation, Instruction]:
         """The selected instruction. Where the shown change removed it, this steps back to it."""

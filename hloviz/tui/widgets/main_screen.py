@@ -15,11 +15,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.events import Resize
-from textual.message import Message
 from textual.screen import Screen
 
 from hloviz.tui.actions import ACTIONS, Action, Ask
-from hloviz.tui.command_queue import CommandQueue
+from hloviz.tui.command_queue import REFRESH, CommandQueue
 from hloviz.tui.commands import finding, following, moving
 from hloviz.tui.commands.requests import Command, Copy, Menu, Prompt, Request
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToSourceLine
@@ -35,7 +34,7 @@ from hloviz.tui.workers import LONGEST_PAUSE
 _PATIENCE = 0.04  # how long a key waits for its result before progress is shown instead
 _WIDE, _VERY_WIDE, _TALL = 110, 170, 34
 _TICK = 0.1
-_REFRESH = 0.4
+_REFRESH_SECONDS = 0.4
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
@@ -49,9 +48,6 @@ class MainScreen(Screen[None], inherit_bindings=False):
         ),
         Binding("shift+tab", "next_pane(-1)", priority=True),
     ]
-
-    class ResultsReady(Message):
-        pass
 
     def __init__(self, commands: CommandQueue) -> None:
         super().__init__()
@@ -92,7 +88,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         # Two columns need room, so a narrow screen starts with a unified diff.
         if (is_narrow := event.size.width < _WIDE) != self._is_narrow:
             self._is_narrow = is_narrow
-            self.commands.refresh(lambda session: setattr(session, "unified", is_narrow))
+            self._submit(lambda session: setattr(session, "unified", is_narrow), REFRESH)
 
     def on_unmount(self) -> None:
         self.commands.close()
@@ -102,11 +98,14 @@ class MainScreen(Screen[None], inherit_bindings=False):
         return self.view is not None and self.view.mode.is_result
 
     def _start(self) -> None:
-        self.commands.session.workers.await_screen = partial(
-            _await_turn, asyncio.get_running_loop()
-        )
-        self.commands.start(self._start_worker, lambda: self.post_message(self.ResultsReady()))
-        self.set_interval(_TICK, self._tick)
+        """Starts the background work: after the first paint, or at a key that comes sooner."""
+        workers = self.commands.session.workers
+        if workers.run_worker is None:
+            workers.await_screen = partial(_await_turn, asyncio.get_running_loop())
+            workers.on_done = partial(self.call_later, self._refresh)
+            self.commands.session.start(self._start_worker)
+            self._refresh()
+            self.set_interval(_TICK, self._tick)
 
     def _start_worker(self, work: Callable[[], None]) -> None:
         """Any thread may call this, and it does not wait."""
@@ -185,9 +184,6 @@ class MainScreen(Screen[None], inherit_bindings=False):
         else:
             self.app.call_later(self._follow, event.target)
 
-    def on_main_screen_results_ready(self) -> None:
-        self.app.call_later(self._deliver)  # in turn with keys, which it may redirect to a dialog
-
     async def _follow(self, link: Link) -> None:
         if isinstance(link, Place | ToComputation | ToModule | ToSourceLine):
             self.set_focus(self.main)
@@ -200,9 +196,18 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._moved_at[pane] = self.commands.serial
 
     def _submit(self, command: Command, kind: str = "") -> asyncio.Future[None]:
+        if kind != REFRESH:
+            self._start()
         if not self.commands.activity:
             self._asked_at = time.monotonic()
-        return asyncio.wrap_future(self.commands.submit(command, kind))
+        done = asyncio.wrap_future(self.commands.submit(command, kind))
+        # In turn with keys, which a result may redirect to a dialog.
+        done.add_done_callback(lambda _: self.app.call_later(self._deliver))
+        return done
+
+    def _refresh(self) -> None:
+        self._refreshed_at = time.monotonic()
+        self._submit(lambda _: None, REFRESH)
 
     async def _run(self, command: Command) -> None:
         await asyncio.wait([self._submit(command)], timeout=_PATIENCE)
@@ -260,10 +265,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def _tick(self) -> None:
         self._show_message()
-        is_due = time.monotonic() > self._refreshed_at + _REFRESH
+        is_due = time.monotonic() > self._refreshed_at + _REFRESH_SECONDS
         if is_due and self.commands.is_stale and not self.commands.is_busy:
-            self._refreshed_at = time.monotonic()
-            self.commands.refresh()
+            self._refresh()
 
     def _grant(self, request: Request) -> None:
         if isinstance(request, Copy):

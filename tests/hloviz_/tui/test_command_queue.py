@@ -46,7 +46,7 @@ def wander(subject, seed, count):
     """The faults in hloviz itself that came up."""
     chance, commands, faults = random.Random(seed), CommandQueue(subject), set()
     result = commands.results.pop()
-    commands.start(in_thread, lambda: None)
+    commands.session.start(in_thread)
     for _ in range(count):
         commands.submit(_next_command(chance, result)).result(timeout=120)
         results = [commands.results.popleft() for _ in range(len(commands.results))]

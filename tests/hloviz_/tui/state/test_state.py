@@ -172,3 +172,14 @@ def test_a_long_check_gives_way_to_the_step_on_screen(monkeypatch):
     background = BackgroundChecker(HistoryQueries(history_of(MODEL)), workers)
     background.start()
     assert list(background.verdicts) == [3, 1, 2]
+
+
+def test_calls_that_double_at_each_level_are_not_inlined_without_end():
+    levels = ["f0 { p = f32[] parameter(0)\n ROOT r = f32[] sine(p) }"] + [
+        f"f{n} {{ p = f32[] parameter(0)\n a = f32[] call(p), to_apply=f{n - 1}\n"
+        f" ROOT r = f32[] call(a), to_apply=f{n - 1} }}"
+        for n in range(1, 41)
+    ]
+    background = checked(history_of("\n".join(levels), None))
+    assert background.has_all_steps
+    assert max(each.instructions for each in background.totals) < 1_000

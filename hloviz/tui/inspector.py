@@ -1,0 +1,91 @@
+"""Chooses what the inspector shows. An unchanged page stays the same object."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from hloviz.api.stepwise import ModuleValues
+from hloviz.tui.links import ToStep
+from hloviz.tui.pages.costs import guide_page
+from hloviz.tui.pages.detail import detail, removed_detail
+from hloviz.tui.pages.page import Page, Row, TextPage
+from hloviz.tui.pages.step import pass_description, step_description
+from hloviz.tui.pages.values import value_rows
+from hloviz.tui.state.runs import steps_of
+from hloviz.tui.state.session import Mode, Session
+from hloviz_core.history.step import StepRecord
+from hloviz_core.progress import Progress
+
+if TYPE_CHECKING:
+    from hloviz_core.history.provenance import Ancestry
+
+
+def inspector_page(session: Session) -> Page:
+    if session.answer is not None:
+        return session.answer
+    history = session.history
+    match session.result_rows.get(session.mode):
+        case ToStep(number, None, is_pass) if step := history.step(number):
+            numbers = steps_of(history, step.run.index) if is_pass else [number]
+            return _description(session, [history.steps[each - 1] for each in numbers], is_pass)
+        case None | ToStep() if session.mode.is_result:
+            return session.cache.get("guide", None, guide_page)
+    if session.mode.is_change and not session.inspects_instruction:
+        return _description(session, session.shown_steps, session.mode is Mode.PASS)
+    return _instruction(session)
+
+
+def _description(session: Session, steps: Sequence[StepRecord], is_pass: bool) -> Page:
+    background = session.background
+    values = _value_rows(session) if session.mode.is_change else []
+    known = (
+        sum(step.number in background.verdicts for step in steps),
+        steps[-1].number < len(background.totals),
+    )
+    return session.cache.get(
+        "description",
+        (session.history, steps[-1].number, is_pass, known, values),
+        partial(pass_description, steps, background, values)
+        if is_pass
+        else partial(step_description, steps[0], background, values),
+    )
+
+
+def _instruction(session: Session) -> Page:
+    place, position, values = session.place, session.timeline.position, _value_rows(session)
+    if session.find(place) is None:
+        removed = session.as_it_was(place)
+        return removed_detail(removed, values) if removed else TextPage(title="Instruction")
+    problems = session.problems().get(place, [])
+    past: Ancestry | str | None = "from the input"
+    if position:
+        blame = partial(session.queries.provenance.blame, "/".join(place), position)
+        past = session.peek("blame", (session.moment, place), lambda _: blame(), _reason)
+    return session.cache.get(
+        "detail",
+        (session.moment, place, problems, past is None, values),
+        lambda: detail(session.module, place, problems, past or "tracing…", values),
+    )
+
+
+def _value_rows(session: Session) -> list[Row]:
+    """The selection's values around the change on screen, or else in the present module."""
+    queries, position, steps = session.queries, session.timeline.position, session.shown_steps
+    if queries.inputs is None:
+        return []
+    positions = (steps[0].number - 1, position) if steps else (position,)
+
+    def run(progress: Progress) -> list[ModuleValues]:
+        return [queries.values(each, progress) for each in positions]
+
+    def failed(reason: str) -> list[ModuleValues]:
+        return [reason for _ in positions]
+
+    runs = session.peek("values", (queries, positions), run, failed)
+    return list(value_rows(runs, session.place, steps))
+
+
+def _reason(text: str) -> Ancestry | str:
+    return text
