@@ -18,7 +18,7 @@ from hloviz.render.scene import pass_scene, step_scene
 from hloviz.tui.inspector import inspector_page
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToSourceLine, ToStep
 from hloviz.tui.pages import sidebar
-from hloviz.tui.pages.comparison import Comparison
+from hloviz.tui.pages.comparison import ComparisonPage
 from hloviz.tui.pages.costs import overview_parts
 from hloviz.tui.pages.listing import Listing
 from hloviz.tui.pages.page import Page, TextPage, row
@@ -214,11 +214,13 @@ class ViewBuilder:
         session = self._session
         steps = session.shown_steps
         if session.mode is Mode.STEP:
-            return Comparison(step_scene(session.module, steps[0], _STEP_NODES), session.unified)
+            return ComparisonPage(
+                step_scene(session.module, steps[0], _STEP_NODES), session.unified
+            )
         module, unified = session.module.copy(), session.unified
         return session.workers.wait_for(
             "Laying out the pass",
-            lambda _: Comparison(pass_scene(module, steps, _PASS_NODES), unified),
+            lambda _: ComparisonPage(pass_scene(module, steps, _PASS_NODES), unified),
         )
 
 

@@ -48,7 +48,7 @@ class Entry(NamedTuple):
     left_place: Place | None = None  # of a removed instruction beside an added one
 
 
-class Comparison(Page):
+class ComparisonPage(Page):
     def __init__(self, scene: Scene, unified: bool) -> None:
         self.title = scene.title
         self.subtitle = "- removed  + added  ~ rewired  * changed"

@@ -6,7 +6,7 @@ from rich.text import Text
 from hloviz.render.scene import step_scene
 from hloviz.tui.links import Place
 from hloviz.tui.pages.code import compared, pieces, plain
-from hloviz.tui.pages.comparison import Comparison
+from hloviz.tui.pages.comparison import ComparisonPage
 from hloviz.tui.pages.detail import detail
 from hloviz.tui.pages.listing import Listing
 from hloviz.tui.pages.notices import notices_page
@@ -30,7 +30,7 @@ def detail_of(line, header="HloModule m", operand="f32[4,6]"):
 def first_change(unified):
     timeline = HistoryCursor(history_of(MODEL))
     step = timeline.forward()
-    return Comparison(step_scene(timeline.module, step, context=0), unified)
+    return ComparisonPage(step_scene(timeline.module, step, context=0), unified)
 
 
 def test_side_by_side_has_signs_lanes_and_the_new_value_beside_the_old():
@@ -209,7 +209,7 @@ def test_what_only_moved_is_marked_and_takes_one_line():
     step = timeline.forward()
     moved = Correspondence(moved={Place("main", "iota.1"): Place("main", "count")})
     step = replace(step, rewrite=replace(step.rewrite, correspondence=moved))
-    page = Comparison(step_scene(timeline.module, step), unified=True)
+    page = ComparisonPage(step_scene(timeline.module, step), unified=True)
     marked = [line for line in lines_of(page, 36) if line.startswith("↕")]
     assert [line.partition(" = ")[0].split()[-1] for line in marked] == ["count", "iota.1"]
     assert all(line.endswith("…") for line in marked)
