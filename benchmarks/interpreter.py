@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from harness import Row, seconds, transformer_dump
+import hloviz
+from harness import Row, seconds, shared_dump, transformer_dump
 from hloviz_core.interpret.arrays import Array, leaves
 from hloviz_core.interpret.inputs import seeded_arguments
 from hloviz_core.interpret.machine import evaluate
@@ -36,3 +37,10 @@ def rows() -> Iterator[Row]:
         work = f"Evaluating the transformer step, {stage} optimisation"
         yield Row(work, ours, "the limit", _LIMIT_SECONDS, target=1)
     yield Row("The latter", ours, "jaxlib compiling and running it once", theirs)
+    for name in ("jax0.12-tpu-sharded_training", "tensorflow2.22-cpu-keras_lstm"):
+        dump = shared_dump(name)  # on seeded inputs, the second has NaNs nearly everywhere
+        last = next(dump.glob("*after_optimizations.txt"))
+        plain = seconds(partial(hloviz.run, last))
+        traced, both = (seconds(partial(hloviz.first_nan, path)) for path in (last, dump))
+        yield Row(f"`first_nan` of the last module of {name}", traced, "`run`", plain, target=1.5)
+        yield Row("Of the dump, which runs two modules", both, "`run` twice", 2 * plain, target=1.5)

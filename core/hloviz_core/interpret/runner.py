@@ -7,6 +7,7 @@ import numpy as np
 from hloviz_core.analysis.devices import Devices
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import (
+    DTYPES,
     Array,
     Value,
     blocks,
@@ -25,6 +26,7 @@ from hloviz_core.ir.module import ModuleHeader
 from hloviz_core.progress import Progress
 
 _WORK_BETWEEN_REPORTS = 2_000_000  # a few milliseconds
+_CARRIED_TYPES = [{name: dtype_of(name, precise) for name in DTYPES} for precise in (False, True)]
 
 
 class Runner:
@@ -46,6 +48,7 @@ class Runner:
         self.planner = Planner(self)
         self.header = header
         self.spent = 0
+        self._dtypes = _CARRIED_TYPES[precise]
         self._progress = progress
         self._next_report = _WORK_BETWEEN_REPORTS
 
@@ -137,6 +140,9 @@ class Runner:
 
     def _fit(self, value: Value, shape: Shape, any_dims: bool = False) -> Value:
         """In the declared types. Other dimensions than the declared ones are an error."""
+        dtype = self._dtypes.get(shape.element_type)
+        if type(value) is np.ndarray and value.dtype is dtype and value.shape == shape.dims:
+            return value  # as it nearly always is
         if isinstance(value, tuple) != shape.is_tuple:
             raise ValueError(f"a value does not have the shape {shape.without_layout}")
         if isinstance(value, tuple):
