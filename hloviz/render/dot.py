@@ -21,7 +21,7 @@ from hloviz.render.figure import Card, Figure
 from hloviz.render.geometry import Box, Point
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS
-from hloviz.render.scene import Side
+from hloviz.render.scene import SceneSide
 from hloviz.render.text import clipped
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def _heading(figure: Figure, verdict: Verdict | None) -> str:
 
 
 class _DotPanel:
-    def __init__(self, layout: Layout, side: Side, left: float) -> None:
+    def __init__(self, layout: Layout, side: SceneSide, left: float) -> None:
         self._layout, self._side, self._left = layout, side, left
         cards = enumerate(layout.figure.cards)
         self._ids = {card.key: f"{side.name.lower()}{number}" for number, card in cards}

@@ -9,14 +9,14 @@ from hloviz.render.figure import INDENT, LINE_HEIGHT, PADDING, Card, CardLine, F
 from hloviz.render.geometry import Box, Point, along, bounds, moved
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS, Mark
-from hloviz.render.scene import Side, Status
+from hloviz.render.scene import SceneSide, Status
 from hloviz.render.shapes import Curve, Group, Polygon, Rectangle, Shape, Stroke, Text
 
 ARROW = 8
 _LABEL_DISTANCE = 19
 
 
-def draw_side(layout: Layout, side: Side, origin: Point) -> list[Shape]:
+def draw_side(layout: Layout, side: SceneSide, origin: Point) -> list[Shape]:
     figure = layout.figure
     shapes: list[Shape] = [_frame(layout, name, origin) for name in frames_on(layout, side)]
     labels: list[Shape] = []
@@ -35,7 +35,7 @@ def draw_side(layout: Layout, side: Side, origin: Point) -> list[Shape]:
     return shapes + labels
 
 
-def frames_on(layout: Layout, side: Side) -> list[str]:
+def frames_on(layout: Layout, side: SceneSide) -> list[str]:
     """The frames that hold a card of this side, a parent before its children."""
     if len(layout.figure.panels) == 1:
         return list(layout.frames)
@@ -43,7 +43,7 @@ def frames_on(layout: Layout, side: Side) -> list[str]:
     return [name for name in layout.frames if name in homes]
 
 
-def extent_of(layout: Layout, side: Side) -> Box:
+def extent_of(layout: Layout, side: SceneSide) -> Box:
     """The part of the layout that one side uses."""
     figure = layout.figure
     boxes = [layout.boxes[card.key] for card in figure.cards if side in card.faces]

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from hloviz.render.changes import Status
 from hloviz.render.palette import FamilyColours
-from hloviz.render.parts import Side
+from hloviz.render.parts import SceneSide
 from hloviz.render.text import clipped, columns
 
 FONT_SIZE = 12
@@ -42,12 +42,12 @@ class Face(NamedTuple):
 class Card(NamedTuple):
     key: Key
     status: Status
-    faces: dict[Side, Face]
+    faces: dict[SceneSide, Face]
     width: float
     height: float
 
     @staticmethod
-    def of(key: Key, faces: dict[Side, Face], status: Status = Status.CONTEXT) -> Card:
+    def of(key: Key, faces: dict[SceneSide, Face], status: Status = Status.CONTEXT) -> Card:
         """A card that is just large enough for each of its faces."""
         width = max(text_width(face.lines) for face in faces.values()) + INDENT + PADDING + 4
         height = max(
@@ -76,21 +76,21 @@ class Figure:
     title: str
     reason: str
     notes: tuple[str, ...]  # what the reader must know to trust the picture
-    panels: Mapping[Side, str]  # the title of each side; a picture of a module has only AFTER
+    panels: Mapping[SceneSide, str]  # the title of each side; a picture of a module has only AFTER
     cards: list[Card]
-    links: dict[tuple[Key, Key], dict[Side, Wire]]
+    links: dict[tuple[Key, Key], dict[SceneSide, Wire]]
     frames: Mapping[str, FrameTitle]  # by the first part of a key; a parent before its children
     left_out: int = 0  # instructions that exceed its limit
     centre: Key | None = None  # a card to point out
     slots: Mapping[Key, Key] = field(default_factory=dict)  # cards that stand in another's place
     shared_frames: Mapping[str, str] = field(default_factory=dict)  # likewise for frames
 
-    def link_status(self, wires: dict[Side, Wire], ends: tuple[Key, Key]) -> Status:
+    def link_status(self, wires: dict[SceneSide, Wire], ends: tuple[Key, Key]) -> Status:
         if len(wires) == len(self.panels):
             return Status.REWIRED if len(set(wires.values())) > 1 else Status.CONTEXT
         if ends in self._moved_links:
             return Status.MOVED
-        return Status.ADDED if Side.AFTER in wires else Status.REMOVED
+        return Status.ADDED if SceneSide.AFTER in wires else Status.REMOVED
 
     @cached_property
     def _moved_links(self) -> set[tuple[Key, Key]]:

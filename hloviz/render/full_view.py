@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from hloviz.render.figure import Card, CardLine, Face, Figure, FrameTitle, Key, Wire, card_lines
 from hloviz.render.labels import Labeller, reference
 from hloviz.render.palette import family_of
-from hloviz.render.scene import Part, Scene, SceneNode, Side, Status
+from hloviz.render.scene import Part, Scene, SceneNode, SceneSide, Status
 from hloviz.render.simplify import MAX_FULL_CARDS, MAX_OPERANDS, Detail, is_tangled, short_edges
 from hloviz.render.slots import share_slots
 from hloviz.render.summaries import is_wrapper
@@ -66,7 +66,7 @@ class _FullView:
         self._scene, self._detail = scene, detail
         self._parts = {part.computation: part for part in parts}
         self._foldings = {part.computation: _Folding(part, detail) for part in parts}
-        self._sides = tuple(Side) if scene.compares else (Side.AFTER,)
+        self._sides = tuple(SceneSide) if scene.compares else (SceneSide.AFTER,)
         self._labeller = Labeller(scene.stack_frames, mesh)
         self._nodes = {
             (name, node.name): node
@@ -78,7 +78,7 @@ class _FullView:
     def figure(self) -> Figure:
         scene, names = self._scene, list(self._parts)
         cards = [self._card(key, node) for key, node in self._nodes.items()]
-        links: dict[tuple[Key, Key], dict[Side, Wire]] = defaultdict(dict)
+        links: dict[tuple[Key, Key], dict[SceneSide, Wire]] = defaultdict(dict)
         for side in self._sides if self._detail is not Detail.LISTED else ():
             for source, target, wire in self._wires(side):
                 links[source, target][side] = wire
@@ -107,7 +107,7 @@ class _FullView:
             shared_frames=shared_frames,
         )
 
-    def _panel_title(self, side: Side, unframed: list[str]) -> str:
+    def _panel_title(self, side: SceneSide, unframed: list[str]) -> str:
         name = next((name for name in unframed if self._parts[name].roots[side]), "")
         if not self._scene.compares:
             return name
@@ -120,7 +120,7 @@ class _FullView:
         for side in self._sides:
             if (instruction := node.on(side)) is None:
                 continue
-            other = node.on(Side(1 - side))
+            other = node.on(SceneSide(1 - side))
             summary = part.summaries.get((node.name, side))
             compared = instruction if node.status is Status.MOVED else other
             lines = self._labeller.lines(instruction, compared, summary, not is_brief)
@@ -136,7 +136,7 @@ class _FullView:
             faces[side] = Face(lines, part.line(node, side) or "", family)
         return Card.of(key, faces, node.status)
 
-    def _wires(self, side: Side) -> Iterator[tuple[Key, Key, Wire]]:
+    def _wires(self, side: SceneSide) -> Iterator[tuple[Key, Key, Wire]]:
         present = {key: each for key, node in self._nodes.items() if (each := node.on(side))}
         callers = Counter(name for each in present.values() for name in each.attributes.callees)
         for user, instruction in present.items():
@@ -170,18 +170,18 @@ class _FullView:
         return {each.literal: key for key, each in found if each.opcode == "parameter"}
 
 
-def _move(key: Key, node: SceneNode, side: Side) -> str:
+def _move(key: Key, node: SceneNode, side: SceneSide) -> str:
     if any(node.places):
         return f"place {node.places[side]} of those shown"
-    if side is Side.BEFORE or node.origin is None or node.origin[1] == key[1]:
+    if side is SceneSide.BEFORE or node.origin is None or node.origin[1] == key[1]:
         return ""
     return f"was {node.origin[1]}"
 
 
-def _edges(part: Part) -> dict[tuple[str, str], set[Side]]:
+def _edges(part: Part) -> dict[tuple[str, str], set[SceneSide]]:
     edges = defaultdict(set)
     for node in part.nodes:
-        for side in Side:
+        for side in SceneSide:
             for operand in each.predecessors if (each := node.on(side)) else ():
                 if operand not in part.outside:
                     edges[operand, node.name].add(side)
@@ -199,7 +199,11 @@ def _plain_inputs(part: Part) -> set[str]:
 
 
 def _references(
-    instruction: Instruction, other: Instruction | None, folding: _Folding, side: Side, most: int
+    instruction: Instruction,
+    other: Instruction | None,
+    folding: _Folding,
+    side: SceneSide,
+    most: int,
 ) -> list[CardLine]:
     """Lines for the operands that have no edge, those that the step swapped in or out first."""
     shared = set((other or instruction).predecessors)

@@ -8,19 +8,21 @@ from hloviz.render.figure import Card, CardLine, Face, Figure, FrameTitle, Key, 
 from hloviz.render.kernels import Kernel, KernelFrame, KernelGraph
 from hloviz.render.labels import layer_line, shape_text
 from hloviz.render.palette import family_of
-from hloviz.render.parts import Side
+from hloviz.render.parts import SceneSide
 from hloviz.render.simplify import MAX_OPERANDS, Detail, is_tangled, short_edges
 from hloviz.render.summaries import (
     devices_joined,
     is_wrapper,
     main_operation,
     operation_name,
+    result_shape,
     sharding_words,
     source_line,
     source_text,
+    whose_sizes,
 )
 from hloviz.render.text import joined
-from hloviz_core.analysis.asynchronous import collectives_of, synchronous
+from hloviz_core.analysis.asynchronous import collectives_of
 from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.source import SourceFinder
 from hloviz_core.cost.work import is_kernel
@@ -33,7 +35,10 @@ from hloviz_core.words import counted, scaled
 
 _MAX_NESTED_KERNELS = 500  # dot is slow on larger graphs with frames inside
 _MAX_UNTANGLED = 80  # cards, of which every edge can be followed
-_FOLDED_NOTE = "Simplified: much-used values and far inputs are named on their users (←)."
+_FOLDED_NOTE = (
+    "Simplified: much-used values and far inputs are named on their users (←), "
+    "with ↻ if they come from the last trip of a loop."
+)
 
 
 def kernel_figures(
@@ -86,12 +91,12 @@ class _KernelView:
         drawn = set(self._edges) if detail is Detail.FULL else set()
         if detail is Detail.FOLDED:
             drawn = short_edges(self._order, self._edges, ())
-        links = {ends: {Side.AFTER: Wire("operand")} for ends in self._edges if ends in drawn}
+        links = {ends: {SceneSide.AFTER: Wire("operand")} for ends in self._edges if ends in drawn}
         for key in self._order if detail is Detail.FULL else ():
             for source in kernels[key].carried:
                 if source != key and source in kept:
-                    links.setdefault((source, key), {Side.AFTER: Wire("carried")})
-        named = {x for key in kept for x in kernels[key].inputs if (x, key) not in links}
+                    links.setdefault((source, key), {SceneSide.AFTER: Wire("carried")})
+        named = {x for key in kept for x in self._unlinked(key, links)}
         cards = [self._card(key, links, key in named) for key in self._order]
         notes = [_FOLDED_NOTE if detail is Detail.FOLDED else detail.value]
         if self._left_out:
@@ -102,7 +107,7 @@ class _KernelView:
             if (title := frames.get(target[0])) and title.parent == source[0]:
                 frames[target[0]] = title._replace(below=(*title.below, source))
         return Figure(
-            *heading, {Side.AFTER: ""}, cards, links, frames, self._left_out, self._centre
+            *heading, {SceneSide.AFTER: ""}, cards, links, frames, self._left_out, self._centre
         )
 
     def _summary(self) -> str:
@@ -110,9 +115,9 @@ class _KernelView:
         count = sum(len(kernel.instructions) for kernel in kernels)
         mesh = self._mesh and zip(self._mesh.names, self._mesh.sizes, strict=True)
         axes = ", ".join(f"{name}={size}" for name, size in mesh or ())
-        devices = f"on each device of the mesh {axes}" if axes else "on one device"
         where = "" if self._start is self._module.entry else f" of {self._start.name}"
-        return f"{counted(count, 'kernel')}{where}. Shapes and sizes are those {devices}."
+        where += f" on the mesh {axes}" if axes else ""
+        return f"{counted(count, 'kernel')}{where}. Sizes are {whose_sizes(self._module)}."
 
     def _card(self, key: Key, links: Collection[tuple[Key, Key]], is_named: bool) -> Card:
         kernel = self._graph.kernels[key]
@@ -123,15 +128,25 @@ class _KernelView:
             lines.append(CardLine("↻ feeds its next trip", "muted"))
         if is_named and kernel.kind not in ("parameter", "scalars"):
             lines.insert(1, CardLine(first.name, "muted"))
-        far = [self._name(source) for source in kernel.inputs if (source, key) not in links]
+        far = [
+            self._name(source) + ("" if source in kernel.inputs else " ↻")
+            for source in self._unlinked(key, links)
+        ]
         if len(far) > MAX_OPERANDS // 2:
             far[MAX_OPERANDS // 2 - 1 :] = [f"{len(far) - MAX_OPERANDS // 2 + 1:,} more"]
         lines += [CardLine(f"← {name}", "muted") for name in far]
         if kernel.results:
             lines.append(CardLine(f"→ result {', '.join(map(str, kernel.results))}"))
-        family = family_of("add" if kernel.kind == "scalars" else main.opcode)
+        is_library_product = main.opcode == "custom-call" and self._flops(kernel, main)
+        opcode = "add" if kernel.kind == "scalars" else "dot" if is_library_product else main.opcode
+        family = family_of(opcode)
         tooltip = ", ".join(x.name for x in kernel.instructions) + f" in {kernel.home.name}"
-        return Card.of(key, {Side.AFTER: Face(card_lines(lines), tooltip, family)})
+        return Card.of(key, {SceneSide.AFTER: Face(card_lines(lines), tooltip, family)})
+
+    def _unlinked(self, key: Key, links: Collection[tuple[Key, Key]]) -> list[Key]:
+        """The kernels that it reads, in this trip or from the last, and has no edge from."""
+        kernel = self._graph.kernels[key]
+        return [x for x in kernel.inputs | kernel.carried if x != key and (x, key) not in links]
 
     def _name(self, key: Key) -> str:
         kernel = self._graph.kernels[key]
@@ -155,7 +170,7 @@ class _KernelView:
             ]
             title = CardLine(self._control_title(first, kernel.home.name), "name")
             return [title, *(CardLine(f"runs {name}") for name in apart), source]
-        result = synchronous(first).shape
+        result = result_shape(first)
         collectives = collectives_of(self._module, kernel.home, first)
         if main.facts.collective:
             result = main.shape  # a start's own shape holds its operands and flags too
@@ -174,13 +189,19 @@ class _KernelView:
             prefix = "" if main.facts.collective else f"with {collective.opcode} "
             lines.append(CardLine(prefix + devices_joined(collective, self._mesh)))
         lines += map(CardLine, sizes)
-        is_product = main.facts.family == "linear algebra" or main.opcode == "custom-call"
-        if is_product and (flops := self._costs.flops(kernel.home.name, first)):
+        if flops := self._flops(kernel, main):
             spelling = (
                 "" if name.startswith(main.opcode) or "custom" in main.opcode else main.opcode
             )
             lines.append(CardLine(joined(scaled(flops, "FLOP"), spelling and f"as {spelling}")))
         return [*lines, CardLine(layer_line(main) or layer_line(first), "muted"), source]
+
+    def _flops(self, kernel: Kernel, main: Instruction) -> int:
+        """The FLOPs of a product. Those of other kernels say little about their time."""
+        is_product = main.facts.family == "linear algebra" or (
+            main.opcode == "custom-call" and main in kernel.instructions
+        )
+        return self._costs.flops(kernel.home.name, kernel.instructions[0]) if is_product else 0
 
     def _control_title(self, caller: Instruction, home: str) -> str:
         if caller.opcode != "while":

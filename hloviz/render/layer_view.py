@@ -6,6 +6,7 @@ from math import ceil, sqrt
 from typing import NamedTuple
 
 from hloviz.render.figure import (
+    COLUMNS,
     LINE_HEIGHT,
     Card,
     CardLine,
@@ -15,12 +16,12 @@ from hloviz.render.figure import (
     card_lines,
     text_width,
 )
-from hloviz.render.geometry import Box, Point
-from hloviz.render.layers import MAX_DEPTH, Layer, LayerCost, model_layers
+from hloviz.render.geometry import Box, Point, bounds
+from hloviz.render.layers import MAX_DEPTH, LayerCost, ModelLayer, model_layers
 from hloviz.render.layout import FRAME_MARGIN, Layout
 from hloviz.render.palette import NO_FAMILY
-from hloviz.render.parts import Side
-from hloviz.render.summaries import operation_name, source_line
+from hloviz.render.parts import SceneSide
+from hloviz.render.summaries import operation_name, source_line, whose_sizes
 from hloviz.render.text import common_start, joined
 from hloviz_core.ir import Module
 from hloviz_core.ir.scopes import LOOP, RECOMPUTED
@@ -49,15 +50,20 @@ def layer_layout(module: Module, depth: int | None, limit: int) -> Layout:
     fitting = (n for n in range(levels, 0, -1) if _count(root, n + 1) <= _PAGE_BOXES)
     depth = min(depth or next(fitting, 1), MAX_DEPTH)
     view = _LayerView(module, root, limit)
-    directions = sorted(root.children.values(), key=lambda x: x.scope.name[:1] != "f")
-    directions.sort(key=lambda layer: not layer.scope.name)
-    x = height = 0.0
-    for layer in directions:
-        name = layer.scope.name or ("other" if directions[1:] else "program")
-        block = view.block(layer, name, name, "", depth + 1)
-        view.place(block, (x, 0), block.width)
-        x, height = x + block.width + 2 * _GAP, max(height, block.height)
-    notes = ["Figures are for one device, with all repeats. A bar is a share of all FLOPs."]
+    directions = {layer.scope.name: layer for layer in root.children.values()}
+    blocks = []
+    for name in filter(directions.__contains__, ("forward", "backward", "")):
+        title = name or ("other" if len(directions) > 1 else "program")
+        blocks.append(view.block(directions[name], title, title, "", depth + 1))
+    columns = [[block] for block in blocks]
+    if blocks[2:] and blocks[2].height < blocks[1].height - blocks[0].height / 2:
+        columns[0] += columns.pop()  # the forward pass leaves room below it
+    width = sum(max(each.width for each in column) + _GAP for column in columns) - _GAP
+    view.place_columns(columns, (0, 0), width)
+    size = bounds([*view.boxes.values(), *view.frames.values()])
+    notes = [
+        f"Figures include repeats, and are {whose_sizes(module)}. A bar is a share of all FLOPs."
+    ]
     if not levels:
         notes.append("This module names no scope: its op_name metadata has none, or is missing.")
     elif depth < levels:
@@ -68,20 +74,20 @@ def layer_layout(module: Module, depth: int | None, limit: int) -> Layout:
         notes.append("A loop whose trip count is unknown counts once.")
     reason = joined(*(line.text for line in view.figures(root.total, with_share=False)))
     heading = (f"{module.name} · layers", reason, tuple(notes))
-    figure = Figure(*heading, {Side.AFTER: ""}, view.cards, {}, view.frame_titles)
-    return Layout(figure, view.boxes, {}, view.frames, view.titles, max(x - 2 * _GAP, 0), height)
+    figure = Figure(*heading, {SceneSide.AFTER: ""}, view.cards, {}, view.frame_titles)
+    return Layout(figure, view.boxes, {}, view.frames, view.titles, size.width, size.height)
 
 
-def _levels(layer: Layer) -> int:
+def _levels(layer: ModelLayer) -> int:
     return max((_levels(x) + x.is_named for x in layer.children.values()), default=0)
 
 
-def _shown(layer: Layer, depth: int) -> list[Layer]:
+def _shown(layer: ModelLayer, depth: int) -> list[ModelLayer]:
     """The children that get a box. `depth` counts the layer itself, if it is a level."""
     return list(layer.children.values()) if depth - layer.is_named > 0 else []
 
 
-def _count(layer: Layer, depth: int) -> int:
+def _count(layer: ModelLayer, depth: int) -> int:
     """The boxes below the root, or below any other layer."""
     below = depth - (layer.is_named and bool(layer.names))
     children = layer.children.values() if below > 0 else ()
@@ -89,7 +95,7 @@ def _count(layer: Layer, depth: int) -> int:
 
 
 class _LayerView:
-    def __init__(self, module: Module, root: Layer, limit: int) -> None:
+    def __init__(self, module: Module, root: ModelLayer, limit: int) -> None:
         self._module, self._flops, self._room = module, max(root.total.flops, 1), limit
         self.left_out = 0
         self.cards: list[Card] = []
@@ -109,7 +115,7 @@ class _LayerView:
             CardLine(exchanged),
         ]
 
-    def block(self, layer: Layer, title: str, path: str, parent: str, depth: int) -> _Block:
+    def block(self, layer: ModelLayer, title: str, path: str, parent: str, depth: int) -> _Block:
         children = _shown(layer, depth)
         tooltip = joined(path, ", ".join(layer.names) if layer.names[1:] else "")
         if not children:
@@ -120,7 +126,7 @@ class _LayerView:
         below = depth - layer.is_named
         blocks = [
             self.block(child, _title(child), f"{path}/{child.scope.name}", path, below)
-            for child in sorted(kept, key=lambda child: child.total.start)
+            for child in sorted(kept, key=lambda child: child.total.start[1])
         ]
         if layer.own.example:
             blocks.append(self._card("the rest", (path, f"{path}/"), layer.own, path))
@@ -141,12 +147,13 @@ class _LayerView:
         if example := cost.example:
             source = source_line(self._module.header.stack_frames, example)
             name = operation_name(self._module.computations, example).partition(" ")[0]
-            lines.append(CardLine(joined(f"largest: {name}", source), "muted"))
+            text = joined(f"largest: {name}", source)
+            lines.append(CardLine(text if len(text) <= COLUMNS else source or text, "muted"))
         face = Face(card_lines(lines), tooltip, NO_FAMILY, cost.flops / self._flops)
-        card = Card.of(key, {Side.AFTER: face})
+        card = Card.of(key, {SceneSide.AFTER: face})
         return _Block(key[1], card, None, [], card.width, card.height)
 
-    def place(self, block: _Block, corner: Point, width: float) -> None:
+    def _place(self, block: _Block, corner: Point, width: float) -> None:
         box = Box(*corner, width, block.height)
         if block.card:
             self.cards.append(block.card)
@@ -157,17 +164,20 @@ class _LayerView:
         title = Box(x, top, text_width(block.title.lines), len(block.title.lines) * LINE_HEIGHT)
         self.frame_titles[block.name] = block.title
         self.frames[block.name], self.titles[block.name] = box, title
-        widths = [max(each.width for each in column) for column in block.columns]
-        spare = width - 2 * FRAME_MARGIN + _GAP - sum(each + _GAP for each in widths)
-        for column, least in zip(block.columns, widths, strict=True):
-            y, stretched = top + title.height + _GAP, least + spare / len(widths)
+        self.place_columns(block.columns, (x, top + title.height + _GAP), width - 2 * FRAME_MARGIN)
+
+    def place_columns(self, columns: list[list[_Block]], corner: Point, width: float) -> None:
+        widths = [max(each.width for each in column) for column in columns]
+        spare, x = width + _GAP - sum(each + _GAP for each in widths), corner[0]
+        for column, least in zip(columns, widths, strict=True):
+            y, stretched = corner[1], least + spare / len(widths)
             for each in column:
-                self.place(each, (x, y), stretched)
+                self._place(each, (x, y), stretched)
                 y += each.height + _GAP
             x += stretched + _GAP
 
 
-def _title(layer: Layer) -> str:
+def _title(layer: ModelLayer) -> str:
     if layer.scope.name == LOOP:
         counts = sorted(f"×{trips:,}" for trips in layer.trips if trips is not None)
         return f"loop {' and '.join(counts) or '· trip count unknown' * bool(layer.trips)}".strip()

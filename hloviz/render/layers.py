@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import inf
+from typing import NamedTuple
 
-from hloviz.render.summaries import is_wrapper, main_operation
-from hloviz_core.analysis.asynchronous import collectives_of
+from hloviz.render.summaries import main_operation, result_shape
+from hloviz_core.analysis.asynchronous import collectives_of, synchronous
 from hloviz_core.cost.model import CostModel
-from hloviz_core.cost.work import bytes_written, flops_with_libraries
+from hloviz_core.cost.work import bytes_written, flops_with_libraries, runs_callees_whole
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.scopes import LOOP, RECOMPUTED, ModelScope, parse_op_name
 
@@ -18,6 +20,8 @@ MAX_DEPTH = 32
 _NOTABLE_FUNCTION = 0.05  # the share of all FLOPs from which a jitted function gets a box
 _ALIKE = 1.25  # the most by which the FLOPs of two layers differ, if one repeats the other
 _NEGLIGIBLE = 1e-4  # a share of all FLOPs that tells nothing about being alike
+_MAX_SITES = 256  # of one computation; further ones count as the first
+_LONGEST_NAME = 2_000
 _NUMBER = re.compile(r"\d+")
 
 _Position = tuple[float, ...]
@@ -45,18 +49,18 @@ class LayerCost:
 
 
 @dataclass
-class Layer:
+class ModelLayer:
     scope: ModelScope
     own: LayerCost = field(default_factory=LayerCost)  # outside its children
     total: LayerCost = field(default_factory=LayerCost)
-    children: dict[ModelScope, Layer] = field(default_factory=dict)
+    children: dict[ModelScope, ModelLayer] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)  # of the repeats that it stands for
     trips: set[int | None] = field(default_factory=set)  # of a loop; None where unknown
 
-    def child(self, scope: ModelScope) -> Layer:
-        return self.children.get(scope) or self.children.setdefault(scope, Layer(scope))
+    def child(self, scope: ModelScope) -> ModelLayer:
+        return self.children.get(scope) or self.children.setdefault(scope, ModelLayer(scope))
 
-    def absorb(self, other: Layer, with_total: bool = True) -> None:
+    def absorb(self, other: ModelLayer, with_total: bool = True) -> None:
         """Takes over the costs and the children of another layer."""
         self.own.add(other.own)
         if with_total:
@@ -70,70 +74,118 @@ class Layer:
         """Whether it counts as a level: a loop and a recomputation do not."""
         return self.scope.name not in (LOOP, RECOMPUTED)
 
-    def walk(self) -> Iterator[Layer]:
+    def walk(self) -> Iterator[ModelLayer]:
         yield self
         for child in self.children.values():
             yield from child.walk()
 
 
-def model_layers(module: Module) -> Layer:
+class _CallSite(NamedTuple):
+    """How a computation is reached. Before inlining, a callee's op_names go on from the call's."""
+
+    prefix: str = ""
+    op_name: str = ""  # of the caller, for instructions that have none
+
+    def full_name(self, instruction: Instruction) -> str:
+        own, start = instruction.metadata.get("op_name"), self.prefix.partition("/")[0]
+        if not own:
+            return self.op_name
+        return f"{self.prefix}/{own}" if start and not own.startswith(f"{start}/") else own
+
+
+def _call_sites(costs: CostModel) -> tuple[dict[str, Counter[_CallSite]], dict[str, _Position]]:
+    """For each computation, how often each site runs it, and its first place in the schedule."""
+    entry = costs.module.header.entry
+    sites: dict[str, Counter[_CallSite]] = defaultdict(Counter, {entry: Counter([_CallSite()])})
+    positions: dict[str, _Position] = {entry: ()}
+    for home in costs.computations():
+        for caller in filter(lambda each: each.attributes.callees, home):
+            trips = (costs.trips(home.name, caller) or 1) if caller.opcode == "while" else 1
+            for callee in caller.callees if runs_callees_whole(caller) else ():
+                position = (*positions.get(home.name, ())[-MAX_DEPTH:], home.place(caller.name)[0])
+                positions.setdefault(callee, position)
+                for site, count in list(sites[home.name].items()):
+                    name = site.full_name(caller)[:_LONGEST_NAME]
+                    name += "/body" * (caller.opcode == "while" and name.endswith(LOOP))
+                    inner = _CallSite(name if caller.opcode == "call" else site.prefix, name)
+                    if inner not in sites[callee] and len(sites[callee]) >= _MAX_SITES:
+                        inner = next(iter(sites[callee]))
+                    sites[callee][inner] += count * trips
+    return sites, positions
+
+
+def model_layers(module: Module) -> ModelLayer:
     """The tree of scopes. The root's children are `forward`, `backward` and one without a name."""
-    costs, root = CostModel(module), Layer(ModelScope(""))
-    callers: dict[str, tuple[str, _Position]] = {}  # each computation's op_name and position
+    costs, root = CostModel(module), ModelLayer(ModelScope(""))
+    sites, positions = _call_sites(costs)
 
-    def locate(home: Computation, each: Instruction, named: Instruction) -> tuple[str, _Position]:
-        inherited, position = callers.get(home.name, ("", ()))
-        own = named.metadata.get("op_name") or each.metadata.get("op_name")
-        return own or inherited, (*position[-MAX_DEPTH:], home.place(each.name)[0])
-
-    def path(op_name: str) -> list[Layer]:
+    def path(op_name: str) -> list[ModelLayer]:
         direction, scopes, _ = parse_op_name(op_name)
         layers = [root]
         for scope in (ModelScope(direction), *scopes[:MAX_DEPTH]):
             layers.append(layers[-1].child(scope))
         return layers
 
-    def add(home: Computation, each: Instruction, named: Instruction, work: LayerCost) -> None:
-        op_name, position = locate(home, each, named)
-        work.start = (named.facts.family not in ("linear algebra", "call"), position)
-        work.heaviest, work.example = (work.flops, work.written), named
-        layers = path(op_name)
-        layers[-1].own.add(work)
-        for layer in layers:
-            layer.total.add(work)
+    def add(home: Computation, each: Instruction, main: Instruction, cost: LayerCost) -> None:
+        """Shares a cost out among the sites that run its computation."""
+        is_minor = main.facts.family not in ("linear algebra", "call")
+        start = (is_minor, (*positions[home.name], home.place(each.name)[0]))
+        named, runs = main if "op_name" in main.metadata else each, sites[home.name].total()
+        for site, count in sites[home.name].items():
+            flops, written, exchanged = (
+                size * count // runs for size in (cost.flops, cost.written, cost.exchanged)
+            )
+            share = LayerCost(flops, written, exchanged, (flops, written), synchronous(main), start)
+            layers = path(site.full_name(named))
+            layers[-1].own.add(share)
+            for layer in layers:
+                layer.total.add(share)
 
-    for home in costs.computations():
-        for each in home.instructions.values():
-            for callee in each.attributes.callees:
-                op_name, position = locate(home, each, each)
-                if each.opcode == "while" and op_name.endswith(LOOP):
-                    op_name += "/body"
-                callers.setdefault(callee, (op_name, position))
     for home, each, flops in costs.shares(flops_with_libraries):
         add(home, each, each, LayerCost(flops=flops))
     for home, each, written in costs.shares(bytes_written):
         if each.opcode != "constant":
-            main = main_operation(module.computations, each) if is_wrapper(each) else each
+            main = main_operation(module.computations, each)
             found = collectives_of(module, home, each)
             begun = (x.collective for x in found if x.stage in ("whole", "start"))
             exchanged = sum(x.shape.byte_size for x in begun) * costs.runs(home.name)
+            if each.opcode == "custom-call":
+                written = result_shape(each).byte_size * costs.runs(home.name)
             add(home, each, main, LayerCost(written=written, exchanged=exchanged))
     for name, loop in costs.loops():
-        if (op_name := loop.metadata.get("op_name", "")).endswith(LOOP):
-            path(f"{op_name}/body")[-1].trips.add(costs.trips(name, loop))
+        for op_name in (site.full_name(loop) for site in sites[name]):
+            if op_name.endswith(LOOP):
+                path(f"{op_name}/body")[-1].trips.add(costs.trips(name, loop))
+    _find_forward(root)
     _tidy(root, root.total.flops)
     return root
 
 
-def _tidy(layer: Layer, all_flops: int) -> None:
+def _find_forward(root: ModelLayer) -> None:
+    """TensorFlow marks only the backward pass. The scopes that it has too are the forward pass."""
+    other, backward, forward = (
+        root.children.get(ModelScope(x)) for x in ("", "backward", "forward")
+    )
+    if forward or not (other and backward):
+        return
+    for scope in [scope for scope in other.children if scope in backward.children]:
+        forward, layer = root.child(ModelScope("forward")), other.children.pop(scope)
+        forward.children[scope] = layer
+        forward.total.add(layer.total)
+    other.total = LayerCost()
+    for cost in (other.own, *(child.total for child in other.children.values())):
+        other.total.add(cost)
+
+
+def _tidy(layer: ModelLayer, all_flops: int) -> None:
     """Dissolves the functions that say little, and folds repeats, from the top down."""
     while minor := [x for x in layer.children.values() if _is_minor(x, all_flops)]:
         for child in minor:
             del layer.children[child.scope]
         for child in minor:
             layer.absorb(child, with_total=False)
-    kinds: dict[str, list[tuple[int, Layer]]] = {}
-    for child in sorted(layer.children.values(), key=lambda each: each.total.start):
+    kinds: dict[str, list[tuple[int, ModelLayer]]] = {}
+    for child in sorted(layer.children.values(), key=lambda each: each.total.start[1]):
         flops = max(child.total.flops, int(all_flops * _NEGLIGIBLE))
         alike = kinds.setdefault(_stem(child.scope.name), [])
         same = (x for own, x in alike if max(own, flops) <= _ALIKE * min(own, flops))
@@ -151,7 +203,7 @@ def _stem(name: str) -> str:
     return _NUMBER.sub("", re.sub(r"_\d+$", "", name))
 
 
-def _is_minor(layer: Layer, all_flops: int) -> bool:
+def _is_minor(layer: ModelLayer, all_flops: int) -> bool:
     if layer.total.example is None:
         return True
     is_function = layer.scope.is_function or "->" in layer.scope.name  # einsum adds its formula

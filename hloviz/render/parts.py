@@ -19,7 +19,7 @@ from hloviz_core.ir.order import dependencies_first
 from hloviz_core.match.correspondence import Place
 
 
-class Side(IntEnum):
+class SceneSide(IntEnum):
     BEFORE = 0
     AFTER = 1
 
@@ -33,7 +33,7 @@ class SceneNode(NamedTuple):
     places: tuple[int, int] = (0, 0)  # by side, from 1, among the part's nodes; only if it moved
     origin: Place | None = None  # the old instruction that it stems from, if not its namesake
 
-    def on(self, side: Side) -> Instruction | None:
+    def on(self, side: SceneSide) -> Instruction | None:
         return self.after if side else self.before
 
 
@@ -50,10 +50,10 @@ class Part:
     nodes: tuple[SceneNode, ...]  # of both sides, each after what it depends on
     roots: tuple[str | None, str | None]  # by side; None where the computation does not exist
     outside: Mapping[str, SceneNode]  # operands and control predecessors that `nodes` lacks
-    summaries: Mapping[tuple[str, Side], CalleeSummary]  # by the caller's name and the side
+    summaries: Mapping[tuple[str, SceneSide], CalleeSummary]  # by the caller's name and the side
     reducers: Collection[str]  # the callees that a summary says all about
 
-    def line(self, node: SceneNode, side: Side) -> str | None:
+    def line(self, node: SceneNode, side: SceneSide) -> str | None:
         """As HLO, or None where the node is not on that side."""
         instruction = node.on(side)
         root = "ROOT " if self.roots[side] == node.name else ""
@@ -101,11 +101,11 @@ def unchanged_part(
 
 def _summaries(
     computations: Computations, nodes: Iterable[SceneNode]
-) -> tuple[dict[tuple[str, Side], CalleeSummary], set[str]]:
-    summaries: dict[tuple[str, Side], CalleeSummary] = {}
+) -> tuple[dict[tuple[str, SceneSide], CalleeSummary], set[str]]:
+    summaries: dict[tuple[str, SceneSide], CalleeSummary] = {}
     reducers: set[str] = set()
     for node in nodes:
-        for side in Side:
+        for side in SceneSide:
             caller = node.on(side)
             if caller and caller.opcode in ("async-update", "async-done") and caller.operands:
                 if start := summaries.get((caller.operands[0], side)):
@@ -113,8 +113,8 @@ def _summaries(
                 continue
             if caller is None or not caller.attributes.callees:
                 continue
-            if side and caller is node.before and (node.name, Side.BEFORE) in summaries:
-                summaries[node.name, side] = summaries[node.name, Side.BEFORE]
+            if side and caller is node.before and (node.name, SceneSide.BEFORE) in summaries:
+                summaries[node.name, side] = summaries[node.name, SceneSide.BEFORE]
             elif words := reducer_words(computations, caller):
                 summaries[node.name, side] = CalleeSummary(" ".join(words.values()), caller)
                 reducers.update(words)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hloviz.render.changes import ComputationChange, Status, net_changes
-from hloviz.render.parts import Part, SceneNode, Side, changed_part, unchanged_part
+from hloviz.render.parts import Part, SceneNode, SceneSide, changed_part, unchanged_part
 from hloviz.render.summaries import is_wrapper, reducer_words
 from hloviz_core.analysis.neighbourhood import nearest
 from hloviz_core.history.step import StepRecord
@@ -25,7 +25,7 @@ __all__ = [
     "Part",
     "Scene",
     "SceneNode",
-    "Side",
+    "SceneSide",
     "Status",
     "module_scene",
     "neighbourhood_scene",

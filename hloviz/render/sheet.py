@@ -19,7 +19,7 @@ from hloviz.render.figure import COLUMN_WIDTH, Figure, Wire
 from hloviz.render.geometry import Box, Point, bounds
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS, VERDICT_MARKS
-from hloviz.render.scene import Side, Status
+from hloviz.render.scene import SceneSide, Status
 from hloviz.render.shapes import Group, Rectangle, Shape, Sheet, Stroke, Text
 from hloviz.render.text import clipped, columns
 
@@ -76,7 +76,7 @@ def legend_sheet(figure: Figure) -> Sheet:
 
 
 class _SidePanel(NamedTuple):
-    side: Side
+    side: SceneSide
     box: Box  # from the corner of the first panel
     origin: Point  # where in its box the layout's corner lies
 

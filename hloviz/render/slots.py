@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from hloviz.render.figure import Card, Key
-from hloviz.render.parts import Side
+from hloviz.render.parts import SceneSide
 from hloviz_core.ir.order import dependencies_first
 
 _NO_USER = ("", "")
@@ -23,13 +23,13 @@ def share_slots(
 
     `origins` leads from a new card to the old one that it stems from.
     """
-    sides: dict[str, set[Side]] = defaultdict(set)
+    sides: dict[str, set[SceneSide]] = defaultdict(set)
     for card in cards:
         sides[card.key[0]].update(card.faces)
     frames = _shared_frames(sides, origins)
     for name, host in frames.items():
-        sides[name] = sides[host] = set(Side)
-    old, new = ({c.key: None for c in cards if list(c.faces) == [side]} for side in Side)
+        sides[name] = sides[host] = set(SceneSide)
+    old, new = ({c.key: None for c in cards if list(c.faces) == [side]} for side in SceneSide)
     slots: dict[Key, Key] = {}
 
     def share(earlier: Key, later: Key) -> None:
@@ -69,9 +69,11 @@ def share_slots(
     return slots, frames
 
 
-def _shared_frames(sides: Mapping[str, set[Side]], origins: Mapping[Key, Key]) -> dict[str, str]:
+def _shared_frames(
+    sides: Mapping[str, set[SceneSide]], origins: Mapping[Key, Key]
+) -> dict[str, str]:
     """Pairs the frames that only one side has. Of each pair, the one listed first is the host."""
-    old, new = ({name: None for name in sides if sides[name] == {side}} for side in Side)
+    old, new = ({name: None for name in sides if sides[name] == {side}} for side in SceneSide)
     order = {name: place for place, name in enumerate(sides)}
     frames = {}
 

@@ -7,7 +7,7 @@ from hloviz_core.analysis.mesh import collective_axes, describe_sharding
 from hloviz_core.cost.source import SourceLine
 from hloviz_core.cost.work import runs_callees_whole
 from hloviz_core.errors import HloError
-from hloviz_core.ir import Computation, Instruction
+from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.ir.opcodes import COMMON_ATTRIBUTES
 from hloviz_core.ir.source import StackFrames
@@ -87,6 +87,8 @@ def _importance(instruction: Instruction) -> tuple[int, int]:
     size = sum(leaf.size for leaf in instruction.shape.leaves())
     if instruction.facts.elementwise and size == 1:  # it only computes an index or a factor
         weight = min(weight, _WEIGHTS["broadcast"])
+    if instruction.attributes.get("custom_call_target", "_").strip('"')[:1].isupper():
+        weight = _WEIGHTS["convert"]  # a hint to XLA, such as AssumeGatherIndicesInBound
     return weight, size
 
 
@@ -99,6 +101,16 @@ def operation_name(computations: Computations, instruction: Instruction) -> str:
         return "dot"  # how a TPU runs a matrix product
     words = reducer_words(computations, instruction).values()
     return " ".join([instruction.opcode, *words])
+
+
+def result_shape(instruction: Instruction) -> Shape:
+    """What it computes: without the state of a start, or the scratch space of cuBLAS and cuDNN."""
+    shape = synchronous(instruction).shape
+    is_library = instruction.attributes.get("custom_call_target", "").startswith('"__cu')
+    *results, last = shape.elements or [shape]
+    if is_library and results and last.rank == 1 and last.element_type in ("s8", "u8"):
+        return Shape.tuple_of(results) if results[1:] else results[0]
+    return shape
 
 
 def _operation_in_source(instruction: Instruction) -> str:
@@ -124,6 +136,12 @@ def source_text(line: SourceLine | None) -> str:
     """Empty where it says nothing: TensorFlow gives all instructions one line of its own source."""
     is_telling = line and line.file and not line.file.endswith("tensorflow/python/framework/ops.py")
     return str(line) if is_telling else ""
+
+
+def whose_sizes(module: Module) -> str:
+    """Says whether shapes are global. Only a scheduled module is sure to be partitioned."""
+    is_local = module.is_scheduled or module.num_partitions == 1
+    return "for one device" if is_local else "global before partitioning, and for one device after"
 
 
 def devices_joined(collective: Instruction, mesh: Mesh | None) -> str:

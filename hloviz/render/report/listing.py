@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from html import escape
 
 from hloviz.render.line_diff import Span, changed_spans
-from hloviz.render.scene import Part, Scene, SceneNode, Side, Status
+from hloviz.render.scene import Part, Scene, SceneNode, SceneSide, Status
 from hloviz.render.text import printable
 
 _KEPT = 160  # characters at each end of a long stretch
@@ -25,16 +25,16 @@ def plain_html(text: str) -> str:
 
 
 def _lines(part: Part, node: SceneNode) -> Iterator[str]:
-    before, after = part.line(node, Side.BEFORE), part.line(node, Side.AFTER)
+    before, after = part.line(node, SceneSide.BEFORE), part.line(node, SceneSide.AFTER)
     if before == after or node.status is Status.MOVED:
         kind = "moved" if node.status is Status.MOVED else "context"
         yield _line(kind, node.status.value, after or before or "", [])
         return
     spans = changed_spans(before, after) if before and after else ([], [])
     if before:
-        yield _line("removed", "-", before, spans[Side.BEFORE])
+        yield _line("removed", "-", before, spans[SceneSide.BEFORE])
     if after:
-        yield _line("added", "+", after, spans[Side.AFTER])
+        yield _line("added", "+", after, spans[SceneSide.AFTER])
 
 
 def _line(kind: str, sign: str, text: str, spans: list[Span]) -> str:

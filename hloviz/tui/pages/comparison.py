@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from hloviz.render.scene import Part, Scene, SceneNode, Side, Status
+from hloviz.render.scene import Part, Scene, SceneNode, SceneSide, Status
 from hloviz.tui.links import Link, Place
 from hloviz.tui.pages.code import Pieces, compared, painted, pieces, plain
 from hloviz.tui.pages.lanes import Lanes, Vertex, lane_limit, window_rows
@@ -160,7 +160,9 @@ def _entries(part: Part, unified: bool) -> Iterator[Entry]:
 
 def _abreast(entries: Sequence[Entry]) -> list[Entry]:
     """Removed beside added, aligned at the end, where the old result meets the new one."""
-    removed, added = ([each for each in reversed(entries) if each.cells[side]] for side in Side)
+    removed, added = (
+        [each for each in reversed(entries) if each.cells[side]] for side in SceneSide
+    )
     rows = [
         Entry((old.cells[0], new.cells[1]), new.place, (), old.place) if old and new else old or new
         for old, new in zip_longest(removed, added)
@@ -171,10 +173,10 @@ def _abreast(entries: Sequence[Entry]) -> list[Entry]:
 def _cells(part: Part) -> list[tuple[Cell | None, Cell | None]]:
     uses = [
         Counter(name for node in part.nodes if (x := node.on(side)) for name in x.operands)
-        for side in Side
+        for side in SceneSide
     ]
 
-    def cell(node: SceneNode, side: Side, line: Pieces) -> Cell | None:
+    def cell(node: SceneNode, side: SceneSide, line: Pieces) -> Cell | None:
         if (instruction := node.on(side)) is None:
             return None
         # Names repeat from one computation to the next, and lanes must not join them.
@@ -184,17 +186,17 @@ def _cells(part: Part) -> list[tuple[Cell | None, Cell | None]]:
 
     pairs = []
     for node in part.nodes:
-        before, after = (_pieces(part, node, side) for side in Side)
+        before, after = (_pieces(part, node, side) for side in SceneSide)
         if before and after and node.status is not Status.CONTEXT:
             before, after = compared(before, after)
-        pairs.append((cell(node, Side.BEFORE, before), cell(node, Side.AFTER, after)))
+        pairs.append((cell(node, SceneSide.BEFORE, before), cell(node, SceneSide.AFTER, after)))
     return pairs
 
 
-def _pieces(part: Part, node: SceneNode, side: Side) -> Pieces:
+def _pieces(part: Part, node: SceneNode, side: SceneSide) -> Pieces:
     if (instruction := node.on(side)) is None:
         return []
-    other = node.on(Side(1 - side))
+    other = node.on(SceneSide(1 - side))
     return pieces(
         instruction,
         root=part.roots[side] == node.name,

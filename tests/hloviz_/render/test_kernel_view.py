@@ -118,6 +118,14 @@ def test_a_fusion_is_named_by_its_main_operation_and_a_reducer_is_a_word():
     assert [lines[0] for lines in cards(kernels(FUSED))][2:] == ["subtract fusion", "reduce add"]
 
 
+def test_a_library_product_has_its_flops_and_not_its_scratch_space():
+    text = """ENTRY e { x = f32[10,10] parameter(0)
+        ROOT c = (f32[10,10], s8[33554432]) custom-call(x, x), custom_call_target="__cublas$lt$matmul",
+          backend_config={"dot_dimension_numbers":{"lhs_contracting_dimensions":["1"]}} }"""
+    assert cards(kernels(text))[1][:3] == ["cublas lt matmul", "f32[10,10] · 400 B", "2.00 kFLOP"]
+    assert "400 B written" in Svg(hloviz.draw(hloviz.parse(text), view="layers")).text
+
+
 def test_each_branch_of_a_conditional_is_a_frame():
     branches = "".join(
         f"{op} {{ p = f32[4] parameter(0)\n ROOT {op}.1 = f32[4] {op}(p) }}\n"

@@ -66,6 +66,36 @@ def test_a_small_function_of_the_library_gets_no_box():
     assert found["program/mlp"][1].startswith("62.0 kFLOP")
 
 
+def test_tensorflows_forward_pass_is_what_its_gradient_repeats():
+    found, _ = boxes(model("net/dense", "gradient_tape/net/dense", "adam", "adam"))
+    assert {"forward/net/dense", "backward/net/dense", "other/adam"} <= found.keys()
+    assert [found[name][1][:4] for name in ("forward", "backward", "other")] == [
+        "2.00",
+        "2.00",
+        "4.00",
+    ]
+
+
+def test_before_inlining_a_callee_is_shared_out_among_its_calls():
+    def call(name, scope):
+        return (
+            f'{name} = f32[100] call(x), to_apply=g, metadata={{op_name="jit(f)/{scope}/jit(g)"}}'
+        )
+
+    calls = [call("a", "jvp(net)"), *(call(name, "transpose(jvp(net))") for name in "bc")]
+    found, _ = boxes(
+        hloviz.parse(
+            """g { p = f32[100] parameter(0)
+        ROOT n = f32[100] negate(p), metadata={op_name="norm/neg"} }
+        ENTRY e { x = f32[100] parameter(0)\n"""
+            + "\n".join(calls)
+            + "}"
+        )
+    )
+    assert found["forward/net/g/norm"][1].startswith("100 FLOP")
+    assert found["backward/net/g/norm"][1].startswith("200 FLOP")
+
+
 def test_a_loop_counts_its_trips():
     module = hloviz.parse("""
     body { p = f32[100] parameter(0)
@@ -99,4 +129,4 @@ def test_a_real_training_step_is_read_on_one_page(backend):
     assert found["forward/while"][0] == found["backward/while"][0] == "loop ×3"
     assert {"forward/while/mlp", "backward/while/rematted_computation/attention"} <= found.keys()
     width, height = (float(picture.root.get(key)) for key in ("width", "height"))
-    assert 12 * min(800 / width, 560 / height) >= 6  # the size of its text on A4, in points
+    assert 12 * min(560 / width, 800 / height) >= 6  # the size of its text on A4, in points

@@ -5,7 +5,7 @@ import pytest
 
 from hloviz.render.scene import (
     Focus,
-    Side,
+    SceneSide,
     Status,
     module_scene,
     pass_scene,
@@ -29,7 +29,7 @@ def assert_true_to(scene, before, after):
     """Each side of the scene says just what that side's module says."""
     for part in scene.parts:
         inside = {node.name for node in part.nodes}
-        for side, module in zip(Side, (before, after), strict=True):
+        for side, module in zip(SceneSide, (before, after), strict=True):
             home = module.computations.get(part.computation)
             assert part.roots[side] == (home and home.header.root)
             for node in (*part.nodes, *part.outside.values()):
@@ -58,8 +58,8 @@ def test_a_step_holds_both_sides_in_one_order():
     assert order.index("count") < order.index("wide") < order.index("ratio") > order.index(iota)
     assert scene.title == "Step 1 · algsimp · broadcast_of_iota"
     timeline.back()  # a scene does not move with the module
-    assert part.line(part.nodes[-2], Side.AFTER).endswith(f"divide(%x, %{iota})")
-    assert part.line(part.nodes[-1], Side.BEFORE).startswith("ROOT %sum")
+    assert part.line(part.nodes[-2], SceneSide.AFTER).endswith(f"divide(%x, %{iota})")
+    assert part.line(part.nodes[-1], SceneSide.BEFORE).startswith("ROOT %sum")
 
 
 def test_a_new_shape_is_a_change_and_a_new_root_a_rewiring():
