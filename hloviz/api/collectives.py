@@ -16,8 +16,8 @@ from hloviz_core.analysis.mesh import collective_axes, program_mesh
 from hloviz_core.cost.collectives import collective_runs, describe_effect, repeats
 from hloviz_core.cost.memory import is_global
 from hloviz_core.cost.model import CostModel
-from hloviz_core.cost.origins import collective_origins
 from hloviz_core.cost.source import SourceFinder, SourceLine
+from hloviz_core.history.collective_origins import collective_origins
 from hloviz_core.match.correspondence import Place
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.words import counted, scaled

@@ -17,7 +17,7 @@ from hloviz_core.cost.lines import LineChange, costs_by_line, line_changes, same
 from hloviz_core.cost.liveness import estimate_memory
 from hloviz_core.cost.summary import Costs, module_costs
 from hloviz_core.dump.reports import compile_flags
-from hloviz_core.history.diff import Alignment, Difference, DiffSource, align, compare, twins
+from hloviz_core.history.diff import AlignedCompiles, Difference, DiffSource, align, compare, twins
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
@@ -39,7 +39,7 @@ class Diff(Result):
     _is_compiled: bool
     _modules: tuple[Module, Module]  # those that `_difference` is between
     _difference: Difference
-    _alignment: Alignment | None  # of two dumps
+    _alignment: AlignedCompiles | None  # of two dumps
     _title: str
 
     @property
@@ -127,7 +127,7 @@ def diff(
         )
     new = Moment(second, None, progress)
     sources = [each.history.source for each in (old, new) if old.dumped and new.dumped]
-    alignment: Alignment | None = None
+    alignment: AlignedCompiles | None = None
     match sources:
         case [DumpSource() as one, DumpSource() as other]:
             alignment = align(one, other, progress)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from hloviz.api.result import Table
 from hloviz_core.cost.lines import LineChange
 from hloviz_core.cost.summary import COST_NAMES, format_cost
-from hloviz_core.history.diff import Alignment, Difference, PassPair
+from hloviz_core.history.diff import AlignedCompiles, Difference, PassPair
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.attributes import ANNOTATION_KEYS
 from hloviz_core.words import counted, listed
@@ -96,7 +96,7 @@ def computations_json(difference: Difference) -> list[dict[str, object]]:
     ]
 
 
-def alignment_lines(alignment: Alignment, flags_differ: bool) -> Iterator[str]:
+def alignment_lines(alignment: AlignedCompiles, flags_differ: bool) -> Iterator[str]:
     parting = alignment.parting
     if not alignment.difference and flags_differ:
         yield "The flags differ, but no pass shows it. They may change the code made from the HLO."
@@ -127,7 +127,7 @@ def _title(pair: PassPair) -> str:
     return f"{run.label} ({' › '.join(run.pipeline)})" if run.pipeline else run.label
 
 
-def alignment_json(alignment: Alignment) -> dict[str, object]:
+def alignment_json(alignment: AlignedCompiles) -> dict[str, object]:
     def described(pair: PassPair) -> dict[str, object]:
         sides = {"a": pair.a is not None, "b": pair.b is not None}
         return {"pass": pair.run.name, "pipeline": list(pair.run.pipeline), **sides}

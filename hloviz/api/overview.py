@@ -15,9 +15,15 @@ from hloviz.api.stats import refuse_uncountable
 from hloviz_core.cost.collectives import collective_runs, repeats
 from hloviz_core.cost.liveness import estimate_memory
 from hloviz_core.cost.model import CostModel
-from hloviz_core.cost.ranking import PassEffect, StepEffect, lasting_rises, pass_effects, top_steps
 from hloviz_core.cost.summary import COST_NAMES, Costs, charges, format_cost
 from hloviz_core.errors import HloError
+from hloviz_core.history.cost_effects import (
+    PassEffect,
+    StepEffect,
+    lasting_rises,
+    pass_effects,
+    top_steps,
+)
 from hloviz_core.history.step import PassRun
 from hloviz_core.history.timeline import HistoryCursor
 from hloviz_core.ir import Module

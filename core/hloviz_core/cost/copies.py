@@ -24,7 +24,7 @@ class CopyReason(NamedTuple):
 
 
 def why_copied(module: Module, home: Computation, op: Instruction) -> CopyReason | None:
-    """None unless `op` is a copy, a stage of one, or a fusion whose result is one."""
+    """Explains a copy, a stage of one, or a fusion whose result is one. None for anything else."""
     start = producer(home, op, ("copy-done",))
     inside, copy = next(iter(copies_in(module, home, start)), (home, None))
     if copy is None or not copy.operands:
@@ -74,7 +74,7 @@ class _Conflicts:
             yield from self._in_donated_argument()
 
     def _in_loop(self, loop: Instruction, slot: int, results: list[Instruction]) -> Iterator[str]:
-        """A slot of a loop's state has one buffer, for its old value and its new one."""
+        """Yields the conflicts over the one buffer that a slot has for its old and new values."""
         home = self._home
         if not 0 <= slot < len(results) or slot in _slot_of(home, writer := results[slot]):
             return
@@ -106,7 +106,7 @@ class _Conflicts:
             yield f"{writes} while it still reads the old one."
 
     def _in_donated_argument(self) -> Iterator[str]:
-        """A donated argument and the result that is aliased to it have one buffer."""
+        """Yields the conflicts over the buffer that a donated argument shares with a result."""
         home, parameters = self._home, self._home.parameters
         for result, number, element in aliased_arguments(self._module):
             names = home.root.operands[result[0] :] if result else [home.header.root]

@@ -24,7 +24,7 @@ class LineChange(NamedTuple):
 
 
 def costs_by_line(module: Module, memory: MemoryProfile) -> LineCosts:
-    """A line's part of the peak is what it wrote of the buffers that are alive then."""
+    """Sums the costs by line. A line's part of the peak is its buffers that are alive then."""
     sources = SourceFinder(module)
     costs = defaultdict[SourceLine | None, Counter[str]](Counter)
     for cost, home, op, amount in charges(CostModel(module)):

@@ -43,6 +43,8 @@ def estimate_memory(module: Module, progress: Progress = no_progress) -> MemoryP
 
 
 class _Simulation:
+    """Runs a module with buffers in place of values, and notes when each is written and read."""
+
     def __init__(self, module: Module, progress: Progress) -> None:
         self._module = module
         self._progress = progress
@@ -78,7 +80,7 @@ class _Simulation:
         return MemoryProfile(self._schedule, self._buffers, self._repeated <= MAX_REPEATED)
 
     def _run(self, entry: Computation, arguments: Sequence[_Value]) -> _Value:
-        """Keeps the stack of calls in a list, since they nest deeper than Python's may."""
+        """Runs the entry. The calls are kept in a list, since they nest deeper than Python's."""
         stack = [self._computation(entry, arguments)]
         result: _Value | None = None
         while stack:
@@ -239,7 +241,7 @@ def _buffers_in(value: _Value) -> Iterator[Buffer]:
 
 
 def _element(value: _Value, element: Ints) -> _Value:
-    """Gives no buffer for an element that an ill-typed module asks for in vain."""
+    """One element of a tuple. It is empty where an ill-typed module asks for one in vain."""
     for index in element:
         value = value[index] if isinstance(value, tuple) and 0 <= index < len(value) else ()
     return value

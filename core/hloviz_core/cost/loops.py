@@ -43,7 +43,9 @@ class _Comparison(NamedTuple):
 _Value = _Integer | list[_Comparison] | None  # a list is true where all its comparisons are
 
 
-class _Scope(NamedTuple):
+class _Activation(NamedTuple):
+    """A computation, with what is known of its arguments."""
+
     computation: Computation
     argument: Callable[[int, _Index], _Value]  # the value of a parameter
 
@@ -66,7 +68,7 @@ class _CounterAnalysis:
         self._module = module
         self._visits = self._depth = 0
 
-    def trips(self, outside: _Scope, loop: Instruction) -> int | None:
+    def trips(self, outside: _Activation, loop: Instruction) -> int | None:
         comparisons = self._result(loop.callee("condition"), self._state(outside, loop), ())
         if not isinstance(comparisons, list):
             return None
@@ -78,11 +80,11 @@ class _CounterAnalysis:
             counts.append(count)
         return min(counts)
 
-    def _state(self, outside: _Scope, loop: Instruction) -> Callable[[int, _Index], _Value]:
+    def _state(self, outside: _Activation, loop: Instruction) -> Callable[[int, _Index], _Value]:
         return lambda _, slot: self._invariant(outside, loop, slot) or _Integer(slot, 0)
 
     def _progression(
-        self, outside: _Scope, loop: Instruction, slot: _Index
+        self, outside: _Activation, loop: Instruction, slot: _Index
     ) -> tuple[int, int] | None:
         """A counter's first value, and what each trip adds to it."""
         first = self._value(outside, loop.operands[0], slot)
@@ -91,7 +93,7 @@ class _CounterAnalysis:
                 return start, stride
         return None
 
-    def _last_value(self, outside: _Scope, loop: Instruction, slot: _Index) -> _Value:
+    def _last_value(self, outside: _Activation, loop: Instruction, slot: _Index) -> _Value:
         """What a slot holds after a loop. A backward loop may take its bound from there."""
         if fixed := self._invariant(outside, loop, slot):
             return fixed
@@ -100,8 +102,8 @@ class _CounterAnalysis:
             return None
         return _Integer(None, progression[0] + trips * progression[1])
 
-    def scope_of(self, computation: Computation) -> _Scope:
-        """A parameter is known if every caller passes the same constant."""
+    def scope_of(self, computation: Computation) -> _Activation:
+        """Activates a computation with the constants that all its callers agree on."""
 
         def argument(number: int, index: _Index) -> _Value:
             values: list[_Value] = []
@@ -117,9 +119,9 @@ class _CounterAnalysis:
                     return None
             return values[0] if values and values.count(values[0]) == len(values) else None
 
-        return _Scope(computation, argument)
+        return _Activation(computation, argument)
 
-    def _invariant(self, outside: _Scope, loop: Instruction, slot: _Index) -> _Value:
+    def _invariant(self, outside: _Activation, loop: Instruction, slot: _Index) -> _Value:
         """The constant that a slot starts with, if the body leaves it so."""
         following = self._result(loop.callee("body"), lambda _, index: _Integer(index, 0), slot)
         match following:
@@ -133,9 +135,9 @@ class _CounterAnalysis:
         self, callee: str, argument: Callable[[int, _Index], _Value], index: _Index
     ) -> _Value:
         computation = self._module.computations[callee]
-        return self._value(_Scope(computation, argument), computation.header.root, index)
+        return self._value(_Activation(computation, argument), computation.header.root, index)
 
-    def _value(self, scope: _Scope, name: str, index: _Index) -> _Value:
+    def _value(self, scope: _Activation, name: str, index: _Index) -> _Value:
         self._visits += 1
         if self._visits > _MAX_VISITS or self._depth > _MAX_DEPTH:
             return None
@@ -144,7 +146,7 @@ class _CounterAnalysis:
         self._depth -= 1
         return value
 
-    def _evaluate(self, scope: _Scope, op: Instruction, index: _Index) -> _Value:
+    def _evaluate(self, scope: _Activation, op: Instruction, index: _Index) -> _Value:
         def operand(number: int, at: _Index = index) -> _Value:
             return self._value(scope, op.operands[number], at)
 

@@ -34,6 +34,8 @@ class Buffer:
 
 @dataclass(frozen=True)
 class MemoryProfile:
+    """The buffers of one run, and when each is alive."""
+
     schedule: list[tuple[str, str]]  # a computation and an instruction; callees precede callers
     buffers: list[Buffer]  # two that share memory are never alive at the same place
     is_complete: bool = True  # false where there were too many calls to follow

@@ -18,7 +18,7 @@ from hloviz_core.ir.order import dependencies_first
 
 
 class CostModel:
-    """Answers for one module, which must not change while this is in use.
+    """Counts the FLOPs, bytes and runs in a module, which must not change meanwhile.
 
     A loop whose trip count is unknown counts once, and so does each branch of a conditional.
     """

@@ -1,20 +1,24 @@
 """The line of Python and the layer that a cost is charged to."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 from hloviz_core.cost.aliasing import argument_path
+from hloviz_core.cost.dataflow import COPIES
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.scopes import parse_op_name
 from hloviz_core.ir.source import Frame
 
 _MOST_ASKED = 64  # instructions near one that has no metadata
+_KEEP_THE_DATA = (*COPIES, "convert", "fusion", "parameter", "reshape", "transpose")
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
 class SourceLine(NamedTuple):
+    """A line of the user's program."""
+
     file: str
     line: int
 
@@ -25,7 +29,7 @@ class SourceLine(NamedTuple):
 
 
 class SourceFinder:
-    """Reads metadata. What XLA added without any, such as a copy, belongs to its operand."""
+    """Finds an instruction's source. One without metadata, such as a copy, has its operand's."""
 
     def __init__(self, module: Module) -> None:
         self._module = module
@@ -43,8 +47,11 @@ class SourceFinder:
         return f"{parsed.layer}{' (backward)' * (parsed.direction == 'backward')}".strip()
 
     def argument(self, computation: str, op: Instruction, element: Ints = ()) -> str | None:
-        """The path of the argument that a value is made from, by way of first operands."""
-        parameters = (i for i in self._near(computation, op, element) if i.opcode == "parameter")
+        """The path of the argument that a value is a copy or a conversion of."""
+        near = takewhile(
+            lambda each: each.opcode in _KEEP_THE_DATA, self._near(computation, op, element)
+        )
+        parameters = (each for each in near if each.opcode == "parameter")
         entry = self._module.entry.instructions
         found = next((i for i in parameters if entry.get(i.name) is i), None)
         return found and argument_path(found)

@@ -16,7 +16,7 @@ from hloviz_core.words import scaled
 
 
 class Costs(NamedTuple):
-    """Of one run on one device. All but `instructions` and `peak_bytes` count each loop trip."""
+    """What one run costs on one device. Work and traffic count each trip of a loop."""
 
     instructions: int
     flops: int

@@ -20,6 +20,8 @@ ShapeOf = Callable[[str], Shape]
 
 
 class Work(NamedTuple):
+    """An instruction's own amount by some measure, and the computations that add to it."""
+
     own: int = 0
     calls: tuple[tuple[str, int], ...] = ()  # each callee, and the times that it runs
 
@@ -79,7 +81,7 @@ def flops_with_libraries(op: Instruction, shape_of: ShapeOf) -> Work:
 
 
 def _unwrapped(op: Instruction) -> Instruction:
-    """`dot-start` does the work of `dot`, and `dot-done` does none."""
+    """The operation whose work it does: `dot` for `dot-start`, and none for `dot-done`."""
     if (parts := async_stage(op.opcode)) is None:
         return op
     return synchronous(op) if parts.stage == "start" else op._replace(opcode="async-done")

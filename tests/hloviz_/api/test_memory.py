@@ -66,6 +66,12 @@ def test_a_temporary_in_a_loop_adds_to_what_waits_outside():
     assert {"x", "kept"} < {each.name for each in found.buffers}
 
 
+def test_only_a_copy_or_a_conversion_is_said_to_be_made_from_an_argument():
+    body = "c = bf16[256] convert(x)\nn = f32[256] negate(x)\nt = (bf16[256], f32[256]) tuple(c, n)"
+    origins = {each.name: each.origin for each in hloviz.memory(module(X + body)).buffers}
+    assert origins == {"x": "argument x", "c": "made from x", "n": ""}
+
+
 def test_tile_padding_counts():
     text = "%c = f32[4194304,8,2]{2,1,0:T(8,128)} copy(f32[4194304,8,2]{0,2,1:T(2,128)} %x)"
     largest = hloviz.memory(hloviz.parse(text)).to_json()["buffers"][0]

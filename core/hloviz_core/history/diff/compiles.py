@@ -33,7 +33,9 @@ class PassPair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Alignment:
+class AlignedCompiles:
+    """The passes of two compiles side by side, and the first difference between them."""
+
     passes: list[PassPair]
     parting: PassPair | None  # None if the compiles never part, or differ from their inputs on
     a: Module  # just after they part, or at the end if they never do
@@ -41,10 +43,10 @@ class Alignment:
     difference: Difference
 
 
-def align(a: DumpSource, b: DumpSource, progress: Progress = no_progress) -> Alignment:
+def align(a: DumpSource, b: DumpSource, progress: Progress = no_progress) -> AlignedCompiles:
     """Compares after each pass. A snapshot that cannot be read adds a warning to its source."""
     passes = list(_paired(a.passes, b.passes))
-    found = Alignment(passes, None, a.initial, b.initial, compare(a.initial, b.initial))
+    found = AlignedCompiles(passes, None, a.initial, b.initial, compare(a.initial, b.initial))
     old: Module | None = found.a
     new: Module | None = found.b
     for stretch in () if found.difference else _stretches(passes):
@@ -54,8 +56,8 @@ def align(a: DumpSource, b: DumpSource, progress: Progress = no_progress) -> Ali
             new = _module_after(b, pair.b) if pair.b else new
         if old and new:
             if difference := compare(old, new):
-                return Alignment(passes, stretch[-1], old, new, difference)
-            found = Alignment(passes, None, old, new, difference)
+                return AlignedCompiles(passes, stretch[-1], old, new, difference)
+            found = AlignedCompiles(passes, None, old, new, difference)
     return found
 
 
@@ -68,7 +70,7 @@ def _module_after(source: DumpSource, run: PassRun) -> Module | None:
 
 
 def _stretches(passes: list[PassPair]) -> Iterator[list[PassPair]]:
-    """One pass each, except where a dump lacks files: the other must then catch up with it."""
+    """Groups the passes to run between comparisons: one each, or all across a dump's gap."""
     for in_both, group in groupby(passes, lambda pair: bool(pair.a and pair.b)):
         pairs = list(group)
         if not in_both and any(pair.is_uncertain for pair in pairs):
@@ -89,5 +91,5 @@ def _paired(a: list[PassRun], b: list[PassRun]) -> Iterator[PassPair]:
 
 
 def _key(run: PassRun) -> tuple[str, ...]:
-    """A loop that ran only once has no numbered iteration."""
+    """Identifies a run. A first iteration is left out, since a loop that ran once names none."""
     return (*(label for label in run.pipeline if label != "iteration 1"), run.name)

@@ -33,6 +33,8 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True)
 class Difference:
+    """All that differs between two modules. It is false where nothing does."""
+
     attributes: dict[str, tuple[str | None, str | None]]  # those of the module that differ
     sections: list[Section]  # the entry first
     elided: int  # constants that are printed as {...}, and so may differ unseen
@@ -110,7 +112,7 @@ def _stated(module: Module) -> dict[str, str]:
 
 
 def _lines(pair: ComputationPair, matching: Matching, key: InstructionKey) -> Iterator[Line]:
-    """Each changed instruction follows what was removed and added ahead of it."""
+    """Yields the differences, each change after what was removed and added ahead of it."""
     kept = set(pair.origins.values())
     places = {old.name: place for place, old in enumerate(pair.before)}
     removed = [old for old in reversed(pair.before.ordered()) if old.name not in kept]
