@@ -3,12 +3,12 @@
 import warnings
 from difflib import ndiff
 
-from hloviz_core.analysis.canonical import canonical_lines
 from hloviz_core.analysis.verify import verify
 from hloviz_core.check.checker import Checker
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
+from hloviz_core.match.canonical import canonical_lines
 from hloviz_core.passes.pipeline import Pipeline
 from hloviz_core.passes.user_rules import user_pass
 from hloviz_core.read import parse

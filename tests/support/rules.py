@@ -1,9 +1,9 @@
 """Assertions on rules and passes. Each verifies the module after every step, and steps back."""
 
-from hloviz_core.analysis.canonical import canonical_lines
 from hloviz_core.analysis.verify import verify
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History, HistoryCursor
+from hloviz_core.match.canonical import canonical_lines
 from hloviz_core.passes.pipeline import Pipeline, parse_pipeline
 from hloviz_core.read import parse
 from hloviz_core.rewrite.rule import Pass, Rule

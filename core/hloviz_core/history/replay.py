@@ -18,6 +18,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.history.split.splitter import split
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
+from hloviz_core.match.values import Forms
 from hloviz_core.read.parser import Memo
 from hloviz_core.rewrite.rewrite import Rewrite
 
@@ -58,8 +59,9 @@ class DumpSource:
 
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
         module, mesh = self.initial.copy(), program_mesh(self.initial)
+        forms = Forms()
         for snapshot, attribution, target in self._changed_snapshots():
-            if rewrites := split(module, target, mesh=mesh):
+            if rewrites := split(module, target, mesh=mesh, forms=forms):
                 run = self._run_for(snapshot, attribution)
                 if run.name == RECORDED_PASS:
                     rewrites = list(self._as_recorded(rewrites))

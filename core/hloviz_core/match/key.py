@@ -9,6 +9,8 @@ from hloviz_core.ir import Attributes, Instruction, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS, REFERENCE_KEYS
 from hloviz_core.ir.literal import format_literal, is_elided, written_values
 
+_Pairs = frozenset[tuple[str, str]]
+
 _LONGEST_RESPELLED = 2000
 """A longer literal comes from a printer, which spells each number one way."""
 
@@ -55,19 +57,23 @@ class InstructionKey:
         self._has_layout = Ignore.LAYOUT not in ignore
         self._respells = Ignore.SPELLING in ignore
         # By identity, which is much faster to hash. An entry keeps its object alive.
-        self._read: dict[int, tuple[Hashable, Attributes]] = {}
+        self._read: dict[int, tuple[_Pairs, Attributes]] = {}
 
     def __call__(self, instruction: Instruction) -> Hashable:
-        name, opcode, shape, operands, attributes, literal = instruction
+        key = self.parts(instruction)
+        return (key, instruction.name, instruction.operands) if self._has_names else key
+
+    def parts(self, instruction: Instruction) -> tuple[str, str, str, _Pairs]:
+        """Its opcode, shape, literal and attributes, as they count for this key."""
+        _, opcode, shape, _, attributes, literal = instruction
         read = self._read.get(id(attributes))
         if read is None:
             read = self._read[id(attributes)] = self._attributes(attributes), attributes
         if self._respells and opcode == "constant":
             literal = plain_literal(literal, shape)
-        key = opcode, str(shape) if self._has_layout else shape.without_layout, literal, read[0]
-        return (key, name, operands) if self._has_names else key
+        return opcode, str(shape) if self._has_layout else shape.without_layout, literal, read[0]
 
-    def _attributes(self, attributes: Attributes) -> Hashable:
+    def _attributes(self, attributes: Attributes) -> _Pairs:
         pairs = [pair for pair in attributes.essence() if pair[0] not in self._ignored]
         pairs += [(key, attributes[key]) for key in self._verbatim if key in attributes]
         if "channel_id" in attributes:

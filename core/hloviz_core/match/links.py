@@ -83,9 +83,9 @@ class Linker:
             for name, new in edit.after.instructions.items()
             if name not in changed or new.attributes.callees
         }
-        new_side = _Side(self._table, module, delta, changed, is_before=False)
+        new_side = _StepNumbering(self._table, module, delta, changed, is_before=False)
         new_side.number(home, roots)
-        old_side = _Side(self._table, module, delta, changed, True, new_side.unentered)
+        old_side = _StepNumbering(self._table, module, delta, changed, True, new_side.unentered)
         inputs = {name for new in roots.values() for name in new.operands} - set(edit.added)
         old_side.number(home, old_side.leading_to(home, edit.before.instructions, inputs))
         for identity, news in new_side.found.items():
@@ -105,7 +105,7 @@ def _likeliest(new: Instruction, olds: Sequence[_Found]) -> _Found:
     return next((old for old in olds if old[1].attributes.get("metadata") == metadata), olds[0])
 
 
-class _Side:
+class _StepNumbering:
     """Numbers what a step touches, as it is before or after."""
 
     def __init__(

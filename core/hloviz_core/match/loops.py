@@ -31,7 +31,7 @@ class LoopPair:
 
 
 @dataclass
-class Alignment:
+class AlignedValues:
     """The values of two versions of a computation, and the loops and conditionals of both."""
 
     old: Numbers
@@ -104,9 +104,12 @@ class LoopMatcher:
         after: Computation,
         old_argument: int | None = None,
         new_argument: int | None = None,
-    ) -> Alignment:
+    ) -> AlignedValues:
         """The arguments are the values of the computations' one parameter, where they are known."""
-        olds, news = ([e for e in home if e.opcode in NESTING] for home in (before, after))
+        olds, news = (
+            [e for e in home if e.opcode in NESTING and is_well_typed(module, home, e)]
+            for module, home in ((self._before, before), (self._after, after))
+        )
         partners = similar_callers(self._before, olds, self._after, news) if olds else {}
         states: dict[str, tuple[list[int], set[int], Sequence[int]]] = {}
         pairs = []
@@ -133,7 +136,7 @@ class LoopMatcher:
             for new in news
             if new.opcode == "conditional" and new.name in partners
         ]
-        return Alignment(old_values, new_values, pairs)
+        return AlignedValues(old_values, new_values, pairs)
 
     def _number(
         self,
@@ -147,7 +150,7 @@ class LoopMatcher:
         def number(home: Computation, each: Instruction, numbers: Numbers) -> int:
             if each.opcode == "parameter" and argument:
                 return argument
-            if each.opcode == "while" and _is_well_formed(numbering.module, each):
+            if each.opcode == "while" and is_well_typed(numbering.module, home, each):
                 inits = table.elements.get(numbers.get(each.operands[0], 0), ())
                 if len(inits) == len(each.shape.elements):
                     return table.tuple_of(tuple(of_loop(each, inits)))
@@ -217,12 +220,24 @@ class LoopMatcher:
         return dict(sorted(slots.items()))
 
 
-def _is_well_formed(module: Module, loop: Instruction) -> bool:
-    bodies = [module.computations.get(name) for name in loop.callees]
-    has_state = len(loop.operands) == 1 and loop.shape.is_tuple and len(bodies) == 2
-    return has_state and all(
-        body and [p.shape.compatible(loop.shape) for p in body.parameters] == [True]
-        for body in bodies
+def is_well_typed(module: Module, home: Computation, each: Instruction) -> bool:
+    """Whether it is a loop over a tuple, or a conditional, whose callees and operands fit it."""
+    if each.opcode not in NESTING or not module.computations.keys() >= set(each.callees):
+        return False
+    callees = [module.computations[name] for name in each.callees]
+    operands = [home[name].shape for name in each.operands]
+    if each.opcode == "while":
+        if not each.shape.is_tuple or (len(operands), len(callees)) != (1, 2):
+            return False
+        results, arguments = [*operands, callees[1].root.shape], operands * 2
+    else:
+        results, arguments = [callee.root.shape for callee in callees], operands[1:]
+    taken = [parameter.shape for callee in callees for parameter in callee.parameters]
+    return (
+        all(len(callee.parameters) == 1 for callee in callees)
+        and len(taken) == len(arguments)
+        and all(map(Shape.compatible, taken, arguments))
+        and all(map(each.shape.compatible, results))
     )
 
 

@@ -6,7 +6,7 @@ of that, the modules are matched a second time without names, and the better mat
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.match.fuzzy_match import guess
@@ -22,17 +22,42 @@ def match(
     before: Module, after: Module, guess: Guesser | None = None, table: ValueTable | None = None
 ) -> Matching:
     old = Numbering(before, table := table or ValueTable())
-    named = _Matcher(old, Numbering(after, table, old), table, guess, by_name=True)
+    named = _ModuleMatcher(old, Numbering(after, table, old), table, guess, by_name=True)
     pairs = named.run().matching.pairs.values()
-    may_be_renaming = sum(len(pair.before) - len(pair.after) for pair in pairs) == 0
-    if not (named.doubts_names or (pairs and (guess or may_be_renaming))):
+    if not (named.doubts_names or (pairs and (guess or _may_be_renaming(pairs, table)))):
         return named.matching
-    nameless = _Matcher(old, Numbering(after, table), table, guess, by_name=False).run()
+    nameless = _ModuleMatcher(old, Numbering(after, table), table, guess, by_name=False).run()
     winner_of_ties_first = (nameless, named) if named.doubts_names else (named, nameless)
-    return max(winner_of_ties_first, key=_Matcher.score).matching
+    return max(winner_of_ties_first, key=_ModuleMatcher.score).matching
 
 
-class _Matcher:
+def _may_be_renaming(pairs: Collection[ComputationPair], table: ValueTable) -> bool:
+    """Whether both sides have the same instructions, and yet the names connect them otherwise."""
+    if sum(len(pair.before) - len(pair.after) for pair in pairs) or all(
+        map(_is_wired_alike, pairs)
+    ):
+        return False
+    old = Counter(table.form(each) for pair in pairs for each in pair.before.instructions.values())
+    return old == Counter(
+        table.form(each) for pair in pairs for each in pair.after.instructions.values()
+    )
+
+
+def _is_wired_alike(pair: ComputationPair) -> bool:
+    """Whether only shapes and attributes change, or instructions go."""
+    before = pair.before.instructions
+    for name, new in pair.after.instructions.items():
+        if (old := before.get(name)) is not new and (
+            old is None
+            or (old.opcode, old.operands, old.literal) != (new.opcode, new.operands, new.literal)
+            or old.callees != new.callees
+            or old.attributes.get("index") != new.attributes.get("index")
+        ):
+            return False
+    return True
+
+
+class _ModuleMatcher:
     def __init__(
         self,
         old: Numbering,
@@ -48,7 +73,7 @@ class _Matcher:
         self.matching = Matching()
         self.doubts_names = old.module.header.entry != new.module.header.entry
 
-    def run(self) -> "_Matcher":
+    def run(self) -> "_ModuleMatcher":
         before, after = self._old.module, self._new.module
         self._pair_computations(before.header.entry, after.header.entry)
         if self._by_name:
@@ -112,7 +137,7 @@ class _Matcher:
         # A clone shares no names with its original.
         by_name = self._by_name and (before.name == after.name or after is self._new.module.entry)
         pair = ComputationPair.by_name(before, after) if by_name else ComputationPair(before, after)
-        if by_name and after.instructions.items() <= before.instructions.items():
+        if by_name and not self._guess and _is_wired_alike(pair):
             return pair
         if not by_name:
             pair.origins = _by_metadata(before, after)
@@ -222,7 +247,11 @@ class _Matcher:
         """Pairs bodies that are not known to be equal, so that only their difference is edited."""
         matching = self.matching
         olds, news = (
-            [each for each in home if each.opcode in NESTING and paired.isdisjoint(each.callees)]
+            [
+                each
+                for each in home.instructions.values()
+                if each.opcode in NESTING and paired.isdisjoint(each.callees)
+            ]
             for home, paired in (
                 (pair.before, self._taken),
                 (pair.after, matching.computations.keys()),

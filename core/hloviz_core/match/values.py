@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from itertools import repeat
 
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.match.key import Ignore, InstructionKey
@@ -12,6 +13,11 @@ _ANNOTATING_TARGETS = ('"Sharding"', '"xla.sdy.FuncResultSharding"')
 # Calls can nest to exponential size, and to any depth. Past these bounds a callee is opaque.
 MAX_DEPTH = 40
 _MAX_INLINED = 5_000_000
+
+_SEEN_THROUGH = frozenset(
+    ("async-done", "bitcast", "copy", "copy-done", "copy-start", "custom-call", "get-tuple-element")
+)
+_UNKNOWN = repeat(-1)
 
 Numbers = dict[str, int]
 
@@ -40,15 +46,35 @@ def handed_on(home: Computation, name: str) -> str | None:
     return None
 
 
+class Forms:
+    """Numbers what an instruction does to its operands, whatever its labels and placement.
+
+    Successive snapshots share most instructions, so keep one for a whole dump.
+    """
+
+    def __init__(self) -> None:
+        self._key = InstructionKey(Ignore.LABELS | Ignore.PLACEMENT)
+        self._numbers: dict[Hashable, int] = {}
+        self._known: dict[int, int] = {}  # by identity, which is much faster to hash
+        self._alive: list[Instruction] = []
+
+    def __call__(self, instruction: Instruction) -> int:
+        number = self._known.get(id(instruction))
+        if number is None:
+            number = self._numbers.setdefault(self._key(instruction), len(self._numbers))
+            self._known[id(instruction)] = number
+            self._alive.append(instruction)
+        return number
+
+
 class ValueTable:
     """Hands out the numbers, for both modules of a comparison. None of them is 0."""
 
-    def __init__(self) -> None:
+    def __init__(self, forms: Forms | None = None) -> None:
         self._numbers: dict[Hashable, int] = {}
         self.elements: dict[int, tuple[int, ...]] = {}  # of each tuple
         self.pending: dict[int, int] = {}  # the result of each asynchronous start
-        self.form = InstructionKey(Ignore.LABELS | Ignore.PLACEMENT)
-        """What an instruction does to its operands."""
+        self.form = (forms or Forms()).__call__
 
     def number(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers) + 1)
@@ -74,6 +100,10 @@ class ValueTable:
                 return elements[index]
         elif opcode in ("copy", "custom-call") and passes_through(instruction):
             return operands[0]
+        elif opcode == "copy-start" and operands:
+            return self.start(operands[0])
+        elif opcode in ("async-done", "copy-done") and operands:
+            return self.pending.get(operands[0])
         return None
 
 
@@ -126,26 +156,20 @@ class Numbering:
     def structural(self, home: Computation, instruction: Instruction, numbers: Numbers) -> int:
         """`numbers` lacks an operand only on a cycle."""
         table, opcode = self._table, instruction.opcode
-        operands = tuple([numbers.get(name, -1) for name in instruction.operands])
+        operands = tuple(map(numbers.get, instruction.operands, _UNKNOWN))
         extra: Hashable = None
-        if opcode in ("async-done", "copy-done") and operands and operands[0] in table.pending:
-            return table.pending[operands[0]]
-        if opcode == "copy-start" and operands:
-            return table.start(operands[0])
         if callees := instruction.attributes.callees:
-            if opcode == "async-start" and (started := self._result(callees[0], operands)):
-                return table.start(started)
-            if (
-                self._enters_calls
-                and instruction.facts.inlinable
-                and (result := self._result(callees[0], operands)) is not None
-            ):
-                return result
+            is_entered = opcode == "async-start" or (
+                self._enters_calls and instruction.facts.inlinable
+            )
+            if is_entered and (result := self._result(callees[0], operands)):
+                return table.start(result) if opcode == "async-start" else result
             extra = tuple(map(self.callee, callees))
-        elif opcode == "bitcast" and operands:
-            extra = str(instruction.shape), str(home[instruction.operands[0]].shape)
-        elif value := table.plumbing(instruction, operands):
-            return value
+        if (opcode in _SEEN_THROUGH and operands) or opcode == "tuple":
+            if opcode == "bitcast":
+                extra = str(instruction.shape), str(home[instruction.operands[0]].shape)
+            elif value := table.plumbing(instruction, operands):
+                return value
         return table.number((table.form(instruction), operands, extra))
 
     def _result(self, name: str, arguments: Sequence[int]) -> int | None:

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from functools import lru_cache
 from heapq import heappop, heappush
-from itertools import chain
 from weakref import proxy
 
-from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
-from hloviz_core.ir.literal import format_literal, is_elided, written_values
+from hloviz_core.ir import EXTERNAL, Computation, Instruction
+from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.opcodes import OPCODES
+from hloviz_core.match.key import Ignore, InstructionKey, plain_literal
 from hloviz_core.rewrite.context import Context
 from hloviz_core.rewrite.guards import INPUTS, why_ordered
 from hloviz_core.rewrite.node import Node, site_of
@@ -17,9 +16,6 @@ from hloviz_core.rewrite.rule import Decline, Outcome, Pass, Replace, rule
 
 # These mark a place or own a buffer, and an after-all may start a chain of effects.
 _UNIQUE = (*INPUTS, "after-all", "async-start", "copy-start", "domain")
-
-_LONGEST_READ = 2000
-"""A longer literal comes from a printer, which spells each number one way."""
 
 # Which of 0 and -0 these two give may depend on the order.
 _COMMUTATIVE = {name for name, facts in OPCODES.items() if facts.commutative} - {
@@ -97,23 +93,9 @@ def _outline(instruction: Instruction) -> Hashable:
     opcode, operands = instruction.opcode, instruction.operands
     if opcode in _COMMUTATIVE:
         operands = tuple(sorted(operands))
-    return opcode, operands, _values(instruction)
-
-
-def _values(instruction: Instruction) -> str:
-    literal = instruction.literal
-    if instruction.opcode != "constant":
-        return literal
-    if len(literal) > _LONGEST_READ or is_elided(literal) or "nan(" in literal:
-        return literal.replace(" ", "")
-    return _respelled(literal, instruction.shape)
-
-
-@lru_cache(maxsize=4096)
-def _respelled(literal: str, shape: Shape) -> str:
-    """The same for 1, 1.0 and 1e0. Not for 0 and -0, nor for nan and -nan."""
-    values = list(chain(*written_values(literal, shape)))
-    return format_literal(values, [len(values)])
+    if opcode == "constant":
+        return plain_literal(instruction.literal, instruction.shape)
+    return opcode, operands, instruction.literal
 
 
 def _essence(context: Context, instruction: Instruction) -> Hashable:
@@ -127,13 +109,12 @@ def _essence(context: Context, instruction: Instruction) -> Hashable:
 
 
 def _own_essence(context: Context, instruction: Instruction) -> Hashable:
-    shape = instruction.shape
-    return (
-        instruction.opcode,
-        str(shape) if context.has_layouts else shape.without_layout,
-        _values(instruction),
-        instruction.attributes.essence(),
-    )
+    return context.memo(_instruction_key, context.module.entry)(instruction)
+
+
+def _instruction_key(context: Context, _: Computation) -> InstructionKey:
+    ignore = Ignore.LABELS | Ignore.SPELLING
+    return InstructionKey(ignore if context.has_layouts else ignore | Ignore.LAYOUT)
 
 
 def _body(context: Context, computation: Computation) -> Hashable:

@@ -1,7 +1,7 @@
 """The questions that can be put to a history."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from threading import Lock
 from typing import NamedTuple
@@ -11,12 +11,14 @@ from hloviz_core.history.provenance.index import InstructionRecord, ProvenanceIn
 from hloviz_core.history.split.renaming import Renaming
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History
-from hloviz_core.ir import Instruction
+from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.source import Frame
+from hloviz_core.ir.walk import reached
 from hloviz_core.match.correspondence import Place
 
 # These are shared so widely that following them would lead all over the module.
 INCIDENTAL = ("constant", "broadcast", "parameter")
+_WRAPPERS = ("fusion", "async-start")
 
 
 class ProvenanceEvent(NamedTuple):
@@ -29,6 +31,7 @@ class ProvenanceEvent(NamedTuple):
 class Descendants:
     events: list[ProvenanceEvent]  # oldest first, one for each step
     instructions: list[tuple[Place, Instruction]]  # those in the last module
+    kernels: list[tuple[Place, Instruction]]  # there, what runs them: fusions, or they themselves
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,13 @@ class Provenance:
         """Where did this go? Without a position, all that it led to."""
         with self._lock:
             record = self._find(name, position)
-            self._followed(None)
+            last = self._followed(None).timeline.module
             if position is not None:
-                return _descendants([record], position, any_merge=True)
-            whole = _descendants([record], _number(record.born), any_merge=True)
+                return _descendants(last, [record], position, any_merge=True)
+            whole = _descendants(last, [record], _number(record.born), any_merge=True)
             # Its own changes are all in its past.
             events = [each for each in whole.events if each[1:] != (record.place, "changed")]
-            return Descendants(events, whole.instructions)
+            return replace(whole, events=events)
 
     def from_line(self, file: str, line: int) -> Descendants:
         """What this line led to, with whatever it calls. `file` may be the end of a path."""
@@ -91,7 +94,7 @@ class Provenance:
             stacks = {key: stamp.stack() for key, stamp in distinct.items()}
             wanted = _stacks_through(stacks, file, line)
             seeds = [record for record, stamp in stamps.items() if _key(stamp) in wanted]
-            return _descendants(seeds, 0, any_merge=False)
+            return _descendants(self._followed(None).timeline.module, seeds, 0, any_merge=False)
 
     def _followed(self, position: int | None) -> ProvenanceIndex:
         self._index = self._index or ProvenanceIndex(self._history)
@@ -158,7 +161,9 @@ def _birth(record: InstructionRecord) -> str:
     return f"{'cloned' if record.is_clone else 'made'} from {parent.name}"
 
 
-def _descendants(seeds: Iterable[InstructionRecord], position: int, any_merge: bool) -> Descendants:
+def _descendants(
+    last: Module, seeds: Iterable[InstructionRecord], position: int, any_merge: bool
+) -> Descendants:
     since = dict.fromkeys(seeds, position)  # for each record, the step after which it counts
     waiting = list(since)
     while waiting:
@@ -186,7 +191,32 @@ def _descendants(seeds: Iterable[InstructionRecord], position: int, any_merge: b
         ProvenanceEvent(record.ended, record.place, "removed") for record in records if record.ended
     ]
     left = [(record.place, record.instruction) for record in records if record.ended is None]
-    return Descendants(_one_for_each_step(events), sorted(left, key=lambda each: each[0]))
+    left.sort(key=lambda each: each[0])
+    return Descendants(_one_for_each_step(events), left, _kernels(last, left))
+
+
+def _kernels(
+    module: Module, found: Iterable[tuple[Place, Instruction]]
+) -> list[tuple[Place, Instruction]]:
+    """The outermost fusions around them, and those of them that run on their own."""
+
+    def wrappers(place: Place) -> list[Place]:
+        callers = module.callers(place.computation)
+        return [Place(home.name, e.name) for home, e in callers if e.opcode in _WRAPPERS]
+
+    working = (place for place, each in found if not _is_free(each))
+    kernels = []
+    for place in sorted(reached(working, wrappers)):
+        callers = [caller for _, caller in module.callers(place.computation)]
+        if all(e.facts.control_flow and e.opcode not in _WRAPPERS for e in callers):
+            kernels.append((place, module.computations[place.computation][place.name]))
+    return kernels
+
+
+def _is_free(instruction: Instruction) -> bool:
+    """Whether it costs no work of its own."""
+    is_nesting = instruction.facts.control_flow and instruction.opcode not in _WRAPPERS
+    return instruction.facts.aliases or instruction.opcode == "constant" or is_nesting
 
 
 def _heirs(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from hloviz_core.history.split.aspects import Words, describe_aspects
 from hloviz_core.history.split.log import StepDescription, StepLog
-from hloviz_core.history.split.plan import Change, Move
+from hloviz_core.history.split.plan import Move, PlannedChange
 from hloviz_core.ir import Delta, Edit, Instruction
 from hloviz_core.ir.opcodes import async_stage
 from hloviz_core.match.correspondence import Place
@@ -46,7 +46,7 @@ def _is_scheduled(delta: Delta) -> bool:
     return "is_scheduled" in delta.header_after.attributes
 
 
-def end_change(log: StepLog, pair: ComputationPair, change: Change) -> None:
+def end_change(log: StepLog, pair: ComputationPair, change: PlannedChange) -> None:
     """Makes a step of a change that has just been carried out."""
     name, delta = pair.after.name, log.editor.delta()
     if (edit := delta.edit_in(name)) is None:
@@ -148,7 +148,8 @@ class _StepWords:
         if not self._added and len(self._delta.edits) == 1:
             return None
         if old.opcode == "call" != new.opcode and old.callees:
-            callee = re.sub(r"(\.(\d+|clone))+$", "", old.callees[0])
+            callee = re.sub(r"(\.\d+|\.clone|_spmd)+$", "", old.callees[0])
+            callee = "body of shard_map" if callee.endswith("manual_computation_body") else callee
             moved = f", and {counted(self.moved, 'instruction')} moved" if self.moved else ""
             return Words(f"inline {callee}", f"{old.name} gives way to its callee{moved}")
         return (
@@ -268,7 +269,10 @@ class _StepWords:
         if packs and all(each.opcode in _PLUMBING for each in self._removed):
             return Words("repack tuple", reason, is_plumbing)
         is_plumbing &= self._pair.equal_values(old.name, new.name)
-        if left == right:
+        is_regrouped = old.opcode == new.opcode == "fusion" and len(old.operands) != len(
+            new.operands
+        )
+        if left == right or is_regrouped:
             return self._of_difference(old, new, reason)
         return Words(f"{left} → {right}", reason, is_plumbing)
 

@@ -7,7 +7,7 @@ from hloviz_core.ir import Delta, Editor, Module
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.match.correspondence import Correspondence, Place
 from hloviz_core.match.links import Linker
-from hloviz_core.match.values import ValueTable
+from hloviz_core.match.values import Forms, ValueTable
 from hloviz_core.rewrite.rewrite import Rewrite
 
 SMALL_STEP = 40
@@ -26,12 +26,12 @@ class StepDescription(NamedTuple):
 class StepLog:
     """Edit through `editor`, then call `end_step`."""
 
-    def __init__(self, module: Module, mesh: Mesh | None) -> None:
+    def __init__(self, module: Module, mesh: Mesh | None, forms: Forms | None) -> None:
         self.module = module
         self.mesh = mesh  # has the axis names for descriptions
         self.editor = self.last_editor = Editor(module)
         self.rewrites: list[Rewrite] = []
-        self.table = ValueTable()
+        self.table = ValueTable(forms)
         self._linker = Linker(self.table)
 
     def link(

@@ -109,10 +109,10 @@ class _Partitioner:
 
     def run(self, home: Computation, local: Computation) -> None:
         self.computations[home.name] = local.name
-        _Body(self, home, local, {}, depth=0).run()
+        _ComputationPartitioner(self, home, local, {}, depth=0).run()
 
 
-class _Body:
+class _ComputationPartitioner:
     """Partitions one computation in place."""
 
     def __init__(
@@ -156,7 +156,7 @@ class _Body:
         ):
             self._end_group()
             editor = self._log.editor
-        callees: list[_Body] = []
+        callees: list[_ComputationPartitioner] = []
         for new in map(local.__getitem__, names):
             if self._origins.get(new.name) == each.name and (callees := self._enter(each, new)):
                 old = dict(zip(new.callees, each.callees, strict=True))
@@ -187,7 +187,7 @@ class _Body:
         is_cheap = each.facts.family in ("elementwise", "data movement", "input")
         return _is_element(each) or (is_whole and is_plain and is_cheap)
 
-    def _enter(self, caller: Instruction, core: Instruction) -> list["_Body"]:
+    def _enter(self, caller: Instruction, core: Instruction) -> list["_ComputationPartitioner"]:
         """Makes the callees of a loop, call or conditional take and return shards."""
         module, owner = self._log.module, self._owner
         if not caller.facts.control_flow or len(caller.callees) != len(core.callees):
@@ -207,7 +207,7 @@ class _Body:
             plans.append((home, local, stated))
         if self._depth > MAX_DEPTH:
             return []
-        bodies = [_Body(owner, *plan, self._depth + 1) for plan in plans]
+        bodies = [_ComputationPartitioner(owner, *plan, self._depth + 1) for plan in plans]
         for body in bodies:
             body._take_shards()
         return bodies

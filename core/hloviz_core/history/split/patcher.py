@@ -10,7 +10,7 @@ from hloviz_core.history.split.editing import (
     overwrite,
     spare_name,
 )
-from hloviz_core.history.split.plan import Change, Move
+from hloviz_core.history.split.plan import Move, PlannedChange
 from hloviz_core.ir import Editor, Instruction, Module
 from hloviz_core.match.pair import ComputationPair, same_but_for_operands
 
@@ -78,7 +78,7 @@ class ComputationPatcher:
                 for name in old.intersection(user.predecessors):
                     self._users[name][user.name] = None
 
-    def apply(self, editor: Editor, change: Change) -> None:
+    def apply(self, editor: Editor, change: PlannedChange) -> None:
         self._loose += change.remove
         for name in change.define:
             self._install(editor, [name])

@@ -39,7 +39,7 @@ class Move:
 
 
 @dataclass
-class Change:
+class PlannedChange:
     """What one step does."""
 
     remove: list[str] = field(default_factory=list)  # unused already
@@ -57,12 +57,12 @@ class Change:
 
 def plan(
     pair: ComputationPair, preserved: set[str], lasting_callees: Container[str], target: Module
-) -> list[Change]:
+) -> list[PlannedChange]:
     """`lasting_callees` are the computations that mean the same on both sides."""
-    return _Planner(pair, preserved, lasting_callees, target).changes()
+    return _ChangePlanner(pair, preserved, lasting_callees, target).changes()
 
 
-class _Planner:
+class _ChangePlanner:
     def __init__(
         self,
         pair: ComputationPair,
@@ -78,7 +78,7 @@ class _Planner:
         self._moves: dict[Swap, Move] = {}
         self._defined: set[str] = set()
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[PlannedChange]:
         pair = self._pair
         altered = self._altered()
         attested = {swap for each in altered for swap in self._certain_swaps(each)}
@@ -93,7 +93,7 @@ class _Planner:
         self._defined.update(_unused(new, self._after, new_root))
         gone = {each.name for each in self._gone}
         dead = sorted(_unused(gone, self._before, old_root), key=pair.before.place)
-        return [*(Change(remove=[name]) for name in dead), *self._in_order()]
+        return [*(PlannedChange(remove=[name]) for name in dead), *self._in_order()]
 
     def _altered(self) -> list[Instruction]:
         """The preserved instructions that have something to do, in their new form."""
@@ -236,11 +236,11 @@ class _Planner:
         is_end = new.opcode.endswith("-done") and operand in self._defined
         return operand if is_element or is_end else name
 
-    def _in_order(self) -> list[Change]:
+    def _in_order(self) -> list[PlannedChange]:
         if not self._defined and not self._moves:
             return []
         places = {each.name: place for place, each in enumerate(self._pair.after)}
-        changes: dict[tuple[int, int], Change] = defaultdict(Change)
+        changes: dict[tuple[int, int], PlannedChange] = defaultdict(PlannedChange)
         for name in sorted(self._defined, key=places.__getitem__):
             changes[places[self._maker(name)], 0].define.append(name)
         for name in self._cuts():
@@ -255,7 +255,7 @@ class _Planner:
                 ordered = self._joined(ordered, old)
         return ordered
 
-    def _joined(self, changes: list[Change], loop: Instruction) -> list[Change]:
+    def _joined(self, changes: list[PlannedChange], loop: Instruction) -> list[PlannedChange]:
         """Makes all users leave an old loop in one step, so that no module runs it twice."""
         before = self._pair.before
         results = reached([loop.name], lambda name: before.successors(name) - self._preserved)
@@ -267,7 +267,7 @@ class _Planner:
         inputs = reached([loop.name], lambda name: before[name].predecessors)
         if any(not inputs.isdisjoint(each.rewritten) for each in between):
             return changes  # it may be on its way to after the loop, which would close a cycle
-        joined = Change()
+        joined = PlannedChange()
         for each in map(changes.__getitem__, places):
             joined.define += each.define
             joined.adapt += each.adapt

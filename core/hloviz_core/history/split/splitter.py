@@ -10,30 +10,36 @@ from hloviz_core.collector import collector_paused
 from hloviz_core.history.split.describe import describe_order, end_change
 from hloviz_core.history.split.editing import overwrite_module
 from hloviz_core.history.split.log import StepDescription, StepLog
-from hloviz_core.history.split.loops import change_states
 from hloviz_core.history.split.partition import is_partitioning, partition
 from hloviz_core.history.split.patcher import ComputationPatcher, ModulePatcher
 from hloviz_core.history.split.plan import plan
 from hloviz_core.history.split.preserved import preserved_names, same_bytes
 from hloviz_core.history.split.renaming import rename
+from hloviz_core.history.split.states.driver import change_states
 from hloviz_core.ir import Module
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.match.modules import match
 from hloviz_core.match.pair import ComputationPair, Matching, same_signature
+from hloviz_core.match.values import Forms
 from hloviz_core.rewrite.rewrite import Rewrite
 
 Pairs = dict[str, ComputationPair]
 
 
 def split(
-    module: Module, target: Module, matching: Matching | None = None, mesh: Mesh | None = None
+    module: Module,
+    target: Module,
+    matching: Matching | None = None,
+    mesh: Mesh | None = None,
+    forms: Forms | None = None,
 ) -> list[Rewrite]:
     """Changes `module` until it prints as `target` does, and returns the rewrites.
 
     With a `matching`, only its pairs are used. `mesh` has the axis names for descriptions.
+    One `forms` for all passes of a dump saves reading their instructions again.
     """
     with collector_paused():
-        log = StepLog(module, mesh)
+        log = StepLog(module, mesh, forms)
         frames = target.header.stack_frames
         log.editor.set_module_header(module.header._replace(stack_frames=frames))
         if matching is None and is_partitioning(module, target):

@@ -3,8 +3,10 @@ import pytest
 from hloviz_core.dump import Dump
 from hloviz_core.errors import HloError
 from hloviz_core.history.provenance import Provenance
+from hloviz_core.history.provenance.stacks import repeated_runs
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History
+from hloviz_core.ir.source import Frame
 from support.dumps import PROGRAMS, real_dump
 from support.rules import timeline_of
 from support.shared import shared
@@ -112,3 +114,18 @@ def test_names_that_are_not_there():
         provenance.blame("b", 1)
     with pytest.raises(HloError, match="no step 50"):
         provenance.blame("b", 50)
+
+
+def test_a_reducer_is_not_taken_for_another_that_looks_alike():
+    provenance, _ = opened("psum_then_mean", "jit_loss")
+    found = provenance.from_line("psum_then_mean.py", line_of("psum_then_mean", "lax.psum"))
+    names = [each.metadata.get("op_name", "") for _, each in found.instructions]
+    assert not any("reduce_sum" in name for name in names)
+    assert sum(each.opcode == "add" for _, each in found.instructions) == 1
+    assert [each.opcode for _, each in found.kernels].count("all-reduce") == 1
+
+
+def test_frames_that_repeat_are_folded():
+    a, b, c = (Frame("f.py", line) for line in (1, 2, 3))
+    runs = repeated_runs([a, b, c, b, c, b, c, a, a])
+    assert list(runs) == [([a], 1), ([b, c], 3), ([a], 2)]

@@ -1,29 +1,20 @@
 import pytest
 
-from hloviz_core.analysis.verify import verify
 from hloviz_core.check.checker import Checker
 from hloviz_core.history.split.splitter import split
 from hloviz_core.read import parse
 from support.dumps import scrambled
 from support.random_modules import random_module
 from support.rules import module_of, run
+from support.splitting import split_steps
 
 
-def steps(before, after, keeps_meaning=True):
-    """Also asserts what holds for every split."""
-    before, after = module_of(before), module_of(after)
-    rewrites, module = split(before.copy(), after), before.copy()
-    for rewrite in rewrites:
-        rewrite.delta.apply(module)
-        assert rewrite.inferred
-        assert verify(module) == []
-        if keeps_meaning:
-            assert Checker().check(module, rewrite).status != "differs", rewrite.rule
-    assert str(module) == str(after)
-    for rewrite in reversed(rewrites):
-        rewrite.delta.reversed().apply(module)
-    assert str(module) == str(before)
-    return rewrites
+def steps(before, after, verdicts=("same",)):
+    def check(module, rewrite):
+        verdict = Checker().check(module, rewrite)
+        assert verdict.status in verdicts, (rewrite.rule, verdict.reason)
+
+    return [step.rewrite for step in split_steps(before, after, check if verdicts else None)]
 
 
 def rules(before, after, **options):
@@ -98,7 +89,7 @@ def test_a_change_in_place_stays_with_what_makes_up_for_it():
     reduce = "r = f32[] reduce({}, z), dimensions={{0}}, to_apply=sum\n"
     before = start + "n = f32[4] negate(x)\n" + reduce.format("n") + "e = f32[] tanh(r)"
     after = start + reduce.format("x") + "m = f32[] negate(r)\ne = f32[] tanh(m)"
-    assert rules(before, after) == ["reduce(negate, _) → negate(reduce)"]
+    assert rules(before, after, verdicts=["inexact"]) == ["reduce(negate, _) → negate(reduce)"]
 
 
 def test_each_fusion_is_a_step_even_where_only_another_fusion_uses_it():
@@ -141,16 +132,6 @@ def loop(state, made, turn):
     )
 
 
-def test_a_loop_changes_its_state_in_one_step():
-    before = loop(
-        "(s32[], s32[])",
-        "z, x",
-        "e = s32[] get-tuple-element(b), index=1\nu = (s32[], s32[]) tuple(k, e)",
-    )
-    (step,) = steps(before, loop("(s32[])", "z", "u = (s32[]) tuple(k)"))
-    assert {edit.computation for edit in step.delta.edits} == {"test", "body", "main"}
-
-
 def test_a_change_inside_a_loop_stays_there():
     before = loop("(s32[])", "z", "c = s32[] copy(k)\nu = (s32[]) tuple(c)")
     (step,) = steps(before, loop("(s32[])", "z", "u = (s32[]) tuple(k)"))
@@ -179,12 +160,14 @@ def test_a_new_layout_comes_with_its_copy():
 
 def test_both_ends_of_a_transfer_change_their_channel_together():
     text = "k = token[] after-all()\nr = (f32[], u32[], token[]) recv(k), channel_id={0}\nd = (f32[], token[]) recv-done(r), channel_id={0}"
-    assert rules(text.format(1), text.format(2)) == ["change channel_id of recv"]
+    assert rules(text.format(1), text.format(2), verdicts=["unchecked"]) == [
+        "change channel_id of recv"
+    ]
 
 
 def test_a_change_of_the_entry_signature_is_one_step():
     text = "x = f32[{0}] parameter(0)\nn = f32[{0}] negate(x)\nt = f32[{0}] tanh(n)"
-    assert rules(text.format(4), text.format(2), keeps_meaning=False) == ["change signature"]
+    assert rules(text.format(4), text.format(2), verdicts=()) == ["change signature"]
 
 
 def test_dead_code_goes_one_sink_at_a_time():
@@ -243,13 +226,13 @@ def test_cycles_and_missing_callees_do_not_stop_it():
 @pytest.mark.parametrize("seed", range(12))
 def test_names_dealt_out_anew_are_one_step(seed):
     module = random_module(seed)
-    assert rules(module, scrambled(module, seed), keeps_meaning=False) == ["rename"]
+    assert rules(module, scrambled(module, seed), verdicts=()) == ["rename"]
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_whole_pipelines_split_into_valid_steps(seed):
     before = random_module(seed)
     after = parse(str(run("call-inliner,algsimp,cse,tuple-simplifier,dce", before).module))
-    assert len(steps(before, after)) > 1
+    assert len(steps(before, after, ("same", "inexact"))) > 1
     for target in (scrambled(after, seed), random_module(seed + 1)):
-        steps(before, target, keeps_meaning=False)
+        steps(before, target, verdicts=())

@@ -1,0 +1,86 @@
+"""What the steps of loops and of conditionals share."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from hloviz_core.history.split.log import StepDescription, StepLog
+from hloviz_core.history.split.patcher import ModulePatcher
+from hloviz_core.history.split.states.tuples import Path, TupleEditor
+from hloviz_core.ir import Computation
+from hloviz_core.match.correspondence import Correspondence, Place
+from hloviz_core.match.key import InstructionKey
+from hloviz_core.match.loops import (
+    AlignedValues,
+    LoopPair,
+)
+from hloviz_core.words import listed
+
+
+class AlignedComputation(NamedTuple):
+    """A computation as it is now, as the target has it, and the values of both."""
+
+    home: Computation
+    after: Computation
+    values: AlignedValues
+
+
+class StateContext(NamedTuple):
+    log: StepLog
+    patcher: ModulePatcher  # brings in the computations that a hoisted or sunk fusion calls
+    key: InstructionKey
+
+
+class CallerSteps:
+    """Edits one loop or conditional together with its callees."""
+
+    def __init__(
+        self,
+        context: StateContext,
+        outside: AlignedComputation,
+        inside: Sequence[AlignedComputation],
+        pair: LoopPair,
+    ) -> None:
+        self._log, self._patcher, self._key = context
+        self._outside, self._inside = outside, inside
+        self._pair, self._name = pair, pair.old.name
+        self._slots = dict(pair.slots)  # from a slot of the target's loop to one of this
+        self._begin()
+
+    def _begin(self) -> None:
+        self._outer = TupleEditor(self._log.editor, self._outside.home)
+        self._inner = [TupleEditor(self._log.editor, each.home) for each in self._inside]
+        self._moved: dict[Place, Place] = {}
+
+    def _sweep(self) -> None:
+        for each in (self._outer, *self._inner):
+            callees = [callee for gone in each.sweep() for callee in gone.callees]
+            self._patcher.sweep(self._log.editor, callees)
+
+    def _end_step(self, rule: str, reason: str, subject: Place | None = None) -> None:
+        self._sweep()
+        computations = self._log.module.computations
+        moved = {new: old for new, old in self._moved.items() if new.name in computations[new[0]]}
+        words = StepDescription(rule, reason, *(subject or (self._outside.home.name, self._name)))
+        self._log.end_step(words, Correspondence(moved))
+        self._begin()
+
+    def _give_up(self) -> None:
+        self._log.roll_back()
+        self._begin()
+
+
+def numbered(parts: Sequence[Path | str]) -> dict[Path, int]:
+    return {part: slot for slot, part in enumerate(parts) if not isinstance(part, str)}
+
+
+def named_slots(noun: str, numbers: Iterable[int]) -> str:
+    ordered = sorted(numbers)
+    return f"{plural(noun, len(ordered))} {distinct(map(str, ordered))}"
+
+
+def plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
+def distinct(names: Iterable[str]) -> str:
+    return listed(list(dict.fromkeys(names)))
