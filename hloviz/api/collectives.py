@@ -144,7 +144,7 @@ def collectives_at(moment: Moment) -> Iterator[tuple[Place, Collective]]:
         axes, origin = collective_axes(op, mesh), origins.get(place)
         reason = describe_effect(op, axes)
         if origin:
-            reason = origin.reason
+            reason = origin.reason(axes)
         elif place in origins:
             reason = f"the program asks for it: {reason}"
         yield (

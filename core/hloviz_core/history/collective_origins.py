@@ -16,13 +16,14 @@ class CollectiveOrigin(NamedTuple):
     step: StepRecord
     kind: str  # as it was made; a later pass may turn an all-reduce into a reduce-scatter
 
-    @property
-    def reason(self) -> str:
+    def reason(self, axes: tuple[str, ...] | None) -> str:
         """The step's description, without the reshardings that explain its other collectives."""
         rewrite = self.step.rewrite
         clauses = rewrite.reason.split("; ")
         reshards = [each for each in clauses if each.startswith("reshard ")]
-        if own := [each for each in reshards if self.kind in each.rpartition(": ")[2]]:
+        exact = f"{self.kind} over {'+'.join(axes or ())}"
+        own = [each for each in reshards if exact in each.rpartition(": ")[2].split(", ")]
+        if own := own or [each for each in reshards if self.kind in each.rpartition(": ")[2]]:
             return "; ".join(own)
         return "; ".join([rewrite.rule, *(each for each in clauses if each not in reshards)])
 
