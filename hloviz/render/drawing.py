@@ -5,7 +5,17 @@ from __future__ import annotations
 from math import dist
 
 from hloviz.render import palette
-from hloviz.render.figure import INDENT, LINE_HEIGHT, PADDING, Card, CardLine, Face, Figure, Wire
+from hloviz.render.figure import (
+    FONT_SIZE,
+    INDENT,
+    LINE_HEIGHT,
+    PADDING,
+    Card,
+    CardLine,
+    Face,
+    Figure,
+    Wire,
+)
 from hloviz.render.geometry import Box, Point, along, bounds, moved
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS, Mark
@@ -14,6 +24,11 @@ from hloviz.render.shapes import Curve, Group, Polygon, Rectangle, Shape, Stroke
 
 ARROW = 8
 _LABEL_DISTANCE = 19
+_TONES = {  # the colour, size and weight of a card's line
+    "name": (palette.INK, FONT_SIZE, True),
+    "plain": (palette.INK, FONT_SIZE, False),
+    "muted": (palette.MUTED, FONT_SIZE, False),
+}
 
 
 def draw_side(layout: Layout, side: SceneSide, origin: Point) -> list[Shape]:
@@ -122,14 +137,10 @@ def _card(card: Card, face: Face, box: Box, figure: Figure) -> Group:
 
 
 def _lines(lines: list[CardLine], corner: Point, changed: str) -> list[Shape]:
-    colours = {"muted": palette.MUTED, "changed": changed}
+    x, y = corner[0], corner[1] + LINE_HEIGHT / 2
+    styles = {**_TONES, "changed": (changed, FONT_SIZE, True)}
     return [
-        Text(
-            (corner[0], corner[1] + (row + 0.5) * LINE_HEIGHT),
-            text,
-            colours.get(tone, palette.INK),
-            bold=tone in ("name", "changed"),
-        )
+        Text((x, y + row * LINE_HEIGHT), text, *styles[tone])
         for row, (text, tone) in enumerate(lines)
     ]
 
@@ -150,5 +161,5 @@ def operand_number(centre: Point, label: str, colour: str) -> Group:
 
 def before_end(points: list[Point], distance: float) -> Point:
     """The place on the curve that is about so far from its end."""
-    far = (point for point in along(points[::-1], 2) if dist(point, points[-1]) >= distance)
+    far = (point for point in along(points[::-1], 3) if dist(point, points[-1]) >= distance)
     return next(far, points[0])

@@ -107,8 +107,15 @@ class Figure:
 
 def card_lines(lines: Iterable[CardLine], width: int = COLUMNS) -> list[CardLine]:
     """The lines that have text, each printable and cut to the width of a card."""
-    return [CardLine(clipped(text, width), tone) for text, tone in lines if text]
+    return [
+        line
+        if len(text) <= width and text.isprintable()
+        else CardLine(clipped(text, width), line[1])
+        for line in lines
+        if (text := line.text)
+    ]
 
 
 def text_width(lines: Iterable[CardLine]) -> int:
-    return round(max(columns(line.text) for line in lines) * COLUMN_WIDTH)
+    texts = [line.text for line in lines]
+    return round(max(map(len if "".join(texts).isascii() else columns, texts)) * COLUMN_WIDTH)

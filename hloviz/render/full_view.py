@@ -206,6 +206,8 @@ def _references(
     most: int,
 ) -> list[CardLine]:
     """Lines for the operands that have no edge, those that the step swapped in or out first."""
+    if all((name, instruction.name) in folding.drawn for name in instruction.predecessors):
+        return []
     shared = set((other or instruction).predecessors)
     unlinked = [
         (name, wire)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from hloviz.render.figure import COLUMNS, CardLine, card_lines
@@ -50,9 +51,10 @@ class Labeller(NamedTuple):
         details = list(self._attributes(instruction, other, bool(summary)))
         if summary and summary.main is not instruction and summary.main.facts.collective:
             details.append(CardLine(devices_joined(summary.main, self.mesh), "muted"))
-        details.sort(key=lambda line: line.tone != "changed")
-        changed = sum(line.tone == "changed" for line in details)
-        room = max(changed, _ATTRIBUTE_LINES if in_full else 1)
+        room = _ATTRIBUTE_LINES if in_full else 1
+        if other is not instruction:
+            details.sort(key=lambda line: line.tone != "changed")
+            room = max(room, sum(line.tone == "changed" for line in details))
         if len(details) > room:
             details[room - 1 :] = [details[room - 1]._replace(text=f"{details[room - 1].text} …")]
         if in_full:
@@ -63,6 +65,8 @@ class Labeller(NamedTuple):
     def _origin(self, instruction: Instruction) -> list[CardLine]:
         writes = instruction.opcode == "parameter" or not instruction.facts.aliases
         size = instruction.shape.byte_size if writes and instruction.shape.is_array else 0
+        if size < _NOTABLE_BYTES and "metadata" not in instruction.attributes:
+            return []
         source = source_line(self.frames, instruction)
         text = joined(scaled(size, "B") if size >= _NOTABLE_BYTES else "", source)
         return [CardLine(layer_line(instruction), "muted"), CardLine(text, "muted")]
@@ -71,12 +75,13 @@ class Labeller(NamedTuple):
         self, instruction: Instruction, other: Instruction, is_summarised: bool
     ) -> Iterator[CardLine]:
         mine, theirs = instruction.attributes, other.attributes
-        changed = {key for key in (*mine, *theirs) if mine.get(key) != theirs.get(key)}
-        if instruction.opcode != other.opcode:  # the attributes of two opcodes do not compare
-            changed, theirs = set(), mine
-        if changed - ANNOTATION_KEYS or instruction.shape != other.shape:
-            changed -= ANNOTATION_KEYS
-        for key in dict.fromkeys((*mine, *theirs)):
+        keys, changed = list(mine), set()
+        if theirs is not mine and instruction.opcode == other.opcode:
+            keys += [key for key in theirs if key not in mine]
+            changed = {key for key in keys if mine.get(key) != theirs.get(key)}
+            if changed - ANNOTATION_KEYS or instruction.shape != other.shape:
+                changed -= ANNOTATION_KEYS
+        for key in keys:
             if key == CONTROL_KEY:
                 continue
             if key in changed:
@@ -116,7 +121,12 @@ class Labeller(NamedTuple):
 
 def layer_line(instruction: Instruction) -> str:
     """The model's scopes around an instruction, with the end kept where they are long."""
-    parsed = parse_op_name(instruction.metadata.get("op_name", ""))
+    return _layer_line(instruction.metadata.get("op_name", ""))
+
+
+@lru_cache(maxsize=4096)
+def _layer_line(op_name: str) -> str:
+    parsed = parse_op_name(op_name)
     layer, direction = parsed.layer, "backward" if parsed.direction == "backward" else ""
     room = COLUMNS - 4 - len(direction)
     return joined(layer if len(layer) <= room else f"…{layer[1 - room :]}", direction)
@@ -149,7 +159,7 @@ def _head(instruction: Instruction, other: Instruction, summary: str) -> list[Ca
         opcode += f"({literal})"
     is_new = (instruction.opcode, instruction.literal) != (other.opcode, other.literal)
     first = CardLine(opcode, "changed" if is_new else "plain")
-    if instruction.shape != other.shape:
+    if instruction.shape is not other.shape and instruction.shape != other.shape:
         shapes = _shape_difference(instruction.shape, other.shape)
         return [first, *(CardLine(text, "changed") for text in shapes)]
     shape = shape_text(instruction.shape)

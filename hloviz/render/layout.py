@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from hloviz.render.engine import Graphviz, GraphvizFailed
-from hloviz.render.figure import LINE_HEIGHT, Figure, Key, text_width
+from hloviz.render.figure import LINE_HEIGHT, Figure, Key, Wire, text_width
 from hloviz.render.geometry import Box, Point, along, bounds, moved, shelve
+from hloviz.render.parts import SceneSide
 from hloviz.render.simplify import Detail
 from hloviz_core.ir.walk import reached
 
@@ -17,6 +18,7 @@ FRAME_MARGIN = 10
 _GAP = 24
 _POINTS_PER_INCH = 72
 _HUGE = 3000  # cards
+_CARRIED = Wire("carried")
 _TITLE = "\0title"  # in a key: the room that a frame's title takes
 
 Boxes = dict[Key, Box]
@@ -61,7 +63,8 @@ class _SlotGraph:
         self.sizes: dict[Key, Point] = {}
         for card in figure.cards:
             self._make_room(self._slot[card.key], card.width, card.height)
-        self._edges = dict.fromkeys(map(self._edge, figure.links))
+        self._edge_of = {ends: self._edge(ends) for ends in figure.links}
+        self._edges = dict.fromkeys(self._edge_of.values())
         self._parents = {
             name: title.parent
             for name, title in figure.frames.items()
@@ -84,6 +87,8 @@ class _SlotGraph:
         for name in self._clusters:
             width, rows = self._title_sizes[name]
             self._make_room((name, _TITLE), width, rows * LINE_HEIGHT)
+        self._piece_of = self._pieces()
+        self._twin = self._twins()
 
     def _make_room(self, slot: Key, width: float, height: float) -> None:
         least = self.sizes.get(slot, (0, 0))
@@ -95,7 +100,7 @@ class _SlotGraph:
     def _edge(self, ends: tuple[Key, Key]) -> tuple[Key, Key, bool]:
         """A link between slots. One to a loop's next trip is turned, to leave the rows in order."""
         source, target = self._slot[ends[0]], self._slot[ends[1]]
-        if any(wire.kind == "carried" for wire in self._figure.links[ends].values()):
+        if self._figure.links[ends].get(SceneSide.AFTER) == _CARRIED:
             return target, source, True
         return source, target, False
 
@@ -109,7 +114,7 @@ class _SlotGraph:
             "" if self._detail is Detail.FULL else effort,
             'node [shape=box fixedsize=true label=""] edge [arrowhead=none]',
         ]
-        numbers = {slot: number for number, slot in enumerate(self.sizes)}
+        numbers = {slot: number for number, slot in enumerate(self.sizes) if slot not in self._twin}
         inside = defaultdict(list)
         for slot, number in numbers.items():
             width, height = (each / _POINTS_PER_INCH for each in self.sizes[slot])
@@ -121,7 +126,7 @@ class _SlotGraph:
                 f"subgraph cluster{index} {{ margin={FRAME_MARGIN + 4} {' '.join(inside[name])} }}"
             )
             (inside[self._parents[name]] if self._parents[name] else lines).append(cluster)
-        lines += [f"{numbers[source]} -> {numbers[target]}" for source, target, _ in self._edges]
+        lines += [f"{numbers[a]} -> {numbers[b]}" for a, b, _ in self._edges if a in numbers]
         for name in self._clusters:
             above = (numbers[self._slot[key]] for key in self._figure.frames[name].below)
             lines += [f"{each} -> {numbers[name, _TITLE]}" for each in above]
@@ -144,16 +149,16 @@ class _SlotGraph:
                 ends = (slots[int(fields[0])], slots[int(fields[1])])
                 curves[ends].append(list(map(point, values[::2], values[1::2])))
         routes = {}
-        for ends in self._figure.links:
-            source, target, is_turned = self._edge(ends)
+        for ends, (source, target, is_turned) in self._edge_of.items():
+            source, target = self._twin.get(source, source), self._twin.get(target, target)
             # dot drops an edge that it cannot route.
             found = curves[source, target] or [_straight(boxes[source], boxes[target])]
             routes[ends] = found[-1][::-1] if is_turned else found[0]
-        return {slot: boxes[slot] for slot in slots}, routes
+        return {slot: boxes[self._twin.get(slot, slot)] for slot in slots}, routes
 
     def arranged(self, boxes: Boxes, routes: Routes) -> Layout:
         """Packs the connected pieces, those of one frame together."""
-        piece_of = self._pieces()
+        piece_of = self._piece_of
         outlines: dict[Key, list[Point]] = defaultdict(list)
         for slot, box in boxes.items():
             outlines[piece_of[slot]] += box.corners
@@ -199,6 +204,24 @@ class _SlotGraph:
                 piece_of |= dict.fromkeys(reached([slot], neighbours.__getitem__), slot)
         return piece_of
 
+    def _twins(self) -> dict[Key, Key]:
+        """Maps each piece that repeats an earlier one to that, so that dot sees only the first."""
+        members: dict[Key, list[Key]] = defaultdict(list)
+        place, edges = {}, defaultdict(list)
+        for slot in self.sizes:
+            place[slot] = len(members[self._piece_of[slot]])
+            members[self._piece_of[slot]].append(slot)
+        for source, target, _ in self._edges:
+            edges[self._piece_of[source]].append((place[source], place[target]))
+        firsts: dict[object, list[Key]] = {}
+        twins: dict[Key, Key] = {}
+        for piece, slots in members.items():
+            if slots[-1][1] != _TITLE:
+                form = (tuple([self.sizes[slot] for slot in slots]), tuple(edges[piece]))
+                if (first := firsts.setdefault(form, slots)) is not slots:
+                    twins.update(zip(slots, first, strict=True))
+        return twins
+
     def _shelved(self, pieces: dict[Key, Box]) -> tuple[dict[Key, Point], Box]:
         """How far each piece moves, and the bounds of them all."""
         order = list(pieces)
@@ -231,12 +254,14 @@ class _SlotGraph:
         )
         return inside.grown(FRAME_MARGIN)
 
-    def _frames(self, boxes: Boxes, routes: Routes, names: Iterable[str]) -> dict[str, Box]:
+    def _frames(self, boxes: Boxes, routes: Routes, names: Collection[str]) -> dict[str, Box]:
         members: dict[str, list[Point]] = defaultdict(list)
         for slot, box in boxes.items():
-            members[self._home(slot)] += box.corners
-        for (source, target), route in routes.items():
-            if (home := self._home(self._slot[source])) == self._home(self._slot[target]):
+            if (home := self._home(slot)) in names:
+                members[home] += box.corners
+        for ends, route in routes.items() if members else ():
+            source, target, _ = self._edge_of[ends]
+            if (home := self._home(source)) in names and home == self._home(target):
                 members[home] += route[::3]  # the points that the curve runs through
         frames = {}
         for name in filter(members.get, reversed(list(names))):  # children first

@@ -1,6 +1,7 @@
 """Says in a few words what an instruction does, where it came from, and which devices it joins."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from hloviz_core.analysis.asynchronous import synchronous
 from hloviz_core.analysis.mesh import collective_axes, describe_sharding
@@ -16,6 +17,7 @@ from hloviz_core.words import counted
 Computations = Mapping[str, Computation]
 
 _MOST_LISTED_DEVICES = 8
+_SOURCE_FIELDS = ("stack_frame_id", "source_file", "source_line")
 _SEARCHED = 2_000  # instructions of a fusion and those nested in it, in search of the main one
 
 # How well an opcode names the kernel that it is in. Opcodes come before their families.
@@ -127,8 +129,15 @@ def reducer_words(computations: Computations, caller: Instruction) -> dict[str, 
 
 def source_line(frames: StackFrames, instruction: Instruction) -> str:
     """`file.py:12`: the innermost frame in the user's own code, or else in a library."""
-    stack = frames.stack(instruction.metadata)
-    frame = min(stack, key=lambda each: "-packages" in each.file, default=None)
+    if "metadata" not in instruction.attributes:
+        return ""
+    metadata = instruction.metadata
+    return _source_line(frames, tuple([(key, metadata.get(key, "")) for key in _SOURCE_FIELDS]))
+
+
+@lru_cache(maxsize=4096)
+def _source_line(frames: StackFrames, fields: tuple[tuple[str, str], ...]) -> str:
+    frame = min(frames.stack(dict(fields)), key=lambda x: "-packages" in x.file, default=None)
     return source_text(frame and SourceLine(frame.file, frame.line))
 
 

@@ -3,9 +3,9 @@
 It has no style sheet, script, id or outside reference, so any number can share a page.
 """
 
+from functools import cache
 from html import escape
 
-from hloviz.render.geometry import Point
 from hloviz.render.palette import INK
 from hloviz.render.shapes import Curve, Group, Polygon, Rectangle, Shape, Sheet, Stroke, Text
 from hloviz.render.text import clipped
@@ -19,62 +19,69 @@ _DASHES = {"solid": "", "dashed": ' stroke-dasharray="6 3"', "dotted": ' stroke-
 
 def write_svg(sheet: Sheet, longest_tooltip: int = LONGEST_TOOLTIP, digits: int = 1) -> str:
     """Coordinates get `digits` after the point."""
-    size = f'width="{sheet.width:g}" height="{sheet.height:g}"'
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} '
-            f'viewBox="0 0 {sheet.width:g} {sheet.height:g}" '
-            f'role="img" aria-label="{escape(sheet.title)}" '
-            f'font-family="{_MONOSPACED}" font-size="12" fill="{INK}">',
-            *(_element(shape, longest_tooltip, digits) for shape in sheet.shapes),
-            "</svg>\n",
-        ]
+    writer = _SvgWriter(longest_tooltip, digits)
+    writer.add(sheet.shapes)
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{sheet.width:g}" '
+        f'height="{sheet.height:g}" viewBox="0 0 {sheet.width:g} {sheet.height:g}" '
+        f'role="img" aria-label="{escape(sheet.title)}" '
+        f'font-family="{_MONOSPACED}" font-size="12" fill="{INK}">\n'
+        f"{''.join(writer.pieces)}</svg>\n"
     )
 
 
-def _element(shape: Shape, longest_tooltip: int, digits: int) -> str:
-    match shape:
-        case Text():
-            return _text(shape, digits)
-        case Rectangle((x, y, width, height), fill, stroke, radius):
-            return (
-                f'<rect x="{x:.{digits}f}" y="{y:.{digits}f}" '
-                f'width="{width:.{digits}f}" height="{height:.{digits}f}" '
-                f'rx="{radius:g}" fill="{fill}"{_stroke(stroke)}/>'
-            )
-        case Curve(points, stroke):
-            path = f"M{_points(points[:1], digits)}C{_points(points[1:], digits)}"
-            return f'<path d="{path}" fill="none"{_stroke(stroke)}/>'
-        case Polygon(points, fill):
-            return f'<polygon points="{_points(points, digits)}" fill="{fill}"/>'
-        case Group(shapes, kind, name, tooltip):
-            named = f' data-name="{escape(clipped(name, 1000))}"' if name else ""
-            shown = escape(clipped(tooltip, longest_tooltip), quote=False)
-            title = f"<title>{shown}</title>" if tooltip else ""
-            inside = "".join([_element(each, longest_tooltip, digits) for each in shapes])
-            return f'<g class="{kind}"{named}>{title}{inside}</g>\n'
+class _SvgWriter:
+    """Fills templates with `%`, which is the quickest way for a picture's many numbers."""
+
+    def __init__(self, longest_tooltip: int, digits: int) -> None:
+        self.pieces: list[str] = []
+        self._longest_tooltip, n = longest_tooltip, f"%.{digits}f"
+        self._point = f"{n},{n}"
+        self._text = f'<text x="{n}" y="{n}"%s%s>%s</text>'
+        self._rectangle = f'<rect x="{n}" y="{n}" width="{n}" height="{n}" rx="%g" fill="%s"%s/>'
+
+    def add(self, shapes: list[Shape]) -> None:
+        write = self.pieces.append
+        for shape in shapes:
+            if isinstance(shape, Text):
+                (x, y), text = shape.at, escape(shape.text, quote=False)
+                spaces = ' xml:space="preserve"' if "  " in text else ""
+                write(self._text % (x, y + 0.34 * shape.size, _font(*shape[2:]), spaces, text))
+            elif isinstance(shape, Rectangle):
+                write(self._rectangle % (*shape.box, shape.radius, shape.fill, _pen(shape.stroke)))
+            elif isinstance(shape, Curve):
+                start, *rest = [self._point % each for each in shape.points]
+                write(f'<path d="M{start}C{" ".join(rest)}" fill="none"{_pen(shape.stroke)}/>')
+            elif isinstance(shape, Polygon):
+                points = " ".join([self._point % each for each in shape.points])
+                write(f'<polygon points="{points}" fill="{shape.fill}"/>')
+            else:
+                self._add_group(shape)
+
+    def _add_group(self, group: Group) -> None:
+        named = f' data-name="{escape(clipped(group.name, 1000))}"' if group.name else ""
+        self.pieces.append(f'<g class="{group.kind}"{named}>')
+        if group.tooltip:
+            shown = escape(clipped(group.tooltip, self._longest_tooltip), quote=False)
+            self.pieces.append(f"<title>{shown}</title>")
+        self.add(group.shapes)
+        self.pieces.append("</g>\n")
 
 
-def _text(text: Text, digits: int) -> str:
-    x, y = text.at
+@cache
+def _font(colour: str, size: float, bold: bool, monospaced: bool, centred: bool) -> str:
     options = [
-        f' fill="{text.colour}"' if text.colour != INK else "",
-        f' font-size="{text.size:g}"' if text.size != 12 else "",
-        ' font-weight="bold"' if text.bold else "",
-        "" if text.monospaced else f' font-family="{_SANS}"',
-        ' text-anchor="middle"' if text.centred else "",
-        ' xml:space="preserve"' if "  " in text.text else "",
+        f' fill="{colour}"' if colour != INK else "",
+        f' font-size="{size:g}"' if size != 12 else "",
+        ' font-weight="bold"' if bold else "",
+        "" if monospaced else f' font-family="{_SANS}"',
+        ' text-anchor="middle"' if centred else "",
     ]
-    baseline = y + 0.34 * text.size
-    shown = escape(text.text, quote=False)
-    return f'<text x="{x:.{digits}f}" y="{baseline:.{digits}f}"{"".join(options)}>{shown}</text>'
+    return "".join(options)
 
 
-def _stroke(stroke: Stroke | None) -> str:
+@cache
+def _pen(stroke: Stroke | None) -> str:
     if stroke is None:
         return ""
     return f' stroke="{stroke.colour}" stroke-width="{stroke.width:g}"{_DASHES[stroke.style]}'
-
-
-def _points(points: list[Point], digits: int) -> str:
-    return " ".join([f"{x:.{digits}f},{y:.{digits}f}" for x, y in points])
