@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hloviz.api.bisection import Bisection, Finding, FlaggedStep, tally
+from hloviz.api.bisection import Bisection, CulpritStep, FlaggedStep, tally
 from hloviz.api.inputs import Input, Passes, Target, expect
 from hloviz_core.check.verdict import STATUSES, Evidence, Status, Verdict
 from hloviz_core.errors import HloError
@@ -172,8 +172,10 @@ def _evidence(searches: list[HistorySearch]) -> Evidence:
     return "sampled" if "sampled" in used else "exhaustive" if "exhaustive" in used else "structure"
 
 
-def _finding(culprit: Culprit) -> Finding:
-    return Finding(culprit.step, culprit.module_after.name, tuple(culprit.sources), culprit.flag)
+def _finding(culprit: Culprit) -> CulpritStep:
+    return CulpritStep(
+        culprit.step, culprit.module_after.name, tuple(culprit.sources), culprit.flag
+    )
 
 
 def _nan_throughout(search: HistorySearch) -> NanSite | None:

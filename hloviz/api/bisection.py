@@ -26,7 +26,7 @@ _OWN_PASSES = (
 _BELOW = "code generation, fast-math, library kernels or the runtime"
 
 
-class Finding(NamedTuple):
+class CulpritStep(NamedTuple):
     """The step that changes the result."""
 
     step: StepRecord
@@ -48,7 +48,7 @@ class Bisection(Result):
     """The step that changes the result, what was checked, and where to look next."""
 
     verdict: Verdict
-    finding: Finding | None
+    finding: CulpritStep | None
     counts: Mapping[Status, int]
     flagged: tuple[FlaggedStep, ...]
     ends: Verdict | None  # of the largest module's first version against its last

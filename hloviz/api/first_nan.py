@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Whose = Literal["program", "pass", "neither"]
 
 _SHOWN_FRAMES = 3
+_ONLY_FIRST = "It is the program's own. This is the first module, since the last cannot run."
 
 
 class OperandValue(NamedTuple):
@@ -175,8 +176,8 @@ def _with_owner(
     if errors:
         warnings.append(f"only one end was run, because of {errors[0]}")
         if written and errors[0].startswith("the last"):
-            return replace(answer, whose="program", conclusion="It is the program's own.")
-        return answer
+            return replace(answer, whose="program", conclusion=_ONLY_FIRST)
+        return replace(answer, conclusion="Only one of the first and the last module can run.")
     if written and answer.first_nan:
         site = replace(answer.first_nan, stack=answer.first_nan.stack or written.stack)
         words = f"It is the program's own: before any pass, {written}."

@@ -199,8 +199,8 @@ class NonFiniteTracer(Runner):
             return reduce(np.minimum, tags)
         if opcode == "reduce" and len(operands) == 2 and tags[0].ndim:
             return np.asarray(np.minimum(tags[0].min(instruction.dimensions), tags[1]))
-        keeps_type = operands and operands[0].dtype == site.dtype
-        if opcode not in _MOVES or not kernel or not keeps_type or not any(t.ndim for t in tags):
+        is_moved = opcode in _MOVES and operands[0].dtype == site.dtype
+        if not (is_moved and kernel and any(each.ndim for each in tags)):
             return self._least(operands)
         moved = instruction._replace(shape=instruction.shape.with_type("s64"))
         shapes = tuple(shape.with_type("s64") for shape in site.operand_shapes)

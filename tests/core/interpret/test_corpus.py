@@ -1,6 +1,11 @@
 """XLA's unit-test modules, against what jaxlib computed for them."""
 
+import numpy as np
+import pytest
+
+import hloviz
 from hloviz_core.errors import HloError
+from hloviz_core.interpret.arrays import working
 from support.shared import records
 from support.values import assert_same, corpus_array, our_results
 
@@ -47,3 +52,26 @@ def test_every_result_agrees_or_is_explained():
     others = {record["id"].rpartition("/")[2] for record in corpus if not agrees(record)}
     assert others == set(EXPLAINED)
     assert len(others) <= len(corpus) // 100
+
+
+@pytest.mark.parametrize("step", [10, pytest.param(1, marks=pytest.mark.exhaustive)])
+def test_a_first_nan_is_found_exactly_where_a_result_has_one(step):
+    random, found = np.random.default_rng(0), 0
+    for record in records("unit-results.jsonl.gz")[::step]:
+        arguments = list(map(corpus_array, record["arguments"]))
+        for array in arguments:
+            if array.size and array.dtype.kind not in "biu" and array.itemsize > 1:
+                array.flat[random.integers(array.size)] = random.choice([np.nan, np.inf, 6e4, 0])
+        module, named = (
+            hloviz.parse(record["hlo"]),
+            {f"arr_{i}": x for i, x in enumerate(arguments)},
+        )
+        try:
+            results = hloviz.run(module, named).results
+        except HloError:
+            continue
+        answer = hloviz.first_nan(module, named)
+        is_finite = all(np.isfinite(working(each.array)).all() for each in results)
+        assert (answer.first_nan is None) == is_finite, record["id"]
+        found += bool(str(answer) and answer.to_json()["first_nan"])
+    assert found > 300 // step
