@@ -61,12 +61,14 @@ class Memory(Result):
     peak_at: int
     memory_spaces: Mapping[int, int]  # the bytes in each at the peak
     notes: tuple[str, ...]
+    printed_peak_bytes: int | None  # what XLA's report calls "peak usage"
 
     def to_json(self) -> dict[str, Any]:
         refuse_uncountable(self.title, self.peak_bytes)
         return {
             "peak_bytes": self.peak_bytes,
             "basis": self.basis,
+            "printed_peak_bytes": self.printed_peak_bytes,
             "peak_at": self.schedule[self.peak_at][1],
             "buffers": [
                 vars(each)
@@ -203,7 +205,8 @@ def memory(
         profile.schedule,
         profile.peak_at,
         dict(sorted(spaces.items())),
-        ("From XLA's own live ranges and buffer assignment.",) if reported else _caveats(found),
+        _basis_notes(reported) if reported else _caveats(found),
+        profile.printed_peak,
         warnings=moment.warnings,
     )
     if path:
@@ -246,6 +249,14 @@ def in_both_units(size: int) -> str:
     if power < 2 or size.bit_length() > 64:
         return scaled(size, "B")
     return f"{scaled(size, 'B')} ({size / 1024**power:,.2f} {'MGT'[power - 2]}iB)"
+
+
+def _basis_notes(reported: MemoryProfile) -> tuple[str, ...]:
+    notes = ["From XLA's own live ranges and buffer assignment."]
+    if reported.printed_peak not in (None, reported.peak_bytes):
+        printed = scaled(reported.printed_peak or 0, "B")
+        notes.append(f'The report\'s own "peak usage" is {printed}, for a place chosen otherwise.')
+    return tuple(notes)
 
 
 def _caveats(module: Module) -> tuple[str, ...]:

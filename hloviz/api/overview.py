@@ -39,7 +39,7 @@ _COLUMNS = {
     "float_bits": "bits",
     "instructions": "instr.",
 }
-_NAME_WIDTH = 32
+_NAME_WIDTH = 34
 _LISTED_OF_A_KIND = 3
 _NOTABLE = 10  # a cost is worth a finding where it is a tenth of its total
 

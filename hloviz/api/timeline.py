@@ -31,6 +31,7 @@ class Step:
         self._inspector = inspector
         self.number: int = step.number
         self.pass_name: str = step.pass_name
+        self.pass_deduced: bool = step.run.deduced
         self.rule: str = step.rewrite.rule
         self.reason: str = step.rewrite.reason
         self.computation: str = step.rewrite.computation
@@ -64,7 +65,8 @@ class Step:
 
     def __repr__(self) -> str:
         inferred = " (inferred)" if self.inferred else ""
-        return f"<Step {self.number}{inferred} {self.pass_name} / {self.rule}: {self.reason}>"
+        what = f"{self._step.run.label} / {self.rule}: {self.reason}"
+        return f"<Step {self.number}{inferred} {what}>"
 
 
 class Timeline:

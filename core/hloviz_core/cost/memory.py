@@ -39,6 +39,7 @@ class MemoryProfile:
     schedule: list[tuple[str, str]]  # a computation and an instruction; callees precede callers
     buffers: list[Buffer]  # two that share memory are never alive at the same place
     is_complete: bool = True  # false where there were too many calls to follow
+    printed_peak: int | None = None  # the "peak usage" line, if the profile is from XLA's report
 
     @cached_property
     def curve(self) -> list[int]:
@@ -82,7 +83,8 @@ def reported_memory(module: Module, report: MemoryReport) -> MemoryProfile:
             old.end, new.end = min(old.end, new.start - 1), max(old.end, new.end)
     # The text leaves out most get-tuple-elements, which XLA's schedule still names.
     schedule = [(places[name][0] if name in places else "", name) for name in report.schedule]
-    return MemoryProfile(schedule, [each for buffers in sharing.values() for each in buffers])
+    every = [each for buffers in sharing.values() for each in buffers]
+    return MemoryProfile(schedule, every, printed_peak=report.printed_peak)
 
 
 def is_global(module: Module) -> bool:

@@ -2,8 +2,6 @@
 
 import re
 
-_DEDUCED = " (deduced)"
-
 _MEMORY_SPACE = re.compile(r"S\(\d+\)[^{}]*\}")
 _SIGNATURE = re.compile(r"^\s*ENTRY\s.*", re.MULTILINE)
 _SHAPE = re.compile(r"\w+\[[\d,]*\]")
@@ -18,16 +16,16 @@ def deduce_pass(before: str, after: str, last_pipeline: str) -> str | None:
     if is_scheduled and not was_scheduled:
         return "scheduling"
     if "sharding=" in before and _signature(before) != _signature(after):
-        return f"spmd-partitioning{_DEDUCED}"
+        return "spmd-partitioning"
     if not was_scheduled:
         return None
     if len(_MEMORY_SPACE.findall(after)) > len(_MEMORY_SPACE.findall(before)):
-        return f"memory-space-assignment{_DEDUCED}"
+        return "memory-space-assignment"
     if after.count('"barrier_config"') > before.count('"barrier_config"'):
-        return f"barrier-assignment{_DEDUCED}"
+        return "barrier-assignment"
     # It is all that XLA's GPU compiler does right after that pipeline.
     if last_pipeline == "scheduled-gpu-module" or after.count(" copy(") != before.count(" copy("):
-        return f"post-scheduling-copy-insertion{_DEDUCED}"
+        return "post-scheduling-copy-insertion"
     return None
 
 

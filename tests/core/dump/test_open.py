@@ -283,7 +283,7 @@ def test_work_after_the_last_pass_is_named_as_deduced(tmp_path):
     after = before.replace("r = f32[]", "r = f32[]{:S(1)}")
     files = dict.fromkeys(list(RUN)[:2], before) | {"after_optimizations": after}
     source = DumpSource(Dump(written_dump(tmp_path, files)))
-    assert passes_of(source) == ["memory-space-assignment (deduced)"]
+    assert [step.run.label for step in History(source)] == ["memory-space-assignment (deduced)"]
 
 
 def test_an_archive_opens_without_pread(tmp_path, monkeypatch):
