@@ -138,7 +138,7 @@ def _wanted(module: Module) -> list[_Wanted]:
 def _without_pins(
     inputs: Mapping[Any, Any], wanted: Sequence[_Wanted]
 ) -> tuple[Mapping[Any, Any], dict[str, Array]]:
-    """A key with a slash is a pin, unless it is a path such as `layers/bias` to a parameter."""
+    """Splits off the values for mid-module: keys with a slash that are no parameter's path."""
     pins = {key: x for key, x in inputs.items() if isinstance(key, str) and "/" in key}
     if any(each.path and _likeness(each, key) for key in pins for each in wanted):
         return inputs, {}

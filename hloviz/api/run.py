@@ -26,6 +26,8 @@ _JSON_BYTES = 100  # of memory for one element: as Python's float, and twice as 
 
 
 class ResultArray(NamedTuple):
+    """One array of a module's result."""
+
     name: str  # the root's, with its index in a tuple: `out{1}`
     shape: Shape
     array: Array  # with a leading axis of devices where they can disagree

@@ -21,6 +21,8 @@ _MAX_SOURCES = 4
 
 @dataclass(frozen=True)
 class Culprit:
+    """The step that changes the result, with its module and its lines of source."""
+
     history: History
     step: StepRecord
     verdict: Verdict
@@ -29,14 +31,17 @@ class Culprit:
 
     @property
     def flag(self) -> str | None:
-        """None for our own passes, and for what a dump shows but XLA has no pass by the name of."""
+        """The flag that disables its pass.
+
+        None for our own passes, and for work outside any pass.
+        """
         name = self.step.pass_name
         if not self.step.rewrite.inferred or "(" in name or name == "scheduling":
             return None
         return f"--xla_disable_hlo_passes={name}"
 
     def whole_modules(self) -> tuple[Module, Module]:
-        """Before the step and after it."""
+        """The modules before the step and after it."""
         before = self.module_after.copy()
         self.step.rewrite.delta.reversed().apply(before)
         return before, self.module_after

@@ -15,7 +15,7 @@ _FOUND: WeakKeyDictionary[History, GlobalSignature] = WeakKeyDictionary()
 
 
 def global_signature(history: History) -> GlobalSignature:
-    """That of the last snapshot before partitioning, or else of the first module."""
+    """The signature of the last snapshot before partitioning, or else of the first module."""
     if history not in _FOUND:
         source = history.source
         first = GlobalSignature.of(source.initial)

@@ -1,1 +1,1 @@
-"""The numpy machine."""
+"""The interpreter, which computes a module's result in numpy."""

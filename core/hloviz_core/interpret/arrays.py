@@ -57,19 +57,22 @@ _WORKING: dict[DType, DType] = {
 
 
 def dtype_of(element_type: str, precise: bool = False) -> DType:
-    """With `precise`, a float is carried as f64, and f64 as the platform's long double."""
+    """The numpy type of an element type.
+
+    With `precise`, a float is carried as f64, and f64 as the platform's long double.
+    """
     if element_type not in DTYPES:
         raise HloError(f"numpy has no type for {element_type}")
     return _WIDER[element_type] if precise and element_type in _WIDER else DTYPES[element_type]
 
 
 def element_type_of(dtype: DType) -> str:
-    """HLO's name for it, or numpy's where HLO has none."""
+    """HLO's name for a numpy type, or numpy's own where HLO has none."""
     return _ELEMENT_TYPES.get(dtype, str(dtype))
 
 
 def working(array: Array) -> Array:
-    """In a type that numpy computes in: narrow floats as f32, narrow integers as bytes."""
+    """Widens an array to a type that numpy computes in: narrow floats to f32, integers to bytes."""
     wider = _WORKING.get(array.dtype)
     return array if wider is None else _as_type(array, wider)
 
@@ -100,7 +103,7 @@ def blocks(dims: tuple[int, ...]) -> Iterator[tuple[Any, ...]]:
 
 
 def cast(array: Array, dtype: DType) -> Array:
-    """Floats round to nearest even and integers wrap. HLO's `convert` does more."""
+    """Changes an array's type. Floats round to nearest even, and integers wrap."""
     if array.dtype == dtype:
         return array
     array = working(array)
@@ -161,7 +164,7 @@ def leaves(value: Value) -> Iterator[Array]:
 
 
 def element_at(value: Value, path: Iterable[int]) -> Value:
-    """Within nested tuples."""
+    """The part of a value at this index in its nested tuples."""
     for index in path:
         value = value[index]
     return value
@@ -200,7 +203,7 @@ def literal_text(array: Array) -> str:
 
 
 def python_values(array: Array) -> list[Any]:
-    """Row-major. A float has the fewest digits that still round to it."""
+    """Lists the elements in row-major order, each float with the fewest digits that round to it."""
     flat = working(array).ravel()
     if flat.dtype.kind == "c":
         return list(map(complex, python_values(flat.real), python_values(flat.imag)))

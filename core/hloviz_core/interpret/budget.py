@@ -18,11 +18,13 @@ class CannotRun(HloError):
 
 
 class OverBudget(CannotRun):
-    """It could run with a larger budget."""
+    """The module could run, but only with a larger budget."""
 
 
 @dataclass(frozen=True)
 class Budget:
+    """The limits on one machine's memory, work, loop iterations and devices."""
+
     memory: int = 2 << 30  # bytes of the values that are alive at once, over all devices
     work: int = 10**11  # in all that the machine runs
     iterations: int = 100_000  # of one loop
@@ -57,7 +59,7 @@ def product_work(result: Shape, operands: tuple[Shape, ...], products: int) -> i
 
 
 def own_work(instruction: Instruction, operands: tuple[Shape, ...]) -> int:
-    """On one device, without the computations that it calls."""
+    """Estimates an instruction's work on one device, without the computations that it calls."""
     opcode, result = instruction.opcode, instruction.shape
     if opcode in ("tuple", "get-tuple-element", "while", "call", "conditional", "fusion"):
         return INSTRUCTION_WORK

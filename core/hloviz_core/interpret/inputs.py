@@ -70,12 +70,12 @@ def bind(
 
 
 def numbered(arrays: Iterable[Array]) -> dict[str, Array]:
-    """Under the names that `np.savez` gives."""
+    """Names arrays as `np.savez` does: arr_0, arr_1 and so on."""
     return {f"arr_{number}": array for number, array in enumerate(arrays)}
 
 
 def arguments_from(arrays: Mapping[str, Array], parameters: Sequence[Instruction]) -> list[Value]:
-    """From arrays that are named as the parameters are, or `arr_0`, `arr_1`, ... in their order."""
+    """Builds the arguments from arrays that are named as the parameters are, or numbered."""
     named = [pair for each in parameters for pair in named_leaves(each.name, each.shape)]
     wanted = [name for name, shape in named if shape.is_array]
     arrays = {name.removeprefix("%"): array for name, array in arrays.items()}
@@ -109,7 +109,7 @@ def stacked(values: Sequence[Value]) -> Value:
 
 
 def seeded_arguments(parameters: Sequence[Instruction], count: int = 1) -> list[Value]:
-    """The same in every run: floats within ±1 and integers from 0 to 7, differing by device."""
+    """Makes arguments that are the same in every run: floats within ±1, integers from 0 to 7."""
     random = np.random.default_rng(0)
     axis = (count,) if count > 1 else ()
     return [
@@ -188,7 +188,7 @@ def is_of_kind(given: Any, shape: Shape) -> bool:
 
 
 def _holds_bits_of(saved: DType, dtype: DType) -> bool:
-    """np.savez keeps only the bits of a type from ml_dtypes."""
+    """Whether `saved` is how np.savez stores a type from ml_dtypes: as its bare bits."""
     return saved == np.dtype(f"V{dtype.itemsize}") and dtype.type.__module__ == "ml_dtypes"
 
 

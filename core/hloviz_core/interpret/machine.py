@@ -10,7 +10,7 @@ from hloviz_core.interpret.arrays import Value, assemble, carried, leaves
 from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget, CannotRun, OverBudget
 from hloviz_core.interpret.inputs import bind, seeded_arguments, stacked
 from hloviz_core.interpret.plan import blaming
-from hloviz_core.interpret.registry import Routine, Site
+from hloviz_core.interpret.registry import OpSite, Routine
 from hloviz_core.interpret.rendezvous import run_alone, run_together
 from hloviz_core.interpret.runner import Runner
 from hloviz_core.ir import Computation, Instruction, Module, Shape
@@ -26,7 +26,9 @@ _ONE_DEVICE = Devices()
 
 
 class Machine:
-    """Cheap to make. It remembers the computations it has seen, so make another after an edit.
+    """Runs instructions and computations on all devices, within a budget.
+
+    Cheap to make. It remembers the computations it has seen, so make another after an edit.
 
     With `precise`, floats are carried wider than declared (see `dtype_of`), and neither `convert`
     between floats nor `reduce-precision` rounds. Operands are widened on their way in, and
@@ -46,7 +48,7 @@ class Machine:
         self.devices = devices
         self.budget = budget
         self.runner = runner(computations, devices, budget, precise, header, progress)
-        self._sites: dict[tuple[Instruction, tuple[Shape, ...]], Site] = {}
+        self._sites: dict[tuple[Instruction, tuple[Shape, ...]], OpSite] = {}
 
     @property
     def spent(self) -> int:
@@ -85,13 +87,13 @@ class Machine:
         operand_shapes: Sequence[Shape],
         operands: Sequence[PerDevice],
     ) -> list[Value]:
-        """One instruction, other than a parameter. The shapes give a bitcast its layouts."""
+        """Runs one instruction, other than a parameter. The shapes give a bitcast its layouts."""
         site = self._site(instruction, operand_shapes)
         with blaming(instruction):
             return self._execute(site, list(map(self._carried, operands, operand_shapes)))
 
     def admit(self, computation: str) -> bool:
-        """Refuses it before any argument is made, or says whether it depends on the device."""
+        """Refuses a computation that cannot run, or returns whether it depends on the device."""
         self._check_devices()
         planner = self.runner.planner
         plan = planner.plan(computation)
@@ -102,7 +104,7 @@ class Machine:
         return plan.per_device
 
     def run(self, computation: str, arguments: Sequence[PerDevice]) -> list[Value]:
-        """What the root depends on; nothing else can change the result."""
+        """Runs what a computation's root depends on, and returns its value on each device."""
         self.admit(computation)
         runner = self.runner
         plan = runner.planner.plan(computation)
@@ -116,7 +118,7 @@ class Machine:
                 lambda copies: self.budget.check_memory(plan.memory * copies, computation),
             )
 
-    def _site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> Site:
+    def _site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> OpSite:
         key = instruction, tuple(operand_shapes)
         if (site := self._sites.get(key)) is None:
             self._check_devices()
@@ -138,7 +140,7 @@ class Machine:
         wide = {key: carried(value, shape, precise=True) for key, value in distinct.items()}
         return [wide[id(value)] for value in values]
 
-    def _execute(self, site: Site, operands: Sequence[PerDevice]) -> list[Value]:
+    def _execute(self, site: OpSite, operands: Sequence[PerDevice]) -> list[Value]:
         return self._on_all_devices(
             lambda device, values: self.runner.perform(site, device, values),
             operands,

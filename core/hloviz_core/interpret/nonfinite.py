@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hloviz_core.interpret.arrays import Array, Value, leaves, unbroadcast, working
-from hloviz_core.interpret.registry import Meeting, Members, Routine, Site
+from hloviz_core.interpret.registry import Meeting, Members, OpSite, Routine
 from hloviz_core.interpret.runner import Runner
 from hloviz_core.interpret.summary import ArraySummary
 from hloviz_core.ir import Instruction
@@ -57,6 +57,8 @@ class Origin(NamedTuple):
 
 @dataclass(slots=True)
 class _Call:
+    """One level of a device's call stack."""
+
     caller: Instruction | None  # None for the entry
     computation: str = ""
     iteration: int = 0
@@ -147,7 +149,7 @@ class NonFiniteTracer(Runner):
             self._received[device] = np.minimum(least, self._received.get(device, least))
         return meeting.exchange(members)
 
-    def perform(self, site: Site, device: int, operands: Sequence[Value]) -> Routine:
+    def perform(self, site: OpSite, device: int, operands: Sequence[Value]) -> Routine:
         instruction, operation = site.instruction, site.operation
         if instruction.opcode in ("tuple", "get-tuple-element") or site.wrapped:
             return super().perform(site, device, operands)  # arrays keep their tags
@@ -161,7 +163,7 @@ class NonFiniteTracer(Runner):
         self._calls[device].pop()
         return result
 
-    def _traced(self, site: Site, device: int, operands: Sequence[Value]) -> Routine:
+    def _traced(self, site: OpSite, device: int, operands: Sequence[Value]) -> Routine:
         instruction, routine = site.instruction, super().perform(site, device, operands)
         if instruction.callees:  # a reducer or the body of a scan may be run like a call
             routine = self._within(instruction, device, routine)
@@ -189,7 +191,7 @@ class NonFiniteTracer(Runner):
     def _least(self, arrays: Iterable[Array]) -> Array:
         return np.asarray(min((self._tags_of(each).min() for each in arrays), default=_FINITE))
 
-    def _inherited(self, site: Site, operands: Sequence[Array]) -> Array:
+    def _inherited(self, site: OpSite, operands: Sequence[Array]) -> Array:
         """For each element of the result, the least tag of the elements that it is made from."""
         instruction, tags = site.instruction, list(map(self._tags_of, operands))
         opcode, kernel = instruction.opcode, site.operation.kernel

@@ -29,7 +29,7 @@ _DAMAGE = (
 
 
 def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
-    """The format has no bf16, fp8 or int4, so those widen to f32 or bytes, which lose nothing."""
+    """Writes arrays to a file. It has no bf16, fp8 or int4, so those widen to f32 or bytes."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, array in arrays.items():

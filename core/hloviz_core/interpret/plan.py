@@ -14,7 +14,7 @@ from hloviz_core.interpret.ops.asynchronous import operation_key, wrapped_instru
 from hloviz_core.interpret.ops.movement import nothing
 from hloviz_core.interpret.ops.sharding import EXPLICIT_KEYS, explicit
 from hloviz_core.interpret.ops.tpu import with_collective_operands
-from hloviz_core.interpret.registry import Context, Operation, Site
+from hloviz_core.interpret.registry import OpContext, Operation, OpSite
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.module import ModuleHeader
@@ -43,11 +43,11 @@ _DYNAMIC = frozenset(
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """The instructions that a computation's root depends on, in order."""
 
     parameters: list[Instruction]
-    steps: list[tuple[Site, list[str]]]  # each with the values that it is the last to use
+    steps: list[tuple[OpSite, list[str]]]  # each with the values that it is the last to use
     root: Instruction
     work: int
     memory: int
@@ -82,18 +82,20 @@ def refusal(instruction: Instruction, error: Exception) -> CannotRun:
 
 
 class Planner:
-    def __init__(self, context: Context) -> None:
+    """Checks and prepares instructions and computations, each computation once."""
+
+    def __init__(self, context: OpContext) -> None:
         self._context = context
-        self._plans: dict[str, Plan] = {}
+        self._plans: dict[str, RunPlan] = {}
         self._refusals: dict[str, CannotRun] = {}
         self._open: list[str] = []
 
-    def site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> Site:
+    def site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> OpSite:
         with blaming(instruction):
             _check_attributes(instruction)
             return self._site(instruction, tuple(operand_shapes))
 
-    def plan(self, name: str) -> Plan:
+    def plan(self, name: str) -> RunPlan:
         if name in self._plans:
             return self._plans[name]
         if name in self._refusals:
@@ -119,7 +121,7 @@ class Planner:
         arrays = (leaf for leaf in shape.leaves() if leaf.is_array)
         return sum(leaf.size * dtype_of(leaf.element_type, precise).itemsize for leaf in arrays)
 
-    def _site(self, instruction: Instruction, shapes: tuple[Shape, ...]) -> Site:
+    def _site(self, instruction: Instruction, shapes: tuple[Shape, ...]) -> OpSite:
         if (operation := OPERATIONS.get(operation_key(instruction))) is None:
             if not _only_acts_outside(instruction):
                 raise HloError(_why_unknown(instruction))
@@ -130,10 +132,10 @@ class Planner:
         self._check_types(instruction, shapes)
         if operation.kernel and not any(leaf.size for leaf in instruction.shape.leaves()):
             operation = Operation(kernel=nothing)
-        site = Site(instruction, shapes, self._context, operation)
+        site = OpSite(instruction, shapes, self._context, operation)
         if instruction.facts.elementwise and instruction.opcode != "copy":
             site.is_blocked = instruction.shape.size > BLOCK and instruction.shape.is_static
-        parts: Sequence[Site | Plan]
+        parts: Sequence[OpSite | RunPlan]
         if (wrapped := wrapped_instruction(instruction)) is not None:
             site.wrapped = self._site(wrapped, shapes)
             parts = [site.wrapped]
@@ -156,7 +158,7 @@ class Planner:
         return sum(max(self.bytes_of(each), _WORKING_BYTES * each.size) for each in shapes)
 
     def _check_types(self, instruction: Instruction, shapes: tuple[Shape, ...]) -> None:
-        """numpy would broadcast or promote its way through much that XLA refuses."""
+        """Refuses an ill-typed instruction, which numpy would often broadcast or promote."""
         context, declared = self._context, instruction.shape
         if instruction.opcode == "compare":  # XLA's backends go by the operands' own type
             instruction = instruction._replace(
@@ -169,7 +171,7 @@ class Planner:
                 f"but its operands give {inferred.without_layout}"
             )
 
-    def _plan(self, computation: Computation) -> Plan:
+    def _plan(self, computation: Computation) -> RunPlan:
         parameters = computation.parameters
         if [each.parameter_number for each in parameters] != list(range(len(parameters))):
             raise CannotRun(f"the parameters of {computation.name} are not numbered 0, 1, 2, ...")
@@ -177,7 +179,7 @@ class Planner:
             with blaming(parameter):
                 _check_attributes(parameter)
                 _check_shapes(parameter, ())
-        steps: list[tuple[Site, list[str]]] = []
+        steps: list[tuple[OpSite, list[str]]] = []
         shapes: dict[str, Shape] = {}
         held: dict[str, int] = {}
         alive = peak = 0
@@ -196,7 +198,7 @@ class Planner:
                 alive += held[instruction.name] - sum(held.pop(name, 0) for name in finished)
             shapes[instruction.name] = instruction.shape
         sites = [site for site, _ in steps]
-        return Plan(
+        return RunPlan(
             parameters,
             steps,
             computation.root,
@@ -207,7 +209,7 @@ class Planner:
             lanewise=all(self._is_lanewise(site) for site in sites),
         )
 
-    def _is_lanewise(self, site: Site) -> bool:
+    def _is_lanewise(self, site: OpSite) -> bool:
         instruction = site.instruction
         shapes = (instruction.shape, *site.operand_shapes)
         if any(leaf.rank for shape in shapes for leaf in shape.leaves()):

@@ -20,7 +20,7 @@ Members: TypeAlias = Sequence[Sequence[Array]]
 class Meeting(NamedTuple):
     """A device's part in a collective. It waits until its whole group comes with the same key."""
 
-    site: Site
+    site: OpSite
     key: Hashable
     group: Ints
     operands: Sequence[Array]
@@ -31,7 +31,7 @@ Routine: TypeAlias = Generator[Meeting, Sequence[Array], Value]
 """One device's run of something that may have to wait for other devices."""
 
 
-class Context(Protocol):
+class OpContext(Protocol):
     """What the machine does for an opcode."""
 
     computations: Mapping[str, Computation]
@@ -40,28 +40,28 @@ class Context(Protocol):
     precise: bool
     header: ModuleHeader | None
 
-    def perform(self, site: Site, device: int, operands: Sequence[Value]) -> Routine: ...
+    def perform(self, site: OpSite, device: int, operands: Sequence[Value]) -> Routine: ...
 
     def call(self, callee: str, device: int, arguments: Sequence[Value]) -> Routine: ...
 
     def apply(self, callee: str, *arguments: Array) -> list[Array]:
-        """A computation on scalars, at each place of arrays that broadcast together."""
+        """Applies a computation on scalars at each place of arrays that broadcast together."""
 
     def sole_operation(self, callee: str) -> str | None:
-        """Of parameters x and y: `add` for `add(x, y)`, `second` for just y; None for more."""
+        """The one opcode of a reducer, such as `add`; `second` if it returns y; else None."""
 
     def spend(self, work: int) -> None: ...
 
 
 @dataclass(slots=True)
-class Site:
+class OpSite:
     """An instruction that is ready to run."""
 
     instruction: Instruction
     operand_shapes: tuple[Shape, ...]
-    context: Context
+    context: OpContext
     operation: Operation
-    wrapped: Site | None = None  # what an asynchronous start runs
+    wrapped: OpSite | None = None  # what an asynchronous start runs
     own_work: int = 0
     work: int = 0  # with that of its callees; a loop counts once
     memory: int = 0  # of its result, and the peak of its callees
@@ -79,12 +79,12 @@ class Site:
         return dtype_of(self.instruction.shape.element_type, self.context.precise)
 
     def reserve(self, elements: int, itemsize: int = 8) -> None:
-        """Before making a temporary that can be much larger than operands and result."""
+        """Checks the budget for a temporary that can be much larger than operands and result."""
         self.context.budget.check_memory(elements * itemsize, self.instruction.name)
 
 
 class Operation(NamedTuple):
-    """Either `kernel(site, *operands)`, or `routine(site, device, *operands)`."""
+    """How an opcode runs: as `kernel(site, *operands)`, or `routine(site, device, *operands)`."""
 
     kernel: Callable[..., Value] | None = None
     routine: Callable[..., Routine] | None = None
@@ -105,7 +105,7 @@ def kernel(
     assuming: str = "",
     work: Callable[[Instruction, tuple[Shape, ...]], int] | None = None,
 ) -> Callable[[_Kernel], _Kernel]:
-    """For a function of its operands alone. The machine casts its result to the declared type."""
+    """Registers a function of its operands alone, whose result is cast to the declared type."""
 
     def register(function: _Kernel) -> _Kernel:
         OPERATIONS.update(
@@ -117,7 +117,7 @@ def kernel(
 
 
 def routine(*opcodes: str, per_device: bool = False) -> Callable[[_Routine], _Routine]:
-    """For control flow, and with `per_device` for what depends on the device that runs it."""
+    """Registers control flow or, with `per_device`, what depends on the device that runs it."""
 
     def register(function: _Routine) -> _Routine:
         OPERATIONS.update(dict.fromkeys(opcodes, Operation(None, function, per_device)))
@@ -126,6 +126,9 @@ def routine(*opcodes: str, per_device: bool = False) -> Callable[[_Routine], _Ro
     return register
 
 
-def packed(site: Site, arrays: Sequence[Array]) -> Value:
+def packed(site: OpSite, arrays: Sequence[Array]) -> Value:
     """The result of a variadic instruction: a tuple, or the one array."""
     return tuple(arrays) if site.instruction.shape.is_tuple else arrays[0]
+
+
+Site = OpSite  # OLD NAME

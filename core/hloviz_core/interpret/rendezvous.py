@@ -13,7 +13,7 @@ def run_alone(routine: Routine) -> Value:
 
 
 def run_together(routines: Sequence[Routine]) -> list[Value]:
-    """Each device goes its own way, through its own branches and trips, until it has to wait."""
+    """Runs each device until it has to wait at a collective, and returns their results."""
     results: dict[int, Value] = {}
     waiting: dict[Hashable, dict[int, Meeting]] = {}
     ready: deque[tuple[int, Sequence[Array] | None]] = deque(

@@ -18,8 +18,8 @@ from hloviz_core.interpret.arrays import (
     unbroadcast,
 )
 from hloviz_core.interpret.budget import INSTRUCTION_WORK, Budget, CannotRun
-from hloviz_core.interpret.plan import ILL_FORMED, SCALAR_IDENTITIES, Plan, Planner, refusal
-from hloviz_core.interpret.registry import Routine, Site
+from hloviz_core.interpret.plan import ILL_FORMED, SCALAR_IDENTITIES, Planner, RunPlan, refusal
+from hloviz_core.interpret.registry import OpSite, Routine
 from hloviz_core.interpret.rendezvous import run_alone
 from hloviz_core.ir import Computation, Shape
 from hloviz_core.ir.module import ModuleHeader
@@ -30,7 +30,7 @@ _CARRIED_TYPES = [{name: dtype_of(name, precise) for name in DTYPES} for precise
 
 
 class Runner:
-    """The `Context` that opcodes see."""
+    """Runs computations and instructions on one device. It is the context that opcodes see."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Runner:
             self._next_report = self.spent + _WORK_BETWEEN_REPORTS
             self._progress("running the module")
 
-    def perform(self, site: Site, device: int, operands: Sequence[Value]) -> Routine:
+    def perform(self, site: OpSite, device: int, operands: Sequence[Value]) -> Routine:
         self.spend(site.own_work)
         kernel, routine, *_ = site.operation
         try:
@@ -105,7 +105,7 @@ class Runner:
         swapped = root.facts.commutative and root.operands == names[::-1]
         return root.opcode if swapped or root.operands == names else None
 
-    def _apply_to_all(self, plan: Plan, arguments: Sequence[Value]) -> Value:
+    def _apply_to_all(self, plan: RunPlan, arguments: Sequence[Value]) -> Value:
         values = {
             parameter.name: self._fit(argument, parameter.shape, any_dims=True)
             for parameter, argument in zip(plan.parameters, arguments, strict=True)
@@ -125,7 +125,7 @@ class Runner:
         return values[plan.root.name]
 
     def _apply_to_each(self, callee: str, arguments: Sequence[Array]) -> list[Array]:
-        """The slow way, for a computation with control flow or arrays of its own."""
+        """Applies a computation element by element, if it has control flow or arrays of its own."""
         plan, first = self.planner.plan(callee), arguments[0]
         self.budget.check_work(self.spent + first.size * plan.work, f"applying {callee}")
         results = [
@@ -139,7 +139,7 @@ class Runner:
         return results
 
     def _fit(self, value: Value, shape: Shape, any_dims: bool = False) -> Value:
-        """In the declared types. Other dimensions than the declared ones are an error."""
+        """Casts a value to the declared types, and refuses other dimensions than the declared."""
         dtype = self._dtypes.get(shape.element_type)
         if type(value) is np.ndarray and value.dtype is dtype and value.shape == shape.dims:
             return value  # as it nearly always is
@@ -156,7 +156,7 @@ class Runner:
         return cast(array, dtype_of(shape.element_type, self.precise))
 
 
-def _in_blocks(site: Site, *operands: Value) -> Value:
+def _in_blocks(site: OpSite, *operands: Value) -> Value:
     """Runs a large elementwise kernel part by part, and once along axes that only repeat."""
     assert site.operation.kernel is not None
     arrays = np.broadcast_arrays(*map(unbroadcast, leaves(operands)))

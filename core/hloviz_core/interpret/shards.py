@@ -25,7 +25,7 @@ class Tiling(NamedTuple):
     is_unreduced: bool = False  # the peers that hold one tile each hold a term of its sum
 
     def shard(self, array: Array, partition: int, padding: Array) -> Array:
-        """A view, unless the tile reaches past the array's end."""
+        """One partition's shard, which is a view unless the tile reaches past the array's end."""
         if self.is_unreduced and not self._is_first_term(partition):
             return np.zeros(self.shard_dims, array.dtype)
         if self.shard_dims == self.dims and not any(self.tile_of[partition]):
@@ -67,7 +67,7 @@ def shard_dims(dims: Ints, sharding: Sharding | None) -> Ints:
 
 
 def leaf_shardings(shape: Shape, sharding: Sharding | None) -> list[Sharding | None]:
-    """One for each of `shape.leaves()`."""
+    """The sharding of each of `shape.leaves()`."""
     if sharding is None or sharding.kind != "tuple":
         return [sharding for _ in shape.leaves()]
     listed = iter(sharding.elements)

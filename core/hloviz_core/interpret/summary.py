@@ -18,7 +18,7 @@ from hloviz_core.interpret.arrays import (
     unbroadcast,
     working,
 )
-from hloviz_core.interpret.registry import Routine, Site
+from hloviz_core.interpret.registry import OpSite, Routine
 from hloviz_core.interpret.runner import Runner
 from hloviz_core.words import counted
 
@@ -119,7 +119,7 @@ class SummarizingRunner(Runner):
             self._add(callee, parameter.name, argument)
         return super().call(callee, device, arguments)
 
-    def perform(self, site: Site, device: int, operands: Sequence[Value]) -> Routine:
+    def perform(self, site: OpSite, device: int, operands: Sequence[Value]) -> Routine:
         result = yield from super().perform(site, device, operands)
         if home := self._homes.get(id(site)):
             self._add(home, site.instruction.name, result)

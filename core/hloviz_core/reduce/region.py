@@ -47,12 +47,12 @@ def _connected(home: Computation, centre: str, names: Collection[str]) -> set[st
 
 
 def _unpacks_an_input(each: Instruction, kept: Collection[str]) -> bool:
-    """The element makes a better parameter than a loop's whole state."""
+    """Whether it is an element of an input, which makes a better parameter than the tuple."""
     return each.opcode == "get-tuple-element" and not any(n in kept for n in each.operands)
 
 
 def _constants_used(home: Computation, names: Collection[str]) -> set[str]:
-    """With their broadcasts, since a random divisor or initial value would change the meaning."""
+    """The constants that the region uses, with their broadcasts. Random ones would mislead."""
     found = set()
     for name in {operand for each in names for operand in home[each].operands}:
         chain = [name, *home[name].operands] if home[name].opcode == "broadcast" else [name]

@@ -33,7 +33,7 @@ class Reducer:
     def __init__(
         self, module: Module, test: Test, on_try: Callable[["Reducer"], None] = lambda _: None
     ) -> None:
-        """`module` must pass the test."""
+        """Starts from a module that passes the test."""
         self.best = module
         self.tries = 0
         self._current = module  # may be one larger than the best, where a cut added a tuple

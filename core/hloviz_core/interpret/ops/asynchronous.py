@@ -4,7 +4,7 @@ import numpy as np
 
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Value, assemble
-from hloviz_core.interpret.registry import Routine, Site, kernel, routine
+from hloviz_core.interpret.registry import OpSite, Routine, kernel, routine
 from hloviz_core.ir import Attributes, Instruction, Shape
 from hloviz_core.ir.opcodes import split_async
 
@@ -16,7 +16,7 @@ _WRAPPED = {
 
 
 def operation_key(instruction: Instruction) -> str:
-    """Its key in the registry, where `dot-start` is `async-start`."""
+    """An instruction's key in the registry, where `dot-start` is `async-start`."""
     if instruction.opcode == "custom-call":
         return f"custom-call:{instruction.string('custom_call_target')}"
     short = split_async(instruction.opcode)
@@ -44,7 +44,7 @@ def scratch(shapes: tuple[Shape, ...]) -> list[Value]:
 
 
 @routine(*_WRAPPED)
-def start(site: Site, device: int, *operands: Value) -> Routine:
+def start(site: OpSite, device: int, *operands: Value) -> Routine:
     assert site.wrapped is not None
     result = yield from site.context.perform(site.wrapped, device, operands)
     held, _, *rest = site.instruction.shape.elements
@@ -53,17 +53,17 @@ def start(site: Site, device: int, *operands: Value) -> Routine:
 
 
 @kernel("copy-start")
-def copy_start(site: Site, operand: Value) -> Value:
+def copy_start(site: OpSite, operand: Value) -> Value:
     return (operand, operand, *scratch(site.instruction.shape.elements[2:]))
 
 
 @kernel("async-update", "all-reduce-done")
-def pass_on(site: Site, started: Value, *late_operands: Value) -> Value:
+def pass_on(site: OpSite, started: Value, *late_operands: Value) -> Value:
     if late_operands:
         raise HloError("the interpreter has no async-update that binds more operands")
     return started
 
 
 @kernel("async-done", "all-gather-done", "collective-permute-done", "copy-done")
-def done(site: Site, started: tuple[Value, ...]) -> Value:
+def done(site: OpSite, started: tuple[Value, ...]) -> Value:
     return started[1]

@@ -10,7 +10,7 @@ import numpy as np
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, cast, dtype_of, garbage
 from hloviz_core.interpret.ops.movement import padded
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import OpSite, kernel
 from hloviz_core.ir import Shape
 from hloviz_core.ir.dimensions import Pad
 from hloviz_core.ir.element_types import BITS
@@ -19,7 +19,7 @@ _TILES = re.compile(r"T((?:\([^)]*\))+)")
 
 
 @kernel("bitcast")
-def bitcast(site: Site, x: Array) -> Array:
+def bitcast(site: OpSite, x: Array) -> Array:
     """Lays the operand out as its layout says, and reads that memory by the result's layout."""
     (source,), target = site.operand_shapes, site.instruction.shape
     if not (source.is_array and target.is_array):
@@ -86,7 +86,7 @@ def tiling_levels(shape: Shape) -> list[_Level]:
     return levels
 
 
-def to_memory(site: Site, x: Array, shape: Shape) -> Array:
+def to_memory(site: OpSite, x: Array, shape: Shape) -> Array:
     """The elements in the order of their addresses. The padding of tiles is garbage."""
     x = x.transpose(shape.minor_to_major[::-1])
     for level in tiling_levels(shape):
@@ -110,7 +110,7 @@ def from_memory(memory: Array, shape: Shape) -> Array:
 
 
 @kernel("bitcast-convert")
-def bitcast_convert(site: Site, x: Array) -> Array:
+def bitcast_convert(site: OpSite, x: Array) -> Array:
     """A wider element is the narrower ones along the last dimension, least significant first."""
     source, target = site.operand_shapes[0].element_type, site.instruction.shape.element_type
     result = _reinterpreted(x.reshape(-1), source, target)

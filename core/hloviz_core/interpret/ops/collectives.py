@@ -9,24 +9,24 @@ from hloviz_core.analysis.devices import Devices, GroupMode, device_groups, grou
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, garbage, working
 from hloviz_core.interpret.ops.reduction import UFUNCS, fold, fold_natively
-from hloviz_core.interpret.registry import Meeting, Members, Routine, Site, packed, routine
+from hloviz_core.interpret.registry import Meeting, Members, OpSite, Routine, packed, routine
 from hloviz_core.ir.collectives import Pairs, ReplicaGroups
 from hloviz_core.ir.dimensions import Ints
 
 
 @routine("replica-id", "partition-id", per_device=True)
-def device_id(site: Site, device: int) -> Routine:
+def device_id(site: OpSite, device: int) -> Routine:
     yield from ()
     replica, partition = divmod(device, site.context.devices.partitions)
     return np.asarray(replica if site.instruction.opcode == "replica-id" else partition)
 
 
-def _all_gather(site: Site, members: Members) -> Members:
+def _all_gather(site: OpSite, members: Members) -> Members:
     (axis,) = site.instruction.dimensions
     return [[np.concatenate(parts, axis) for parts in zip(*members, strict=True)]] * len(members)
 
 
-def _all_reduce(site: Site, members: Members) -> Members:
+def _all_reduce(site: OpSite, members: Members) -> Members:
     reducer = site.instruction.callee("to_apply")
     opcode, totals = site.context.sole_operation(reducer), []
     for first, *rest in zip(*members, strict=True):
@@ -38,13 +38,13 @@ def _all_reduce(site: Site, members: Members) -> Members:
     return [totals] * len(members)
 
 
-def _reduce_scatter(site: Site, members: Members) -> Members:
+def _reduce_scatter(site: OpSite, members: Members) -> Members:
     (axis,) = site.instruction.dimensions
     shards = [np.split(total, len(members), axis) for total in _all_reduce(site, members)[0]]
     return list(zip(*shards, strict=True))
 
 
-def _all_to_all(site: Site, members: Members) -> Members:
+def _all_to_all(site: OpSite, members: Members) -> Members:
     """Member i's piece j becomes member j's piece i. The pieces are operands, or slices of one."""
     if not site.instruction.dimensions:
         if len(members[0]) != len(members):
@@ -55,14 +55,14 @@ def _all_to_all(site: Site, members: Members) -> Members:
     return [[np.concatenate(received, axis)] for received in zip(*pieces, strict=True)]
 
 
-def _collective_reduce(site: Site, members: Members) -> Members:
+def _collective_reduce(site: OpSite, members: Members) -> Members:
     """Only the group's first member gets the total. What the others get is not specified."""
     totals = _all_reduce(site, members)[0]
     others = [np.broadcast_to(garbage(each.dtype), each.shape) for each in members[0]]
     return [totals, *[others] * (len(members) - 1)]
 
 
-def _collective_broadcast(site: Site, members: Members) -> Members:
+def _collective_broadcast(site: OpSite, members: Members) -> Members:
     return [members[0]] * len(members)
 
 
@@ -78,7 +78,7 @@ _EXCHANGES = {
 
 
 @routine(*_EXCHANGES, per_device=True)
-def within_groups(site: Site, device: int, *operands: Array) -> Routine:
+def within_groups(site: OpSite, device: int, *operands: Array) -> Routine:
     instruction = site.instruction
     groups = groups_by_device(
         instruction.replica_groups, group_mode(instruction), site.context.devices
@@ -92,8 +92,8 @@ def within_groups(site: Site, device: int, *operands: Array) -> Routine:
 
 
 @routine("collective-permute", per_device=True)
-def collective_permute(site: Site, device: int, *operands: Array) -> Routine:
-    """A device that is the target of no pair gets zeros, even if it is a source."""
+def collective_permute(site: OpSite, device: int, *operands: Array) -> Routine:
+    """Sends along the pairs. A device that is the target of no pair gets zeros."""
     instruction = site.instruction
     if "slice_sizes" in instruction.attributes:
         raise HloError("the interpreter has no collective-permute in place")
@@ -113,9 +113,9 @@ def _zeros(like: Sequence[Array]) -> list[Array]:
 
 
 def _meeting(
-    site: Site, group: Ints, operands: Sequence[Array], exchange: Callable[[Members], Members]
+    site: OpSite, group: Ints, operands: Sequence[Array], exchange: Callable[[Members], Members]
 ) -> Meeting:
-    """Devices in different branches meet at different instructions, if those do the same."""
+    """Makes a device's request, keyed so that equal collectives in different branches meet."""
     instruction, context = site.instruction, site.context
     reducers = [context.sole_operation(name) or name for name in instruction.callees]
     shapes = [shape.without_layout for shape in site.operand_shapes]

@@ -13,7 +13,7 @@ from hloviz_core.interpret.arrays import Array, cast, dtype_of, working
 from hloviz_core.interpret.budget import product_work
 from hloviz_core.interpret.ops.conversion import converted
 from hloviz_core.interpret.ops.windows import windows_of
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import OpSite, kernel
 from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.dimensions import (
     ConvolutionDimensions,
@@ -35,7 +35,7 @@ _ORDERS = {None: 0, "3": 1, "6": 2, "9": 4}
 
 
 def sum_of_products(
-    site: Site, multiply: Callable[[Array, Array], Array], lhs: Array, rhs: Array, algorithm: str
+    site: OpSite, multiply: Callable[[Array, Array], Array], lhs: Array, rhs: Array, algorithm: str
 ) -> Array:
     """Applies a dot or a convolution to the operands as the algorithm rounds them."""
     lhs, rhs = _accumulated(site, lhs, rhs)
@@ -68,7 +68,7 @@ def _parts(x: Array, element_type: str, count: int) -> list[Array]:
     return parts
 
 
-def _accumulated(site: Site, lhs: Array, rhs: Array) -> tuple[Array, Array]:
+def _accumulated(site: OpSite, lhs: Array, rhs: Array) -> tuple[Array, Array]:
     """Both operands in the type that their products are summed in."""
     declared = next(site.instruction.shape.leaves())
     lhs, rhs = working(lhs), working(rhs)
@@ -86,7 +86,7 @@ def _accumulated(site: Site, lhs: Array, rhs: Array) -> tuple[Array, Array]:
     return lhs.astype(dtype, copy=False), rhs.astype(dtype, copy=False)
 
 
-def finished(site: Site, sums: Array) -> Array:
+def finished(site: OpSite, sums: Array) -> Array:
     """The sums in the type of the instruction's first result."""
     declared = next(site.instruction.shape.leaves())
     if all(shape.element_type[0] in "psu" for shape in (*site.operand_shapes, declared)):
@@ -106,7 +106,7 @@ def _dot_work(instruction: Instruction, operands: tuple[Shape, ...]) -> int:
 
 
 @kernel("dot", "dot-general", work=_dot_work)
-def dot(site: Site, lhs: Array, rhs: Array) -> Array:
+def dot(site: OpSite, lhs: Array, rhs: Array) -> Array:
     multiply = partial(contract, site.instruction.dot_dimensions)
     algorithm = site.instruction.string("algorithm")
     return finished(site, sum_of_products(site, multiply, lhs, rhs, algorithm))
@@ -124,7 +124,7 @@ def contract(axes: DotDimensions, lhs: Array, rhs: Array) -> Array:
 
 
 def _product(left: Array, right: Array) -> Array:
-    """Row-major, so that BLAS takes both and sums alike wherever the operands came from."""
+    """Multiplies row-major copies, so that BLAS sums alike wherever the operands came from."""
     return np.asarray(np.ascontiguousarray(left) @ np.ascontiguousarray(right))
 
 
@@ -148,7 +148,7 @@ class Convolution(NamedTuple):
         )
 
     def taps(self, lhs_dims: Ints) -> "list[_Taps] | None":
-        """Those of each spatial dimension, if it is a dot in disguise, as a TPU writes all dots."""
+        """The taps of each spatial dimension if no window slides, as in a TPU's dots; else None."""
         pairs = zip(self.window, self.axes.input_spatial, self.axes.output_spatial, strict=True)
         found = [_taps(each, lhs_dims[source], self.dims[place]) for each, source, place in pairs]
         is_dot = self.feature_groups == self.batch_groups == 1 and all(found)
@@ -188,13 +188,13 @@ def _convolution_work(instruction: Instruction, operands: tuple[Shape, ...]) -> 
 
 
 @kernel("convolution", work=_convolution_work)
-def convolution(site: Site, lhs: Array, rhs: Array) -> Array:
+def convolution(site: OpSite, lhs: Array, rhs: Array) -> Array:
     multiply = partial(convolve, site, Convolution.of(site.instruction))
     algorithm = site.instruction.string("algorithm")
     return finished(site, sum_of_products(site, multiply, lhs, rhs, algorithm))
 
 
-def convolve(site: Site, spec: Convolution, lhs: Array, rhs: Array) -> Array:
+def convolve(site: OpSite, spec: Convolution, lhs: Array, rhs: Array) -> Array:
     if not (lhs.size and rhs.size):
         return np.zeros(spec.dims, lhs.dtype)
     axes, taps = spec.axes, spec.taps(lhs.shape)
@@ -228,7 +228,7 @@ def _taken(x: Array, indices: Array, axis: int) -> Array:
     return x if np.array_equal(indices, np.arange(x.shape[axis])) else x.take(indices, axis)
 
 
-def _sliding(site: Site, spec: Convolution, lhs: Array, rhs: Array) -> Array:
+def _sliding(site: OpSite, spec: Convolution, lhs: Array, rhs: Array) -> Array:
     """Like `_as_dot`, for any window."""
     # Either kind of grouping becomes one leading dimension of both operands.
     groups = spec.batch_groups * spec.feature_groups

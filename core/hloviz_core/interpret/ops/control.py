@@ -3,25 +3,25 @@
 import numpy as np
 
 from hloviz_core.interpret.arrays import Array, Value, dtype_of, leaves
-from hloviz_core.interpret.registry import Routine, Site, kernel, packed, routine
+from hloviz_core.interpret.registry import OpSite, Routine, kernel, packed, routine
 
 
 @routine("call", "fusion")
-def call(site: Site, device: int, *operands: Value) -> Routine:
+def call(site: OpSite, device: int, *operands: Value) -> Routine:
     return site.context.call(site.instruction.callees[0], device, operands)
 
 
 @routine("conditional")
-def conditional(site: Site, device: int, selector: Array, *operands: Value) -> Routine:
-    """True takes the first branch, and an index out of range takes the last."""
+def conditional(site: OpSite, device: int, selector: Array, *operands: Value) -> Routine:
+    """Runs one branch: the first for true, and the last for an index out of range."""
     index = int(not selector) if selector.dtype == bool else int(selector)
     branch = index if 0 <= index < len(operands) else -1
     return site.context.call(site.instruction.callees[branch], device, [operands[branch]])
 
 
 @routine("scan")
-def scan(site: Site, device: int, *operands: Array) -> Routine:
-    """The body takes a slice of each input and then the carries, and returns the like."""
+def scan(site: OpSite, device: int, *operands: Array) -> Routine:
+    """Runs the body on a slice of each input and the carries, and stacks its outputs."""
     context, instruction = site.context, site.instruction
     (axis,) = instruction.dimensions
     split = len(operands) - instruction.integer("num_carries")
@@ -43,6 +43,6 @@ def scan(site: Site, device: int, *operands: Array) -> Routine:
 
 
 @kernel("map")
-def map_elements(site: Site, *operands: Array) -> Array:
+def map_elements(site: OpSite, *operands: Array) -> Array:
     (result,) = site.context.apply(site.instruction.callee("to_apply"), *operands)
     return result

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hloviz_core.interpret.arrays import Array, cast, dtype_of, element_type_of, working
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import OpSite, kernel
 from hloviz_core.ir.element_types import COMPLEX, INTEGER, integer_range
 
 
@@ -19,7 +19,7 @@ def converted(x: Array, element_type: str, precise: bool) -> Array:
 
 
 def _saturated(x: Array, element_type: str) -> Array:
-    """Toward zero, with NaN as 0 and the type's limits for all beyond them."""
+    """Converts floats to integers toward zero, with NaN as 0 and the type's limits beyond them."""
     low, high = integer_range(element_type)
     integer = np.int64 if low else np.uint64
     below, above = x <= float(low), x >= float(high + 1)
@@ -28,13 +28,13 @@ def _saturated(x: Array, element_type: str) -> Array:
 
 
 @kernel("convert")
-def convert(site: Site, x: Array) -> Array:
+def convert(site: OpSite, x: Array) -> Array:
     return converted(x, site.instruction.shape.element_type, site.context.precise)
 
 
 @kernel("stochastic-convert")
-def stochastic_convert(site: Site, x: Array, random: Array) -> Array:
-    """Away from zero where the random bits, as a fraction of 1, are below the fractional part."""
+def stochastic_convert(site: OpSite, x: Array, random: Array) -> Array:
+    """Rounds away from zero where the random bits, as a fraction, are below the fractional part."""
     bits = INTEGER[site.operand_shapes[1].element_type]
     x = working(x).astype(np.float64)
     fraction, whole = np.modf(np.abs(x))
@@ -43,7 +43,7 @@ def stochastic_convert(site: Site, x: Array, random: Array) -> Array:
 
 
 @kernel("reduce-precision")
-def reduce_precision(site: Site, x: Array) -> Array:
+def reduce_precision(site: OpSite, x: Array) -> Array:
     """Rounds the mantissa to even, then takes what the exponent cannot hold to 0 or inf."""
     if site.context.precise:
         return x

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hloviz_core.interpret.arrays import Array, cast, rounded_to_odd, working
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import OpSite, kernel
 from hloviz_core.ir.element_types import INTEGER
 
 _erf = np.vectorize(math.erf, otypes=[np.float64])
@@ -22,7 +22,7 @@ def _sign(x: Array) -> Array:
 
 
 def maximum(x: Array, y: Array) -> Array:
-    """NaN wins, and −0 is below +0."""
+    """The larger of two values. NaN wins, and −0 is below +0."""
     if x.dtype.kind != "f":
         return np.asarray(np.maximum(x, y))
     larger = np.asarray(np.maximum(x, y))
@@ -36,14 +36,14 @@ def minimum(x: Array, y: Array) -> Array:
 
 
 def _divide(x: Array, y: Array) -> Array:
-    """Integers round toward zero, x / 0 has all bits set, and lowest / −1 wraps."""
+    """Divides. Integers round toward zero, x / 0 has all bits set, and lowest / −1 wraps."""
     if x.dtype.kind not in "iu":
         return _divide_complex(x, y) if x.dtype.kind == "c" else np.asarray(x / y)
     return np.where(y == 0, ~np.zeros_like(x), (x - _remainder(x, y)) // np.where(y == 0, 1, y))
 
 
 def _divide_complex(x: Array, y: Array) -> Array:
-    """As in C99: infinite by finite is infinite, and finite by infinite is zero, not NaN."""
+    """Divides as C99 does: infinite by finite is infinite, and finite by infinite is zero."""
     quotient = np.asarray(x / y)
     lost = np.isnan(quotient.real) & np.isnan(quotient.imag)
     if not lost.any():
@@ -60,7 +60,7 @@ def _divide_complex(x: Array, y: Array) -> Array:
 
 
 def _remainder(x: Array, y: Array) -> Array:
-    """With the sign of x. For integers, x % 0 is x."""
+    """The remainder, with the sign of x. For integers, x % 0 is x."""
     if x.dtype.kind not in "iu":
         return np.asarray(np.fmod(x, y))
     trivial = (y == 0) | (y == -1) if x.dtype.kind == "i" else y == 0
@@ -81,7 +81,7 @@ def _atan2(y: Array, x: Array) -> Array:
 
 
 def _complex(real: Array, imaginary: Array) -> Array:
-    """By parts, since `1j * inf` has a NaN in it."""
+    """Builds complex numbers part by part, since `1j * inf` has a NaN in it."""
     dims = np.broadcast_shapes(real.shape, imaginary.shape)
     result = np.empty(dims, np.result_type(real, np.complex64))
     result.real, result.imag = real, imaginary
@@ -175,12 +175,12 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
 
 
 @kernel(*FUNCTIONS)
-def arithmetic(site: Site, *operands: Array) -> Array:
+def arithmetic(site: OpSite, *operands: Array) -> Array:
     return FUNCTIONS[site.instruction.opcode](*map(working, operands))
 
 
 @kernel("select")
-def select(site: Site, predicate: Array, on_true: Array, on_false: Array) -> Array:
+def select(site: OpSite, predicate: Array, on_true: Array, on_false: Array) -> Array:
     return np.where(predicate, cast(on_true, site.dtype), cast(on_false, site.dtype))
 
 
@@ -204,7 +204,7 @@ def total_order_key(x: Array) -> Array:
 
 
 @kernel("compare")
-def compare(site: Site, x: Array, y: Array) -> Array:
+def compare(site: OpSite, x: Array, y: Array) -> Array:
     key = total_order_key if site.instruction.comparison_order == "TOTAL" else working
     return np.asarray(_DIRECTIONS[site.instruction.string("direction")](key(x), key(y)))
 
@@ -214,8 +214,8 @@ def _unsigned(x: Array, bits: int) -> Array:
 
 
 @kernel("shift-left", "shift-right-logical", "shift-right-arithmetic")
-def shift(site: Site, x: Array, amount: Array) -> Array:
-    """The amount is unsigned, and one of the type's width or more shifts every bit out."""
+def shift(site: OpSite, x: Array, amount: Array) -> Array:
+    """Shifts by an unsigned amount. One of the type's width or more shifts every bit out."""
     bits = INTEGER[site.instruction.shape.element_type]
     x, amount = _unsigned(x, bits), _unsigned(amount, bits)
     limited = np.minimum(amount, bits - 1)
@@ -227,12 +227,12 @@ def shift(site: Site, x: Array, amount: Array) -> Array:
 
 
 @kernel("popcnt")
-def population_count(site: Site, x: Array) -> Array:
+def population_count(site: OpSite, x: Array) -> Array:
     return np.asarray(np.bitwise_count(_unsigned(x, INTEGER[site.instruction.shape.element_type])))
 
 
 @kernel("count-leading-zeros")
-def count_leading_zeros(site: Site, x: Array) -> Array:
+def count_leading_zeros(site: OpSite, x: Array) -> Array:
     bits = INTEGER[site.instruction.shape.element_type]
     smeared = _unsigned(x, bits)
     for distance in (1, 2, 4, 8, 16, 32):
@@ -241,7 +241,7 @@ def count_leading_zeros(site: Site, x: Array) -> Array:
 
 
 @kernel("mulhi")
-def multiply_high(site: Site, x: Array, y: Array) -> Array:
+def multiply_high(site: OpSite, x: Array, y: Array) -> Array:
     """The upper half of the exact product."""
     bits = INTEGER[site.instruction.shape.element_type]
     x, y = working(x), working(y)

@@ -25,7 +25,7 @@ from hloviz_core.interpret.ops.contraction import (
 from hloviz_core.interpret.ops.conversion import converted
 from hloviz_core.interpret.ops.elementwise import FUNCTIONS
 from hloviz_core.interpret.ops.movement import spread
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import OpSite, kernel
 from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.dimensions import DotDimensions, Window, WindowDimension
 from hloviz_core.ir.element_types import INTEGER
@@ -70,7 +70,7 @@ def _activated(name: str, x: Array) -> Array:
     return _ACTIVATIONS[name](x)
 
 
-def _with_workspace(site: Site, *results: Array) -> Value:
+def _with_workspace(site: OpSite, *results: Array) -> Value:
     shape = site.instruction.shape
     return (*results, *scratch(shape.elements[len(results) :])) if shape.is_tuple else results[0]
 
@@ -93,7 +93,7 @@ def _gemm_work(call: Instruction, operands: tuple[Shape, ...]) -> int:
     *(f"custom-call:__cublas${name}" for name in ("gemm", "lt$matmul", "lt$matmul$f8")),
     work=_gemm_work,
 )
-def gemm(site: Site, lhs: Array, rhs: Array, *others: Array) -> Value:
+def gemm(site: OpSite, lhs: Array, rhs: Array, *others: Array) -> Value:
     """epilogue(alpha * lhs @ rhs + beta * matrix + bias), with scales for fp8.
 
     The operands after the first two are the matrix unless beta is 0, the scales of both sides for
@@ -137,7 +137,7 @@ def _convolution_work(call: Instruction, operands: tuple[Shape, ...]) -> int:
     return product_work(result, operands, output.size * terms)
 
 
-def _backward_input(site: Site, spec: Convolution, gradient: Array, filters: Array) -> Array:
+def _backward_input(site: OpSite, spec: Convolution, gradient: Array, filters: Array) -> Array:
     """The gradient of the forward convolution's input, as a convolution."""
     axes, groups, window = spec.axes, spec.feature_groups, []
     for each, source, place in zip(
@@ -169,7 +169,7 @@ def _backward_input(site: Site, spec: Convolution, gradient: Array, filters: Arr
     return convolve(site, spec, gradient, grouped.reshape(-1, *grouped.shape[2:]))
 
 
-def _backward_filter(site: Site, spec: Convolution, x: Array, gradient: Array) -> Array:
+def _backward_filter(site: OpSite, spec: Convolution, x: Array, gradient: Array) -> Array:
     """The gradient of the forward convolution's filter, as a convolution."""
     axes, window = spec.axes, []
     for each, source, place in zip(
@@ -215,7 +215,7 @@ _CONVOLUTIONS = {
 
 
 @kernel(*(f"custom-call:{target}" for target in _CONVOLUTIONS), work=_convolution_work)
-def cudnn_convolution(site: Site, lhs: Array, rhs: Array, *others: Array) -> Value:
+def cudnn_convolution(site: OpSite, lhs: Array, rhs: Array, *others: Array) -> Value:
     """activation(scale * convolution + bias + side scale * side input)."""
     call, spec = site.instruction, Convolution.of(site.instruction)
     config = _config(call.attributes.get("backend_config", ""), "cudnn_conv_backend_config")

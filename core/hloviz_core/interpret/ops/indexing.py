@@ -9,11 +9,13 @@ import numpy as np
 from hloviz_core.interpret.arrays import Array, Value, working
 from hloviz_core.interpret.ops.movement import spread
 from hloviz_core.interpret.ops.reduction import fold_at
-from hloviz_core.interpret.registry import Site, kernel, packed
+from hloviz_core.interpret.registry import OpSite, kernel, packed
 from hloviz_core.ir.dimensions import Ints
 
 
 class _Addressing(NamedTuple):
+    """How the index vectors of a gather or a scatter address its operand."""
+
     indexed: Ints  # the operand's axis for each entry of an index vector
     operand_batching: Ints
     indices_batching: Ints
@@ -47,8 +49,8 @@ def _places(starts: Sequence[Array], sizes: Sequence[int], dims: Sequence[int]) 
 
 
 @kernel("gather")
-def gather(site: Site, x: Array, indices: Array) -> Array:
-    """A window that sticks out is moved back inside."""
+def gather(site: OpSite, x: Array, indices: Array) -> Array:
+    """Reads a window for each index vector. One that sticks out is moved back inside."""
     numbers = site.instruction.gather_dimensions
     if not x.size:  # from an empty operand, XLA gathers zeros
         return np.zeros(site.dims, x.dtype)
@@ -74,8 +76,8 @@ def gather(site: Site, x: Array, indices: Array) -> Array:
 
 
 @kernel("scatter")
-def scatter(site: Site, *operands: Array) -> Value:
-    """A window that sticks out is skipped whole."""
+def scatter(site: OpSite, *operands: Array) -> Value:
+    """Combines updates into a window for each index vector. One that sticks out is skipped."""
     count = len(operands) // 2
     arrays, indices, updates = operands[:count], operands[count], operands[count + 1 :]
     numbers, dims = site.instruction.scatter_dimensions, arrays[0].shape

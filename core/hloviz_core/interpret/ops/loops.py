@@ -6,7 +6,7 @@ import numpy as np
 
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Value, cast, literal_array
-from hloviz_core.interpret.registry import Routine, Site, routine
+from hloviz_core.interpret.registry import OpSite, Routine, routine
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.element_types import INTEGER, integer_range
 
@@ -25,7 +25,7 @@ def known_trip_count(loop: Instruction) -> int | None:
 
 
 @routine("while")
-def loop(site: Site, device: int, state: Value) -> Routine:
+def loop(site: OpSite, device: int, state: Value) -> Routine:
     context, name = site.context, f"the loop {site.instruction.name}"
     condition, body = (context.computations[callee] for callee in site.instruction.callees)
     # XLA's runtimes run an annotated loop that often, and never look at its condition.
@@ -85,7 +85,7 @@ def _slots(state: Value) -> dict[_Slot, Value]:
 
 
 def _trip_count(condition: Computation, body: Computation, state: Value) -> int | None:
-    """Where the condition compares a counter with a constant."""
+    """Counts the trips of a loop whose condition compares a counter with a constant."""
     if condition.root.opcode != "compare":
         return None
     counter, other = (condition[name] for name in condition.root.operands)

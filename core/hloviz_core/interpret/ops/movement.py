@@ -7,11 +7,11 @@ import numpy as np
 
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import TOKEN, Array, Value, assemble, cast, literal_value
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import OpSite, kernel
 from hloviz_core.ir.dimensions import Pad
 
 
-def nothing(site: Site, *operands: Value) -> Value:
+def nothing(site: OpSite, *operands: Value) -> Value:
     """Stands in for any kernel whose result has no elements, so that none has to handle that."""
     shape = site.instruction.shape
     return assemble(
@@ -20,7 +20,7 @@ def nothing(site: Site, *operands: Value) -> Value:
 
 
 @kernel("constant")
-def constant(site: Site) -> Value:
+def constant(site: OpSite) -> Value:
     if site.constant is None:  # a loop comes back to it
         site.constant = literal_value(site.instruction.literal, site.instruction.shape)
     return site.constant
@@ -40,34 +40,34 @@ _ANNOTATIONS = (
 
 @kernel(*(f"custom-call:{target}" for target in _ANNOTATIONS))
 @kernel("copy", "opt-barrier", "domain", "add-dependency")
-def identity(site: Site, operand: Value, *tokens: Value) -> Value:
+def identity(site: OpSite, operand: Value, *tokens: Value) -> Value:
     return operand
 
 
 @kernel("after-all")
-def after_all(site: Site, *operands: Value) -> Value:
+def after_all(site: OpSite, *operands: Value) -> Value:
     return TOKEN
 
 
 @kernel("tuple")
-def make_tuple(site: Site, *operands: Value) -> Value:
+def make_tuple(site: OpSite, *operands: Value) -> Value:
     return operands
 
 
 @kernel("get-tuple-element")
-def get_tuple_element(site: Site, operand: tuple[Value, ...]) -> Value:
+def get_tuple_element(site: OpSite, operand: tuple[Value, ...]) -> Value:
     return operand[site.instruction.tuple_index]
 
 
 @kernel("iota")
-def iota(site: Site) -> Array:
+def iota(site: OpSite) -> Array:
     axis = site.instruction.iota_dimension
     site.reserve(site.dims[axis])
     return spread(cast(np.arange(site.dims[axis]), site.dtype), (axis,), site.dims)
 
 
 @kernel("broadcast")
-def broadcast(site: Site, x: Array) -> Array:
+def broadcast(site: OpSite, x: Array) -> Array:
     return spread(x, site.instruction.dimensions, site.dims)
 
 
@@ -79,45 +79,45 @@ def spread(x: Array, axes: Sequence[int], dims: Sequence[int]) -> Array:
 
 
 @kernel("reshape")
-def reshape(site: Site, x: Array) -> Array:
+def reshape(site: OpSite, x: Array) -> Array:
     return x.reshape(site.dims)
 
 
 @kernel("transpose")
-def transpose(site: Site, x: Array) -> Array:
+def transpose(site: OpSite, x: Array) -> Array:
     return x.transpose(site.instruction.dimensions)
 
 
 @kernel("reverse")
-def reverse(site: Site, x: Array) -> Array:
+def reverse(site: OpSite, x: Array) -> Array:
     return np.flip(x, site.instruction.dimensions)
 
 
 @kernel("shuffle")
-def shuffle(site: Site, x: Array) -> Array:
+def shuffle(site: OpSite, x: Array) -> Array:
     """Rotates toward lower indices, which is the only mode."""
     shifts = [-shift for shift in site.instruction.ints("shifts")]
     return np.roll(x, shifts, site.instruction.dimensions)
 
 
 @kernel("concatenate")
-def concatenate(site: Site, *operands: Array) -> Array:
+def concatenate(site: OpSite, *operands: Array) -> Array:
     (axis,) = site.instruction.dimensions
     return np.concatenate([cast(operand, site.dtype) for operand in operands], axis)
 
 
 @kernel("slice")
-def static_slice(site: Site, x: Array) -> Array:
+def static_slice(site: OpSite, x: Array) -> Array:
     return x[tuple(slice(*bounds) for bounds in site.instruction.ranges)]
 
 
 @kernel("dynamic-slice")
-def dynamic_slice(site: Site, x: Array, *starts: Array) -> Array:
+def dynamic_slice(site: OpSite, x: Array, *starts: Array) -> Array:
     return x[_clamped_block(x, starts, site.dims)]
 
 
 @kernel("dynamic-update-slice")
-def dynamic_update_slice(site: Site, x: Array, update: Array, *starts: Array) -> Array:
+def dynamic_update_slice(site: OpSite, x: Array, update: Array, *starts: Array) -> Array:
     result = cast(x, site.dtype).copy()
     result[_clamped_block(x, starts, update.shape)] = cast(update, site.dtype)
     return result
@@ -133,13 +133,13 @@ def _clamped_block(x: Array, starts: Sequence[Array], sizes: Sequence[int]) -> t
 
 
 @kernel("pad")
-def pad(site: Site, x: Array, filler: Array) -> Array:
+def pad(site: OpSite, x: Array, filler: Array) -> Array:
     padding = site.instruction.padding if x.ndim else ()
     return padded(site, cast(x, site.dtype), cast(filler, site.dtype), padding)
 
 
-def padded(site: Site, x: Array, filler: Array, padding: Sequence[Pad]) -> Array:
-    """Negative padding cuts off elements, after the interior padding is put in."""
+def padded(site: OpSite, x: Array, filler: Array, padding: Sequence[Pad]) -> Array:
+    """Pads an array. Negative padding cuts off elements, after the interior padding is put in."""
     if not any(map(any, padding)):
         return x
     dims, kept, places = [], [], []
@@ -157,12 +157,12 @@ def padded(site: Site, x: Array, filler: Array, padding: Sequence[Pad]) -> Array
 
 
 @kernel("get-dimension-size")
-def get_dimension_size(site: Site, x: Array) -> Array:
+def get_dimension_size(site: OpSite, x: Array) -> Array:
     return np.asarray(x.shape[site.instruction.dimensions[0]])
 
 
 @kernel("set-dimension-size")
-def set_dimension_size(site: Site, x: Array, size: Array) -> Array:
+def set_dimension_size(site: OpSite, x: Array, size: Array) -> Array:
     (axis,) = site.instruction.dimensions
     if axis not in site.instruction.shape.dynamic:  # XLA goes by the declared shape
         return x
@@ -172,5 +172,5 @@ def set_dimension_size(site: Site, x: Array, size: Array) -> Array:
 
 
 @kernel("dynamic-reshape")
-def dynamic_reshape(site: Site, x: Array, *sizes: Array) -> Array:
+def dynamic_reshape(site: OpSite, x: Array, *sizes: Array) -> Array:
     return x.reshape([int(size) for size in sizes])

@@ -4,13 +4,13 @@ import numpy as np
 
 from hloviz_core.interpret.arrays import Array, Value, working
 from hloviz_core.interpret.ops.movement import spread
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import OpSite, kernel
 
 _TRANSFORMS = {"FFT": "fftn", "IFFT": "ifftn", "RFFT": "rfftn", "IRFFT": "irfftn"}
 
 
 @kernel("fft")
-def fft(site: Site, x: Array) -> Array:
+def fft(site: OpSite, x: Array) -> Array:
     lengths = site.instruction.ints("fft_length")
     if not x.size or 0 in lengths:
         return np.zeros(site.dims, site.dtype)
@@ -26,8 +26,8 @@ def _adjoint(x: Array) -> Array:
 
 
 @kernel("cholesky")
-def cholesky(site: Site, a: Array) -> Array:
-    """The other triangle is zero. A matrix that is not positive definite gives NaN."""
+def cholesky(site: OpSite, a: Array) -> Array:
+    """Factors into one triangle, with zeros in the other. NaN if it is not positive definite."""
     lower = site.instruction.flag("lower")
     a = working(a) if lower else _adjoint(working(a))
     factor = np.zeros(a.shape, a.dtype)
@@ -41,7 +41,7 @@ def cholesky(site: Site, a: Array) -> Array:
 
 
 @kernel("triangular-solve")
-def triangular_solve(site: Site, a: Array, b: Array) -> Array:
+def triangular_solve(site: OpSite, a: Array, b: Array) -> Array:
     instruction = site.instruction
     a, lower, left = working(a), instruction.flag("lower"), instruction.flag("left_side")
     transposition = instruction.string("transpose_a").upper()
@@ -61,7 +61,7 @@ def triangular_solve(site: Site, a: Array, b: Array) -> Array:
 class _Features:
     """Moves between an operand and its vectors of one value a feature."""
 
-    def __init__(self, site: Site, x: Array) -> None:
+    def __init__(self, site: OpSite, x: Array) -> None:
         self.axis = site.instruction.integer("feature_index")
         self.epsilon = float(np.float32(site.instruction.string("epsilon")))
         self.dims = x.shape
@@ -82,7 +82,7 @@ class _Features:
 
 @kernel("batch-norm-inference")
 def batch_norm_inference(
-    site: Site, x: Array, scale: Array, offset: Array, mean: Array, variance: Array
+    site: OpSite, x: Array, scale: Array, offset: Array, mean: Array, variance: Array
 ) -> Array:
     features = _Features(site, x)
     scaled = features.normalized(x, mean, variance) * features.spread(scale)
@@ -90,7 +90,7 @@ def batch_norm_inference(
 
 
 @kernel("batch-norm-training")
-def batch_norm_training(site: Site, x: Array, scale: Array, offset: Array) -> Value:
+def batch_norm_training(site: OpSite, x: Array, scale: Array, offset: Array) -> Value:
     features, x = _Features(site, x), working(x)
     mean = features.sum(x) / features.count
     variance = features.sum(np.square(x - features.spread(mean))) / features.count
@@ -99,7 +99,7 @@ def batch_norm_training(site: Site, x: Array, scale: Array, offset: Array) -> Va
 
 @kernel("batch-norm-grad")
 def batch_norm_grad(
-    site: Site, x: Array, scale: Array, mean: Array, variance: Array, gradient: Array
+    site: OpSite, x: Array, scale: Array, mean: Array, variance: Array, gradient: Array
 ) -> Value:
     features, gradient = _Features(site, x), working(gradient)
     normalized = features.normalized(x, mean, variance)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, Value
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import OpSite, kernel
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.element_types import BITS, INTEGER
 
@@ -17,8 +17,8 @@ _PHILOX_KEY_STEPS = np.array([0x9E3779B9, 0xBB67AE85], np.uint32)
 
 
 @kernel("rng-bit-generator")
-def generate(site: Site, state: Array) -> Value:
-    """The state is a key and then a counter, which advances by the blocks that are drawn."""
+def generate(site: OpSite, state: Array) -> Value:
+    """Draws bits from a state of a key and a counter, and advances the counter."""
     shape, algorithm = site.instruction.shape.elements[1], site.instruction.string("algorithm")
     if algorithm not in ("rng_three_fry", "rng_philox"):
         raise HloError(f"the values of {algorithm} are the backend's own choice")

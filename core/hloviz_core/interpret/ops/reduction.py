@@ -9,7 +9,7 @@ import numpy as np
 from hloviz_core.interpret.arrays import Array, Value, cast, element_type_of, working
 from hloviz_core.interpret.ops.elementwise import FUNCTIONS, total_order_key
 from hloviz_core.interpret.ops.movement import padded
-from hloviz_core.interpret.registry import Site, kernel, packed
+from hloviz_core.interpret.registry import OpSite, kernel, packed
 from hloviz_core.ir.dimensions import Ints, Pad
 from hloviz_core.ir.element_types import FLOAT
 
@@ -29,12 +29,12 @@ IN_ORDER = 32
 
 
 def halves(operands: Sequence[Array]) -> tuple[Sequence[Array], Sequence[Array]]:
-    """Of a variadic reduction: the inputs, and their initial values."""
+    """Splits a variadic reduction's operands into the inputs and their initial values."""
     return operands[: len(operands) // 2], operands[len(operands) // 2 :]
 
 
 @kernel("reduce")
-def reduce(site: Site, *operands: Array) -> Value:
+def reduce(site: OpSite, *operands: Array) -> Value:
     inputs, initial = halves(operands)
     axes = tuple(sorted(site.instruction.dimensions))
     reducer = site.instruction.callee("to_apply")
@@ -47,7 +47,7 @@ def reduce(site: Site, *operands: Array) -> Value:
 
 
 def _rows(x: Array, axes: Sequence[int]) -> Array:
-    """With `axes` merged into one last dimension."""
+    """Merges `axes` into one last dimension."""
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     dims = [*(x.shape[axis] for axis in kept), prod(x.shape[axis] for axis in axes)]
     return x.transpose([*kept, *axes]).reshape(dims)
@@ -59,8 +59,8 @@ def rounds_at_each_step(opcode: str, x: Array, initial: Array) -> bool:
     return narrow and opcode in ("add", "multiply")
 
 
-def _fold_narrow(site: Site, ufunc: np.ufunc, x: Array, axes: Ints, initial: Array) -> Array:
-    """In the order of XLA's CPU backend: blocks of 32 along each axis, then blocks of those."""
+def _fold_narrow(site: OpSite, ufunc: np.ufunc, x: Array, axes: Ints, initial: Array) -> Array:
+    """Folds as XLA's CPU backend does: blocks of 32 along each axis, then blocks of those."""
     while x.size and any(x.shape[axis] > IN_ORDER for axis in axes):
         blocks = [min(n, IN_ORDER) if axis in axes else 1 for axis, n in enumerate(x.shape)]
         spare = [-size % block for size, block in zip(x.shape, blocks, strict=True)]
@@ -91,8 +91,10 @@ def fold_natively(opcode: str, x: Array, axes: tuple[int, ...], initial: Array) 
     return FUNCTIONS[opcode](initial, np.asarray(total))
 
 
-def fold(site: Site, reducer: str, rows: Sequence[Array], initial: Sequence[Array]) -> list[Array]:
-    """Along the last dimension. Neighbours combine first, so a reducer need not commute."""
+def fold(
+    site: OpSite, reducer: str, rows: Sequence[Array], initial: Sequence[Array]
+) -> list[Array]:
+    """Reduces the last dimension. Neighbours combine first, so a reducer need not commute."""
     apply = site.context.apply
     while (length := rows[0].shape[-1]) > IN_ORDER:
         even = length - length % 2
@@ -108,7 +110,7 @@ def fold(site: Site, reducer: str, rows: Sequence[Array], initial: Sequence[Arra
 
 
 def fold_at(
-    site: Site, combiner: str, arrays: Sequence[Array], places: Array, updates: Sequence[Array]
+    site: OpSite, combiner: str, arrays: Sequence[Array], places: Array, updates: Sequence[Array]
 ) -> list[Array]:
     """Copies of `arrays`, with each update combined into its row-major place, in their order."""
     opcode = site.context.sole_operation(combiner) or ""

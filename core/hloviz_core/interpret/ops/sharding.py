@@ -10,7 +10,7 @@ from functools import partial
 
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, Value, garbage, leaves
-from hloviz_core.interpret.registry import Meeting, Members, Routine, Site, routine
+from hloviz_core.interpret.registry import Meeting, Members, OpSite, Routine, routine
 from hloviz_core.interpret.shards import Tiling, leaf_shardings, tiling
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.dimensions import Ints
@@ -63,7 +63,7 @@ def _from_shardy(text: str, header: ModuleHeader | None) -> str:
     return "{" + ", ".join(spelled) + "}"
 
 
-def _tilings(site: Site, key: str, whole: Shape, pieces: Shape) -> list[Tiling]:
+def _tilings(site: OpSite, key: str, whole: Shape, pieces: Shape) -> list[Tiling]:
     if key not in site.instruction.attributes:
         raise HloError("the sharding of its global side is not known")
     shardings = leaf_shardings(whole, parse_sharding(site.instruction.attributes[key]))
@@ -75,7 +75,7 @@ def _tilings(site: Site, key: str, whole: Shape, pieces: Shape) -> list[Tiling]:
 
 
 @routine(*(f"custom-call:{target}" for target in TO_LOCAL), per_device=True)
-def to_local(site: Site, device: int, *operands: Value) -> Routine:
+def to_local(site: OpSite, device: int, *operands: Value) -> Routine:
     """Takes the device's piece of each operand. The padding of an uneven one is garbage."""
     yield from ()
     whole = Shape.tuple_of(site.operand_shapes)
@@ -87,7 +87,7 @@ def to_local(site: Site, device: int, *operands: Value) -> Routine:
 
 
 @routine(*(f"custom-call:{target}" for target in TO_GLOBAL), per_device=True)
-def to_global(site: Site, device: int, *operands: Value) -> Routine:
+def to_global(site: OpSite, device: int, *operands: Value) -> Routine:
     """Joins each operand with those of the device's peers, as an all-gather would."""
     pieces, name = Shape.tuple_of(site.operand_shapes), site.instruction.name
     tilings = _tilings(site, "to_sharding", site.instruction.shape, pieces)

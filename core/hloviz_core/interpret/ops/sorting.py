@@ -6,12 +6,12 @@ import numpy as np
 
 from hloviz_core.interpret.arrays import Array, Value
 from hloviz_core.interpret.ops.elementwise import total_order_key
-from hloviz_core.interpret.registry import Site, kernel, packed
+from hloviz_core.interpret.registry import OpSite, kernel, packed
 
 
 @kernel("sort")
-def sort(site: Site, *operands: Array) -> Value:
-    """By a sorting network, so any comparator runs on whole arrays, log² n times."""
+def sort(site: OpSite, *operands: Array) -> Value:
+    """Sorts by a sorting network, so that any comparator runs on whole arrays, log² n times."""
     (axis,) = site.instruction.dimensions
     comparator = site.instruction.callee("to_apply")
     site.reserve(operands[0].size)
@@ -29,7 +29,7 @@ def sort(site: Site, *operands: Array) -> Value:
 
 
 def _bitonic_stages(length: int) -> Iterator[tuple[Array, Array]]:
-    """Each pair puts its lesser first, so pairs that reach past the end can be left out."""
+    """Yields the pairs that each stage compares, without those that reach past the end."""
     positions = np.arange(length)
     for level in range(1, max(length - 1, 0).bit_length() + 1):
         for mask in ((1 << level) - 1, *(1 << bit for bit in reversed(range(level - 1)))):
@@ -39,7 +39,7 @@ def _bitonic_stages(length: int) -> Iterator[tuple[Array, Array]]:
 
 
 @kernel("topk", "custom-call:TopK", "custom-call:__gpu$TopK")
-def top_k(site: Site, x: Array) -> Value:
+def top_k(site: OpSite, x: Array) -> Value:
     site.reserve(x.size)
     key = total_order_key(x)
     order = np.argsort(~key if site.instruction.flag("largest", True) else key, kind="stable")

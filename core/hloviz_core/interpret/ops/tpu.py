@@ -6,7 +6,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, Value, assemble, dtype_of, garbage, leaves
 from hloviz_core.interpret.ops.asynchronous import scratch
 from hloviz_core.interpret.ops.bits import from_memory, to_memory
-from hloviz_core.interpret.registry import Site, kernel
+from hloviz_core.interpret.registry import OpSite, kernel
 from hloviz_core.ir import Computation, Instruction
 
 
@@ -18,19 +18,19 @@ from hloviz_core.ir import Computation, Instruction
     "custom-call:GatherScatterIndicesBitpacked",
     assuming="GatherScatterIndicesBitpacked returns its operand",
 )
-def marked_indices(site: Site, indices: Array) -> Array:
+def marked_indices(site: OpSite, indices: Array) -> Array:
     return indices
 
 
 @kernel("custom-call:AllocateBuffer", assuming="AllocateBuffer gives memory with any contents")
-def allocate_buffer(site: Site) -> Value:
+def allocate_buffer(site: OpSite) -> Value:
     shape = site.instruction.shape
     arrays = (np.broadcast_to(garbage(dtype_of(s.element_type)), s.dims) for s in shape.leaves())
     return assemble(shape, arrays)
 
 
 @kernel("custom-call:ConcatBitcast", assuming="ConcatBitcast joins its operands' memory")
-def concat_bitcast(site: Site, *parts: Array) -> Array:
+def concat_bitcast(site: OpSite, *parts: Array) -> Array:
     pairs = zip(parts, site.operand_shapes, strict=True)
     memory = np.concatenate([to_memory(site, part, shape) for part, shape in pairs])
     return from_memory(memory, site.instruction.shape)
@@ -56,7 +56,7 @@ def with_collective_operands(call: Instruction, computation: Computation) -> Ins
     "custom-call:AsyncCollectiveStart",
     assuming="AsyncCollectiveStart returns its collective's operands and result",
 )
-def start_collective(site: Site, *operands: Value) -> Value:
+def start_collective(site: OpSite, *operands: Value) -> Value:
     shape, arrays = site.instruction.shape, list(leaves(operands))
     rest = scratch(tuple(shape.leaves())[len(arrays) :])
     return assemble(shape, leaves((*arrays, *rest)))
@@ -66,5 +66,5 @@ def start_collective(site: Site, *operands: Value) -> Value:
     "custom-call:AsyncCollectiveDone",
     assuming="AsyncCollectiveDone returns its collective's result",
 )
-def finish_collective(site: Site, result: Value) -> Value:
+def finish_collective(site: OpSite, result: Value) -> Value:
     return result

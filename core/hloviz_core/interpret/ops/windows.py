@@ -16,11 +16,11 @@ from hloviz_core.interpret.ops.reduction import (
     halves,
     rounds_at_each_step,
 )
-from hloviz_core.interpret.registry import Site, kernel, packed
+from hloviz_core.interpret.registry import OpSite, kernel, packed
 from hloviz_core.ir.dimensions import Pad, WindowDimension
 
 
-def windows_of(site: Site, x: Array, filler: object, window: Sequence[WindowDimension]) -> Array:
+def windows_of(site: OpSite, x: Array, filler: object, window: Sequence[WindowDimension]) -> Array:
     """A view indexed by x's leading dimensions, the window's place, and the offset within it."""
     leading = x.ndim - len(window)
     padding = [*[Pad()] * leading, *(Pad(d.low, d.high, d.base_dilation - 1) for d in window)]
@@ -32,8 +32,8 @@ def windows_of(site: Site, x: Array, filler: object, window: Sequence[WindowDime
 
 
 @kernel("reduce-window")
-def reduce_window(site: Site, *operands: Array) -> Value:
-    """Padding and the holes of base dilation take no part, as in XLA's CPU backend."""
+def reduce_window(site: OpSite, *operands: Array) -> Value:
+    """Reduces each window. Padding and the holes of dilation take no part, as on XLA's CPU."""
     inputs, initial = halves([working(operand) for operand in operands])
     window, reducer = site.instruction.window, site.instruction.callee("to_apply")
     rank = len(window)
@@ -67,8 +67,8 @@ def _neutral(opcode: str, x: Array) -> Array:
 
 
 @kernel("select-and-scatter")
-def select_and_scatter(site: Site, x: Array, source: Array, initial: Array) -> Array:
-    """Each window keeps its choice while `select(choice, next)` holds, and never picks padding."""
+def select_and_scatter(site: OpSite, x: Array, source: Array, initial: Array) -> Array:
+    """Scatters to the element that each window selects, which is never padding."""
     instruction, flat = site.instruction, x.reshape(-1)
     start = np.broadcast_to(cast(initial, site.dtype), x.shape)
     if not source.size:
