@@ -1,4 +1,4 @@
-"""`hloviz svg` as a command, beside XLA's own picture."""
+"""`hloviz svg` beside XLA's own picture, and the size and opening time of a report."""
 
 import shutil
 import subprocess
@@ -6,12 +6,14 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
-from harness import HLOVIZ, SCRATCH, Row, model, process
+from harness import HLOVIZ, SCRATCH, Row, model, process, shared_dump
 
 PEER_SECONDS = 60
 TARGETS = {"dlrm": 0.33, "resnet50": 0.1, "llama3_8b_cp": 0.1}
 
+_TRAINING = "jax0.12-tpu-sharded_training"
 _XLA_DOT = """
 import pathlib, sys
 from jaxlib import _hlo
@@ -36,6 +38,42 @@ def rows() -> Iterator[Row]:
     for work, command in (("with", step), ("without", [*step, "--no-check"])):
         title = f"`hloviz svg --step 1` on Mixtral, {work} the verdict"
         yield Row(title, process(command).seconds, "`hloviz print` of it", reading)
+    dump = shared_dump(_TRAINING)
+    full = process([*HLOVIZ, "svg", dump, "-o", output]).seconds
+    for view in ("kernels", "layers"):
+        ours = process([*HLOVIZ, "svg", dump, "--view", view, "-o", output]).seconds
+        yield Row(f"`hloviz svg --view {view}` of {_TRAINING}", ours, "its full view", full)
+    yield from _report_rows(dump)
+
+
+def _report_rows(dump: Path) -> Iterator[Row]:
+    import hloviz
+
+    page = SCRATCH / "report.html"
+    work = f"`hloviz report --no-check` of {_TRAINING}"
+    ours = process([*HLOVIZ, "report", dump, "--no-check", "-o", page], repeats=1).seconds
+    yield Row(work, ours, "`hloviz steps`", process([*HLOVIZ, "steps", dump], repeats=1).seconds)
+    steps = sum(1 for _ in hloviz.replay(dump))
+    size = page.stat().st_size / steps / 1000
+    yield Row(f"Its size for each 1,000 of its {steps:,} steps", size, "the goal", 5, "MB", 1)
+    if shutil.which("chromium"):
+        yield Row(
+            "Opening it in Chromium, by the clock", _opening_seconds(page), "the goal", 1, "s", 1
+        )
+
+
+def _opening_seconds(report: Path) -> float:
+    """The median time until a browser that is already running has painted the first screen."""
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    from support.browser import browser
+
+    times = []
+    with browser("chromium", SCRATCH / "profile") as page:
+        for _ in range(5):
+            page.open(report.as_uri())
+            page.until("document.getElementById('content').children.length")
+            times.append(page.value("performance.now()") / 1000)
+    return median(times)
 
 
 def _peer_seconds(path: Path) -> tuple[float, bool]:

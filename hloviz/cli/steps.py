@@ -8,9 +8,9 @@ from typing import Annotated
 from typer import Option
 
 from hloviz.api.inputs import Input
+from hloviz.api.pass_steps import steps_of
 from hloviz.cli import options
 from hloviz.cli.checking import Audit, CheckOption, refuse_without_check, walking
-from hloviz.cli.drawing import steps_of
 from hloviz.cli.output import ProgressLine, note, print_json, warn
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.files import check_destination
@@ -56,7 +56,7 @@ def steps(
     with walking(history, audit.counts if audit else None), ProgressLine() as progress:
         judged = (
             (step, audit.check(timeline.module, step) if audit else None)
-            for step in steps_of(timeline, only or (), progress)
+            for step in steps_of(timeline, only or (), progress.update)
         )
         for _, run in groupby(judged, lambda each: each[0].run):
             (_print_groups if group else _print_steps)(run, as_json, progress)

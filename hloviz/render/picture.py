@@ -78,15 +78,6 @@ def draw_scene(
         return draw_layout(lay_out(full_figures(scene, mesh), engine), verdict, engine)
 
 
-def draw(  # OLD NAME
-    scene: Scene,
-    format: str = "svg",
-    verdict: Verdict | None = None,
-    graphviz: Graphviz | None = None,
-) -> bytes:
-    return draw_scene(scene, verdict, graphviz).encoded(format)
-
-
 def format_of(path: Path) -> str:
     """The format that a path's suffix asks for. A path without one, like /dev/stdout, gets SVG."""
     suffix = path.suffix.lower().removeprefix(".")

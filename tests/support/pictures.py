@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 from hloviz.render.geometry import Box, along
 from hloviz_core.history.rules import RuleSource
-from hloviz_core.history.step import PassRun, Step
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.step import PassRun, StepRecord
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Editor
 from hloviz_core.passes.pipeline import parse_pipeline
 from hloviz_core.read import parse
@@ -50,7 +50,7 @@ def chain(length, prefix="n"):
 
 
 def timeline_of(text, passes):
-    return Timeline(History(RuleSource(parse(text), parse_pipeline(passes))))
+    return HistoryCursor(History(RuleSource(parse(text), parse_pipeline(passes))))
 
 
 def step_between(before, after, **account):
@@ -71,7 +71,7 @@ def step_between(before, after, **account):
             editor.put(name, each, rank if reordered else kept.get(each.name, rank))
     editor.set_module_header(target.header)
     account = {"rule": "by_hand", "reason": "a test asks", "computation": "main"} | account
-    return module, Step(1, PassRun(0, "edit"), Rewrite(delta=editor.delta(), **account))
+    return module, StepRecord(1, PassRun(0, "edit"), Rewrite(delta=editor.delta(), **account))
 
 
 class Svg:

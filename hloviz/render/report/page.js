@@ -136,7 +136,7 @@ function table({ headings, rows, align, links }) {
 
 function show(wanted) {
   if (wanted.startsWith("#search-")) {
-    byId("search").value = decodeURIComponent(wanted.slice("#search-".length));
+    byId("search").value = new URLSearchParams(`q=${wanted.slice("#search-".length)}`).get("q");
     list.refresh();
     showList(true);
     if (address) return;

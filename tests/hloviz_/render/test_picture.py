@@ -7,7 +7,7 @@ import pytest
 
 from hloviz.render import layout
 from hloviz.render.engine import Graphviz
-from hloviz.render.picture import FORMATS, draw, draw_layout
+from hloviz.render.picture import FORMATS, draw_layout, draw_scene
 from hloviz.render.scene import module_scene, step_scene, with_fusions
 from hloviz.render.selection import Selection
 from hloviz.render.simplify import Detail
@@ -30,6 +30,10 @@ from support.shared import MODELS, model_text, records
 
 HOSTILE = '</text><script>alert(1)</script> &amp; ]]> "\\N\\G\\" \x00\x1b[31m\u202e\ud800 日本 \\'
 SPELT = '</text><script>alert(1)</script> &amp; ]]> "\\N\\G\\" \\x00\\x1b[31m\\u202e\\ud800 日本 \\'
+
+
+def draw(scene, format="svg", verdict=None, graphviz=None):
+    return draw_scene(scene, verdict, graphviz).encoded(format)
 
 
 @pytest.fixture(scope="module")
