@@ -62,6 +62,10 @@ class Evaluation(Result):
         from hloviz_core.interpret.inputs import numbered
         from hloviz_core.interpret.npz import write_npz
 
+        with suggesting_budget():  # the file is built in memory, and narrow types are widened
+            widened = sum(r.array.size * 4 for r in self.results if r.array.dtype.kind == "V")
+            held = sum(each.array.nbytes for each in self.results)
+            self.budget.check_memory(held + 2 * widened, "saving the results")
         write_npz(Path(path), numbered(each.array for each in self.results))
 
     def _parts(self) -> Iterator[str]:

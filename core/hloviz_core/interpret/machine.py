@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from hloviz_core.analysis.devices import Devices, device_counts
-from hloviz_core.interpret.arrays import Value, assemble, carried, leaves
+from hloviz_core.interpret.arrays import TOKEN, Value, assemble, carried, leaves
 from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget, CannotRun, OverBudget
 from hloviz_core.interpret.inputs import bind, seeded_arguments, stacked
 from hloviz_core.interpret.plan import blaming
@@ -184,6 +184,7 @@ def evaluate(
     )
     entry, count = module.entry, machine.devices.total
     apart = machine.admit(entry.name) and count > 1
+    is_seeded = arguments is None
     if arguments is None:
         arguments = seeded_arguments(entry.parameters, count if apart else 1)
     bound = bind(entry.parameters, arguments, count)
@@ -193,7 +194,13 @@ def evaluate(
         for first, last in zip(leaves(values[0]), leaves(values[-1]), strict=True)
     )
     results = machine.run(entry.name, bound)
-    del arguments, bound  # seeded ones need not stay in memory beside the copies
+    shared = {id(array) for values in bound for array in leaves(values[0]) if not is_seeded}
+    del arguments, bound  # seeded ones need not stay in memory beside any copies
     if apart:
         return stacked(results)
-    return assemble(entry.root.shape, (array.copy() for array in leaves(results[0])))
+    arrays = []
+    for array in leaves(results[0]):  # the caller may change each without touching another
+        is_own = array.base is None and id(array) not in shared and array is not TOKEN
+        arrays.append(array if is_own else array.copy())
+        shared.add(id(array))
+    return assemble(entry.root.shape, iter(arrays))

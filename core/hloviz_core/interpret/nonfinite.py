@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hloviz_core.interpret.arrays import Array, Value, leaves, unbroadcast, working
+from hloviz_core.interpret.arrays import Array, Value, blocks, leaves, unbroadcast, working
 from hloviz_core.interpret.registry import Meeting, Members, OpSite, Routine
 from hloviz_core.interpret.runner import Runner
 from hloviz_core.interpret.summary import ArraySummary
@@ -34,6 +34,7 @@ _FINITE = np.asarray(4 << _RANK_SHIFT)
 _FIRST_TIME = 256  # a lesser tag is the garbage that padding reads as
 _KEPT_OF_ONE = 1 << 16  # elements of one origin whose operands are remembered
 _KEPT_IN_ALL = 1 << 23
+_TRACING_BYTES = 48  # for each element, while an array is being tagged
 _SMALL = 1 << 10  # a larger array with nothing finite in it keeps one tag for all
 
 _MOVES = frozenset(
@@ -181,8 +182,14 @@ class NonFiniteTracer(Runner):
         """Which elements are not finite, if any is and the array has no tags yet."""
         if array.dtype.kind in "biu" or id(array) in self._tags:
             return None
-        finite = np.isfinite(working(unbroadcast(array) if array.size > _SMALL else array))
-        return None if finite.all() else np.broadcast_to(~finite, array.shape)
+        if array.size <= _SMALL:
+            finite = np.isfinite(working(array))
+            return None if finite.all() else np.asarray(~finite)
+        distinct = unbroadcast(array)
+        if all(np.isfinite(working(distinct[each])).all() for each in blocks(distinct.shape)):
+            return None
+        self.budget.check_memory(array.size * _TRACING_BYTES, "following the NaNs of one array")
+        return np.broadcast_to(~np.isfinite(working(distinct)), array.shape)
 
     def _tags_of(self, array: Array) -> Array:
         """A tag for each element, or one for all."""
@@ -242,7 +249,6 @@ class NonFiniteTracer(Runner):
         if (array.size > _SMALL or not tags.ndim) and bad.all():
             tags = np.asarray(tags.min())
         else:
-            self.budget.check_memory(array.size * _FINITE.itemsize, instruction.name)
             tags = np.where(bad, tags, _FINITE)
         key, table = id(array), self._tags
         table[key] = tags, weakref.ref(array, lambda _: table.pop(key, None))

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -84,3 +86,24 @@ def test_a_failure_writes_nothing_and_keeps_the_inputs(files):
     assert (result.status, (files / "out.npz").exists()) == (2, False)
     assert "takes 2 arrays, but gets 1" in result.err
     assert "also the input" in run("run", "m.hlo", "--inputs", "in.npz", "-o", "in.npz").err
+
+
+@pytest.mark.parametrize("options", [[], ["--first-nan"]])
+def test_a_large_narrow_array_takes_little_more_memory_than_its_own(options):
+    text = "ENTRY m { x = bf16[8000000] parameter(0)\nROOT r = bf16[8000000] negate(x) }"
+    run("run", "-", *options, stdin=text.replace("8000000", "8"))  # for the imports
+    tracemalloc.start()
+    status = run("run", "-", *options, stdin=text).status
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (status, peak < 1.2 * 2 * 16_000_000) == (0, True)
+
+
+def test_too_many_values_for_json_and_too_high_a_rank_are_refused():
+    many = (
+        "ENTRY m { c = pred[] constant(true)\nROOT r = pred[60000000] broadcast(c), dimensions={} }"
+    )
+    result = run("run", "-", "--json", stdin=many)
+    assert (result.status, "-o OUT.npz" in result.err) == (2, True)
+    result = run("run", "-", stdin=f"ENTRY m {{ ROOT x = f32{[1] * 100} parameter(0) }}")
+    assert (result.status, "rank 100" in result.err) == (2, True)
