@@ -89,20 +89,18 @@ class Linker:
         inputs = {name for new in roots.values() for name in new.operands} - set(edit.added)
         old_side.number(home, old_side.leading_to(home, edit.before.instructions, inputs))
         for identity, news in new_side.found.items():
-            olds = old_side.found.get(identity, ())
-            free = list(olds)
-            for new in news if olds else ():
-                if new[0] in added:
-                    old = _likeliest(new[1], free or olds)
-                    if old in free:
-                        free.remove(old)
-                    yield new, old
+            if olds := old_side.found.get(identity):
+                yield from _paired([new for new in news if new[0] in added], olds)
 
 
-def _likeliest(new: Instruction, olds: Sequence[_Found]) -> _Found:
-    """Of equal instructions, one with the same metadata."""
-    metadata = new.attributes.get("metadata")
-    return next((old for old in olds if old[1].attributes.get("metadata") == metadata), olds[0])
+def _paired(news: Iterable[_Found], olds: Sequence[_Found]) -> Iterable[tuple[_Found, _Found]]:
+    """Of instructions that are all equal, those with the same metadata, in their order."""
+    labelled: dict[str | None, list[_Found]] = defaultdict(list)
+    for old in reversed(olds):
+        labelled[old[1].attributes.get("metadata")].append(old)
+    for new in news:
+        equals = labelled.get(new[1].attributes.get("metadata")) or [olds[0]]
+        yield new, equals.pop() if len(equals) > 1 else equals[0]
 
 
 class _StepNumbering:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hloviz_core.ir import Computation, Instruction, Module, Shape
-from hloviz_core.match.values import Numbering, Numbers, ValueTable, handed_on
+from hloviz_core.match.values import Numbering, Numbers, ValueTable, handed_on, has_sound_plumbing
 
 NESTING = ("while", "conditional")
 """The opcodes whose callees are paired through a map of slots."""
@@ -110,6 +110,8 @@ class LoopMatcher:
             [e for e in home if e.opcode in NESTING and is_well_typed(module, home, e)]
             for module, home in ((self._before, before), (self._after, after))
         )
+        if (olds or news) and not all(map(has_sound_plumbing, (before, after))):
+            olds, news = [], []
         partners = similar_callers(self._before, olds, self._after, news) if olds else {}
         states: dict[str, tuple[list[int], set[int], Sequence[int]]] = {}
         pairs = []
@@ -129,8 +131,8 @@ class LoopMatcher:
                 pairs.append(LoopPair(old, loop, slots, old_state, state, old_invariant, invariant))
             return state
 
-        old_values = self._number(self._old, before, old_argument, old_loop)
-        new_values = self._number(self._new, after, new_argument, new_loop)
+        old_values = self._number(self._old, before, old_argument, olds, old_loop)
+        new_values = self._number(self._new, after, new_argument, news, new_loop)
         pairs += [
             LoopPair(partners[new.name], new)
             for new in news
@@ -143,14 +145,15 @@ class LoopMatcher:
         numbering: Numbering,
         computation: Computation,
         argument: int | None,
+        loops: Iterable[Instruction],
         of_loop: Callable[[Instruction, Sequence[int]], list[int]],
     ) -> Numbers:
-        table = self._table
+        table, names = self._table, {each.name for each in loops if each.opcode == "while"}
 
         def number(home: Computation, each: Instruction, numbers: Numbers) -> int:
             if each.opcode == "parameter" and argument:
                 return argument
-            if each.opcode == "while" and is_well_typed(numbering.module, home, each):
+            if each.name in names:
                 inits = table.elements.get(numbers.get(each.operands[0], 0), ())
                 if len(inits) == len(each.shape.elements):
                     return table.tuple_of(tuple(of_loop(each, inits)))
@@ -235,6 +238,7 @@ def is_well_typed(module: Module, home: Computation, each: Instruction) -> bool:
     taken = [parameter.shape for callee in callees for parameter in callee.parameters]
     return (
         all(len(callee.parameters) == 1 for callee in callees)
+        and all(map(has_sound_plumbing, callees))
         and len(taken) == len(arguments)
         and all(map(Shape.compatible, taken, arguments))
         and all(map(each.shape.compatible, results))

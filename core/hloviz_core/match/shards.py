@@ -10,6 +10,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.errors import HloError
@@ -84,7 +85,7 @@ class _ShardFinder:
         bits: dict[Hashable, int] = {}
         self._needs, self._has = _inputs(whole, bits), _inputs(local, bits)
         self._lookalikes = Counter(self._label(each, self._needs) for each in whole)
-        self._permuted = {e.operands[0] for e in local if e.opcode == "collective-permute"}
+        self._permuted = {n for e in local if e.opcode == "collective-permute" for n in e.operands}
         self._taken: set[str] = set()
         self._exact: dict[str, list[str]] = defaultdict(list)  # where a user's core reads it
         self._vague: dict[str, dict[str, None]] = defaultdict(dict)  # somewhere below it
@@ -105,8 +106,9 @@ class _ShardFinder:
             if path:
                 self._adopt(each, path)
             else:
+                below = dict.fromkeys(islice(starts or self._vague[name], _MOST_SEARCHED))
                 for operand in each.operands:
-                    self._vague[operand] |= dict.fromkeys(starts) or self._vague[name]
+                    self._vague[operand] |= below
         return found
 
     def _pin(self, name: str, local: str, sharding: str) -> None:

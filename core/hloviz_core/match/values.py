@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from itertools import repeat
 
-from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.ir import Computation, Instruction, Module, Shape
+from hloviz_core.ir.dimensions import parse_int
 from hloviz_core.match.key import Ignore, InstructionKey
 
 PLACEMENT_KEYS = ("sharding", "frontend_attributes")
@@ -44,6 +45,26 @@ def handed_on(home: Computation, name: str) -> str | None:
             else None
         )
     return None
+
+
+def has_sound_plumbing(computation: Computation) -> bool:
+    """Whether it has no cycle, and its tuples are packed and read as their shapes say.
+
+    The maps of slots and of shards rely on that, and a pass may leave an ill-formed module.
+    """
+    shapes: dict[str, Shape] = {}
+    for name, opcode, shape, operands, attributes, _ in computation:
+        if not all(map(shapes.__contains__, operands)):
+            return False
+        if opcode == "get-tuple-element":
+            elements = shapes[operands[0]].elements if len(operands) == 1 else ()
+            index = parse_int(attributes.get("index", "-1"))
+            if not (0 <= index < len(elements) and elements[index].compatible(shape)):
+                return False
+        elif opcode == "tuple" and len(operands) != len(shape.elements):
+            return False
+        shapes[name] = shape
+    return True
 
 
 class Forms:

@@ -115,7 +115,8 @@ class _StepWords:
         if old is None:
             is_dead = not (new.facts.side_effect or new.flag("custom_call_has_side_effect"))
             return Words(f"add unused {new.opcode}", f"{name} is new, and has no users", is_dead)
-        if old.opcode == new.opcode == "get-tuple-element" and old.operands != new.operands:
+        is_read = old.opcode == new.opcode == "get-tuple-element" and old.operands and new.operands
+        if is_read and old.operands != new.operands:
             was, now = self.old(old.operands[0]), self._home[new.operands[0]]
             if was and now.name in self._edit.after.instructions:
                 reason = f"{now.name} replaces {was.name}"
@@ -278,7 +279,7 @@ class _StepWords:
 
     def _is_slot(self, old: Instruction) -> bool:
         home = self._home
-        if old.opcode != "get-tuple-element" or old.operands[0] not in home:
+        if old.opcode != "get-tuple-element" or not old.operands or old.operands[0] not in home:
             return False
         callers = (caller.opcode for _, caller in self._module.callers(home.name))
         return home[old.operands[0]].opcode == "parameter" and "while" in callers

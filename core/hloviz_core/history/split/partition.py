@@ -24,7 +24,7 @@ from hloviz_core.match.shards import (
     find_shards,
     is_shard,
 )
-from hloviz_core.match.values import MAX_DEPTH
+from hloviz_core.match.values import MAX_DEPTH, has_sound_plumbing
 
 _GROUP = 8  # of instructions that need no thought, in one step
 
@@ -38,7 +38,9 @@ def is_partitioning(module: Module, target: Module) -> bool:
     is_renamed = local.name.endswith("_spmd") and not whole.name.endswith("_spmd")
     if not is_renamed and all(old.shape.compatible(new.shape) for old, new in ends):
         return False
-    return all(is_shard(new.shape, old.shape, _sharding(old)) for old, new in ends)
+    computations = (*module.computations.values(), *target.computations.values())
+    fits = all(is_shard(new.shape, old.shape, _sharding(old)) for old, new in ends)
+    return fits and all(map(has_sound_plumbing, computations))
 
 
 def partition(log: StepLog, target: Module) -> Module:
