@@ -13,6 +13,7 @@ from hloviz_core.match.values import PLACEMENT_KEYS
 from hloviz_core.words import listed
 
 _LONGEST_QUOTE = 120
+_DEFAULTS = "empty fields of backend_config"
 _OF_LAYOUT = ("layout", "tiles", "memory space")
 
 
@@ -29,8 +30,10 @@ def describe_aspects(
     aspects = dict(_aspects(old, new, mesh))
     if not aspects:
         return None
+    if len(aspects) > 1:
+        aspects.pop(_DEFAULTS, None)
     reason = f"{new.name} changes {' and '.join(aspects.values())}"
-    if aspects.keys() <= set(PLACEMENT_KEYS):
+    if aspects.keys() <= {*PLACEMENT_KEYS, _DEFAULTS}:
         return Words(f"change {', '.join(aspects)}", reason, True)
     # These hold no array of their own, and follow the layouts of what they hand on.
     follows = new.opcode in ("tuple", "get-tuple-element") or (
@@ -68,8 +71,11 @@ def _aspects(old: Instruction, new: Instruction, mesh: Mesh | None) -> Iterator[
                 describe_sharding(s, mesh) if (s := e.sharding) else "none" for e in (old, new)
             ]
             yield _change(key, *(texts if texts[0] != texts[1] else (was, now)))
-        elif key == "backend_config" and (fields := _changed_fields(was, now)):
-            yield key, f"{listed(fields)} in its backend_config"
+        elif key == "backend_config" and (fields := _changed_fields(was, now)) is not None:
+            if fields:
+                yield key, f"{listed(fields)} in its backend_config"
+            else:
+                yield _DEFAULTS, "only which empty fields its backend_config spells out"
         elif key not in CALLEE_KEYS:
             yield _change(key, was, now)
 
@@ -93,15 +99,22 @@ def _of_shape(old: Shape, new: Shape) -> tuple[str, str]:
         word = "layout"
     else:
         word = "memory space" if without_memory_space(old) == without_memory_space(new) else "tiles"
-    return _change(word, old, new)
+    if word == "memory space":
+        return _change(word, old.memory_space, new.memory_space)
+    return _change(word, *((old.element_type, new.element_type) if word == "type" else (old, new)))
 
 
-def _changed_fields(was: str, now: str) -> list[str]:
-    """The fields that differ between two backend configs, if they are JSON objects."""
+def _changed_fields(was: str, now: str) -> list[str] | None:
+    """The fields that differ between two backend configs. None unless both are JSON objects."""
+
+    def filled(fields: dict[str, object]) -> dict[str, object]:
+        return {key: value for key, value in fields.items() if value not in ({}, [])}
+
     try:
-        old, new = (json.loads("{}" if text == "none" else text) for text in (was, now))
+        texts = ("{}" if text == "none" else text for text in (was, now))
+        old, new = (json.loads(text, object_hook=filled) for text in texts)
     except (ValueError, RecursionError):
-        return []
+        return None
     if not (isinstance(old, dict) and isinstance(new, dict)):
-        return []
-    return [key for key in {**old, **new} if (old.get(key) or None) != (new.get(key) or None)]
+        return None
+    return [key for key in {**old, **new} if old.get(key) != new.get(key)]

@@ -64,6 +64,8 @@ def end_change(log: StepLog, pair: ComputationPair, change: PlannedChange) -> No
     step.moved = len(links.moved)
     if change.remove:
         words = step.of_removal(subject)
+    elif subject in change.adapt and step.old(subject):
+        words = step.of_adapting(subject)
     else:
         words = step.of_definition(subject, moves) if is_definition else step.of_move(moves[0])
     subject = subject if step.old(subject) else ""
@@ -91,6 +93,16 @@ class _StepWords:
         opcode = self._edit.before.instructions[name].opcode
         return Words(f"remove dead {opcode}", f"{name} has no users and is removed{also}", True)
 
+    def of_adapting(self, name: str) -> Words:
+        old, new = self._edit.before.instructions.get(name), self._home[name]
+        words = old and describe_aspects(old, new, self._mesh, is_entry=True)
+        words = words or self.of_definition(name, ())
+        adapters = [each for each in self._added.values() if _is_adapter(each)]
+        if not adapters:
+            return words
+        note = f"until their own steps, its users read the stand-in {adapters[0].name}"
+        return Words(words.rule, f"{words.reason}; {note}")
+
     def of_move(self, move: Move) -> Words:
         old, new = self.old(move.old), self._home[move.new]
         assert old is not None
@@ -104,8 +116,8 @@ class _StepWords:
             return Words(f"{'clone' if is_copy else 'merge duplicate'} {old.opcode}", reason, True)
         if words := self._of_special(old, new, reason):
             return words
-        if new.opcode == "copy" and new.name in self._added and new.operands == (old.name,):
-            return Words("insert copy", reason)
+        if {each.opcode for each in self._added.values()} == {"copy"} and not self._removed:
+            return Words("insert copy" if len(self._added) == 1 else "insert copies", reason)
         if old.opcode == "copy" and old.operands == (new.name,):
             return Words("remove copy", reason)
         return self._of_replacement(old, new, reason)
@@ -146,6 +158,11 @@ class _StepWords:
 
     def _of_special(self, old: Instruction, new: Instruction, reason: str) -> Words | None:
         """Describes the rewrites that have a name of their own."""
+        dropped = [self.old(name) for name in {old.name, *old.operands}.difference(new.operands)]
+        adapters = [each for each in dropped if each and _is_adapter(each)]
+        if adapters and not self._added:
+            change = "layout" if adapters[0].opcode == "copy" else "type"
+            return Words(f"pass new {change} on to its users", reason)
         if not self._added and len(self._delta.edits) == 1:
             return None
         if old.opcode == "call" != new.opcode and old.callees:
@@ -163,7 +180,12 @@ class _StepWords:
 
     def _of_control_flow(self) -> Words | None:
         edit = self._edit
-        olds = [each for each in edit.before.instructions.values() if each.opcode in NESTING]
+        olds = [
+            each
+            for each in edit.before.instructions.values()
+            if each.opcode in NESTING
+            and (each.name not in self._home or any(map(self._delta.edit_in, each.callees)))
+        ]
         if not olds or len(self._delta.edits) == 1:
             return None
         old = olds[0]
@@ -212,7 +234,8 @@ class _StepWords:
                 names = listed([*dict.fromkeys(each.operands[0] for each in started)])
                 verb = "prefetch" if space else "evict"
                 return Words(f"{verb} {names} into memory space {space}", reason)
-        return Words(f"make {operation} asynchronous", reason)
+        operations = dict.fromkeys(self._operation(each, is_old=False) for each in started)
+        return Words(f"make {listed(list(operations))} asynchronous", reason)
 
     def _operation(self, start: Instruction, is_old: bool) -> str:
         if start.opcode != "async-start":
@@ -230,6 +253,9 @@ class _StepWords:
         had = self._body_size(before, is_old=True) if before.opcode == "fusion" else 0
         kind = new.string("kind").removeprefix("k").lower()
         kind = "multi-output" if new.shape.is_tuple and had else kind
+        if count < had and self._added and self.old(new.name):
+            taken = listed(list(dict.fromkeys(map(_word, self._added.values()))))
+            return Words(f"take {taken} out of fusion", reason)
         if count <= had:
             return None
         inside = f"{new.name} now holds {counted(count, 'instruction')}"
@@ -262,8 +288,8 @@ class _StepWords:
         inputs = {name for each in written if each for name in each.operands}
         consumed = [None if name in inputs else self.old(name) for name in old.operands]
         left, right = _pattern(old, consumed), _pattern(new, made)
-        if self._is_slot(old) and new.opcode == "constant":
-            return Words("sink constant into body", reason)
+        if self._is_slot(old) and new.opcode in ("constant", "broadcast"):
+            return Words(f"sink {new.opcode} into body", reason)
         edited = (*self._added.values(), *self._removed)
         is_plumbing = bool(edited) and all(each.opcode in _PLUMBING for each in edited)
         packs = new.opcode in _PLUMBING and any(e.opcode == "tuple" for e in self._added.values())
@@ -341,6 +367,12 @@ class _StepWords:
 
     def _body_size(self, caller: Instruction, is_old: bool) -> int:
         return sum(each.opcode != "parameter" for each in self._body(caller, is_old))
+
+
+def _is_adapter(instruction: Instruction) -> bool:
+    """Whether it is a convert or copy that stands in for an old value, and is none of XLA's."""
+    is_named = any(instruction.name.startswith(f"{name}.old") for name in instruction.operands)
+    return is_named and instruction.opcode in ("convert", "copy")
 
 
 def _work(instructions: Iterable[Instruction]) -> Counter[tuple[str, str]]:

@@ -76,8 +76,8 @@ class _ShardWords:
         if sharding == "replicated":
             return f"each device holds all of {name}"
         shard = self._local[self._map.shards.get(name, self._local.header.root)].shape
-        sizes = f"{shard.without_layout} of the {shape.without_layout}"
-        return f"each device holds {sizes} of {name}, which is split as {sharding}"
+        sizes = f"{shard.without_layout} of its {shape.without_layout}"
+        return f"{name} is split as {sharding}, so each device holds {sizes}"
 
     def _reshards(self) -> Iterator[str]:
         """A phrase for each operand that is moved or cut before the core reads it."""

@@ -86,8 +86,8 @@ class InvariantSteps(LoopSteps):
             hoisted = [old for new, old in self._moved.items() if new.name in names]
             if hoisted:
                 rule = f"hoist {plural(kinds[group[0]], len(group))} out of {self._name}"
-                reason = f"{distinct(old.name for old in hoisted)}: the same on every trip, so "
-                reason += f"now computed before the loop and carried in {where}"
+                reason = f"every trip gave the same {distinct(old.name for old in hoisted)}, so "
+                reason += f"that is now computed before the loop, and carried in {where}"
                 self._end_step(rule, reason, hoisted[0])
             else:
                 reason = f"{self._name} also carries {distinct(names)}, in {where}"
@@ -163,7 +163,9 @@ class InvariantSteps(LoopSteps):
             self._end_step(f"drop unused {where}", f"{self._name} has no need to carry {where}")
         else:
             order = ", ".join(map(str, kept))
-            self._end_step("reorder loop state", f"{self._name} carries its slots as {order}")
+            self._end_step(
+                "reorder loop state", f"{self._name} now has its old slots in the order {order}"
+            )
 
     def _import(
         self,

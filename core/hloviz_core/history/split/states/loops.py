@@ -38,7 +38,7 @@ class LoopSteps(CallerSteps):
                 for read in editor.reads(name):
                     if read.tuple_index == own:
                         editor.change(read.name, shape=new)
-                        editor.replace(read.name, _converted(editor, read.name, old))
+                        editor.replace(read.name, _converted(editor, read.name, old, "old"))
             init = outer.element(outer.home[self._name].operands[0], (own,))
             parts[own] = _converted(outer, init, new)
             outer.repack(self._name, 0, parts)
@@ -84,8 +84,9 @@ class LoopSteps(CallerSteps):
         return [(self._outer, self._name), *inside]
 
 
-def _converted(editor: TupleEditor, name: str, shape: Shape) -> str:
-    return editor.add(Instruction(f"{name}.{shape.element_type}", "convert", shape, (name,)), name)
+def _converted(editor: TupleEditor, name: str, shape: Shape, suffix: str = "") -> str:
+    convert = Instruction(f"{name}.{suffix or shape.element_type}", "convert", shape, (name,))
+    return editor.add(convert, name)
 
 
 def _element_shape(shape: Shape, path: Path) -> Shape:
