@@ -20,7 +20,7 @@ class Breakpoint(NamedTuple):
         return f"{self.kind} {self.name}"
 
     def stops_at(self, step: StepRecord, previous: StepRecord | None, status: str = "") -> bool:
-        """A pass stops once a run, at its first step. `status` is that of the step's verdict."""
+        """Whether it stops at a step whose verdict is `status`. A pass stops at its first step."""
         if self.kind == "pass" and previous and previous.run == step.run:
             return False
         return self.name in names_in(step, self.kind, status)
@@ -52,7 +52,7 @@ def parse_breakpoint(text: str) -> Breakpoint:
 
 
 def touched(step: StepRecord) -> Iterator[Instruction]:
-    """What it removed, added or changed, as it was and as it is."""
+    """Yields what a step removed, added or changed, as it was and as it is."""
     for edit in step.rewrite.delta.edits:
         yield from edit.before.instructions.values()
         yield from edit.after.instructions.values()

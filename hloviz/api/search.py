@@ -27,7 +27,7 @@ class Matches:
 
 
 def search(module: Module, query: str, progress: Progress = no_progress) -> Matches:
-    """Every word must match. `field:word` looks in one field alone. Case is ignored."""
+    """Finds the instructions that match every word, in any case. `field:word` tests one field."""
     tests = _tests(module, query)
     places: list[Place] = []
     names: dict[str, set[str]] = {}
@@ -45,7 +45,7 @@ def search(module: Module, query: str, progress: Progress = no_progress) -> Matc
 
 
 def removed_match(module: Module, steps: Sequence[StepRecord], query: str) -> Place | None:
-    """Of the instructions that these steps removed, one of that very name, else the first."""
+    """Finds a match among what these steps removed: one of that name, or else the first."""
     tests = _tests(module, query)
     found = [
         Place(edit.computation, name)
@@ -59,7 +59,7 @@ def removed_match(module: Module, steps: Sequence[StepRecord], query: str) -> Pl
 
 
 def best_match(module: Module, matches: Matches, near: Place) -> Place:
-    """One of that very name, else of that opcode, else the first from `near` on."""
+    """Chooses a match of that very name, else of that opcode, else the first from `near` on."""
     word = matches.query.strip().removeprefix("%")
     start = next_match(module, matches, near, 0)
 

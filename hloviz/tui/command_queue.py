@@ -29,7 +29,7 @@ class CommandResult(NamedTuple):
 
 
 class CommandQueue:
-    """Only the screen's thread may call it."""
+    """Runs commands one at a time, with a new view after each. Only the screen may call it."""
 
     def __init__(self, opened: OpenedInput) -> None:
         self.session = Session(opened)

@@ -75,14 +75,14 @@ def themes() -> list[Theme]:
 
 
 def starting_theme() -> str:
-    """Light where the terminal says that its background is."""
+    """The light theme where the terminal says that it is light, and else the dark one."""
     background = os.environ.get("COLORFGBG", "").rpartition(";")[2]
     return LIGHT if background in ("7", "15") else DARK
 
 
 @cache
 def palette(dark: bool, colour: bool) -> Console:
-    """It turns the names of tones into styles."""
+    """A console that turns the names of tones into styles."""
     colours = _colours(dark)
     styles = {tone: Style.parse(x[not colour].format(**colours)) for tone, x in _TONES.items()}
     return Console(theme=Tones(styles, inherit=False))

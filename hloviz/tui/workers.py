@@ -118,7 +118,7 @@ class Workers:
         self.is_closed = self.is_interrupted = True
 
     def _let_screen_paint(self) -> None:
-        """Python runs one thread at a time, so each busy worker would slow a paint by as much."""
+        """Waits for the screen now and then, since a busy thread halves the speed of a paint."""
         if time.monotonic() > self._next_turn:
             self.await_screen()
             self._next_turn = time.monotonic() + _SLICE_SECONDS

@@ -17,7 +17,7 @@ from hloviz_core.words import counted
 
 
 def continue_(session: Session, direction: int = 1) -> None:
-    """To the next breakpoint or step that differs. An interruption leaves it where it got to."""
+    """Runs to the next breakpoint or step that differs. If interrupted, it stays where it is."""
     session.jump_list.leave(session.here)
     start = session.timeline.position
     number = start + direction
@@ -88,7 +88,7 @@ def _stop_at(session: Session, step: StepRecord) -> Message | None:
 
 
 def _no_stop_message(session: Session, start: int, passed: range) -> Message:
-    """No step differed on the way. It must not read as if all were well everywhere."""
+    """Says that no step differed on the way, and what was not cleared."""
     end, way = ("end", "after") if passed.step > 0 else ("input", "before")
     stretch = f" {way} step {start:,}" if start else ""
     sentences = [f"Reached the {end}: no breakpoint, and no step{stretch} differs."]
@@ -103,7 +103,7 @@ def _no_stop_message(session: Session, start: int, passed: range) -> Message:
 
 
 def _unmet_warning(history: History, which: Breakpoint) -> Message | None:
-    """A misspelt name would let `c` run to the end, as if that thing had never happened."""
+    """Warns of a breakpoint that no step meets, since its name may be misspelt."""
     so_far = "" if history.complete else " so far"
     names = {name for step in history.steps for name in names_in(step, which.kind)}
     if which.name in names:

@@ -55,7 +55,7 @@ def to_match(session: Session, direction: int) -> None:
 
 
 def focus_on(session: Session, kind: Literal["around", "dependencies", "dependents"]) -> None:
-    """Again on the same instruction, it shows everything."""
+    """Narrows the listing around the selection. A second time, it shows everything."""
     home, instruction = session.selection()
     wanted = ListingFocus(kind, home.name, (instruction.name,))
     is_on = session.focus and str(session.focus) == str(wanted) and session.mode is Mode.MODULE
@@ -93,7 +93,7 @@ def toggle_layers(session: Session) -> None:
 
 
 def show_layer(session: Session, path: Path) -> None:
-    """In the computation that holds the most of it. Next match leads through the others."""
+    """Shows a layer in the computation that holds most of it, with the rest as matches."""
     if (layer := session.layers().find(path)) is None:
         return
     focus = ListingFocus("layer", "", path)

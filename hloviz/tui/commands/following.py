@@ -19,7 +19,7 @@ from hloviz_core.history.step import StepRecord
 
 
 def preview(session: Session, link: Link) -> None:
-    """The cursor has moved onto the row. Folds stay as they are, so that no row moves under it."""
+    """Shows what the row under the cursor leads to, and leaves the folds as they are."""
     match link:
         case Place() if link != session.place:
             session.place, session.answer = link, None
@@ -43,7 +43,7 @@ def preview(session: Session, link: Link) -> None:
 
 
 def preview_result_row(session: Session, link: Link) -> None:
-    """The cursor has moved in a result. The page stays, and the inspector follows."""
+    """Lets the inspector show the row under the cursor, while the result stays."""
     session.result_rows[session.mode], session.answer = link, None
     if isinstance(link, Place):
         session.place = link

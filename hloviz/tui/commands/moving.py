@@ -64,7 +64,7 @@ def to_root(session: Session) -> None:
 
 
 def enter(session: Session) -> Menu | None:
-    """From a change to the module, and from an instruction into what it calls."""
+    """Goes from a change to the module, or from an instruction into what it calls."""
     came_from = session.here
     _, instruction = session.selection()
     if came_from.mode is not Mode.MODULE:

@@ -21,7 +21,7 @@ class Option(NamedTuple):
 
 @dataclass(frozen=True)
 class Menu:
-    """Typing narrows the options."""
+    """A list of commands to choose from, which typing narrows."""
 
     title: str
     options: Sequence[Option]

@@ -149,7 +149,7 @@ def _draw(session: Session, drawing: Callable[..., Picture], stem: str, format: 
 
 
 def _write(session: Session, stem: str, suffix: str, write: Callable[[Path], None]) -> None:
-    """Under a name that nothing has yet."""
+    """Writes a file under a name that nothing has yet."""
     session.workers.progress()
     stem = re.sub(r"[^\w.\-]+", "_", f"{session.module.name[:60]}-{stem[:100]}").lstrip(".-")
     names = (f"{stem}{f'-{n}' * (n > 1)}.{suffix}" for n in count(1))

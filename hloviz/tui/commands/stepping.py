@@ -48,7 +48,7 @@ def skip_bookkeeping(session: Session, direction: int = 1) -> None:
 
 
 def next_pass(session: Session) -> None:
-    """To its first step, or to all of it where passes are shown whole."""
+    """Goes to the next pass's first step, or to all of it where passes are shown whole."""
     end = end_of_pass(session, session.timeline.position)
     if session.background.step(end + 1):
         _arrive_in_pass(session, end + 1)

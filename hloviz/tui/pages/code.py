@@ -90,7 +90,7 @@ def plain(line: Pieces) -> str:
 
 
 def painted(line: Pieces, limit: int, lit: Collection[str] = ()) -> Text:
-    """Clipped first, since a line may have 77,000 characters. The names in `lit` stand out."""
+    """Highlights the start of a line, which may be very long. The names in `lit` stand out."""
     text = Text()
     for piece, tone in line:
         start = len(text)

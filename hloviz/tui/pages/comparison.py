@@ -159,7 +159,7 @@ def _entries(part: Part, unified: bool) -> Iterator[Entry]:
 
 
 def _abreast(entries: Sequence[Entry]) -> list[Entry]:
-    """Removed beside added, aligned at the end, where the old result meets the new one."""
+    """Pairs removed rows with added ones from the end, where the two results meet."""
     removed, added = (
         [each for each in reversed(entries) if each.cells[side]] for side in SceneSide
     )
@@ -208,7 +208,7 @@ def _pieces(part: Part, node: SceneNode, side: SceneSide) -> Pieces:
 def _interleaved(
     pairs: Sequence[tuple[Cell | None, Cell | None]], places: Sequence[Place]
 ) -> Iterator[Entry]:
-    """A changed instruction takes two rows. What is gone hangs on the earlier of them."""
+    """Yields the rows of a unified diff: two for a changed instruction, one for another."""
     doubled = {a.vertex.name for a, b in pairs if a and b and a.text != b.text}
 
     def earlier(cell: Cell, sign: str) -> Cell:

@@ -36,7 +36,7 @@ def detail(
     past: Ancestry | str,
     values: Sequence[Row] = (),
 ) -> TextPage:
-    """`past` is its history, or words to stand for that."""
+    """The inspector's page for an instruction. `past` is its history, or words in place of it."""
     home = module.computations[place.computation]
     instruction = home[place.name]
     text = painted(pieces(instruction, root=home.header.root == place.name, full=True), _MOST_TEXT)

@@ -20,12 +20,12 @@ _KINDS = {
 
 
 def is_partitioned(module: Module) -> bool:
-    """The text has no flag for it, but XLA's partitioner renames the entry."""
+    """Whether XLA has partitioned the module, going by the name that it gives the entry."""
     return re.search(r"_spmd(?![a-z])", module.header.entry) is not None
 
 
 def sharding_lines(sharding: Sharding, shape: Shape, partitioned: bool) -> list[str]:
-    """In a partitioned module a shape is that of one tile, and no longer of the whole."""
+    """Says which devices hold which part. Once partitioned, `shape` is that of one tile."""
     if sharding.kind == "tuple":
         pairs = enumerate(zip(sharding.elements, shape.leaves(), strict=False))
         lines = (

@@ -23,7 +23,7 @@ def labelled(label: str, facts: Iterable[Fact], wrap: bool = True) -> Iterator[R
 
 
 def stack_rows(frames: Sequence[Frame], lender: str = "") -> Iterator[Row]:
-    """Innermost first, each with its line of source where the file is at hand."""
+    """Lists the frames, innermost first, with the line of each file that is at hand."""
     facts: list[Fact] = []
     for frame in frames:
         function = f" in {frame.function}" if frame.function else ""

@@ -29,7 +29,7 @@ class Vertex(NamedTuple):
 
 
 class Lanes:
-    """For consecutive rows, of which some may be blank. At most `limit` lanes wide."""
+    """Lays out the edges among consecutive rows, some perhaps blank, in at most `limit` lanes."""
 
     def __init__(self, vertices: Sequence[Vertex | None], limit: int) -> None:
         self._vertices = vertices
@@ -43,7 +43,7 @@ class Lanes:
         self.count = max(self._column.values(), default=0) + 1
 
     def beside(self, row: int, count: int, selected: int = -1, tone: str = "node") -> Text:
-        """`2 * count + 1` cells. The edges of the selected row are lit."""
+        """Draws a row's lanes in `2 * count + 1` cells, with the selected row's edges lit."""
         glyphs, tones = self._verticals(self._above[row], row, count, selected)
         if (home := self._column.get(row)) is not None:
             self._reach(row, home, glyphs, tones, selected)
@@ -52,7 +52,7 @@ class Lanes:
         return _painted(glyphs, tones)
 
     def below(self, row: int, count: int, selected: int = -1) -> Text:
-        """For the further lines of a row that wraps."""
+        """Draws the lanes beside the further lines of a row that wraps."""
         return _painted(*self._verticals(self._above[row + 1], row + 1, count, selected))
 
     def _verticals(
@@ -83,7 +83,7 @@ class Lanes:
                         tones[cell] = "lit"
 
     def _choose_edges(self, room: int) -> None:
-        """Shortest first. Each value holds the gap below it, so that no `●` sits on a stranger."""
+        """Chooses the edges that fit, shortest first, with a free cell below each value."""
         rows = {vertex.name: row for row, vertex in enumerate(self._vertices) if vertex}
         edges = [
             (row - rows[name], rows[name])

@@ -131,7 +131,7 @@ def row(
 
 
 def clipped(text: Text, width: int) -> Text:
-    """A copy exactly so wide."""
+    """Returns a copy that is cut or padded to the width."""
     if width <= 0:
         return Text()
     copy = text[: 2 * width] if len(text) > 2 * width else text.copy()
@@ -140,7 +140,7 @@ def clipped(text: Text, width: int) -> Text:
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
-    """One at each margin. The left one gives way."""
+    """Puts one text at each margin, and cuts the left one if they do not fit."""
     room = width - right.cell_len - (1 if right else 0)
     return Text.assemble(clipped(left, room), " " if right else "", right)
 

@@ -19,7 +19,7 @@ class Plot:
     position: int
 
     def lines(self, width: int) -> list[Text]:
-        """Each is scaled between its own lowest and highest. The present position is lit."""
+        """Draws each cost between its own lowest and highest, with the present position lit."""
         if not self.known or not (columns := self._positions(width)):
             return [Text(" measuring…", "muted")]
         here = min(range(len(columns)), key=lambda i: abs(columns[i] - self.position))

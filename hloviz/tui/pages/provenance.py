@@ -37,7 +37,7 @@ def blame_page(blame: Ancestry, instruction: Instruction) -> TextPage:
 
 
 def recent_history(blame: Ancestry) -> list[Fact]:
-    """For the detail view."""
+    """The step that made an instruction, and the last few that touched it."""
     recent = [each for each in blame.history[-_RECENT:] if each.step is not blame.made_by]
     maker, link = _maker(blame)
     lead = Text.assemble("made by " if blame.made_by else "", maker)
@@ -54,7 +54,7 @@ def source_rows(blame: Ancestry) -> Iterator[Row]:
 def descendants_page(
     title: str, descendants: Descendants, last: int, head: Sequence[Row]
 ) -> TextPage:
-    """`last` is the number of the last step."""
+    """Lists the steps that touched something, and what is left of it after step `last`."""
     left: list[Fact] = [
         (
             Text.assemble(code(each), (f" in {place.computation}", "muted")),

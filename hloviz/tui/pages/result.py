@@ -21,7 +21,7 @@ _MOST_ROWS = 2_000  # of one table
 
 @dataclass(frozen=True, eq=False)
 class ResultPage(TextPage):
-    """Its rows are made for each width, so that tables fit."""
+    """A result's lines and tables. Rows are made anew for each width, so that tables fit."""
 
     parts: Sequence[ResultPart] = ()
     step: int | None = None  # that the result's instructions are of, if not of the present one
@@ -31,7 +31,7 @@ class ResultPage(TextPage):
         return TextPage.fitted(replace(self, rows=rows), width)
 
     def stop_near(self, index: int, direction: int) -> int:
-        """At a row that leads somewhere, unless that would pass over more than can be seen."""
+        """Finds the next row that leads somewhere, within a few lines."""
         ahead = range(len(self))[index::direction][:_LONGEST_LEAP]
         return next((each for each in ahead if self.link(each)), ahead[-1])
 
@@ -46,7 +46,7 @@ class ResultPage(TextPage):
             yield from (row((line, "name" * line.endswith(":"))) for line in part.split("\n"))
 
     def _table_rows(self, table: Table, width: int) -> Iterator[Row]:
-        """A last column of text wraps. A table that ends in numbers scrolls sideways."""
+        """Yields a table's rows. A last column of text wraps, and numbers scroll sideways."""
         left_out = len(table.rows) - _MOST_ROWS
         table = replace(table, rows=table.rows[:_MOST_ROWS])
         lines = (_narrowed(table, width) if table.headings else table).lines()

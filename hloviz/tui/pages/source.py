@@ -12,7 +12,7 @@ from hloviz_core.words import counted
 
 
 def source_page(at: ToSourceLine, file: SourceFile, by_line: Mapping[int, Sized] | None) -> Page:
-    """Each line has the count of its instructions in the margin, once `by_line` is known."""
+    """Lists a file, with each line's count of instructions once `by_line` is known."""
     digits, counts = len(str(len(file.lines))), by_line or {}
 
     def describe(index: int, width: int) -> Text:

@@ -1,4 +1,4 @@
-"""The account of a step or a pass: rule, reason, verdict and effect."""
+"""Describes a step or a pass: its rule, reason, verdict and effect."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def pass_description(
 
 
 def step_line(step: StepRecord, background: BackgroundChecker) -> Text:
-    """In one line, for lists."""
+    """Describes a step in one line, for lists."""
     verdict = background.verdicts.get(step.number)
     mark = VERDICT_MARKS[verdict.status] if verdict else ("·", "muted")
     number = (f" step {step.number:,} ", "muted")
@@ -103,7 +103,7 @@ def _moved_lines(step: StepRecord) -> Iterator[str]:
 
 
 def _stack(step: StepRecord) -> list[Frame]:
-    """Of the instruction that the rule matched, where the step removed or changed it."""
+    """The Python stack of the instruction that the rule matched and then removed or changed."""
     rewrite = step.rewrite
     edit = rewrite.delta.edit_in(rewrite.computation)
     subject = edit.before.instructions.get(rewrite.subject) if edit else None

@@ -17,7 +17,7 @@ _MOST_LINES = 9
 def value_rows(
     runs: Sequence[ModuleValues] | None, place: Place, steps: Sequence[StepRecord]
 ) -> Iterator[Row]:
-    """`runs` is the module before and after `steps`, or without steps the present module."""
+    """Shows the values in `runs`: before and after `steps`, or without steps the present."""
     if runs is None:
         yield from labelled("values", [(Text("running…", "muted"), None)])
     elif not steps:

@@ -22,7 +22,7 @@ _HANG = 11
 def why_page(
     instruction: Instruction, why: Why, rules: Sequence[Answer], pipeline: Pipeline | None
 ) -> TextPage:
-    """The rules that fire come first, and those that look at every opcode last."""
+    """Lists XLA's reasons, the rules that fire, and then the rules that decline."""
     running = {each.name for each in pipeline.passes} if pipeline else None
     rows = [Row(code(instruction), hang=None), *_xla_rows(why)]
     if rules and (why.xla or pipeline is None):

@@ -44,7 +44,7 @@ def _details(text: str) -> list[str]:
 
 
 def device_list(devices: Sequence[int], most: int = 32) -> str:
-    """With runs shortened: `0-3, 8`."""
+    """Lists devices with runs shortened, as `0-3, 8`."""
     runs = [[d for _, d in run] for _, run in groupby(enumerate(devices), lambda x: x[1] - x[0])]
     parts = [f"{r[0]}-{r[-1]}" if len(r) > 2 else ", ".join(map(str, r)) for r in runs[:most]]
     return ", ".join(parts) + (", …" if len(runs) > most else "")

@@ -30,7 +30,7 @@ class _Overtaken(BaseException):
 
 
 class BackgroundChecker:
-    """Its jobs have cursors of their own, and only ever add to what it holds."""
+    """Collects costs and verdicts. Its jobs have their own cursors, and only add to it."""
 
     def __init__(self, queries: HistoryQueries, workers: Workers) -> None:
         self.queries, self.history = queries, queries.history
@@ -47,7 +47,7 @@ class BackgroundChecker:
 
     @property
     def version(self) -> tuple[object, ...]:
-        """Differs whenever there is more to show."""
+        """A value that changes whenever there is more to show."""
         counted: list[Sized] = [self.history.steps, self.totals, self.verdicts, self.problems]
         return *map(len, counted), self.has_all_steps
 
@@ -151,7 +151,7 @@ class BackgroundChecker:
             raise _Overtaken
 
     def _may_work_ahead(self) -> bool:
-        """Not while steps are made, or while a page is worked out that the user is waiting for."""
+        """Whether checks have the processor to themselves: no other job is running."""
         return self.has_all_steps and self._workers.running.keys() <= {"steps", "checks"}
 
     def _check(self, cursor: HistoryCursor, number: int, progress: Progress) -> Verdict:

@@ -12,7 +12,7 @@ SIZES = (3, 6, 12, 25, 50, 100, 200, 400, 800)
 
 @dataclass(frozen=True)
 class ListingFocus:
-    """A description and not a set, so that it follows the module from step to step."""
+    """Describes which instructions to list, so that it holds from step to step."""
 
     kind: Literal["around", "dependencies", "dependents", "between", "layer"]
     computation: str  # for a layer, empty: it holds in any
@@ -34,7 +34,7 @@ class ListingFocus:
         return replace(self, size=SIZES[min(max(index, 0), len(SIZES) - 1)])
 
     def names(self, computation: Computation) -> set[str]:
-        """Empty where it does not apply to the computation, or no longer does."""
+        """The names in focus. It is empty where the focus does not apply to the computation."""
         subjects = self.subjects
         if self.kind == "layer":
             return {x.name for x in computation if layer_path(x)[: len(subjects)] == subjects}

@@ -11,7 +11,7 @@ class JumpList(Generic[Visit]):
         self._ahead: list[Visit] = []
 
     def leave(self, here: Visit) -> None:
-        """Call it before each jump."""
+        """Remembers the present place, before a jump."""
         if self._behind[-1:] != [here]:
             self._behind.append(here)
         self._ahead.clear()

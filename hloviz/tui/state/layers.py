@@ -28,7 +28,7 @@ class LayerNode:
         return layer
 
     def visible(self, toggled: Collection[Path]) -> Iterator[tuple[LayerNode, bool]]:
-        """Those below it, each with whether it is open."""
+        """Yields the layers that are listed below this one, each with whether it is open."""
         stack = self._listed()[::-1]
         while stack:
             layer, dominates = stack.pop()
@@ -36,7 +36,7 @@ class LayerNode:
             stack += layer._listed()[::-1] if is_open else []
 
     def _listed(self) -> list[tuple[LayerNode, bool]]:
-        """Layers before single operations. One that holds most of the layers starts open."""
+        """The children, with layers before operations, and whether each starts open."""
         sizes = [(x, x.sizes.total() if x.children else 0) for x in self.children.values()]
         total = sum(size for _, size in sizes)
         return [(x, 2 * size > total) for x, size in sorted(sizes, key=lambda pair: not pair[1])]

@@ -140,7 +140,7 @@ class Outline:
 
 
 def _blocks(runs: Sequence[PassRun], depth: int) -> list[list[PassRun]]:
-    """At this depth, a pass is a block of its own, and a pipeline's runs are one block."""
+    """Groups the runs of each pipeline at this depth. A pass at this depth stands alone."""
     grouped = groupby(runs, lambda r: r.pipeline[depth] if len(r.pipeline) > depth else r.index)
     return [list(block) for _, block in grouped]
 

@@ -7,7 +7,7 @@ from hloviz_core.history.timeline import History
 
 
 def steps_of(history: History, run: int) -> range:
-    """Their numbers. For a run without steps, it is empty and starts after those before it."""
+    """The numbers of a run's steps. If it has none, the empty range starts where they would."""
     first = bisect_left(history.steps, run, key=_run_index)
     return range(first + 1, bisect_right(history.steps, run, lo=first, key=_run_index) + 1)
 

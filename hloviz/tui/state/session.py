@@ -60,7 +60,7 @@ class Visit(NamedTuple):
 
 
 class Session:
-    """One thread at a time may use it. `place` may name what the shown change removed."""
+    """The explorer's state, for one thread at a time. `place` may name what a change removed."""
 
     def __init__(self, given: OpenedInput) -> None:
         self.input = given
@@ -126,7 +126,7 @@ class Session:
             )
 
     def go_on_with(self, history: History) -> None:
-        """For a history with the same steps up to the present position."""
+        """Switches to a history that has the same steps up to the present position."""
         known, position = self.background.verdicts.copy(), self.timeline.position
         history.step(position)
         self.timeline.history = history
@@ -158,7 +158,7 @@ class Session:
 
     @property
     def shown_steps(self) -> list[StepRecord]:
-        """Those whose change is on screen."""
+        """The steps whose change is on screen."""
         step = self.timeline.last_step
         if step is None or not self.mode.is_change:
             return []
@@ -168,7 +168,7 @@ class Session:
 
     @property
     def moment(self) -> tuple[History, int]:
-        """Equal whenever the module is the same."""
+        """A key that is equal whenever the module is the same."""
         return self.history, self.timeline.position
 
     @property
@@ -193,13 +193,16 @@ class Session:
 
     @property
     def version(self) -> object:
-        """Differs whenever the background work has more to show."""
+        """A value that changes whenever the background work has more to show."""
         return self.background.version, len(self.background.messages), self.workers.running
 
     def peek(
         self, group: str, key: object, work: Callable[[Progress], T], failed: Callable[[str], T]
     ) -> T | None:
-        """The result of work in the background, or None until then. If it fails, `failed`'s."""
+        """Returns a background job's result, or None until it ends.
+
+        `failed` stands in for an error.
+        """
         messages = self.background.messages
 
         def guarded(progress: Progress) -> T:
@@ -213,7 +216,7 @@ class Session:
         return self.workers.peek(group, key, guarded)
 
     def problems(self) -> dict[Place, list[str]]:
-        """Those of the input, for as long as their instructions stay as they were."""
+        """The verifier's problems in the input, with the instructions that no step has changed."""
         found, initial = self.background.problems, self.history.source.initial.computations
 
         def is_as_it_was(place: Place) -> bool:
@@ -242,7 +245,7 @@ class Session:
         return None if home is None else home.instructions.get(place.name)
 
     def as_it_was(self, place: Place) -> Instruction | None:
-        """Before the shown change, where that touched it."""
+        """The instruction before the change on screen, or None if that did not touch it."""
         edits = (step.rewrite.delta.edit_in(place.computation) for step in self.shown_steps)
         versions = (edit.before.instructions.get(place.name) for edit in edits if edit)
         return next(filter(None, versions), None)
@@ -258,7 +261,7 @@ class Session:
         return frame and ToSourceLine(frame.file, frame.line)
 
     def caller_of(self, computation: str) -> Place | None:
-        """The one that the user came through, or else the first."""
+        """The caller that the user came through, or else the first."""
         if computation == self.module.header.entry:
             return None
         callers = [Place(home.name, each.name) for home, each in self.module.callers(computation)]
@@ -266,7 +269,7 @@ class Session:
         return came_through if came_through in callers else next(iter(callers), None)
 
     def in_focus(self) -> set[str] | None:
-        """None where all is shown, as it is once the selection has left the focus."""
+        """The names that the listing is narrowed to, or None where it shows all."""
         focus, home = self.focus, self.module.computations.get(self.place.computation)
         if focus is None or home is None:
             return None
@@ -298,7 +301,7 @@ class Session:
         return len(self.history.steps)
 
     def seek(self, position: int) -> None:
-        """Stops at the nearer end where there is no such position."""
+        """Moves the timeline to a position, or else to the nearer end."""
         timeline = self.timeline
         while timeline.position > max(position, 0):
             self.workers.progress(f"Going back, at step {timeline.position:,}")
@@ -308,7 +311,7 @@ class Session:
             timeline.forward()
 
     def show(self, mode: Mode, place: Place | None = None) -> None:
-        """With no place given, the selection goes to what the last step made."""
+        """Switches the main pane. Without a place, it selects what the last step made."""
         step = self.timeline.last_step
         self.mode = Mode.MODULE if mode.is_change and step is None else mode
         self.place = place or (step and _result_of(step)) or self.place
@@ -316,7 +319,7 @@ class Session:
         self.jumps += 1
 
     def jump(self, place: Place) -> None:
-        """To an instruction of the present module, remembering the way back."""
+        """Selects an instruction of the present module, and remembers the way back."""
         self.jump_list.leave(self.here)
         self.show(Mode.MODULE, place)
         self.answer = None

@@ -108,7 +108,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             self.set_interval(_TICK, self._tick)
 
     def _start_worker(self, work: Callable[[], None]) -> None:
-        """Any thread may call this, and it does not wait."""
+        """Starts one of Textual's thread workers. Any thread may call this."""
         self.call_later(self.run_worker, work, description="work", thread=True)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

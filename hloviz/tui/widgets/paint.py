@@ -29,7 +29,7 @@ class Painter(NamedTuple):
     def paint(
         self, text: Text, width: int, tone: str = "", start: int = 0, end: int | None = None
     ) -> Strip:
-        """Exactly so wide. `tone` covers `start` to `end`, but for the part that changed."""
+        """Paints a line at this width. `tone` covers `start` to `end`, except for what changed."""
         if not text and not tone:
             return Strip.blank(width, self.base)
         line = text[: 2 * width] if len(text) > 2 * width else text.copy()

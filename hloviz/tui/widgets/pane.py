@@ -39,7 +39,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
     ]
 
     class Opened(Message):
-        """The row at the cursor, by a click."""
+        """Says that a click has opened the row at the cursor."""
 
     def __init__(self, id: str, on_move: Callable[[Pane, Link], None] | None = None) -> None:
         super().__init__(id=id)
@@ -62,7 +62,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         return (self._on_left and self._left_link) or self.page.link(self.cursor)
 
     def show(self, page: Page, follow: Sequence[Link] = ()) -> None:
-        """The cursor goes to the first of `follow` that is there, or else stays on its row."""
+        """Shows a page. The cursor goes to the first of `follow` that it has, or else stays."""
         is_other = page.title != self._given.title
         if is_other:
             self.cursor = self._left = 0
@@ -78,7 +78,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
             self._place_cursor(index, centre=True)
 
     def go_to_first_link(self) -> None:
-        """Only one near the top, so that what stands above it stays in sight."""
+        """Moves to the first link, if it is so near the top that the top stays in sight."""
         top = range(min(len(self.page), _NEAR_THE_TOP))
         self._place_cursor(next((index for index in top if self.page.link(index)), 0))
 
@@ -129,7 +129,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         self._place_cursor(self.cursor, centre=True)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        """Not on release: a pane grows as it takes the focus, and its rows move."""
+        """Selects a row. By the release, the pane would have grown and its rows moved."""
         offset = event.get_content_offset(self)
         if offset is None or (index := round(self.scroll_y) + offset.y) >= len(self.page):
             return
@@ -145,12 +145,12 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
 
     @property
     def _opens_at_once(self) -> bool:
-        """Where the cursor previews, one click only moves it, unless the row is one that folds."""
+        """Whether one click opens the row: it folds, or this pane previews nothing."""
         return self._on_move is None or isinstance(self.link, Fold | ToPass | ToLayer)
 
     @property
     def _width(self) -> int:
-        """Less the scrollbar's column. A hidden pane has no size, and is fitted again later."""
+        """The width without the scrollbar. A hidden pane has none, and is fitted again later."""
         return max((self.size.width or _UNSIZED) - 1, 1)
 
     @property
@@ -163,7 +163,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         return "resting-cursor" if self._on_move else ""
 
     def _is_continued(self, index: int) -> bool:
-        """Lines that lead nowhere are passed one by one, so that a tall one can be read."""
+        """Whether the line is the rest of a link. The cursor stops at each other line."""
         return self.page.continues(index) and self.page.link(index) is not None
 
     def _start_of(self, index: int) -> int:
