@@ -35,10 +35,8 @@ def draw_layers(scratch: Path) -> None:
 
 def draw_step() -> None:
     steps = hloviz.replay(EXAMPLES / "gpu_ring_matmul.tar.xz")
-    about_all_reduce = (
-        x for x in steps if x.rule.startswith(("partition", "make")) and "all-reduce" in x.rule
-    )
-    step = next(x for x in about_all_reduce if x.check().status == "same")
+    wanted = ("so all-reduce", "collective-permute asynchronous")
+    step = next(x for x in steps if x.rule.endswith(wanted) and x.check().status == "same")
     (ASSETS / "step.svg").write_text(step.svg(), "utf-8")
 
 

@@ -49,14 +49,17 @@ class _Folding:
     def __init__(self, part: Part, detail: Detail) -> None:
         edges = _edges(part)
         self.absorbed: set[str] = set()  # instructions that show only as lines on their users
-        self.drawn = set() if detail is Detail.LISTED else set(edges)
+        drawn = set() if detail is Detail.LISTED else set(edges)
         if detail is Detail.FOLDED and len(part.nodes) > _SMALL_PART:
             operands = Counter(user for _, user in edges)
             listed = {operand for operand, user in edges if operands[user] <= MAX_OPERANDS}
             self.absorbed = (listed & _plain_inputs(part)).difference(part.roots)
-            self.drawn = short_edges([node.name for node in part.nodes], edges, self.absorbed)
+            drawn = short_edges([node.name for node in part.nodes], edges, self.absorbed)
+        self.drawn_to: dict[str, set[str]] = defaultdict(set)  # the operands, by user
+        for operand, user in drawn:
+            self.drawn_to[user].add(operand)
         self.unlinked_users = Counter(
-            (edge[0], side) for edge in edges.keys() - self.drawn for side in edges[edge]
+            (edge[0], side) for edge in edges.keys() - drawn for side in edges[edge]
         )
         self.nodes = {**part.outside, **{node.name: node for node in part.nodes}}
 
@@ -149,12 +152,12 @@ class _FullView:
                         instruction.facts.inlinable or is_wrapper(instruction)
                     ):
                         entrances = self._parameters(name, present)
-            for name, wire in _incoming(instruction).items():
-                if (name, instruction.name) in self._foldings[user[0]].drawn:
-                    if targets := _entered(instruction, name, entrances):
-                        yield from (((user[0], name), each, Wire("operand")) for each in targets)
-                    else:
-                        yield (user[0], name), user, wire
+            drawn = self._foldings[user[0]].drawn_to[instruction.name]
+            for name, wire in _incoming(instruction, drawn).items():
+                if targets := _entered(instruction, name, entrances):
+                    yield from (((user[0], name), each, Wire("operand")) for each in targets)
+                else:
+                    yield (user[0], name), user, wire
 
     def _shows_calls_of(self, caller: Instruction) -> bool:
         """Whether an edge comes from each callee. One from a large body would leave a blank."""
@@ -179,11 +182,11 @@ def _move(key: Key, node: SceneNode, side: SceneSide) -> str:
 
 
 def _edges(part: Part) -> dict[tuple[str, str], set[SceneSide]]:
-    edges = defaultdict(set)
+    edges, inside = defaultdict(set), {node.name for node in part.nodes}
     for node in part.nodes:
         for side in SceneSide:
-            for operand in each.predecessors if (each := node.on(side)) else ():
-                if operand not in part.outside:
+            if each := node.on(side):
+                for operand in filter(inside.__contains__, each.predecessors):
                     edges[operand, node.name].add(side)
     return edges
 
@@ -206,31 +209,35 @@ def _references(
     most: int,
 ) -> list[CardLine]:
     """Lines for the operands that have no edge, those that the step swapped in or out first."""
-    if all((name, instruction.name) in folding.drawn for name in instruction.predecessors):
+    drawn = folding.drawn_to[instruction.name]
+    unlinked = [name for name in dict.fromkeys(instruction.predecessors) if name not in drawn]
+    if not unlinked:
         return []
-    shared = set((other or instruction).predecessors)
-    unlinked = [
-        (name, wire)
-        for name, wire in _incoming(instruction, always_numbered=True).items()
-        if (name, instruction.name) not in folding.drawn
-    ]
-    unlinked.sort(key=lambda item: item[0] in shared)
-    room = most if len(unlinked) <= most else 2
-    lines = []
-    for name, wire in unlinked[:room]:
-        line = reference(wire.label or wire.kind, name, folding.nodes[name].on(side))
-        lines.append(line if name in shared else line._replace(tone="changed"))
+    swapped = set(unlinked).difference(other.predecessors) if other else set()
+    if swapped:
+        unlinked.sort(key=swapped.__contains__, reverse=True)
+    shown = unlinked[: most if len(unlinked) <= most else 2]
+    lines, wires = [], _incoming(instruction, set(shown), always_numbered=True)
+    for name in shown:
+        operand = folding.nodes[name].on(side) if name in folding.nodes else None
+        line = reference(wires[name].label or wires[name].kind, name, operand)
+        lines.append(line._replace(tone="changed") if name in swapped else line)
     if more := len(unlinked) - len(lines):
         lines.append(CardLine(f"← {more:,} more operands", "muted"))
     return lines
 
 
-def _incoming(instruction: Instruction, always_numbered: bool = False) -> dict[str, Wire]:
+def _incoming(
+    instruction: Instruction, names: set[str], always_numbered: bool = False
+) -> dict[str, Wire]:
+    """The wires to an instruction from those of its predecessors that are in `names`."""
     positions = defaultdict(list)
     for position, name in enumerate(instruction.operands):
-        positions[name].append(str(position))
+        if name in names:
+            positions[name].append(str(position))
     ordered = len(instruction.operands) > 1 and not instruction.facts.commutative
-    wires = dict.fromkeys(instruction.attributes.control_predecessors, Wire("control"))
+    controls = (name for name in instruction.attributes.control_predecessors if name in names)
+    wires = dict.fromkeys(controls, Wire("control"))
     for name, numbers in positions.items():
         label = ",".join(numbers if len(numbers) <= 3 else [*numbers[:2], "…"])
         shown = always_numbered or ordered or len(numbers) > 1

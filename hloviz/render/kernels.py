@@ -60,6 +60,7 @@ class KernelGraph:
         self._visited = {start.name}
         self._waiting: list[tuple[Computation, str]] = []
         self._slot_users: dict[Key, list[Kernel]] = {}
+        self._started: dict[str | None, _Value] = {}  # by channel
         # A program of scalars alone has nothing else to show.
         self._groups_scalars = any(not _is_index(each) for each in start.instructions.values())
         root = self._run(start, "", None, 0)
@@ -92,21 +93,22 @@ class KernelGraph:
             return _element(operands[0], each)
         if each.opcode == "constant":
             return _NOTHING
-        if each.facts.aliases or self._finishes(home, each):
+        stage = async_stage(each.opcode)
+        if each.facts.aliases or (stage and stage.stage != "start"):
             return operands[0] if operands else _NOTHING
         if each.facts.control_flow and not self._is_one_kernel(each):
             return self._control_flow(home, each, operands, frame, depth)
         if self._groups_scalars and self._is_index_arithmetic(each, operands):
             return self._add("scalars", home, each, operands, frame)
-        return self._add("kernel", home, each, operands, frame)
-
-    def _finishes(self, home: Computation, each: Instruction) -> bool:
-        """Whether it only waits for what a start began."""
-        if stage := async_stage(each.opcode):
-            return stage.stage != "start"
-        if each.opcode != "fusion":
-            return False
-        return any(found.stage == "done" for found in collectives_of(self._module, home, each))
+        # A TPU starts and finishes some collectives in fusions, which share a channel.
+        chained = collectives_of(self._module, home, each) if each.opcode == "fusion" else []
+        stages = {x.stage: x.collective.attributes.get("channel_id") for x in chained}
+        if "done" in stages:
+            return self._started.get(stages["done"]) or _sources(operands)
+        value = self._add("kernel", home, each, operands, frame)
+        if "start" in stages:
+            self._started[stages["start"]] = value
+        return value
 
     def _is_one_kernel(self, each: Instruction) -> bool:
         if not is_wrapper(each):

@@ -18,6 +18,8 @@ from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.order import dependencies_first
 from hloviz_core.match.correspondence import Place
 
+_WIDE = 128  # operands
+
 
 class SceneSide(IntEnum):
     BEFORE = 0
@@ -49,7 +51,8 @@ class Part:
     computation: str
     nodes: tuple[SceneNode, ...]  # of both sides, each after what it depends on
     roots: tuple[str | None, str | None]  # by side; None where the computation does not exist
-    outside: Mapping[str, SceneNode]  # operands and control predecessors that `nodes` lacks
+    # Operands and control predecessors that `nodes` lacks. Of a very wide instruction, only some.
+    outside: Mapping[str, SceneNode]
     summaries: Mapping[tuple[str, SceneSide], CalleeSummary]  # by the caller's name and the side
     reducers: Collection[str]  # the callees that a summary says all about
 
@@ -74,9 +77,20 @@ def changed_part(computations: Computations, change: ComputationChange, names: s
         )
         for name in ordered
     )
-    needed = (each for name in ordered for each in change.predecessors(name))
+    needed = (
+        each for name in ordered for each in _describable(change.before(name), change.after(name))
+    )
     outside = {name: node(name) for name in needed if name not in names}
     return Part(change.computation, nodes, change.roots, outside, *_summaries(computations, nodes))
+
+
+def _describable(before: Instruction | None, after: Instruction | None) -> list[str]:
+    """The predecessors that a card may name. Of very many, those swapped and the first few."""
+    was, now = (each.predecessors if each else () for each in (before, after))
+    if len(was) + len(now) <= 2 * _WIDE:
+        return [*was, *now]
+    swapped = sorted(set(was).symmetric_difference(now)) if was and now else []
+    return [*swapped[:_WIDE], *was[:_WIDE], *now[:_WIDE]]
 
 
 def unchanged_part(

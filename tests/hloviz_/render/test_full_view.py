@@ -185,3 +185,13 @@ def test_no_edge_runs_through_the_title_of_a_frame_that_many_enter():
     picture = Svg(hloviz.draw(module, expand_fusions=True))
     assert lines_of(*picture.groups("cluster").values()) == ["a_fused_computation_with_a_long_name"]
     assert not edges_through_titles(picture)
+
+
+def test_a_very_wide_user_names_the_operand_that_was_swapped():
+    values = [f"v{i} = f32[] constant({i})" for i in range(1000)]
+    root = f"ROOT all = tuple({', '.join(f'v{i}' for i in range(999))})"
+    module, step = step_between(entry(*values, root), entry(*values, root.replace("v700", "v999")))
+    scene = step_scene(module, step, limit=1)
+    assert len(scene.parts[0].outside) < 200
+    after = lines_of(Svg(draw_scene(scene)).groups("node", "after")["all"])
+    assert after[-4:-1] == ["700 ← v999 = 999", "0 ← v0 = 0", "← 997 more operands"]

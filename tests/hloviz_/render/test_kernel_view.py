@@ -6,6 +6,7 @@ import pytest
 import hloviz
 from hloviz.render import layout
 from support.pictures import FUSED, Svg, chain, edges_through_titles, lines_of
+from support.shared import shared
 
 EXAMPLES = Path(__file__).parents[3] / "docs" / "examples"
 
@@ -177,3 +178,15 @@ def test_without_a_layout_in_time_it_lists_the_kernels(monkeypatch):
     picture = kernels(LOOPS)
     assert "listed in order" in picture.text
     assert lines_of(picture.groups("node")["first"])[-2] == "← bent"
+
+
+@pytest.mark.parametrize(
+    "dump", ["jax0.12-tpu", pytest.param("jax0.12-gpu", marks=pytest.mark.exhaustive)]
+)
+def test_each_collective_of_a_training_step_has_one_card(dump):
+    timeline = hloviz.replay(shared(f"dumps/{dump}-sharded_training.tar.xz"))
+    picture = Svg(hloviz.draw(timeline, view="kernels"))
+    joined = [line for lines in cards(picture) for line in lines if line.startswith("over ")]
+    assert len(joined) == 30
+    assert set(joined) == {"over data", "over model", "over data, model"}
+    assert not edges_through_titles(picture)
