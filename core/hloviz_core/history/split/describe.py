@@ -165,7 +165,8 @@ class _StepWords:
             return Words(f"pass new {change} on to its users", reason)
         if not self._added and len(self._delta.edits) == 1:
             return None
-        if old.opcode == "call" != new.opcode and old.callees:
+        called = {name for each in self._edit.after.instructions.values() for name in each.callees}
+        if old.opcode == "call" != new.opcode and old.callees and old.callees[0] not in called:
             callee = re.sub(r"(\.\d+|\.clone|_spmd)+$", "", old.callees[0])
             callee = "body of shard_map" if callee.endswith("manual_computation_body") else callee
             moved = f", and {counted(self.moved, 'instruction')} moved" if self.moved else ""

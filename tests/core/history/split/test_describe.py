@@ -43,6 +43,9 @@ def test_a_fusion_that_takes_its_constant_as_an_operand():
     text += "x = f32[] parameter(0)\n{}f = f32[] fusion({}), kind=kLoop, calls=one"
     before = text.format("constant(1)", "", "x")
     after = text.format("parameter(1)", "c = f32[] constant(1)\n", "x, c")
+    assert only_step(before, after).rewrite.rule == "take constant out of fusion"
+    after = after.replace("c = f32[] constant(1)\n", "").replace("x, c", "x, x")
+    before = before.replace("q = f32[] constant(1)\n", "").replace("add(p, q)", "add(p, p)")
     assert only_step(before, after).rewrite.rule == "add operand to fusion"
 
 
