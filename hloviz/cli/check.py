@@ -4,17 +4,15 @@ from typing import Annotated
 
 from typer import Argument, Exit
 
-from hloviz.api.inputs import Input
+from hloviz.api import check as api
 from hloviz.cli import options
-from hloviz.cli.checking import WitnessOption, exit_status, read_inputs, save_witness
-from hloviz.cli.output import print_json, refuse_overwriting, warn
-from hloviz_core.check.checker import check_modules
-from hloviz_core.errors import HloError
+from hloviz.cli.checking import WitnessOption, exit_status
+from hloviz.cli.output import note, show
 
 
 def check(
     before: Annotated[str, Argument(metavar="BEFORE", help="An HLO file, or an XLA dump.")],
-    after: Annotated[str, Argument(metavar="AFTER", help="Another, with the same parameters.")],
+    after: Annotated[str, Argument(metavar="AFTER", help="Another, or its partitioned form.")],
     inputs: options.InputsOption = None,
     witness: WitnessOption = None,
     strict: options.StrictOption = False,
@@ -27,17 +25,16 @@ def check(
 
     The exit status is 1 if they differ, and 3 if they could not be compared.
     """
-    if before == after == "-":
-        raise HloError("standard input can be only one of the two modules")
-    refuse_overwriting(witness, before, after, inputs)
-    old, new = (
-        Input(p, module, num_partitions, replica_count, on_warnings=warn).module()
-        for p in (before, after)
+    result = api.check(
+        before,
+        after,
+        inputs,
+        witness=witness,
+        module=module,
+        num_partitions=num_partitions,
+        replica_count=replica_count,
     )
-    verdict = check_modules(old, new, read_inputs(inputs))
-    if as_json:
-        print_json(verdict.as_json())
-    else:
-        print(verdict)
-    save_witness(verdict, witness)
-    raise Exit(exit_status({verdict.status: 1}, strict))
+    show(result, as_json)
+    for each in result.notes:
+        note(each)
+    raise Exit(exit_status({result.status: 1}, strict))

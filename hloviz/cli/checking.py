@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
+from hloviz.api.check import save_witness
 from hloviz.cli.output import FINDING, UNCHECKED, note, warn
-from hloviz_core.check.verdict import STATUSES, Status, Verdict, gravity
+from hloviz_core.check.verdict import STATUSES, Inexactness, Status, Verdict, gravity
 from hloviz_core.errors import HloError
-from hloviz_core.history.step import Step
+from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History
 from hloviz_core.ir import Module
 from hloviz_core.words import counted
-
-if TYPE_CHECKING:
-    from hloviz_core.interpret.arrays import Array
 
 INTERRUPTED = 130  # as a shell reports SIGINT
 
@@ -34,21 +32,31 @@ class Audit:
     """Checks steps as a command passes them, and keeps the score."""
 
     def __init__(self, history: History, inputs: Path | None) -> None:
-        from hloviz_core.history.verdicts import StepChecker  # imports numpy
+        # These import numpy, which stepping alone does not need.
+        from hloviz.api.arguments import arguments_for
+        from hloviz_core.history.verdicts import StepChecker
 
-        self._checker = StepChecker(history, read_inputs(inputs))
+        arrays = None if inputs is None else arguments_for(inputs, history.source.initial)
+        self._checker = StepChecker(history, arrays)
+        self._inexact: Counter[tuple[str, Inexactness]] = Counter()
         self.counts: Counter[Status] = Counter()
         self.worst = Verdict("same", "no step")
 
-    def check(self, module_after: Module, step: Step) -> Verdict:
+    def check(self, module_after: Module, step: StepRecord) -> Verdict:
         verdict = self._checker.check(module_after, step)
         self.counts[verdict.status] += 1
+        if verdict.inexactness:
+            self._inexact[step.pass_name, verdict.inexactness] += 1
         self.worst = max(self.worst, verdict, key=lambda each: gravity(each.status))
         return verdict
 
     def finish(self, witness: Path | None, strict: bool) -> None:
+        """Sums up the inexact steps by pass, gives the score, and exits."""
+        for (name, kind), count in self._inexact.items() if self.counts["inexact"] > 1 else ():
+            note(f"inexact in {name}: {counted(count, 'step')}, {kind}")
         note(tally(self.counts))
-        save_witness(self.worst, witness)
+        if witness:
+            note(save_witness(self.worst, witness))
         raise Exit(exit_status(self.counts, strict))
 
 
@@ -56,33 +64,6 @@ def refuse_without_check(check: bool, **options: object) -> None:
     for name, value in options.items():
         if value and not check:
             raise HloError(f"--{name} is about verdicts. Add --check")
-
-
-def read_inputs(path: Path | None) -> Mapping[str, Array] | None:
-    from hloviz_core.interpret.npz import read_npz
-
-    return None if path is None else read_npz(path)
-
-
-def save_witness(verdict: Verdict, path: Path | None) -> None:
-    if path is None:
-        return
-    if verdict.witness is None or verdict.witness.case is None:
-        note(f"there is no witness, so {path} is not written")
-        return
-    save_arrays(verdict.witness.case.arguments, path)
-
-
-def save_arrays(make: Callable[[], Mapping[str, Array]], path: Path) -> None:
-    from hloviz_core.interpret.npz import write_npz
-
-    try:
-        arrays = make()
-    except HloError as error:  # the finding matters more than its file
-        warn([f"{path} is not written: {error}"])
-        return
-    write_npz(path, arrays)
-    note(f"wrote {path}")
 
 
 def tally(counts: Mapping[Status, int]) -> str:
@@ -96,7 +77,7 @@ def exit_status(counts: Mapping[Status, int], strict: bool) -> int:
     return UNCHECKED if counts.get("unchecked") else 0
 
 
-def headline(step: Step) -> str:
+def headline(step: StepRecord) -> str:
     inferred = " (inferred)" if step.rewrite.inferred else ""
     return f"step {step.number}, {step.pass_name}: {step.rewrite.rule}{inferred}"
 

@@ -1,23 +1,26 @@
-"""Three ways to run one instruction: as declared, in higher precision, and shaken.
+"""Three ways to run one instruction: as declared, in higher precision, and perturbed.
 
-A shaken run is a precise one in which all that real numbers do not pin down is moved. What the
+A perturbed run is a precise one in which all that real numbers do not pin down is moved. What the
 result then does is the measure of how far the precise run can be trusted, element by element.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence, Set
+from itertools import cycle
 
 import numpy as np
 
 from hloviz_core.check.floats import epsilon
 from hloviz_core.check.machines import Executor
-from hloviz_core.check.region import Node
-from hloviz_core.interpret.arrays import Array, Value, carried, leaves
+from hloviz_core.check.operations import adapter_sharding
+from hloviz_core.check.predicates import Predicates
+from hloviz_core.check.region import AFTER, BEFORE, Region, RegionNode
+from hloviz_core.interpret.arrays import Array, Value, carried, leaves, literal_array, working
 from hloviz_core.interpret.machine import PerDevice
 from hloviz_core.ir import Instruction, Shape
 
 FINE = 1e-11
-"""How far a shaken run moves a value: well above f64's own error, and below any other type's."""
+"""How far a perturbed run moves a value: well above f64's own error, and below any other type's."""
 
 _EXACT = frozenset(
     """abs all-gather all-to-all bitcast bitcast-convert broadcast ceil clamp collective-broadcast
@@ -29,51 +32,97 @@ _EXACT = frozenset(
 CONVERSIONS = frozenset(("convert", "reduce-precision"))
 _NEVER_ZERO = frozenset(("divide", "exponential", "logistic", "multiply", "power"))
 _STAND_INS = (1e30, 0.3)  # for inf and NaN, with either sign
+_NARROW = 1e-6  # a type whose epsilon is above this has fewer digits than f32
+_FOLDING_ULPS = 2  # by which XLA's math library and numpy's may differ in f32
 
 
-def may_round(node: Node) -> bool:
-    return node.opcode not in _EXACT
+def may_round(node: RegionNode) -> bool:
+    return node.opcode not in _EXACT and not adapter_sharding(node.instruction)
 
 
-@dataclass
+def coarse_nodes(region: Region) -> set[RegionNode]:
+    """The values that one version may have rounded at compile time, or by hand with bit tricks.
+
+    A constant counts only if the other version lacks its value, and if the versions differ in more
+    than constants. So a constant that merely changes is never taken for a rounded one.
+    """
+    lone = region.lone
+    if any(
+        n.opcode == "bitcast-convert" and epsilon(n.operand_shapes[0].element_type) for n in lone
+    ):
+        return {*lone, *(operand for node in lone for operand in node.operands)}
+    old, new = (
+        [(n.opcode, n.shape.element_type) for n in lone if n.sides == side and may_round(n)]
+        for side in (BEFORE, AFTER)
+    )
+    if old == new:
+        return set()
+    sizes = {
+        node: frozenset(np.abs(working(literal_array(node.instruction.literal, node.shape))).flat)
+        for node in region.all_nodes
+        if node.opcode == "constant" and epsilon(node.shape.element_type)
+    }
+    held = {
+        side: {x for n in sizes if n.sides & side for x in sizes[n]} for side in (BEFORE, AFTER)
+    }
+    found = {n for n in lone if n in sizes and not sizes[n] <= held[BEFORE + AFTER - n.sides]}
+    counts = Counter(node.sides for node in found)
+    if counts[BEFORE] == 1 and counts[AFTER]:  # what the program says is exact, unless it is folded
+        found = {node for node in found if node.sides == AFTER}
+    for node in lone:
+        is_widened = node.opcode == "convert" and epsilon(node.shape.element_type) <= epsilon(
+            node.operand_shapes[0].element_type
+        )
+        if node.is_constant and ((may_round(node) and not is_widened) or found & {*node.operands}):
+            found.add(node)
+    return {node for node in found if epsilon(node.shape.element_type)}
+
+
 class Arithmetic:
-    """As declared, or with `precise` in higher precision."""
+    """Runs instructions as declared, or in higher precision if its executor does."""
 
-    executor: Executor
-    precise: bool = False
+    def __init__(self, executor: Executor, predicates: Predicates) -> None:
+        self.executor = executor
+        self.undefined = ""  # why the old version has no defined result in this run
+        self._predicates = predicates
 
-    def admit(self, node: Node, value: Value) -> Value:
+    def admit(self, node: RegionNode, value: Value) -> Value:
         """An input, on its way in."""
-        return carried(value, node.shape, precise=True) if self.precise else value
+        return carried(value, node.shape, precise=True) if self.executor.precise else value
 
     def apply(
         self,
-        node: Node,
+        node: RegionNode,
         instruction: Instruction,
         shapes: Sequence[Shape],
         operands: Sequence[PerDevice],
     ) -> list[Value]:
         """`instruction` is the node's own, or the same on only some of its elements."""
-        version = node.term.frame.version
-        return self.executor.execute(version, instruction, shapes, operands, self.precise)
+        results = self.executor.execute(node, instruction, shapes, operands)
+        if node.shape.element_type != "pred":
+            return results
+        return self._predicates.pass_on(node, operands, results, not self.executor.precise)
 
 
-class Shaken(Arithmetic):
+class Perturbed(Arithmetic):
     """Runs 2k and 2k + 1 move everything in opposite ways, so that one of them tips any tie.
 
     Only what one version computes alone is moved, and only where it rounds. So an input that
     equals a constant still does, and `>` in place of `>=` is still seen to be wrong.
     """
 
-    def __init__(self, executor: Executor, number: int, reads_bits: bool) -> None:
-        """With `reads_bits`, one version may round by hand, so the declared precision counts."""
-        super().__init__(executor, precise=True)
+    def __init__(
+        self, executor: Executor, predicates: Predicates, number: int, coarse: Set[RegionNode]
+    ) -> None:
+        """The `coarse` nodes may be off by a rounding in their declared type."""
+        super().__init__(executor, predicates)
         self._random = np.random.default_rng(number // 2)
         self._direction = -1 if number % 2 else 1
         self._stand_in = self._direction * _STAND_INS[number // 2 % len(_STAND_INS)]
-        self._reads_bits = reads_bits
+        self._coarse = coarse
+        self._signs: dict[RegionNode, float] = {}
 
-    def admit(self, node: Node, value: Value) -> Value:
+    def admit(self, node: RegionNode, value: Value) -> Value:
         wide = super().admit(node, value)
         if isinstance(wide, tuple) or wide.dtype.kind not in "fc":
             return wide
@@ -81,7 +130,7 @@ class Shaken(Arithmetic):
 
     def apply(
         self,
-        node: Node,
+        node: RegionNode,
         instruction: Instruction,
         shapes: Sequence[Shape],
         operands: Sequence[PerDevice],
@@ -94,47 +143,54 @@ class Shaken(Arithmetic):
         if not node.is_shared and node.opcode not in CONVERSIONS:
             operands = self._moved_operands(node, operands)
         results = super().apply(node, instruction, shapes, operands)
+        done: dict[int, Value] = {}
         for device, result in enumerate(results):
-            result = self._defined(node, result, [each[device] for each in operands])
-            results[device] = self._moved(result, self._reach(node, node))
-        return results
+            if id(result) not in done:
+                defined = self._defined(node, result, [each[device] for each in operands])
+                done[id(result)] = self._moved(defined, node, node)
+        return [done[id(result)] for result in results]
 
-    def _moved_operands(self, node: Node, operands: Sequence[PerDevice]) -> list[PerDevice]:
+    def _moved_operands(self, node: RegionNode, operands: Sequence[PerDevice]) -> list[PerDevice]:
         """A sum's error follows the size of its terms, not of its result."""
-        moved: list[PerDevice] = [
-            [self._moved(value, self._reach(node, operand)) for value in values]
-            for operand, values in zip(node.operands, operands, strict=True)
-        ]
+        moved: list[PerDevice] = []
+        for operand, values in zip(cycle(node.operands), operands):
+            distinct = {id(value): value for value in values}
+            distinct = {key: self._moved(value, node, operand) for key, value in distinct.items()}
+            moved.append([distinct[id(value)] for value in values])
         if node.opcode == "power":  # a negative base has only whole powers
             moved[1] = list(map(_whole_kept, operands[0], operands[1], moved[1]))
         return moved
 
-    def _reach(self, user: Node, value: Node) -> float:
-        """A constant that only one version has may have been folded, in its declared type."""
-        if user.is_shared:
-            return 0.0
-        if not (self._reads_bits or (value.is_constant and not value.is_shared)):
-            return FINE if _can_lose_digits(user) else 0.0
-        gap = max((epsilon(leaf.element_type) for leaf in value.shape.leaves()), default=0.0)
-        return max(FINE, gap / 2 if gap > 1e-6 else gap * 2)
-
-    def _moved(self, value: Value, reach: float) -> Value:
+    def _moved(self, value: Value, user: RegionNode, maker: RegionNode) -> Value:
         if isinstance(value, tuple):
-            return tuple(self._moved(each, reach) for each in value)
-        if value.dtype.kind not in "fc" or not reach:
+            return tuple(self._moved(each, user, maker) for each in value)
+        if value.dtype.kind not in "fc" or user.is_shared:
             return value
-        draw = self._random.uniform(-0.5, 0.5, value.shape)
-        factor = 1 + self._direction * reach * (draw + np.copysign(1, draw))
-        return np.where(np.isfinite(value), value * factor, value)
+        if maker in self._coarse and (gap := epsilon(maker.shape.element_type)):
+            # Equal elements were rounded alike, so they move alike, and their errors add up.
+            turn = self._signs.setdefault(maker, self._random.uniform(0, 1))
+            digits, exponent = np.frexp(np.abs(value))
+            signs = np.where((digits * 1e4 * turn + turn) % 1 < 0.5, 1, -1) * (digits != 0)
+            step = np.ldexp(gap * (0.5 if gap > _NARROW else _FOLDING_ULPS), exponent - 1)
+            return np.where(np.isfinite(value), value + self._direction * signs * step, value)
+        if not _can_lose_digits(user):
+            return value
+        draw = self._random.random(value.shape, np.float32) - 0.5
+        factor = 1 + (draw + np.copysign(1, draw)).astype(np.float64) * (self._direction * FINE)
+        return np.asarray(
+            value * factor
+            if value.dtype.kind == "f"
+            else np.where(np.isfinite(value), value * factor, value)
+        )
 
-    def _defined(self, node: Node, result: Value, operands: Sequence[Value]) -> Value:
+    def _defined(self, node: RegionNode, result: Value, operands: Sequence[Value]) -> Value:
         """With a number in place of each inf, NaN, -0 and underflow that arises here."""
         if isinstance(result, tuple):
             return tuple(self._defined(node, each, operands) for each in result)
         if result.dtype.kind not in "fc":
             return result
         sources = [each for each in leaves(tuple(operands)) if each.dtype.kind in "fc"]
-        aligned = node.term.instruction.facts.elementwise
+        aligned = node.instruction.facts.elementwise
         tiny = np.finfo(result.dtype).tiny
         if node.opcode in _NEVER_ZERO and (lost := np.abs(result) < tiny).any():
             lost &= _throughout([(x != 0) & np.isfinite(x) for x in sources], aligned=True)
@@ -146,7 +202,7 @@ class Shaken(Arithmetic):
         return np.asarray(result + 0.0)
 
 
-def _can_lose_digits(node: Node) -> bool:
+def _can_lose_digits(node: RegionNode) -> bool:
     """In a precise run a conversion is exact, unless it starts from 64 bits."""
     return node.opcode not in CONVERSIONS or node.operands[0].shape.element_type.endswith("64")
 

@@ -1,77 +1,99 @@
 """Gives a verdict on one rewrite, or on two whole modules."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from functools import cache
 
 from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.check.feeds import Given
-from hloviz_core.check.inquiry import IDENTICAL, UNREAD, Inquiry, worst
 from hloviz_core.check.machines import Machines
-from hloviz_core.check.matching import Matcher
-from hloviz_core.check.scope import Focus, Scope, changes_parameters
-from hloviz_core.check.search import Searcher
-from hloviz_core.check.verdict import Verdict
-from hloviz_core.check.widening import Result, Tester
-from hloviz_core.check.witness import verdict_of
+from hloviz_core.check.scope import CheckScope
+from hloviz_core.check.search import SearchOutcome
+from hloviz_core.check.stages import UNREAD, Inquiry, Surroundings, decide
+from hloviz_core.check.verdict import Verdict, gravity
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array
 from hloviz_core.interpret.budget import CannotRun
 from hloviz_core.interpret.signature import GlobalSignature
-from hloviz_core.ir import Attributes, Module, Shape
+from hloviz_core.ir import Attributes, Module
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
+
+_ALONE = Surroundings()
+_STRENGTH = ("structure", "exhaustive", "sampled", "given", None)  # of evidence, the most first
 
 
 class Checker:
     """Checks the steps of one history, in any order. Each thread needs its own."""
 
-    def __init__(self, inputs: Mapping[str, Array] | None = None) -> None:
+    def __init__(
+        self, inputs: Mapping[str, Array] | None = None, signature: GlobalSignature | None = None
+    ) -> None:
+        """`signature` says how global `inputs` are cut for a partitioned module."""
         self._inputs = inputs
-        self._searcher = Searcher()
+        self._signature = signature
+        self._memo: dict[Hashable, SearchOutcome] = {}
         self._devices: dict[Attributes, Devices] = {}
 
     def check(
-        self, module_after: Module, rewrite: Rewrite, progress: Progress = no_progress
+        self,
+        module_after: Module,
+        rewrite: Rewrite,
+        progress: Progress = no_progress,
+        *,
+        quick: bool = False,
+        surroundings: Surroundings = _ALONE,
     ) -> Verdict:
-        """Only reads the module."""
-        progress("checking")
-        return _guarded(lambda: self._decide(module_after, rewrite, is_hasty=False), self._inputs)
-
-    def glance(self, module_after: Module, rewrite: Rewrite, focus: Focus | None = None) -> Verdict:
-        """Like `check`, except that `differs` is only a suspicion, which is much quicker.
-
-        With `focus`, only those of the changed instructions are compared.
-        """
-        return _guarded(lambda: self._decide(module_after, rewrite, True, focus), self._inputs)
+        """Only reads the module. With `quick`, `differs` is only a suspicion, and comes sooner."""
+        scope = CheckScope.of_step(module_after, rewrite.delta)
+        # XLA has passes whose job is to change the result's shape. A rule has no such excuse.
+        verdict = self._decide(scope, progress, quick, surroundings, may_retype=rewrite.inferred)
+        if verdict is UNREAD and not any(
+            e.before.instructions or e.added for e in rewrite.delta.edits
+        ):
+            return replace(verdict, reason="no instruction changes")
+        return verdict
 
     def _decide(
-        self, module: Module, rewrite: Rewrite, is_hasty: bool, focus: Focus | None = None
-    ) -> Result:
-        delta = rewrite.delta
-        scope = replace(Scope.of_step(module, delta), focus=focus)
-        edit = delta.edit_in(scope.entry)
-        if scope.new_entry or (edit and changes_parameters(edit)):
-            _compare_parameters(scope)
-        if reason := _changed_result(scope):
-            # XLA has passes whose job is to change the result's shape. A rule has no such excuse.
-            return Result("unchecked" if rewrite.inferred else "differs", reason)
-        given = None
-        if self._inputs is not None:
-            given = Given.of(self._inputs, scope.before.parameters(scope.before.header.entry))
-        machines = Machines(lambda: self._count_devices(scope))
-        inquiry = Inquiry(Tester(machines, self._searcher, is_hasty), given)
-        result = worst(inquiry.decide(scope, computation) for computation in scope.changed)
-        if result is UNREAD and not any(e.before.instructions or e.added for e in delta.edits):
-            return Result("same", "no instruction changes")
-        return result
+        self,
+        scope: CheckScope,
+        progress: Progress,
+        quick: bool,
+        around: Surroundings,
+        may_retype: bool,
+    ) -> Verdict:
+        """The gravest verdict on any changed computation, with the weakest evidence."""
+        try:
+            if scope.is_whole:
+                scope = across_partitioning(scope, self._signature)
+                if reason := _changed_signature(scope):
+                    is_wrong = not (may_retype or scope.signature)
+                    return (
+                        Verdict("differs", reason, None, "structure")
+                        if is_wrong
+                        else Verdict("unchecked", reason)
+                    )
+            given = None
+            if self._inputs is not None:
+                given = Given.of(self._inputs, scope.before.entry.parameters, self._signature)
+            machines, worst = Machines(self._counter(scope), progress), UNREAD
+            for name in scope.changed:
+                verdict = decide(Inquiry(scope, name, machines, self._memo, around, given, quick))
+                worst = max(worst, verdict, key=_weight)
+                if worst.status == "differs":
+                    break
+        except HloError as error:  # an ill-formed module
+            return Verdict("unchecked", error.cause)
+        return worst
 
-    def _count_devices(self, scope: Scope) -> Devices:
-        """Counted once, since it walks the module."""
-        key = scope.after.header.attributes
-        if key not in self._devices:
-            self._devices[key] = _devices_for(scope.before.module, scope.module)
-        return self._devices[key]
+    def _counter(self, scope: CheckScope) -> Callable[[], Devices]:
+        def count() -> Devices:
+            """Counted once, since it walks the module."""
+            key = scope.after.header.attributes
+            if key not in self._devices:
+                self._devices[key] = _devices_for(scope.before.module, scope.module)
+            return self._devices[key]
+
+        return count
 
 
 def check_modules(
@@ -83,77 +105,69 @@ def check_modules(
     quick: bool = False,
     signature: GlobalSignature | None = None,
 ) -> Verdict:
-    """Raises `HloError` where the inputs do not fit `before`."""
+    """Compares the results of two modules, of which one may be the other's partitioned form.
+
+    `signature` gives the shardings where the global module lacks them. Raises `HloError` where the
+    inputs do not fit `before`.
+    """
     progress("comparing two modules")
-    count_devices = cache(lambda: _devices_for(before, after))
-    given = None
     if inputs is not None:
-        given = Given.of(inputs, before.entry.parameters)
-        given.check_fit(before.entry.parameters, count_devices())
-    inquiry = Inquiry(Tester(Machines(count_devices), Searcher(), quick), given)
-    return _guarded(lambda: _decide_modules(Scope.of_modules(before, after), inquiry), inputs)
+        parameters = before.entry.parameters
+        is_cut = signature and signature.is_partitioned(before)
+        wanted = signature.parameters if signature and is_cut else parameters
+        given = Given.of(inputs, parameters)
+        try:
+            given.check_fit(wanted, _devices_for(before, after))
+        except HloError:
+            given.check_fit(parameters, _devices_for(before, after))
+    may_retype = max(before.num_partitions, after.num_partitions) > 1
+    checker = Checker(inputs, signature)
+    return checker._decide(
+        CheckScope.of_modules(before, after), progress, quick, _ALONE, may_retype
+    )
 
 
-def _decide_modules(scope: Scope, inquiry: Inquiry) -> Result:
-    _compare_parameters(scope)
-    if reason := _changed_result(scope):
-        partitioned = max(scope.before.module.num_partitions, scope.module.num_partitions) > 1
-        return Result("unchecked" if partitioned else "differs", reason)
-    matcher, goals = Matcher(scope.terms), scope.goals(scope.entry)
-    if not (outputs := matcher.unsettled(goals)):
-        return IDENTICAL
-    if inquiry.given:
-        return inquiry.test_each(scope, outputs) or UNREAD
-    try:
-        return inquiry.tester.end_to_end(scope, outputs)
-    except CannotRun as error:
-        obstacle = error.cause
-    # The modules may still be alike, but for places small enough to run.
-    result = inquiry.test_each(scope, matcher.sources(goals, by_name=False)) or UNREAD
-    if result.status == "differs" and result.finding:
-        pair = result.finding.mismatch.output.pair
-        if not any(goal.label == pair.label for goal in outputs):
-            reason = f"{pair.label} differs, but what follows it could not be run ({obstacle})"
-            return replace(result, status="unchecked", reason=reason, doubt="")
-    return Result("unchecked", obstacle) if result.status == "unchecked" else result
+def across_partitioning(scope: CheckScope, signature: GlobalSignature | None = None) -> CheckScope:
+    """If just one version is partitioned, with its arguments cut and its results joined."""
+    versions = scope.before, scope.after
+    for whole, part in (versions, versions[::-1]):
+        own = GlobalSignature.of(whole.module)
+        is_global = not (signature and signature.is_partitioned(whole.module))
+        if (
+            is_global
+            and own.is_partitioned(part.module)
+            and _size(own) >= _size(GlobalSignature.of(part.module))
+        ):
+            is_usable = signature and len(signature.parameters) == len(own.parameters)
+            return replace(scope, signature=signature if is_usable else own, partitioned=part)
+    return scope
 
 
-def _guarded(decide: Callable[[], Result], inputs: Mapping[str, Array] | None) -> Verdict:
-    try:
-        result = decide()
-        verdict = verdict_of(result)
-    except HloError as error:
-        return Verdict("unchecked", error.cause)
-    if verdict.status == "unchecked":
-        return verdict
-    if result.finding is None and "beyond rounding" not in result.reason:
-        return replace(verdict, evidence="structure")
-    return replace(verdict, evidence="sampled" if inputs is None else "given")
+def _size(signature: GlobalSignature) -> int:
+    return sum(each.shape.byte_size for each in (*signature.parameters, signature.root))
+
+
+def _weight(verdict: Verdict) -> tuple[int, int, bool]:
+    return gravity(verdict.status), _STRENGTH.index(verdict.evidence), verdict is not UNREAD
 
 
 def _devices_for(before: Module, after: Module) -> Devices:
     return Devices(*map(max, device_counts(before), device_counts(after)))
 
 
-def _compare_parameters(scope: Scope) -> None:
-    before, after = (
-        Shape.tuple_of(each.shape for each in version.parameters(version.header.entry))
-        for version in (scope.before, scope.after)
-    )
-    if len(before.elements) != len(after.elements):
-        counts = f"{len(before.elements)} to {len(after.elements)}"
+def _changed_signature(scope: CheckScope) -> str | None:
+    """How the result's shape changes, if it does. Raises `CannotRun` if no inputs fit both."""
+    old, new = scope.before.entry, scope.after.entry
+    if len(old.parameters) != len(new.parameters):
+        counts = f"{len(old.parameters)} to {len(new.parameters)}"
         raise CannotRun(f"the number of parameters changes from {counts}, so no inputs fit both")
-    for number, (was, now) in enumerate(zip(before.elements, after.elements, strict=True)):
-        if not was.compatible(now):
-            shapes = f"{was.without_layout} to {now.without_layout}"
-            raise CannotRun(f"parameter {number} changes from {shapes}, so no inputs fit both")
-
-
-def _changed_result(scope: Scope) -> str | None:
-    was, now = (
-        version.instruction(version.header.entry, version.root(version.header.entry)).shape
-        for version in (scope.before, scope.after)
-    )
-    if was.compatible(now):
-        return None
-    return f"the result changes from {was.without_layout} to {now.without_layout}"
+    pairs = [*zip(old.parameters, new.parameters, strict=True), (old.root, new.root)]
+    for number, (was, now) in enumerate(pairs):
+        types = ([leaf.element_type for leaf in each.shape.leaves()] for each in (was, now))
+        if was.shape.compatible(now.shape) or (scope.signature and next(types) == next(types)):
+            continue
+        shapes = f"{was.shape.without_layout} to {now.shape.without_layout}"
+        if number == len(old.parameters):
+            return f"the result changes from {shapes}"
+        raise CannotRun(f"parameter {number} changes from {shapes}, so no inputs fit both")
+    return None

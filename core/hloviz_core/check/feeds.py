@@ -4,69 +4,97 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
-from zlib import crc32
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hloviz_core.analysis.devices import Devices
-from hloviz_core.check.region import Node, Region
+from hloviz_core.check.region import RegionNode, argument_place, input_name, pin_name, seed_of
 from hloviz_core.check.terms import Term
-from hloviz_core.check.trials import Landmarks, Trial
-from hloviz_core.interpret.arrays import TOKEN, Array, Value, cast, dtype_of, element_at, leaves
-from hloviz_core.interpret.inputs import arguments_from, bind, named_leaves, numbered
+from hloviz_core.check.trials import KINDS, Trial
+from hloviz_core.interpret.arrays import BLOCK, TOKEN, Array, Value, dtype_of, element_at, leaves
+from hloviz_core.interpret.inputs import arguments_from, bind, is_global_of, named_leaves, numbered
+from hloviz_core.interpret.shards import cut, leaf_shardings
+from hloviz_core.interpret.signature import GlobalSignature
 from hloviz_core.ir import Instruction, Shape
 
-_FILLER = Trial("small", 0, Landmarks())
-_CHUNK = 1 << 16  # making elements takes many times their own memory
+
+class Points(NamedTuple):
+    """Some elements of an array."""
+
+    lanes: Array  # the set of inputs that each belongs to
+    devices: Array
+    places: Array  # row-major
+
+    def coordinates(self, dims: Sequence[int]) -> list[Array]:
+        return list(np.unravel_index(self.places, dims)) if dims else []
+
+    def at(self, index: Sequence[Array], dims: Sequence[int]) -> Points:
+        """In the same lanes. An index out of range reads some element, to be discarded."""
+        places = np.zeros_like(self.places)
+        for coordinate, size in zip(index, dims, strict=True):
+            places = places * size + np.minimum(np.maximum(coordinate, 0), size - 1)
+        return self._replace(places=places)
+
+    def repeated(self, times: int) -> Points:
+        return Points(*(np.repeat(each, times) for each in self))
 
 
 class Feed(Protocol):
-    def arrays(self, node: Node, devices: Devices) -> Sequence[Value]:
+    def arrays(self, node: RegionNode, devices: Devices) -> Sequence[Value]:
         """An input's value on each device."""
 
-    def elements(self, node: Node, lanes: Array, places: Array) -> Array:
-        """Some of its elements on the first device, by their row-major places."""
+    def elements(self, node: RegionNode, points: Points) -> Array:
+        """Some of an input's elements."""
 
 
 @dataclass(frozen=True)
 class TrialFeed:
-    region: Region
     trial: Trial
-    lane: int = 0
+    lane: int = 0  # of whole arrays; points name their own
 
-    @cached_property
-    def _slots(self) -> dict[Node, int]:
-        return {node: slot for slot, node in enumerate(self.region.inputs)}
+    def elements(self, node: RegionNode, points: Points) -> Array:
+        owners = np.array(node.owners)[points.devices]
+        return self.trial.values(node.shape, node.seed, points.lanes, owners, points.places)
 
-    def elements(self, node: Node, lanes: Array, places: Array) -> Array:
-        return self.trial.values(node.shape.element_type, self._slots[node], lanes, places)
+    def arrays(self, node: RegionNode, devices: Devices) -> Sequence[Value]:
+        made = {owner: self.whole(node.shape, node.seed, owner) for owner in set(node.owners)}
+        return [made[owner] for owner in node.owners]
 
-    def arrays(self, node: Node, devices: Devices) -> Sequence[Value]:
-        owners = _owners(node.term, devices)
-        made = {
-            owner: _whole(self.trial, node.shape, self._slots[node], self.lane, owner)
-            for owner in set(owners)
-        }
-        return [made[owner] for owner in owners]
+    def whole(self, shape: Shape, seed: int, owner: int = 0) -> Array:
+        if not shape.is_array:
+            return TOKEN
+        flat = np.empty(shape.size, dtype_of(shape.element_type))
+        lane, device = np.array([self.lane]), np.array([owner])
+        with np.errstate(all="ignore"):
+            for start in range(0, shape.size, BLOCK):
+                places = np.arange(start, min(start + BLOCK, shape.size))
+                flat[start : start + BLOCK] = self.trial.values(shape, seed, lane, device, places)
+        return flat.reshape(shape.dims)
+
+
+FILLER = TrialFeed(Trial(), KINDS.index("small"))
+"""For an input that the user's arrays leave out, such as the result of a custom-call."""
 
 
 @dataclass(frozen=True)
 class Given:
-    """The entry's arguments, and under `computation/name` any value to be set in mid-module.
-
-    What neither gives, such as the result of a custom-call, is seeded by its name.
-    """
+    """The entry's arguments, and under `computation/name` any value to be set in mid-module."""
 
     arguments: Sequence[Value] | None
     pins: Mapping[str, Array]
+    signature: GlobalSignature | None = None  # by which global arguments are cut
 
     @staticmethod
-    def of(arrays: Mapping[str, Array], parameters: Sequence[Instruction]) -> Given:
+    def of(
+        arrays: Mapping[str, Array],
+        parameters: Sequence[Instruction],
+        signature: GlobalSignature | None = None,
+    ) -> Given:
         pins = {name: array for name, array in arrays.items() if "/" in name}
         plain = {name: array for name, array in arrays.items() if "/" not in name}
-        return Given(arguments_from(plain, parameters) if plain or not pins else None, pins)
+        arguments = arguments_from(plain, parameters) if plain or not pins else None
+        return Given(arguments, pins, signature)
 
     def check_fit(self, parameters: Sequence[Instruction], devices: Devices) -> None:
         if self.arguments is not None:
@@ -80,18 +108,32 @@ class Given:
     def is_pinned(self, term: Term) -> bool:
         return pin_name(term) in self.pins
 
-    def elements(self, node: Node, lanes: Array, places: Array) -> Array:
-        return next(leaves(self.arrays(node, Devices())[0])).reshape(-1)[places]
-
-    def differs_by_device(self, node: Node) -> bool:
+    def differs_by_device(self, node: RegionNode) -> bool:
         array = self._find(node.term)
-        return array is not None and array.ndim > node.shape.rank
+        return array is not None and self._is_spread(node, array)
 
-    def arrays(self, node: Node, devices: Devices) -> Sequence[Value]:
+    def elements(self, node: RegionNode, points: Points) -> Array:
+        return next(leaves(self.arrays(node, Devices())[0])).reshape(-1)[points.places]
+
+    def arrays(self, node: RegionNode, devices: Devices) -> Sequence[Value]:
         if (array := self._find(node.term)) is None:
-            return [filler(seed_name(node.term), node.shape)] * devices.total
-        stand_in = Instruction(node.name, "parameter", node.shape)
-        return bind([stand_in], [array], devices.total)[0]
+            return [FILLER.whole(node.shape, seed_of(input_name(node.term)))] * devices.total
+        if self._is_spread(node, array) and (place := argument_place(node.term)):
+            own = node.term.origin()[0].instruction
+            leaf = [name for name, _ in named_leaves(own.name, own.shape)].index(node.name)
+            for each in (
+                own,
+                *(self.signature.parameters[place[0] :][:1] if self.signature else ()),
+            ):
+                sharding = leaf_shardings(each.shape, each.sharding)[leaf]
+                if is_global_of(array.shape, node.shape, sharding):
+                    array = np.stack(cut(array, sharding, devices))
+                    break
+        return bind([Instruction(node.name, "parameter", node.shape)], [array], devices.total)[0]
+
+    def _is_spread(self, node: RegionNode, array: Array) -> bool:
+        """Whether it is a global array of which the input is a shard, or has a row a device."""
+        return node.shape.is_static and np.shape(array) != node.shape.dims
 
     def _find(self, term: Term) -> Array | None:
         if (pinned := self.pins.get(pin_name(term))) is not None:
@@ -99,63 +141,3 @@ class Given:
         if self.arguments is None or (place := argument_place(term)) is None:
             return None
         return next(leaves(element_at(tuple(self.arguments), place)))
-
-
-def pin_name(term: Term) -> str:
-    return f"{term.frame.computation}/{term.name.replace('}{', ',')}"
-
-
-def argument_place(term: Term) -> tuple[int, ...] | None:
-    """For a part of the entry's arguments, the parameter's number and the index within it."""
-    whole, path = term.origin()
-    if whole.opcode != "parameter" or whole.frame.computation != whole.frame.version.header.entry:
-        return None
-    return whole.instruction.parameter_number, *path
-
-
-def seed_name(term: Term) -> str:
-    place = argument_place(term)
-    return pin_name(term) if place is None else place_name(place[0], place[1:])
-
-
-def place_name(number: int, path: tuple[int, ...]) -> str:
-    return next(named_leaves(str(number), Shape("token"), path))[0]
-
-
-def filler(name: str, shape: Shape) -> Array:
-    return _whole(_FILLER, shape, crc32(name.encode()) >> 12, 0, 0)
-
-
-def _whole(trial: Trial, shape: Shape, slot: int, lane: int, device: int) -> Array:
-    if not shape.is_array:
-        return TOKEN
-    if trial.scalar is not None and not shape.rank:
-        with np.errstate(all="ignore"):
-            return cast(np.array(trial.scalar), dtype_of(shape.element_type))
-    flat = np.empty(shape.size, dtype_of(shape.element_type))
-    for start in range(0, shape.size, _CHUNK):
-        places = np.arange(start, min(start + _CHUNK, shape.size))
-        flat[places] = trial.values(
-            shape.element_type, slot, np.array([lane]), places + device * shape.size
-        )
-    return flat.reshape(shape.dims)
-
-
-def _owners(term: Term, devices: Devices) -> list[int]:
-    """For each device, the first that is declared to hold the same value of this input."""
-    owners = list(range(devices.total))
-    if devices.total == 1 or (place := argument_place(term)) is None:
-        return owners
-    parameter, width = term.origin()[0].instruction, devices.partitions
-    names = [name for name, _ in named_leaves(str(place[0]), parameter.shape)]
-    leaf = names.index(place_name(place[0], place[1:]))
-    flags = parameter.attributes.get("parameter_replication", "").strip("{}").split(",")
-    if leaf < len(flags) and flags[leaf].strip() == "true":
-        owners = [device % width for device in owners]
-    if (sharding := parameter.sharding) is None:
-        return owners
-    sharding = sharding.elements[leaf] if leaf < len(sharding.elements) else sharding
-    groups = [range(width)] if sharding.kind == "replicated" else []
-    shared = sharding.devices_by_tile().values() if sharding.subgroups == ("replicated",) else ()
-    first = {partition: group[0] for group in (*groups, *shared) for partition in group}
-    return [owner - owner % width + first.get(owner % width, owner % width) for owner in owners]

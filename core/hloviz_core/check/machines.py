@@ -1,77 +1,91 @@
 """The interpreter, set up for each version of a module."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from hloviz_core.analysis.devices import Devices
-from hloviz_core.check.terms import Term
-from hloviz_core.check.versions import Version
+from hloviz_core.check.terms import TUPLE, Term
 from hloviz_core.interpret.arrays import Value
 from hloviz_core.interpret.machine import Budget, Machine, OverBudget, PerDevice
-from hloviz_core.ir import Instruction, Shape
+from hloviz_core.interpret.registry import OpSite
+from hloviz_core.ir import Computation, Instruction, Shape
+from hloviz_core.progress import Progress
+
+if TYPE_CHECKING:
+    from hloviz_core.check.region import RegionNode
 
 _BOUNDLESS = Budget(memory=1 << 200, work=1 << 200)
+_MEMORY = 1 << 30  # bytes, of one instruction on all devices
 
 
 class Machines:
-    """Answers questions on terms without running them. An answer holds for one step only."""
+    """Plans and runs the instructions of one comparison."""
 
-    def __init__(self, count_devices: Callable[[], Devices]) -> None:
-        self.count_devices = count_devices  # may walk the module
-        self._planners: dict[int, Machine] = {}
+    def __init__(self, devices: Callable[[], Devices], progress: Progress) -> None:
+        self.devices = devices  # may walk the module
+        self.progress = progress
+        self._machines: dict[tuple[int, Devices | None, bool], Machine] = {}
         self._obstacles: dict[Term, str | None] = {}
 
     def obstacle(self, term: Term) -> str | None:
         """Why no budget would be enough to run it."""
-        if term not in self._obstacles:
-            found = self._planner(term).obstacle(term.instruction, term.operand_shapes)
-            self._obstacles[term] = None if term.opcode == "tuple" else found
-        return self._obstacles[term]
+        if term not in self._obstacles and term.head != TUPLE:
+            planner = self.machine(term.frame.version)
+            self._obstacles[term] = planner.obstacle(term.instruction, term.operand_shapes)
+        return self._obstacles.get(term)
 
-    def cost(self, term: Term) -> int:
-        return self._planner(term).cost(term.instruction, term.operand_shapes)
+    def is_opaque(self, term: Term) -> bool:
+        """Whether it is, or is an element of, an instruction that cannot be run."""
+        whole = term.origin()[0]
+        return not (whole.is_leaf or whole.unfold) and self.obstacle(whole) is not None
 
-    def depends_on_device(self, term: Term) -> bool:
-        return self._planner(term).depends_on_device(term.instruction, term.operand_shapes)
+    def site(self, node: RegionNode) -> OpSite:
+        """Its work, its assumptions, and whether it depends on the device. Raises `CannotRun`."""
+        return self.machine(node.computations).site(node.instruction, node.operand_shapes)
 
-    def _planner(self, term: Term) -> Machine:
-        version = term.frame.version
-        if id(version) not in self._planners:
-            self._planners[id(version)] = Machine(version, budget=_BOUNDLESS)
-        return self._planners[id(version)]
+    def machine(
+        self,
+        computations: Mapping[str, Computation],
+        devices: Devices | None = None,
+        precise: bool = False,
+    ) -> Machine:
+        """Without `devices`, one that only plans."""
+        key = id(computations), devices, precise
+        if key not in self._machines:
+            budget = Budget(_MEMORY) if devices else _BOUNDLESS
+            self._machines[key] = Machine(
+                computations, devices or Devices(), budget, precise, progress=self.progress
+            )
+        return self._machines[key]
 
 
 class Executor:
-    """Runs instructions of either version, in either precision, on one budget for each run."""
+    """Runs instructions of either version in one precision, within the work allowed for a run."""
 
-    def __init__(self, devices: Devices, work: int) -> None:
+    def __init__(self, machines: Machines, devices: Devices, work: int, precise: bool) -> None:
+        machines.progress("")
         self.devices = devices
-        self._work = work
-        self._machines: dict[tuple[int, bool], Machine] = {}
-        self._trips = 0
+        self.precise = precise
+        self._machines = machines
+        self._left = work
 
-    def begin_run(self) -> None:
-        """Machines are kept, for the plans and the constants that they hold, until half spent."""
-        for key, machine in list(self._machines.items()):
-            if machine.spent > self._work:
-                del self._machines[key]
-        self._trips = 0
-
-    def count_trip(self, loop: str) -> None:
-        """For a loop that the caller runs itself, and whose body may give a machine no work."""
-        self._trips += 1
-        if self._trips > Budget.iterations:
-            raise OverBudget(f"the loop {loop} runs past {Budget.iterations:,} iterations")
+    def spend(self, work: int) -> None:
+        self._left -= work
+        if self._left < 0:
+            raise OverBudget("a run takes more work than a check is allowed")
 
     def execute(
         self,
-        version: Version,
+        node: RegionNode,
         instruction: Instruction,
         shapes: Sequence[Shape],
         operands: Sequence[PerDevice],
-        precise: bool,
     ) -> list[Value]:
-        key = id(version), precise
-        if key not in self._machines:
-            budget = Budget(work=2 * self._work)
-            self._machines[key] = Machine(version, self.devices, budget, precise)
-        return self._machines[key].execute(instruction, shapes, operands)
+        machine = self._machines.machine(node.computations, self.devices, self.precise)
+        machine.allow(self._left)
+        try:
+            return machine.execute(instruction, shapes, operands)
+        finally:
+            self._left -= machine.spent

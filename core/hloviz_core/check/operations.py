@@ -1,61 +1,96 @@
-"""What of an instruction bears on its value."""
+"""What of an instruction bears on its value, and which instructions act on the outside."""
 
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Hashable
+from dataclasses import replace
 
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.interpret.ops import OPERATIONS
 from hloviz_core.interpret.ops.asynchronous import operation_key
-from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
+from hloviz_core.interpret.ops.loops import known_trip_count
+from hloviz_core.interpret.ops.movement import identity
+from hloviz_core.interpret.ops.sharding import EXPLICIT_KEYS, TO_GLOBAL, TO_LOCAL
+from hloviz_core.ir import EXTERNAL, Attributes, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
+from hloviz_core.ir.sharding import Sharding, parse_sharding
+from hloviz_core.match.key import Ignore, InstructionKey
 
-CALLS = frozenset(("call", "fusion"))
+_MEMORY_SPACE = re.compile(r"(?<![A-Z])S\(\d+\)")
+_NEVER_READ = Ignore.LABELS | Ignore.PLACEMENT
 
-_IDENTITIES = frozenset(("copy", "opt-barrier", "domain", "add-dependency"))
-_HINTS = frozenset(("sharding", "frontend_attributes"))
-_HINTS_WHERE_KNOWN = _HINTS | {"backend_config", "channel_id"}
+
+class Heads:
+    """Gives the head of an instruction: all that decides its value, but operands and callees."""
+
+    def __init__(self) -> None:
+        self._tuned = InstructionKey(_NEVER_READ | Ignore.BACKEND_CONFIG | Ignore.CHANNEL_ID)
+        self._configured = InstructionKey(_NEVER_READ)
+
+    def __call__(self, instruction: Instruction, operand_shapes: tuple[Shape, ...]) -> Hashable:
+        opcode = instruction.opcode
+        if opcode == "tuple" and is_understood(instruction):
+            return opcode
+        if opcode == EXTERNAL or is_elided_constant(instruction):
+            return opcode, instruction.shape.without_layout, instruction.name  # all that tells
+        if opcode == "while":
+            return self._tuned(instruction), known_trip_count(instruction)
+        is_kernel = opcode not in OPERATIONS
+        key = self._configured(instruction) if is_kernel else self._tuned(instruction)
+        if "operand_layout_constraints" in instruction.attributes or adapter_sharding(instruction):
+            return key
+        if is_kernel or opcode == "bitcast":  # it reads memory, in whatever order that is
+            return key, *(_layout(each) for each in (instruction.shape, *operand_shapes))
+        return key
+
+
+def _layout(shape: Shape) -> Hashable:
+    return tuple(
+        (leaf.minor_to_major, _MEMORY_SPACE.sub("", leaf.layout_details)) for leaf in shape.leaves()
+    )
+
+
+def is_understood(instruction: Instruction) -> bool:
+    """Whether hloviz knows all of its attributes, so that it may be seen through."""
+    return all(key in EXPLICIT_KEYS for key in instruction.unknown_attributes)
 
 
 def is_identity(instruction: Instruction) -> bool:
-    return instruction.opcode in _IDENTITIES
+    """Whether it gives its first operand, as a copy or an annotation does."""
+    operation = OPERATIONS.get(operation_key(instruction))
+    return operation is not None and operation.kernel is identity
 
 
 def is_elided_constant(instruction: Instruction) -> bool:
     return instruction.opcode == "constant" and is_elided(instruction.literal)
 
 
-def head_of(instruction: Instruction, operand_shapes: tuple[Shape, ...]) -> Hashable:
-    """All but its operands and callees. Layouts bear only on a bitcast."""
-    opcode, shape = instruction.opcode, instruction.shape
-    if opcode == "tuple":
-        return opcode
-    if opcode == EXTERNAL or is_elided_constant(instruction):
-        return opcode, shape.without_layout, instruction.name  # nothing else tells two apart
-    hints = _HINTS_WHERE_KNOWN if opcode in OPERATIONS else _HINTS
-    attributes = instruction.attributes
-    essence = frozenset(each for each in attributes.essence() if each[0] not in hints)
-    layouts = (shape, operand_shapes) if opcode == "bitcast" else None
-    has_channel = "channel_id" in attributes
-    return opcode, shape.without_layout, instruction.literal, essence, has_channel, layouts
-
-
-def has_effect(instruction: Instruction, computations: Mapping[str, Computation] | None) -> bool:
-    """Whether it acts outside its value; with `computations`, also through what it calls."""
-    if _acts_outside(instruction):
-        return True
-    seen = set(instruction.callees)
-    waiting = list(seen)
-    while waiting and computations is not None:
-        callee = computations.get(waiting.pop())
-        for each in () if callee is None else callee.instructions.values():
-            if _acts_outside(each):
-                return True
-            waiting += (name for name in each.callees if name not in seen)
-            seen.update(each.callees)
-    return False
-
-
-def _acts_outside(instruction: Instruction) -> bool:
-    """An asynchronous collective may not be dropped either, but its value shows all it does."""
+def acts_outside(instruction: Instruction) -> bool:
+    """Whether it does more than its value shows. An asynchronous collective does not."""
     if instruction.opcode == EXTERNAL or not has_own_effect(instruction):
         return False
     return operation_key(instruction) not in OPERATIONS
+
+
+def adapter(name: str, shape: Shape, sharding: Sharding | None, to_local: bool) -> Instruction:
+    """XLA's call that cuts a global array into shards, or joins them, in one spelling."""
+    text = "replicated" if sharding is None or sharding.kind == "unknown" else sharding.kind
+    if sharding and sharding.reduction != "sum":
+        text = f"unreduced={sharding.reduction}"  # which the interpreter refuses
+    elif sharding and sharding.order:
+        order, kinds = sharding.order.devices(), sharding.subgroups
+        shared = len(order) // len(sharding.devices_by_tile())
+        counts = [*sharding.tiles, *[shared, *[1] * len(kinds)][: len(kinds)]]
+        text = f"devices={counts}{','.join(map(str, order))} last_tile_dims={{{','.join(kinds)}}}"
+    elif text == "maximal" and sharding:
+        text = f"maximal device={sharding.device}"
+    target, key = (TO_LOCAL[0], "from_sharding") if to_local else (TO_GLOBAL[0], "to_sharding")
+    attributes = Attributes({"custom_call_target": f'"{target}"', key: f"{{{text}}}"})
+    return Instruction(name, "custom-call", replace(shape, layout_details=""), (name,), attributes)
+
+
+def adapter_sharding(instruction: Instruction) -> tuple[Sharding, bool] | None:
+    """For an adapter, the sharding of its global side, and whether it makes a shard."""
+    for key in EXPLICIT_KEYS if instruction.opcode == "custom-call" else ():
+        if text := instruction.attributes.get(key):
+            return parse_sharding(text), key == "from_sharding"
+    return None

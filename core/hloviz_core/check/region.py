@@ -2,157 +2,295 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+from zlib import crc32
 
+from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.machines import Machines
-from hloviz_core.check.operations import is_elided_constant
-from hloviz_core.check.scope import Goal, Scope
-from hloviz_core.check.terms import Term
+from hloviz_core.check.operations import adapter_sharding, is_elided_constant
+from hloviz_core.check.scope import CheckScope, Goal
+from hloviz_core.check.terms import TUPLE, Term
+from hloviz_core.interpret.arrays import literal_array
 from hloviz_core.interpret.budget import CannotRun
-from hloviz_core.ir import Shape
+from hloviz_core.interpret.ops.loops import known_trip_count
+from hloviz_core.ir import Computation, Instruction, Shape
+from hloviz_core.ir.element_types import INTEGER
+
+BEFORE, AFTER, BOTH = 1, 2, 3
 
 _FACTS = frozenset(("constant", "iota", "broadcast", "partition-id", "replica-id"))
 """What these make is no free input, so a region always takes them in."""
 
-BEFORE, AFTER = 1, 2
+_ALGORITHMS = {"default": "dot_bf16_bf16_f32", "high": "dot_bf16_bf16_f32_x3"}
+"""How a TPU multiplies f32 at each operand_precision below `highest`."""
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class RegionNode:
     term: Term
-    operands: tuple[Node, ...]
+    instruction: Instruction  # the term's, unless the region is shrunken
+    operand_shapes: tuple[Shape, ...]
+    computations: Mapping[str, Computation]  # where its callees are
+    operands: tuple[RegionNode, ...]
     is_input: bool
     is_constant: bool  # no input reaches it
-    sides: int = 0  # which versions use it: BEFORE, AFTER or both
+    sides: int = 0  # which versions use it: BEFORE, AFTER or BOTH
+    bodies: tuple[LoopBody, ...] = ()  # the condition and the body of a loop in just one version
+    seed: int = 0  # of an input, from its name, so that it has the same values in any region
+    owners: tuple[int, ...] = (0,)  # of an input: for each device, the first with the same value
 
     @property
     def shape(self) -> Shape:
-        return self.term.shape
+        return self.instruction.shape
 
     @property
     def opcode(self) -> str:
-        return "parameter" if self.is_input else self.term.opcode
+        return "parameter" if self.is_input else self.instruction.opcode
 
     @property
     def name(self) -> str:
-        """An element of a tuple is named as in an .npz: `state{0,1}`."""
-        return self.term.name.replace("}{", ",")
+        return self.term.name
 
     @property
     def is_shared(self) -> bool:
-        return self.sides == BEFORE | AFTER
+        return self.sides == BOTH
 
 
-class Pair(NamedTuple):
+class NodePair(NamedTuple):
     label: str
-    before: Node
-    after: Node
+    before: RegionNode
+    after: RegionNode
+    is_premise: bool = False  # operands of an instruction that cannot be run, which must agree
 
 
-class Body(NamedTuple):
-    """A loop's condition or body, or a branch."""
+class LoopBody(NamedTuple):
+    """A loop's condition or body. Its inputs are the arrays of the loop's state."""
 
-    nodes: list[Node]
-    root: Node
+    nodes: list[RegionNode]
+    root: RegionNode
 
 
+@dataclass(eq=False)
 class Region:
-    """What both versions share is an input, unless it is a fact or `is_open`, and so is computed.
+    """Pairs of values, with all that they are computed from."""
 
-    What no machine can run is an input too, as long as both versions share it.
-    """
-
-    def __init__(
-        self,
-        scope: Scope,
-        machines: Machines,
-        goals: Sequence[Goal],
-        is_open: Callable[[Term], bool],
-    ) -> None:
-        self.scope = scope
-        self.machines = machines
-        self._is_open = is_open
-        self._nodes: dict[Hashable, Node] = {}
-        self._node_of: dict[Term, Node] = {}
-        self._bodies: dict[Term, list[Body]] = {}
-        self._twins: dict[Term, Term] = {}
-        self.premises: list[Pair] = []  # operands of an opaque instruction, which must agree
-        self.pairs = [self._pair(goal) for goal in goals]
-        if self._match_opaque():
-            self._nodes, self._node_of = {}, {}
-            self.pairs = [self._pair(goal) for goal in goals]
-            self.premises = [self._pair(goal) for goal in self._premises()]
-        self._mark_sides()
-        self.nodes = list(self._nodes.values())  # operands first
-        self.inputs = [node for node in self.nodes if node.is_input]
-        self._refuse_lone_opaque()
+    scope: CheckScope
+    machines: Machines
+    nodes: list[RegionNode]  # operands first
+    pairs: list[NodePair]
+    devices: Devices
+    is_shrunken: bool = False
 
     @cached_property
-    def is_per_device(self) -> bool:
-        made = (node.term for node in self.nodes if not node.is_input)
-        return any(map(self.machines.depends_on_device, made))
+    def inputs(self) -> list[RegionNode]:
+        return [node for node in self.nodes if node.is_input]
+
+    @cached_property
+    def all_nodes(self) -> list[RegionNode]:
+        """With those within its loops."""
+        return list(_within(self.nodes))
+
+    @cached_property
+    def lone(self) -> list[RegionNode]:
+        """What just one version computes."""
+        return [node for node in self.all_nodes if not (node.is_shared or node.is_input)]
 
     @cached_property
     def work(self) -> int:
-        """Of one run on one device, with a loop's body counted once."""
-        cost = self.machines.cost
-        return sum(node.shape.size if node.is_input else cost(node.term) for node in self.nodes)
+        """An estimate for one run on all devices."""
+        return self._work(self.nodes) * self.devices.total
+
+    @cached_property
+    def elements(self) -> int:
+        """An estimate of those that a run holds at once."""
+        held = [*self.inputs, *(node for pair in self.pairs for node in pair[1:3])]
+        largest = max(node.shape.size for node in self.all_nodes)
+        return (largest + sum(node.shape.size for node in held)) * self.devices.total
 
     @cached_property
     def signature(self) -> Hashable | None:
-        """Equal for regions that differ only in names. None where callees would have to tell."""
-        if any(node.term.instruction.callees or self.is_per_device for node in self.nodes):
-            return None
-        place = {node: index for index, node in enumerate(self.nodes)}
-        nodes = tuple(
-            node.shape.without_layout
-            if node.is_input
-            else (node.term.head, *[place[each] for each in node.operands])
-            for node in self.nodes
-        )
-        pairs = tuple((place[p.before], place[p.after]) for p in self.pairs + self.premises)
-        return nodes, pairs, len(self.premises)
+        """Equal for regions that differ only in names. None where that would take long to tell."""
+        head_of, place = self.scope.terms.head_of, {n: i for i, n in enumerate(self.nodes)}
+        parts: list[Hashable] = []
+        for node in self.nodes:
+            if node.is_input:
+                parts.append((node.shape.without_layout, node.owners))
+                continue
+            parts.append(
+                (head_of(node.instruction, node.operand_shapes), *map(place.get, node.operands))
+            )
+            for callee in map(node.computations.__getitem__, node.instruction.callees):
+                if any(each.callees or each.shape.rank for each in callee):
+                    return None
+                at = {each.name: i for i, each in enumerate(callee)}
+                parts += [(head_of(x, ()), *map(at.get, x.operands)) for x in callee]
+                parts.append(at[callee.header.root])
+        pairs = [(place[p.before], place[p.after], p.is_premise) for p in self.pairs]
+        return *parts, *pairs, self.devices
 
-    @cached_property
-    def closed(self) -> list[Node]:
-        """The inputs whose makers a wider region could take in."""
-        terms = ((node, node.term) for node in self.inputs)
-        return [n for n, t in terms if t.unfold or not (t.is_leaf or self.is_opaque(t))]
+    def _work(self, nodes: Sequence[RegionNode]) -> int:
+        total = 0
+        for node in nodes:
+            if node.is_input:
+                total += node.shape.size
+            elif node.bodies:
+                inner = [each for body in node.bodies for each in body.nodes if not each.is_input]
+                total += self._work(inner) * _likely_trips(node)
+            elif node.opcode not in ("tuple", "get-tuple-element"):
+                trips = _likely_trips(node) if node.opcode == "while" else 1
+                total += self.machines.site(node).work * trips
+        return total
 
-    def is_opaque(self, term: Term) -> bool:
-        whole = term.origin()[0]
-        return not (whole.is_leaf or whole.unfold) and self.machines.obstacle(whole) is not None
 
-    def bodies(self, node: Node) -> list[Body]:
-        """Of a loop or a conditional, in the order of its callees. Their inputs are parameters."""
-        term, terms = node.term, self.scope.terms
-        if term not in self._bodies:
-            frames = (terms.body(term.frame, callee) for callee in term.instruction.callees)
-            self._bodies[term] = [self._body(terms.root(frame)) for frame in frames]
-        return self._bodies[term]
+def _within(nodes: Sequence[RegionNode]) -> Iterator[RegionNode]:
+    for node in nodes:
+        yield node
+        for body in node.bodies:
+            yield from _within(body.nodes)
 
-    def _body(self, root: Term) -> Body:
-        inner = Region(self.scope, self.machines, [Goal("", root, root)], lambda _: True)
-        for node in inner.nodes:
-            node.sides = BEFORE | AFTER if node.term.in_both else BEFORE
-        return Body(inner.nodes, inner.pairs[0].before)
 
-    def _pair(self, goal: Goal) -> Pair:
-        return Pair(goal.label.replace("}{", ","), self._node(goal.before), self._node(goal.after))
+def loop_bounds(loop: RegionNode) -> list[int]:
+    """The numbers that a loop may count to: its known_trip_count, or its condition's constants."""
+    if (stated := known_trip_count(loop.instruction)) is not None:
+        return [stated]
+    condition = loop.computations[loop.instruction.callees[0]]
+    constants = (x for x in condition if x.opcode == "constant" and not x.shape.rank)
+    integers = (x for x in constants if x.shape.element_type in INTEGER)
+    return [abs(int(literal_array(x.literal, x.shape))) for x in integers]
 
-    def _node(self, root: Term) -> Node:
+
+def _likely_trips(loop: RegionNode) -> int:
+    return max(1, min(loop_bounds(loop), default=1))
+
+
+def region_of(
+    scope: CheckScope, machines: Machines, goals: Sequence[Goal], is_open: Callable[[Term], bool]
+) -> Region:
+    """What both versions share is an input, unless it is a fact or `is_open`, and so is computed.
+
+    What no machine can run is an input too, as long as both versions have it.
+    """
+    for label, before, after in goals:
+        if not before.shape.compatible(after.shape):
+            was, now = before.shape.without_layout, after.shape.without_layout
+            raise CannotRun(f"{label} was {was} and is now {now}, which cannot be compared")
+    builder = _RegionBuilder(scope, machines, is_open)
+    pairs = builder.pairs(goals)
+    nodes = builder.nodes()
+    builder.open_loops(nodes)
+    is_per_device = any(
+        machines.site(n).per_device for n in nodes if n.term.head != TUPLE and not n.is_input
+    )
+    region = Region(
+        scope, machines, nodes, pairs, machines.devices() if is_per_device else Devices()
+    )
+    seeds: set[int] = set()
+    for node in region.inputs:
+        node.seed = seed_of(input_name(node.term))
+        while node.seed in seeds:  # a callee's instruction, in two of its calls
+            node.seed += 1
+        seeds.add(node.seed)
+    _apply_precisions(region.lone)
+    return region
+
+
+def pin_name(term: Term) -> str:
+    """The name by which a file of inputs sets a value in mid-module."""
+    return f"{term.frame.computation}/{term.name}"
+
+
+def argument_place(term: Term) -> tuple[int, ...] | None:
+    """For a part of the entry's arguments, the parameter's number and the index within it."""
+    whole, path = term.origin()
+    if whole.opcode != "parameter" or whole.frame.computation != whole.frame.version.header.entry:
+        return None
+    return whole.instruction.parameter_number, *path
+
+
+def input_name(term: Term) -> str:
+    return str(argument_place(term) or pin_name(term))
+
+
+def seed_of(name: str) -> int:
+    return crc32(name.encode())
+
+
+def _apply_precisions(lone: Sequence[RegionNode]) -> None:
+    """Where the versions ask for other precisions, gives each product the algorithm of a TPU."""
+    products = [n for n in lone if n.opcode in ("dot", "convolution")]
+    products = [n for n in products if n.operand_shapes[0].element_type == "f32"]
+    asked = {n: n.instruction.attributes.get("operand_precision", "default") for n in products}
+    lowest = {n: min(text.strip("{}").replace(" ", "").split(",")) for n, text in asked.items()}
+    old, new = ({lowest[n] for n in products if n.sides == side} for side in (BEFORE, AFTER))
+    for node in products if old and new and old != new else ():
+        if lowest[node] in _ALGORITHMS and "algorithm" not in node.instruction.attributes:
+            attributes = node.instruction.attributes.updated(
+                {"algorithm": _ALGORITHMS[lowest[node]]}
+            )
+            node.instruction = node.instruction._replace(attributes=attributes)
+
+
+class _RegionBuilder:
+    def __init__(
+        self, scope: CheckScope, machines: Machines, is_open: Callable[[Term], bool]
+    ) -> None:
+        self._scope = scope
+        self._machines = machines
+        self._is_open = is_open
+        self._nodes: dict[Hashable, RegionNode] = {}
+        self._node_of: dict[Term, RegionNode] = {}
+        self._twins: dict[Term, Term] = {}  # what cannot be run: after the step, and before
+
+    def nodes(self) -> list[RegionNode]:
+        return list(self._nodes.values())
+
+    def pairs(self, goals: Sequence[Goal]) -> list[NodePair]:
+        """Also pairs the instructions that cannot be run, and are alike but for their operands."""
+        while True:
+            self._nodes, self._node_of = {}, {}
+            pairs = [NodePair(label, self._node(x), self._node(y)) for label, x, y in goals]
+            pairs += [
+                NodePair(old.name, self._node(x), self._node(y), is_premise=True)
+                for new, old in self._twins.items()
+                for x, y in zip(old.operands, new.operands, strict=True)
+            ]
+            for pair in pairs:
+                pair.before.sides |= BEFORE
+                pair.after.sides |= AFTER
+            for node in reversed(self._nodes.values()):
+                for operand in node.operands:
+                    operand.sides |= node.sides
+            if not self._find_twins():
+                return pairs
+
+    def open_loops(self, nodes: Sequence[RegionNode]) -> None:
+        """Gives each loop that only one version has its nodes, so that they can be perturbed."""
+        terms = self._scope.terms
+        loops = [node for node in nodes if node.opcode == "while" and not node.is_shared]
+        for loop in loops:
+            for callee in loop.instruction.callees:
+                inner = _RegionBuilder(self._scope, self._machines, lambda _: True)
+                root = inner._node(terms.root(terms.function(loop.term.frame, callee)))
+                loop.bodies += (LoopBody(inner.nodes(), root),)
+        inside = [(loop, n) for loop in loops for body in loop.bodies for n in body.nodes]
+        for loop, node in inside:
+            node.sides = loop.sides
+        if inside:
+            self.open_loops([node for _, node in inside])
+
+    def _node(self, root: Term) -> RegionNode:
         known, stack, entered = self._node_of, [root], set()
         while stack:
             if (asked := stack[-1]) in known:
                 stack.pop()
                 continue
             term = self._resolved(asked)
-            is_input = term.is_leaf or self._is_cut(term) or self.is_opaque(term)
+            is_input = term.is_leaf or self._is_cut(term) or self._machines.is_opaque(term)
             if is_input and term.shape.is_tuple:
-                term, is_input = self.scope.terms.regrouped(term), False
+                term, is_input = self._scope.terms.regrouped(term), False
             needed = () if is_input else term.operands
             if waiting := [each for each in needed if each not in known]:
                 if asked in entered:
@@ -161,9 +299,11 @@ class Region:
                 stack += reversed(waiting)
                 continue
             operands = tuple([known[each] for each in needed])
-            constant = not is_input and all(each.is_constant for each in operands)
-            key = self._identity(term) if is_input else (term.head, operands)
-            node = Node(term, operands, is_input, constant)
+            is_constant = not is_input and all(each.is_constant for each in operands)
+            whole, path = term.origin()
+            key = (self._twins.get(whole, whole), path) if is_input else (term.head, operands)
+            parts = term.instruction, term.operand_shapes, term.frame.version
+            node = RegionNode(term, *parts, operands, is_input, is_constant)
             known[stack.pop()] = self._nodes.setdefault(key, node)
         return known[root]
 
@@ -179,81 +319,47 @@ class Region:
     def _is_cut(self, term: Term) -> bool:
         if not (term.is_leaf or term.origin()[0].in_both) or term.shape.is_tuple:
             return False
-        if self._is_open(term) or (term.opcode in _FACTS):
+        if self._is_open(term) or _is_fact(term):
             return False
-        return not (term.is_leaf and term.unfold and _is_known(term.unfold()))
+        if not (term.is_leaf and term.unfold):
+            return True
+        definition = term.unfold()  # which may be only another name for a leaf
+        return not (definition.is_leaf or _is_fact(definition))
 
-    def _identity(self, term: Term) -> Hashable:
-        whole, path = term.origin()
-        return self._twins.get(whole, whole), path
-
-    def _mark_sides(self) -> None:
-        for pair in self.pairs + self.premises:
-            pair.before.sides |= BEFORE
-            pair.after.sides |= AFTER
-        for node in reversed(self._nodes.values()):
-            for operand in node.operands:
-                operand.sides |= node.sides
-
-    def _match_opaque(self) -> bool:
-        """Pairs the opaque instructions that are alike but for operands that may yet agree."""
-        while True:
-            self._mark_sides()
-            lone = self._lone_opaque()
-            befores, matched = [term for term in lone if lone[term] == BEFORE], len(self._twins)
-            for term in (term for term in lone if lone[term] == AFTER):
-                if twin := self._twin(term, befores):
-                    befores.remove(twin)
-                    self._twins[term] = twin
-            if len(self._twins) == matched:
-                return bool(matched)
-            self.premises = [self._pair(goal) for goal in self._premises()]
-
-    def _twin(self, term: Term, candidates: Iterable[Term]) -> Term | None:
-        alike = [c for c in candidates if c.head == term.head and _same_operand_shapes(c, term)]
-        namesakes = [each for each in alike if each.name == term.name]
-        renamed = [each for each in alike if not (self._is_kept(each) or self._is_kept(term))]
-        return next(iter(namesakes + renamed), None)
-
-    def _premises(self) -> Iterator[Goal]:
-        for after, before in self._twins.items():
-            for old, new in zip(before.operands, after.operands, strict=True):
-                yield Goal(before.name, old, new)
-
-    def _lone_opaque(self) -> dict[Term, int]:
-        """Those that only one version uses here, with its side."""
+    def _find_twins(self) -> bool:
+        """Raises `CannotRun` for what cannot be run, and has no counterpart."""
         sides: dict[Term, int] = {}
         for node in self._nodes.values():
-            if node.is_input and self.is_opaque(node.term):
+            if node.is_input and self._machines.is_opaque(node.term):
                 whole = node.term.origin()[0]
                 sides[whole] = sides.get(whole, 0) | node.sides
         paired = {*self._twins, *self._twins.values()}
-        return {t: side for t, side in sides.items() if side != BEFORE | AFTER and t not in paired}
-
-    def _refuse_lone_opaque(self) -> None:
-        for term in self._lone_opaque():
+        lone = [term for term, side in sides.items() if side != BOTH and term not in paired]
+        befores, count = [term for term in lone if sides[term] == BEFORE], len(self._twins)
+        for new in (term for term in lone if sides[term] == AFTER):
+            shapes = Shape.tuple_of(new.operand_shapes)
+            alike = [x for x in befores if x.head == new.head]
+            alike = [x for x in alike if Shape.tuple_of(x.operand_shapes).compatible(shapes)]
+            if alike and not new.in_both:
+                self._twins[new] = max(alike, key=lambda old: old.name == new.name)
+                befores.remove(self._twins[new])
+        for term in lone if len(self._twins) == count else ():
             # XLA knows an elided constant's value, and may have relied on it.
             if is_elided_constant(term.instruction) or not self._is_kept(term):
-                raise CannotRun(self.machines.obstacle(term) or term.name)
+                raise CannotRun(self._machines.obstacle(term) or term.name)
+        return len(self._twins) > count
 
     def _is_kept(self, term: Term) -> bool:
         """Whether both versions have it, even if only one uses it here."""
-        frame, scope = term.frame, self.scope
+        frame, scope = term.frame, self._scope
+        changed = frame.changed
+        if term.in_both or (changed is not None and term.instruction.name not in changed):
+            return True
         other = scope.after if frame.version is scope.before else scope.before
-        home = frame.computation
-        twin = other.find(
-            other.header.entry if home == frame.version.header.entry else home, term.name
-        )
-        if twin is None or any(callee in scope.distinct for callee in twin.callees):
-            return term.in_both
-        mine = term.instruction
-        return twin.opcode == mine.opcode and twin.attributes.essence() == mine.attributes.essence()
+        twins = (f for f in scope.frames(frame.computation) if f.version is other)
+        named = (f for f in twins if other.find(f.computation, term.instruction.name))
+        return any(scope.terms.value(f, term.instruction.name) is term for f in named)
 
 
-def _is_known(definition: Term) -> bool:
-    """Whether a leaf is a fact, or only another name for a leaf."""
-    return definition.is_leaf or definition.opcode in _FACTS
-
-
-def _same_operand_shapes(one: Term, other: Term) -> bool:
-    return Shape.tuple_of(one.operand_shapes).compatible(Shape.tuple_of(other.operand_shapes))
+def _is_fact(term: Term) -> bool:
+    return term.opcode in _FACTS or adapter_sharding(term.instruction) is not None

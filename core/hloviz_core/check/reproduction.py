@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
-from hloviz_core.check.feeds import Given, argument_place, filler, pin_name, place_name
-from hloviz_core.check.region import AFTER, BEFORE, Node
-from hloviz_core.check.search import Finding
+from hloviz_core.check.feeds import FILLER
+from hloviz_core.check.region import AFTER, BEFORE, RegionNode, argument_place, pin_name, seed_of
+from hloviz_core.check.search import Counterexample
+from hloviz_core.check.terms import leaf_paths
 from hloviz_core.check.verdict import Case
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, leaves
-from hloviz_core.interpret.inputs import named_leaves, numbered, stacked
+from hloviz_core.interpret.inputs import numbered, stacked
 from hloviz_core.ir import NO_ATTRIBUTES, Computation, Instruction, Module, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS, CONTROL_KEY
 from hloviz_core.ir.module import ModuleHeader
@@ -21,91 +22,73 @@ _MAX_BYTES = 1 << 28
 _DROPPED = dict.fromkeys((*ANNOTATION_KEYS, CONTROL_KEY, "sharding"))
 
 
-class _Inputs(Mapping[str, Array]):
-    """Under `computation/name`. Each is made only when it is asked for."""
-
-    def __init__(self, finding: Finding) -> None:
-        self._finding = finding
-        self._nodes = {pin_name(n.term): n for n in finding.region.inputs if n.shape.is_array}
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._nodes
-
-    def __getitem__(self, name: str) -> Array:
-        return _array(self._finding, self._nodes[name])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._nodes)
-
-    def __len__(self) -> int:
-        return len(self._nodes)
-
-
-def replay_of(finding: Finding) -> Given:
-    return Given(None, _Inputs(finding))
-
-
-def case_of(finding: Finding, excerpt: Finding) -> Case:
+def case_of(finding: Counterexample, excerpt: Counterexample) -> Case:
     """It no longer reads the module, which is free to move on."""
-    before = finding.region.scope.before
-    arguments = partial(_arguments, finding, before.parameters(before.header.entry))
+    scope = finding.region.scope
+    whole = scope.after if scope.partitioned is scope.before else scope.before
+    arguments = partial(_arguments, finding, whole.entry.parameters)
     modules = (_module(excerpt, side) for side in (BEFORE, AFTER))
     return Case(arguments, next(modules), next(modules), partial(_small_arguments, excerpt))
 
 
-def _array(finding: Finding, node: Node) -> Array:
-    values = finding.feed.arrays(node, finding.devices)
+def _array(finding: Counterexample, node: RegionNode) -> Array:
+    values = finding.feed.arrays(node, finding.region.devices)
     alike = all(value is values[0] for value in values)
     return next(leaves(values[0] if alike else stacked(values)))
 
 
-def _arguments(finding: Finding, parameters: Sequence[Instruction]) -> Mapping[str, Array]:
+def _arguments(finding: Counterexample, parameters: Sequence[Instruction]) -> Mapping[str, Array]:
     """Parameters that play no part get what a replay would give them, if there is room."""
+    if finding.region.is_shrunken:
+        raise HloError("the witness is on shrunken shapes, which the module does not take")
     inputs = [node for node in finding.region.inputs if node.shape.is_array]
     _check_size([node.shape for node in inputs], finding)
-    pins = dict(_Inputs(finding))
+    pins = {pin_name(node.term): _array(finding, node) for node in inputs}
     shapes = {
-        name: leaf
+        (each.parameter_number, *path): leaf
         for each in parameters
-        for name, leaf in named_leaves(str(each.parameter_number), each.shape)
+        for path, leaf in leaf_paths(each.shape)
         if leaf.is_array
     }
     if pins and sum(shape.byte_size for shape in shapes.values()) > _MAX_BYTES:
         return pins
     _check_size(list(shapes.values()), finding)
     places = ((argument_place(node.term), pin_name(node.term)) for node in inputs)
-    used = {place_name(place[0], place[1:]): pins.pop(pin) for place, pin in places if place}
-    arrays = [used[name] if name in used else filler(name, shape) for name, shape in shapes.items()]
-    return numbered(arrays) | pins
+    used = {place: pins.pop(pin) for place, pin in places if place}
+    unused = ((at, shape) for at, shape in shapes.items() if at not in used)
+    arrays = used | {at: FILLER.whole(shape, seed_of(str(at))) for at, shape in unused}
+    return numbered(arrays[at] for at in shapes) | pins
 
 
-def _small_arguments(excerpt: Finding) -> Mapping[str, Array]:
+def _small_arguments(excerpt: Counterexample) -> Mapping[str, Array]:
     inputs = [node for node in excerpt.region.inputs if node.shape.is_array]
     _check_size([node.shape for node in inputs], excerpt)
     return numbered([_array(excerpt, node) for node in inputs])
 
 
-def _check_size(shapes: Sequence[Shape], finding: Finding) -> None:
-    if (size := sum(shape.byte_size for shape in shapes) * finding.devices.total) > _MAX_BYTES:
+def _check_size(shapes: Sequence[Shape], finding: Counterexample) -> None:
+    if (
+        size := sum(shape.byte_size for shape in shapes) * finding.region.devices.total
+    ) > _MAX_BYTES:
         raise HloError(f"the witness holds {size:,} bytes, past the {_MAX_BYTES:,} that are saved")
 
 
-def _module(finding: Finding, side: int) -> Module:
-    builder = _Builder()
+def _module(finding: Counterexample, side: int) -> Module:
+    builder = _ExcerptBuilder()
     for number, node in enumerate(finding.region.inputs):
         builder.add(node, Instruction(node.name, "parameter", node.shape, literal=str(number)))
     for node in finding.region.nodes:
         if node.sides & side and not node.is_input:
             builder.add_made(node)
-    pairs = finding.region.pairs
+    pairs = [pair for pair in finding.region.pairs if not pair.is_premise]
     roots = [pair.before if side == BEFORE else pair.after for pair in pairs]
     root = builder.names[roots[0]]
     if len(roots) > 1:
         shape, names = Shape.tuple_of(n.shape for n in roots), map(builder.names.__getitem__, roots)
         root = builder.add(None, Instruction("results", "tuple", shape, tuple(names)))
     counts = {
-        "replica_count": finding.devices.replicas,
-        "num_partitions": finding.devices.partitions,
+        "replica_count": finding.region.devices.replicas,
+        "num_partitions": finding.region.devices.partitions,
     }
     attributes = NO_ATTRIBUTES.updated({key: n for key, n in counts.items() if n > 1})
     entry = Computation.of(builder.unused("main"), builder.instructions, root)
@@ -113,11 +96,11 @@ def _module(finding: Finding, side: int) -> Module:
     return Module(header, [*builder.callees.values(), entry])
 
 
-class _Builder:
+class _ExcerptBuilder:
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
         self.callees: dict[str, Computation] = {}
-        self.names: dict[Node, str] = {}
+        self.names: dict[RegionNode, str] = {}
         self._taken: set[str] = set()
 
     def unused(self, wanted: str) -> str:
@@ -127,20 +110,20 @@ class _Builder:
         self._taken.add(name)
         return name
 
-    def add(self, node: Node | None, instruction: Instruction) -> str:
+    def add(self, node: RegionNode | None, instruction: Instruction) -> str:
         name = self.unused(instruction.name)
         self.instructions.append(_bare(instruction)._replace(name=name))
         if node is not None:
             self.names[node] = name
         return name
 
-    def add_made(self, node: Node) -> None:
-        term, operands = node.term, [self.names[each] for each in node.operands]
-        if node.opcode == "bitcast" and node.operands[0].shape != term.operand_shapes[0]:
-            copy = Instruction("copy", "copy", term.operand_shapes[0], (operands[0],))
+    def add_made(self, node: RegionNode) -> None:
+        operands = [self.names[each] for each in node.operands]
+        if node.opcode == "bitcast" and node.operands[0].shape != node.operand_shapes[0]:
+            copy = Instruction("copy", "copy", node.operand_shapes[0], (operands[0],))
             operands = [self.add(None, copy)]  # it reads the layout, which terms leave out
-        self.add(node, term.instruction._replace(operands=tuple(operands)))
-        waiting, version = list(term.instruction.callees), term.frame.version
+        self.add(node, node.instruction._replace(operands=tuple(operands)))
+        waiting, version = list(node.instruction.callees), node.computations
         while waiting:
             if (name := waiting.pop()) not in self.callees and name in version:
                 callee = version[name]

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from hloviz_core.check.terms import Frame, Term, Terms
+from hloviz_core.check.operations import acts_outside, adapter
+from hloviz_core.check.terms import CallFrame, Path, Term, Terms
 from hloviz_core.check.versions import Version
-from hloviz_core.interpret.budget import CannotRun
-from hloviz_core.ir import Delta, Edit, Instruction, Module
+from hloviz_core.interpret.signature import GlobalSignature, fitting_shardings
+from hloviz_core.ir import Delta, Edit, Instruction, Module, Shape
+from hloviz_core.ir.sharding import Sharding
+
+_WIDE = 32  # operands; of a wider tuple or concatenation, only those that change get a term
+_CALLS_OPENED = 4  # levels, in the search for side effects, before the rest is scanned
+_MAX_LEVELS = 64  # of calls, as in the interpreter
+_READ_LAYOUTS = ("bitcast", "custom-call")
 
 Focus = Mapping[str, frozenset[str]]
 """Names of instructions, by their computation."""
@@ -25,36 +33,41 @@ class Goal(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scope:
+class CheckScope:
     """By induction, nothing differs if no changed value does where unchanged code reads it."""
 
     before: Version
     after: Version
     module: Module  # after the step
-    changed: Mapping[str, frozenset[str]]  # by computation, for those compared in place
+    changed: Focus  # for the computations that are compared in place
     distinct: frozenset[str]  # callees that are compared through their callers
-    new_entry: bool = False  # the two entries have nothing in common
-    first_trips: Mapping[str, tuple[str, Instruction]] = field(default_factory=dict)
+    is_whole: bool = False  # the entries are compared from their parameters to their results
     focus: Focus | None = None  # of all that changed, the part to compare
+    signature: GlobalSignature | None = None  # where just one version is partitioned
+    partitioned: Version | None = None  # that version
 
     @staticmethod
-    def of_step(module: Module, delta: Delta) -> Scope:
+    def of_step(module: Module, delta: Delta) -> CheckScope:
         before, after = Version(module, delta), Version(module)
         kept = [e for e in delta.edits if e.before.header and e.after.header]
         distinct = {edit.computation for edit in delta.edits} - {e.computation for e in kept}
         changed = {edit.computation: _changed_by(module, edit) for edit in kept}
-        new_entry = before.header.entry != after.header.entry
-        if new_entry:
-            changed[after.header.entry] = frozenset()
-        scope = Scope(before, after, module, changed, frozenset(distinct), new_entry)
+        scope = CheckScope(before, after, module, changed, frozenset(distinct))
         retyped = [edit.computation for edit in kept if scope._is_retyped(edit)]
-        return scope.lifted([name for name in retyped if name != scope.entry])
+        if before.header.entry != scope.entry or scope.entry in retyped:
+            return scope.whole()
+        return scope.lifted(retyped) if retyped else scope
 
     @staticmethod
-    def of_modules(before: Module, after: Module) -> Scope:
-        distinct = frozenset((*before.computations, *after.computations))
-        changed = {after.header.entry: frozenset[str]()}
-        return Scope(Version(before), Version(after), after, changed, distinct, new_entry=True)
+    def of_modules(before: Module, after: Module) -> CheckScope:
+        return CheckScope(Version(before), Version(after), after, {}, frozenset()).whole()
+
+    def whole(self) -> CheckScope:
+        """With nothing taken to be equal but the entry's arguments."""
+        if self.is_whole:
+            return self
+        changed, distinct = {self.entry: frozenset[str]()}, frozenset((*self.before, *self.after))
+        return replace(self, changed=changed, distinct=distinct, is_whole=True, focus=None)
 
     @property
     def entry(self) -> str:
@@ -63,133 +76,171 @@ class Scope:
     @cached_property
     def terms(self) -> Terms:
         by_content = any(n not in self.before or n not in self.after for n in self.distinct)
-        return Terms(self.before, self.changed, self.distinct, by_content, self.first_trips)
+        return Terms(self.before, self.changed, self.distinct, by_content)
+
+    @cached_property
+    def _entries(self) -> list[CallFrame]:
+        return [
+            CallFrame(v, v.header.entry, self._shard if v is self.partitioned else self._argument)
+            for v in (self.before, self.after)
+        ]
+
+    def frames(self, computation: str) -> list[CallFrame]:
+        if self.is_whole:
+            return self._entries
+        return [self.terms.frame(version, computation) for version in (self.before, self.after)]
 
     def goals(self, computation: str) -> list[Goal]:
-        terms, whole = self.terms, self.new_entry and computation == self.entry
-        old = terms.frame(self.before, self.before.header.entry if whole else computation, whole)
-        new = terms.frame(self.after, computation, whole)
-        if whole:
-            listed = ([each.name for each in f.version[f.computation]] for f in (old, new))
-            return [
-                Goal("result", terms.root(old), terms.root(new)),
-                *self._effects(old, new, *listed),
-            ]
-        changed = (self.focus or self.changed).get(computation, frozenset())
-        names = sorted(changed)
-        goals = [
-            Goal(name, terms.value(old, name), terms.value(new, name))
-            for name in names
-            if not changed.issuperset(_users(self.module, computation, name))
-        ]
+        """The changed values that unchanged code reads, and the root."""
+        terms, (old, new) = self.terms, self.frames(computation)
+        if self.is_whole:
+            return [Goal("result", self._result(old), self._result(new))]
+        changed, home = self.names(computation), self.module.computations[computation]
         roots = self.before.root(computation), self.after.root(computation)
-        if roots[0] != roots[1] or roots[0] in changed:
-            goals.append(Goal(roots[0], terms.root(old), terms.root(new)))
-        return goals + self._effects(old, new, names, names)
+        exits = [(name, name) for name in sorted(changed) if not changed >= home.successors(name)]
+        exits += [roots] if roots[0] != roots[1] or roots[0] in changed else []
+        pairs = (pair for each in exits for pair in self._changed_parts(computation, *each))
+        return [Goal(was, terms.value(old, was), terms.value(new, now)) for was, now in pairs]
 
-    def grown(self, computation: str, levels: int) -> Scope:
+    def names(self, computation: str) -> frozenset[str]:
+        """The instructions of a computation that are compared."""
+        return (self.focus or self.changed).get(computation, frozenset())
+
+    def effects(self, computation: str) -> list[list[Term]]:
+        """For each version, what it does outside its values that the other does not."""
+        names = None if self.is_whole else sorted(self.names(computation))
+        return lone_effects(self.terms, self.frames(computation), names)
+
+    def grown(self, computation: str, levels: int) -> CheckScope:
         """With the users of what changed, and theirs in turn, no longer taken to be equal."""
-        changed = set(self.changed[computation])
+        changed, home = set(self.names(computation)), self.module.computations[computation]
         edge = set(changed)
         while edge and levels:
-            edge = {u for name in edge for u in _users(self.module, computation, name)} - changed
+            edge = {user for name in edge for user in home.successors(name)} - changed
             changed |= edge
             levels -= 1
-        return replace(self, changed={**self.changed, computation: frozenset(changed)}, focus=None)
+        everything = {**self.changed, computation: self.changed[computation] | changed}
+        focus = self.focus and {**self.focus, computation: frozenset(changed)}
+        return replace(self, changed=everything, focus=focus)
 
-    def lifted(self, computations: Iterable[str]) -> Scope:
+    def lifted(self, computations: Iterable[str]) -> CheckScope:
         """With these compared through their callers, not in place."""
         lifted = frozenset(computations)
         distinct = self.distinct | lifted
         changed = {name: names for name, names in self.changed.items() if name not in lifted}
         for callee in lifted:
             for home, caller in self.module.callers(callee):
-                if home.name not in distinct or (self.new_entry and home.name == self.entry):
+                if home.name not in distinct:
                     changed[home.name] = changed.get(home.name, frozenset()) | {caller.name}
         return replace(self, changed=changed, distinct=distinct, focus=None)
 
-    def homes_of_calls(self, callee: str) -> list[str]:
-        """The nearest computations that lead to a lifted one, and are compared in place."""
+    def homes_of_calls(self, callees: Iterable[str]) -> list[str]:
+        """The nearest computations that lead to lifted ones, and are compared in place."""
         homes: list[str] = []
-        seen, waiting = {callee}, [callee]
+        seen = set(waiting := list(callees))
         while waiting:
-            for name in sorted(
-                {home.name for home, _ in self.module.callers(waiting.pop())} - seen
-            ):
+            for name in sorted({x.name for x, _ in self.module.callers(waiting.pop())} - seen):
                 seen.add(name)
                 (homes if name in self.changed else waiting).append(name)
         return homes
 
-    def on_first_trip(self, body: str) -> Scope | None:
-        """With loops as they start, and branches taken. None unless one chain leads here."""
-        sites: dict[str, tuple[str, Instruction]] = {}
-        while body != self.entry:
-            callers = self.module.callers(body)
-            if len(callers) != 1 or body in sites:
-                return None
-            home, caller = callers[0]
-            if self.before.find(home.name, caller.name) != caller:
-                return None
-            if caller.opcode == "conditional" and home[caller.operands[0]].opcode != "constant":
-                caller = caller._replace(operands=caller.operands[1 + caller.callees.index(body) :])
-            elif caller.opcode not in ("while", "call", "fusion") or caller.callees[-1] != body:
-                return None
-            sites[body], body = (home.name, caller), home.name
-        return replace(self, first_trips=sites)
+    def _changed_parts(self, computation: str, was: str, now: str) -> list[tuple[str, str]]:
+        old, new = self.before.find(computation, was), self.after.find(computation, now)
+        if not (old and new and old.opcode in ("tuple", "concatenate")):
+            return [(was, now)]
+        if not len(old.operands) == len(new.operands) > _WIDE or old[1:3] != new[1:3]:
+            return [(was, now)]
+        changed, pairs = self.changed[computation], zip(old.operands, new.operands, strict=True)
+        parts = [(x, y) for x, y in pairs if x != y or x in changed]
+        find = self.before.instruction, self.after.instruction
+        fit = all(find[0](computation, x).shape == find[1](computation, y).shape for x, y in parts)
+        return parts if fit and old.attributes == new.attributes else [(was, now)]
 
-    @property
-    def assumed_branch(self) -> str | None:
-        """One that `on_first_trip` takes, though no inputs may choose it."""
-        sites = self.first_trips.items()
-        return next((name for name, (_, caller) in sites if caller.opcode == "conditional"), None)
+    def _argument(self, parameter: Instruction, frame: CallFrame) -> Term:
+        return self.terms.parameter_leaf(parameter, frame)
 
-    def _effects(self, old: Frame, new: Frame, *names: Iterable[str]) -> list[Goal]:
-        befores, afters = map(self.terms.effects, (old, new), names)
-        goals = []
-        for term in befores:
-            alike = [other for other in afters if other.opcode == term.opcode]
-            if not alike:
-                raise CannotRun(f"it removes {term.name}, whose side effect no value shows")
-            twin = max(alike, key=lambda other: (other is term, other.name == term.name))
-            afters.remove(twin)
-            goals.append(Goal(term.name, term, twin))
-        if afters:
-            raise CannotRun(f"it adds {afters[0].name}, whose side effect no value shows")
-        return goals
+    def _shard(self, parameter: Instruction, frame: CallFrame) -> Term:
+        """A parameter of the partitioned version, as cut from the other's."""
+        assert self.signature is not None
+        whole = self.signature.parameters[parameter.parameter_number]
+        other = next(each for each in self._entries if each is not frame)
+        source = self._argument(other.version.entry.parameters[parameter.parameter_number], other)
+        return self._adapted(frame, source, parameter, fitting_shardings(whole, parameter), True)
+
+    def _result(self, frame: CallFrame) -> Term:
+        """The root. That of the partitioned version is joined into the global result."""
+        root = self.terms.root(frame)
+        if self.signature is None or frame.version is not self.partitioned:
+            return root
+        shardings = fitting_shardings(self.signature.root, frame.version.entry.root)
+        return self._adapted(frame, root, self.signature.root, shardings, False)
+
+    def _adapted(
+        self,
+        frame: CallFrame,
+        source: Term,
+        like: Instruction,
+        shardings: Sequence[Sharding | None],
+        to_local: bool,
+    ) -> Term:
+        terms, each = self.terms, iter(shardings)
+
+        def leaf(shape: Shape, path: Path) -> Term:
+            part, how = terms.element(source, *path), next(each)
+            call = adapter(like.name, shape, how, to_local)
+            return terms.apply(frame, call, [part]) if shape.is_array else part
+
+        return terms.assembled(frame, like, leaf)
 
     def _is_retyped(self, edit: Edit) -> bool:
+        """Whether its parameters or its result change, so that only callers can compare it."""
         home = edit.computation
         roots = [side.find(home, side.root(home)) for side in (self.before, self.after)]
-        results = {root and root.shape.without_layout for root in roots}
-        return len(results) > 1 or changes_parameters(edit)
+        was, now = (
+            {x.literal: x.shape.without_layout for x in found if x.opcode == "parameter"}
+            for found in (edit.before.instructions.values(), edit.after.instructions.values())
+        )
+        old, new = roots
+        return was != now or not (old and new and old.shape.compatible(new.shape))
 
 
-def changes_parameters(edit: Edit) -> bool:
-    before, after = (
-        {
-            each.literal: each.shape.without_layout
-            for each in side.instructions.values()
-            if each.opcode == "parameter"
-        }
-        for side in (edit.before, edit.after)
-    )
-    return before != after
+def lone_effects(
+    terms: Terms, frames: Sequence[CallFrame], names: Sequence[str] | None = None
+) -> list[list[Term]]:
+    """The terms with side effects that only one of two frames has. Calls are opened."""
+
+    def within(frame: CallFrame, names: Iterable[str] | None, is_last: bool) -> Iterator[Term]:
+        version, home = frame.version, frame.computation
+        listed = version.get(home, ()) if names is None else (version.find(home, n) for n in names)
+        for each in filter(None, listed):
+            is_call = each.opcode == "call" and not is_last  # it may cancel, and need no scan
+            if is_call or acts_outside(each) or (each.callees and version.reaches_effect(each)):
+                yield terms.value(frame, each.name)
+
+    sides = [Counter(within(frame, names, False)) for frame in frames]
+    for level in range(_MAX_LEVELS):
+        sides = [sides[0] - sides[1], sides[1] - sides[0]]
+        calls = [[t for t in side.elements() if t.instruction.facts.inlinable] for side in sides]
+        if not any(calls):
+            break
+        for side, opened in zip(sides, calls, strict=True):
+            for call in opened:
+                inner = terms.inlined(call.frame, call.instruction.callees[0], call.operands)
+                side.update(within(inner, None, level >= _CALLS_OPENED))
+                side[call] -= 1
+    return [list(side.elements()) for side in sides]
 
 
 def _changed_by(module: Module, edit: Edit) -> frozenset[str]:
-    """What the edit names, and the users whose meaning follows an operand's type or layout."""
+    """What the edit names, and the users that read an operand's type, layout or sharding."""
     changed = {*edit.before.instructions, *edit.after.instructions}
     home = module.computations[edit.computation]
     for name in edit.changed:
-        was, now = edit.before.instructions[name].shape, edit.after.instructions[name].shape
-        if was != now:
-            users = home.users(name)
-            changed.update(
-                u.name for u in users if u.opcode == "bitcast" or not was.compatible(now)
-            )
+        was, now = edit.before.instructions[name], edit.after.instructions[name]
+        if was.shape != now.shape or was.attributes.get("sharding") != now.attributes.get(
+            "sharding"
+        ):
+            is_retyped = not was.shape.compatible(now.shape)
+            users = map(home.__getitem__, home.successors(name))
+            changed.update(x.name for x in users if is_retyped or x.opcode in _READ_LAYOUTS)
     return frozenset(changed)
-
-
-def _users(module: Module, computation: str, name: str) -> list[str]:
-    """Also of a name that is gone, if something still refers to it."""
-    return [user.name for user in module.computations[computation].users(name)]

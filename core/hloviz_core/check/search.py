@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate, islice
 from math import isfinite
 from typing import NamedTuple
 
@@ -12,238 +14,409 @@ import numpy as np
 
 from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.arithmetic import Arithmetic
-from hloviz_core.check.dense import run_dense
-from hloviz_core.check.feeds import Feed, Given, TrialFeed
-from hloviz_core.check.gathering import Points, terms_read
+from hloviz_core.check.comparison import Comparator, InputRanges, Mismatch, Outputs
+from hloviz_core.check.dense import DenseRun
+from hloviz_core.check.feeds import Feed, Given, Points, TrialFeed
 from hloviz_core.check.machines import Executor
-from hloviz_core.check.outputs import Judge, Mismatch, Output
-from hloviz_core.check.pointwise import Pointwise, choose_points, point_count
-from hloviz_core.check.region import Node, Region
-from hloviz_core.check.trials import ORDINARY, TAME, Kind, Landmarks, Trial, branch_trials, trials
+from hloviz_core.check.pointwise import Pointwise, choose_points, covers, point_count
+from hloviz_core.check.predicates import Predicates, may_be_forced, solutions
+from hloviz_core.check.region import Region, RegionNode, pin_name
+from hloviz_core.check.shrinking import shrinkers
+from hloviz_core.check.trials import KINDS, ORDINARY_KINDS, TAME, Landmarks, Number, Trial
+from hloviz_core.check.verdict import Evidence
+from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, leaves, literal_array, working
 from hloviz_core.interpret.budget import CannotRun, OverBudget
 
-_CHEAP = 500_000  # work that is spent on a region without thought
-_LARGE = 50_000_000  # work past which even the user's own inputs are sampled first
-_ROUNDS_SHARE = 40  # further rounds may take this part of the work allowed for one run
-_MAX_ROUNDS = 6
-_MAX_TRACED = 64  # instructions; in a larger region, whole arrays are quicker if they fit
-_MAX_FAILED_RUNS = 3  # a loop may not end on some inputs, and each such run takes the whole budget
-_TRACING_WORK = 10**9
-_MAX_MARKS = 12
-_MAX_MEMO = 20_000
 
-Marks = tuple[int | float, ...]
+class Effort(NamedTuple):
+    """What a search may spend. A unit of work is about one element read or written."""
+
+    run: int  # the work of one run on real shapes
+    shrunken_run: int
+    total: int  # of all runs, as far as that leaves the fewest sets of inputs
+    elements: int = 20_000_000  # that a run holds; in higher precision each takes some 50 bytes
+    points: int = 0  # the fewest single elements that are worth trying
+
+
+NEARBY = Effort(run=4_000_000, shrunken_run=250_000_000, total=6_000_000)
+"""For the instructions round a change."""
+
+CURSORY = Effort(run=500_000, shrunken_run=0, total=2_000_000, points=20 * len(KINDS))
+"""For clearing a difference that is only inexact."""
+
+THOROUGH = Effort(run=400_000_000, shrunken_run=1_000_000_000, total=200_000_000)
+"""For whole loops and modules."""
+
+GIVEN = Effort(run=5_000_000_000, shrunken_run=0, total=0, elements=30_000_000)
+
+_FEWEST_LANES, _MOST_LANES = 2, 4 * len(KINDS)
+_CHEAP = 150_000  # work of a run on whole arrays that is added to a run on single elements
+_MAX_TRACED = 100  # instructions; in a larger region, whole arrays are quicker if they fit
+_MAX_FAILED_RUNS = 3  # a loop may not end on some inputs, and each such run takes its whole budget
+_SPARE_WORK = 20_000_000  # beyond a few times the estimate, for loops whose trips are unknown
+_WIDESPREAD = 1 / 8  # of the elements: a difference in this many shows in any sample
+_MAX_SOLVED = 64  # conditions
+_MAX_MARKS = 12
+_EXHAUSTIVE_BITS = 16
+_BITS = {"pred": 1, "s8": 8, "u8": 8, "s16": 16, "u16": 16, "f16": 16, "bf16": 16}
+_ORDINARY_SIZE = 1000  # the user's floats are ordinary up to this
 
 
 @dataclass(frozen=True)
-class Finding:
+class Counterexample:
+    """One element at which the versions part, with the inputs that show it."""
+
     region: Region
     feed: Feed
-    devices: Devices
     mismatch: Mismatch
-    place: int  # of the element, row-major
+    device: int
+    place: int  # row-major
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.mismatch.status == "differs"
+
+    def traced(self, devices: Sequence[int]) -> tuple[Outputs, Pointwise] | None:
+        """This element on some devices, run by itself, where that can be done."""
+        if not point_count(self.region):
+            return None
+        lane = self.feed.lane if isinstance(self.feed, TrialFeed) else 0
+        points = Points(*np.broadcast_arrays(lane, np.array(devices), self.place))
+        executor = Executor(self.region.machines, Devices(), GIVEN.run, precise=False)
+        run = Pointwise(self.region, self.feed, Arithmetic(executor, Predicates()))
+        pair = self.mismatch.outputs.pair
+        before, after = (run.values(node, points)[:, None] for node in pair[1:3])
+        return self.mismatch.outputs._replace(before=before, after=after), run
 
     @cached_property
-    def reads(self) -> list[tuple[Node, int, Array]] | None:
-        """The input elements that the element depends on, where they can be traced."""
-        if self.devices.total > 1 or not point_count(self.region):
+    def reads(self) -> list[tuple[RegionNode, int, Array]] | None:
+        """The input elements that the element depends on, where there is one device."""
+        if self.region.devices.total > 1 or not (traced := self.traced([0])):
             return None
-        run = Pointwise(self.region, self.feed, Arithmetic(Executor(self.devices, _TRACING_WORK)))
-        lane = self.feed.lane if isinstance(self.feed, TrialFeed) else 0
-        pair = self.mismatch.output.pair
-        for node in (pair.before, pair.after):
-            run.values(node, Points(np.array([lane]), np.array([self.place])))
         found = {
             (node, place): values[i : i + 1]
-            for node, points, values in run.reads
+            for node, points, values in traced[1].reads
             for i, place in enumerate(points.places[:_MAX_MARKS].tolist())
         }
         return [(node, place, value) for (node, place), value in found.items()]
 
-    @property
-    def marks(self) -> Marks:
-        """The values that showed it, for a wider region to try on its own inputs."""
-        return _numbers([value for _, _, value in self.reads or []])
 
-
-class Searched(NamedTuple):
-    finding: Finding | None
+class SearchOutcome(NamedTuple):
+    finding: Counterexample | None
     extent: str  # what was tried
-    agreed: bool  # whether some ordinary inputs gave the same numbers
+    evidence: Evidence = "sampled"
 
 
 class _Attempt(NamedTuple):
     feed: Feed
-    kind: Kind | None  # None for the user's inputs, unless they are as tame as the small kind
     points: list[Points] | None = None  # None for whole arrays
+    ranges: InputRanges | None = None  # where the lanes do not tell
 
 
-class Searcher:
-    """Remembers regions by their structure, since models repeat their layers."""
+def search(region: Region, effort: Effort, hint: Counterexample | None = None) -> SearchOutcome:
+    """Tries seeded inputs. `hint` is a wrong value nearby, which chance must not clear.
 
-    def __init__(self) -> None:
-        self._memo: dict[Hashable, tuple[int | None, Searched]] = {}
-
-    def seeded(self, region: Region, work: int, marks: Marks = ()) -> Searched:
-        """Raises `CannotRun`, or `OverBudget` where a run would take more than `work`."""
-        key = region.signature, marks, work
-        telling, known = self._memo.get(key, (None, None))
-        if known and telling is None:
-            return known
-        devices = region.machines.count_devices() if region.is_per_device else Devices()
-        attempts, extent = _plan(region, devices, work, _landmarks(region, marks))
-        judge = Judge(region, Executor(devices, work))
-        if known and telling is not None:
-            return known._replace(finding=_attempt(region, judge, attempts[telling]))
-        telling, searched = _try(region, judge, attempts, extent)
-        if region.signature is not None and len(self._memo) < _MAX_MEMO:
-            self._memo[key] = telling, searched._replace(finding=None)
-        return searched
-
-
-def search_given(region: Region, given: Given, work: int) -> Searched:
-    if region.work > _LARGE and given.arguments and (found := _sample_given(region, given, work)):
-        return Searched(found, "the inputs given", agreed=False)
-    _admit(region, Devices(), work)  # before any array is looked at, which may mean making it
-    many = region.is_per_device or any(map(given.differs_by_device, region.inputs))
-    devices = region.machines.count_devices() if many else Devices()
-    _admit(region, devices, work)
-    arrays = (
-        array for node in region.inputs for array in leaves(tuple(given.arrays(node, devices)))
-    )
-    attempt = _Attempt(given, "small" if all(map(_is_tame, arrays)) else None)
-    finding = _attempt(region, Judge(region, Executor(devices, work)), attempt)
-    return Searched(
-        finding, "the inputs given", agreed=not finding or finding.mismatch.is_sign_of_zero
-    )
-
-
-def _sample_given(region: Region, given: Given, work: int) -> Finding | None:
-    """A wrong value that a sample shows spares the whole run, which may be out of reach."""
-    if not (count := point_count(region)) or any(map(given.differs_by_device, region.inputs)):
-        return None
-    points = [choose_points(region, pair.before.shape, count, 0) for pair in region.pairs]
-    judge = Judge(region, Executor(Devices(), work))
-    finding = _attempt(region, judge, _Attempt(given, None, points))
-    return finding if finding and finding.mismatch.status == "differs" else None
-
-
-def _is_tame(array: Array) -> bool:
-    sizes = np.abs(working(array).real)
-    return sizes.dtype.kind != "f" or bool(((sizes >= TAME[0]) & (sizes <= TAME[1])).all())
-
-
-def _plan(
-    region: Region, devices: Devices, work: int, landmarks: Landmarks
-) -> tuple[list[_Attempt], str]:
-    whole = region.work * devices.total
-    on = f" on {devices.total} devices" if devices.total > 1 else ""
-    if not region.inputs and whole <= work:
-        return [_Attempt(Given(None, {}), "small")], f"one run{on}, as it has no inputs"
-    count = point_count(region)
-    largest = max(pair.before.shape.size for pair in region.pairs)
-    sums = any(terms_read(node) > 1 for node in region.nodes)  # which read elements many times
-    if not count or (whole <= work and (sums or len(region.nodes) > _MAX_TRACED)):
-        _admit(region, devices, work)
-        rounds = work // _ROUNDS_SHARE // max(whole, 1)
-        chosen = trials(landmarks, max(1, min(_MAX_ROUNDS, rounds)))
-        if choices := [node for node in region.nodes if node.opcode == "conditional"]:
-            chosen += branch_trials(
-                landmarks, max(len(n.term.instruction.callees) for n in choices)
-            )
-        attempts = [_Attempt(TrialFeed(region, trial), trial.kind) for trial in chosen]
-        return attempts, f"{len(attempts)} sets of inputs{on}"
-    attempts = list(_sampled(region, trials(landmarks, rounds=1), count))
-    if largest <= count:
-        return attempts, f"{len(attempts) * (count // largest):,} tries of each element"
-    if whole > work:
-        return attempts, f"{len(attempts) * count:,} sampled elements"
-    attempts.append(attempts[0]._replace(points=None))
-    return attempts, f"one set of inputs and {(len(attempts) - 1) * count:,} sampled elements"
-
-
-def _sampled(region: Region, chosen: Sequence[Trial], count: int) -> Iterator[_Attempt]:
-    for trial in chosen:
-        shapes = (pair.before.shape for pair in region.pairs)
-        points = [choose_points(region, shape, count, trial.seed) for shape in shapes]
-        yield _Attempt(TrialFeed(region, trial), trial.kind, points)
-
-
-def _admit(region: Region, devices: Devices, work: int) -> None:
-    if region.work * devices.total > work:
-        made = [node for node in region.nodes if not node.is_input] or region.nodes
-        cost = region.machines.cost
-        worst = max(made, key=lambda node: node.shape.size if node.is_input else cost(node.term))
-        shape = max(worst.shape.leaves(), key=lambda leaf: leaf.size, default=worst.shape)
-        raise OverBudget(
-            f"too large to run: {worst.name}, {worst.opcode} of {shape.without_layout}"
+    Raises `CannotRun` where the region is too large, or where the runs settle nothing.
+    """
+    fits = region.work <= effort.run and region.elements <= effort.elements
+    count = 0 if fits and len(region.nodes) > _MAX_TRACED else point_count(region)
+    feed = TrialFeed(Trial(_landmarks(region, hint)))
+    if count <= effort.points:
+        return (
+            _on_whole_arrays(region, effort, feed, hint)
+            if fits
+            else _shrunken(region, effort, hint)
         )
+    outcome = _on_single_elements(region, count, feed, hint)
+    if outcome.finding and outcome.finding.is_wrong:
+        return outcome
+    if hint and not _sample_suffices(region, count, hint):
+        whole = (
+            _on_whole_arrays(region, effort, feed, hint)
+            if fits
+            else _shrunken(region, effort, hint)
+        )
+        return whole if whole.finding else outcome
+    return outcome
 
 
-def _try(
-    region: Region, judge: Judge, attempts: Sequence[_Attempt], extent: str
-) -> tuple[int | None, Searched]:
-    """The first attempt that differs, else the first that is inexact, with its index."""
-    findings: dict[int, Finding | None] = {}
-    failures: list[CannotRun] = []
-    for index, attempt in enumerate(attempts):
-        try:
-            finding = findings[index] = _attempt(region, judge, attempt)
-        except CannotRun as error:
-            failures.append(error)
-            if sum(isinstance(each, OverBudget) for each in failures) == _MAX_FAILED_RUNS:
-                break
-            continue
-        if finding and finding.mismatch.status == "differs":
-            return index, Searched(finding, extent, agreed=False)
-    telling = next((index for index, finding in findings.items() if finding), None)
-    if telling is not None:
-        ordinary = (found for i, found in findings.items() if attempts[i].kind in ORDINARY)
-        agreed = any(not found or found.mismatch.is_sign_of_zero for found in ordinary)
-        return telling, Searched(findings[telling], extent, agreed or judge.agreed_precisely)
-    if len(findings) <= len(attempts) // 3:
-        raise failures[0]
-    if region.inputs and not judge.saw_numbers:
-        raise CannotRun("every input tried gave only NaN")
-    if missed := len(attempts) - len(findings):
-        extent += f", though {missed} of them could not be run"
-    return None, Searched(None, extent, agreed=True)
+def search_given(region: Region, given: Given) -> SearchOutcome:
+    """Runs the user's inputs. A wrong value that a sample shows spares the whole run."""
+    is_spread = any(map(given.differs_by_device, region.inputs))
+    if is_spread:
+        region = replace(region, devices=region.machines.devices())
+    if region.work > THOROUGH.run and not is_spread and (count := point_count(region)):
+        points = [choose_points(region, pair.before.shape, count) for pair in region.pairs]
+        attempt = _Attempt(given, points, InputRanges(False, False))
+        if (finding := _Trials(region, GIVEN.run).run(attempt)) and finding.is_wrong:
+            return SearchOutcome(finding, "the inputs given", "given")
+    if region.work > GIVEN.run or region.elements > GIVEN.elements:
+        raise _too_large(region)
+    arrays = (x for n in region.inputs for x in leaves(tuple(given.arrays(n, region.devices))))
+    sizes = [np.abs(working(x)) for x in arrays if working(x).dtype.kind in "fc" and x.size]
+    is_tame = all(TAME[0] <= x.min() and x.max() <= TAME[1] for x in sizes)
+    ranges = InputRanges(all(x.max() <= _ORDINARY_SIZE for x in sizes), is_tame)
+    trials = _Trials(region, GIVEN.run)
+    finding = trials.run(_Attempt(given, None, ranges))
+    if trials.undefined:
+        raise CannotRun(f"on the inputs given, {trials.undefined}")
+    return SearchOutcome(finding, "the inputs given", "given")
 
 
-def _attempt(region: Region, judge: Judge, attempt: _Attempt) -> Finding | None:
-    (feed, kind, points), devices = attempt, judge.executor.devices
-    run = partial(run_dense, region, feed) if points is None else partial(_at, region, feed, points)
-    if (mismatch := judge.mismatch(run, is_tame=kind == "small")) is None:
-        return None
-    if points is None:
-        return Finding(region, feed, devices, mismatch, mismatch.column)
-    lane, place = (
-        int(x[mismatch.column]) for x in points[region.pairs.index(mismatch.output.pair)]
+def replayed(region: Region, feed: Feed) -> Counterexample | None:
+    """What the inputs of a finding show in another region of the same size."""
+    if region.work > THOROUGH.run or region.elements > THOROUGH.elements:
+        raise _too_large(region)
+    if isinstance(feed, Given):
+        return search_given(region, feed).finding
+    return _Trials(region).run(_Attempt(feed))
+
+
+def _on_single_elements(
+    region: Region, count: int, feed: TrialFeed, hint: Counterexample | None
+) -> SearchOutcome:
+    shapes = [pair.before.shape for pair in region.pairs]
+    sample = _Attempt(feed, [choose_points(region, shape, count) for shape in shapes])
+    attempts = [sample]
+    evidence: Evidence = "sampled"
+    is_covered = all(covers(region, shape, count) for shape in shapes)
+    extent = f"{count * len(shapes):,} {'tries of its' if is_covered else 'sampled'} elements"
+    if hint and isinstance(hint.feed, TrialFeed):
+        where = hint.feed.lane, hint.device % region.devices.total
+        points = [Points(*(np.array([x]) for x in (*where, hint.place % s.size))) for s in shapes]
+        attempts.insert(0, _Attempt(hint.feed, points))
+    if not is_covered and region.work <= _CHEAP:
+        attempts.append(_Attempt(feed))
+        extent = f"one set of inputs and {extent}"
+    if not region.inputs and (is_covered or region.work <= _CHEAP):
+        extent, evidence = "one run, as it has no inputs", "exhaustive"
+    elif every := _every_value(region):
+        attempts.append(every)
+        extent, evidence = "every value of its inputs", "exhaustive"
+    return _Trials(region).conclude(attempts, sample, hint, extent)._replace(evidence=evidence)
+
+
+def _on_whole_arrays(
+    region: Region, effort: Effort, feed: TrialFeed, hint: Counterexample | None
+) -> SearchOutcome:
+    count = min(_MOST_LANES, max(_FEWEST_LANES, effort.total // max(region.work, 1)))
+    # Deep models need small floats to say anything, so few runs leave the first kind out.
+    lanes = range(count if region.inputs else 1) if count >= ORDINARY_KINDS else range(1, count + 1)
+    attempts = [_Attempt(replace(feed, lane=lane)) for lane in lanes]
+    plain = attempts[0]
+    if hint and isinstance(hint.feed, TrialFeed):
+        attempts.insert(0, _Attempt(hint.feed))
+    extent = f"{len(attempts)} sets of inputs" if region.inputs else "one run, as it has no inputs"
+    outcome = _Trials(region).conclude(attempts, plain, hint, extent)
+    is_rare = hint and hint.mismatch.share < _WIDESPREAD and region.inputs and count < len(KINDS)
+    if is_rare and not (outcome.finding and outcome.finding.is_wrong):
+        raise CannotRun("it shows on few inputs, and there is no time to try many")
+    return (
+        outcome if region.inputs or region.is_shrunken else outcome._replace(evidence="exhaustive")
     )
-    feed = replace(feed, lane=lane) if isinstance(feed, TrialFeed) else feed
-    if mismatch.status == "inexact" and region.work <= _CHEAP:
-        # Lost digits are measured against the neighbours, so ask those that a witness will have.
-        return _attempt(region, judge, _Attempt(feed, kind))
-    return Finding(region, feed, devices, mismatch, place)
 
 
-def _at(region: Region, feed: Feed, points: list[Points], arithmetic: Arithmetic) -> list[Output]:
-    return Pointwise(region, feed, arithmetic).outputs(points)
+def _shrunken(region: Region, effort: Effort, hint: Counterexample | None) -> SearchOutcome:
+    """A map of sizes serves only if the hint is still wrong under it."""
+    for shrinker in shrinkers(region) if effort.shrunken_run else ():
+        try:
+            small = shrinker.region(region)
+            if small.work > effort.shrunken_run or small.elements > effort.elements:
+                continue
+            if hint and not hint.region.is_shrunken:
+                again = search(
+                    shrinker.region(hint.region), effort._replace(shrunken_run=0)
+                ).finding
+                if not (again and again.is_wrong):
+                    continue
+        except HloError:
+            continue
+        outcome = _on_whole_arrays(small, effort, TrialFeed(Trial(_landmarks(small, hint))), hint)
+        is_confirmed = hint and not hint.region.is_shrunken
+        if (
+            outcome.finding
+            and outcome.finding.is_wrong
+            and not is_confirmed
+            and shrinker.may_mislead(region)
+        ):
+            label = outcome.finding.mismatch.outputs.label
+            raise CannotRun(f"{label} differs on shrunken shapes, but may rely on the real sizes")
+        return outcome._replace(extent=f"{outcome.extent}, on shrunken shapes")
+    raise _too_large(region)
 
 
-def _landmarks(region: Region, marks: Marks) -> Landmarks:
-    lone_first = sorted(region.nodes, key=lambda node: node.is_shared)
-    constants = [
-        literal_array(node.term.instruction.literal, node.shape)
-        for node in lone_first
+def _sample_suffices(region: Region, count: int, hint: Counterexample) -> bool:
+    """Whether single elements would show the hint's difference, if it came this far."""
+    shapes = [pair.before.shape for pair in region.pairs]
+    labels = {pair.label for pair in hint.region.pairs}
+    if all(pair.label in labels for pair in region.pairs):
+        return True  # the hint's own element is tried
+    size = hint.mismatch.outputs.shape.size
+    is_common = hint.mismatch.share >= _WIDESPREAD and all(
+        x.size * _WIDESPREAD <= size for x in shapes
+    )
+    return is_common or all(covers(region, shape, count) for shape in shapes)
+
+
+def _every_value(region: Region) -> _Attempt | None:
+    """Where each element depends on a few bits, and not on its place, a lane for each value."""
+    widths = [
+        _BITS.get(n.shape.element_type, 8 if n.shape.element_type[:2] == "f8" else 64)
+        for n in region.inputs
+    ]
+    if sum(widths) > _EXHAUSTIVE_BITS or region.devices.total > 1:
+        return None
+    for node in region.nodes:
+        is_scalar = not any(x.size > 1 for x in node.operand_shapes or [node.shape])
+        is_uniform = is_scalar and node.opcode in ("broadcast", "constant")
+        if not (node.is_input or is_uniform or node.instruction.facts.elementwise):
+            return None
+    offsets = zip(region.inputs, accumulate(widths, initial=0), strict=False)
+    lanes = np.arange(1 << sum(widths))
+    feed = TrialFeed(Trial(bit_offsets={node.seed: offset for node, offset in offsets}))
+    points = [Points(lanes, lanes * 0, lanes * 0)] * len(region.pairs)
+    return _Attempt(feed, points, InputRanges(False, False))
+
+
+class _Trials:
+    """Runs attempts on one region, and remembers what they showed."""
+
+    def __init__(self, region: Region, work: int = 0) -> None:
+        self.undefined = ""  # why some attempt that parted the versions proves nothing
+        self._region = region
+        self._work = work or 4 * region.work + _SPARE_WORK
+        self._is_pointwise = False
+        self._comparator = Comparator(region, self._executor)
+        self._inexact: Counterexample | None = None
+        self._completed = self._defined = 0  # attempts; and those with a defined result
+
+    def conclude(
+        self,
+        attempts: Sequence[_Attempt],
+        plain: _Attempt,
+        hint: Counterexample | None,
+        extent: str,
+    ) -> SearchOutcome:
+        """Runs the attempts, then pursues the conditions that they did not meet, like `plain`."""
+        region, failures = self._region, list[CannotRun]()
+        for attempt in attempts:
+            try:
+                if (finding := self.run(attempt)) and finding.is_wrong:
+                    return SearchOutcome(finding, extent)
+            except CannotRun as error:
+                failures.append(error)
+                if sum(isinstance(each, OverBudget) for each in failures) == _MAX_FAILED_RUNS:
+                    break
+        if self._completed <= len(attempts) // 3:
+            raise failures[0]
+        if self.undefined and not self._defined:
+            raise CannotRun(f"on all inputs tried, {self.undefined}")
+        for attempt in islice(self._solved(plain, hint), 3 * _MAX_SOLVED):
+            with suppress(CannotRun):
+                if (finding := self.run(attempt)) and finding.is_wrong:
+                    return SearchOutcome(finding, extent)
+        self._force(plain)
+        for pair in region.pairs if hint or not self._inexact else ():
+            has_values = pair.before.shape.byte_size and not pair.before.is_constant
+            if has_values and pair not in self._comparator.agreed:
+                raise CannotRun(f"NaN or overflow hides {pair.label} on every input tried")
+        on = f" on {region.devices.total} devices" if region.devices.total > 1 else ""
+        missed = f", though {len(failures)} could not be run" if failures else ""
+        return SearchOutcome(self._inexact, extent + on + missed)
+
+    def run(self, attempt: _Attempt) -> Counterexample | None:
+        (feed, points, ranges), region, comparator = attempt, self._region, self._comparator
+        self._is_pointwise = points is not None
+        lanes = points[0].lanes if points else np.array(getattr(feed, "lane", 0))
+        kinds = lanes % len(KINDS)
+        ranges = ranges or InputRanges(kinds < ORDINARY_KINDS, kinds == KINDS.index("small"))
+        with np.errstate(all="ignore"):
+            mismatch = comparator.mismatch(partial(_outputs, region, attempt), ranges)
+        self._completed += 1
+        self._defined += not comparator.undefined
+        if mismatch and comparator.undefined:
+            self.undefined = comparator.undefined
+        if mismatch is None or comparator.undefined:
+            return None
+        device, place = mismatch.row, mismatch.column
+        if points:
+            at = points[region.pairs.index(mismatch.outputs.pair)]
+            lane, device, place = (int(each[mismatch.column]) for each in at)
+            feed = replace(feed, lane=lane) if isinstance(feed, TrialFeed) else feed
+        finding = Counterexample(region, feed, mismatch, device, place)
+        is_first = not self._inexact or self._inexact.mismatch.inexactness == "sign of zero"
+        if not finding.is_wrong and is_first:
+            self._inexact = finding
+        return finding
+
+    def _executor(self, precise: bool) -> Executor:
+        if self._is_pointwise:
+            return Executor(self._region.machines, Devices(), GIVEN.run, precise)
+        return Executor(self._region.machines, self._region.devices, self._work, precise)
+
+    def _solved(self, plain: _Attempt, hint: Counterexample | None) -> Iterator[_Attempt]:
+        """Inputs that should give the hint's own inputs again, or meet a rare condition."""
+        region, predicates = self._region, self._comparator.predicates
+        feed = plain.feed
+        assert isinstance(feed, TrialFeed)
+
+        def filled(fixed: dict[int, Number]) -> _Attempt:
+            solved = replace(feed, trial=replace(feed.trial, fixed=fixed))
+            return _Attempt(solved, plain.points, InputRanges(False, False))
+
+        wanted = {
+            pin_name(n.term): working(x).real.item() for n, _, x in (hint and hint.reads) or []
+        }
+        made = [n for n in region.nodes if wanted and pin_name(n.term) in wanted]
+        guesses = [x for n in made for x in solutions(region, n, wanted[pin_name(n.term)])]
+        if fixed := {seed: value for each in guesses for seed, value in each.items()}:
+            yield filled(fixed)
+        for node, target in predicates.unmet(region).items():
+            for fixed in filter(None, solutions(region, node, target)):
+                if node in predicates.unmet(region):
+                    yield filled(fixed)
+
+    def _force(self, plain: _Attempt) -> None:
+        """Raises `CannotRun` if the versions part once the unmet conditions are made to hold."""
+        predicates = self._comparator.predicates
+        unmet = {n: x for n, x in predicates.unmet(self._region).items() if may_be_forced(n)}
+        if not unmet:
+            return
+        shared = [{node: value} for node, value in unmet.items() if node.is_shared]
+        inexact = self._inexact
+        for predicates.forced in [unmet, *shared[: _MAX_SOLVED * (len(unmet) > 1)]]:
+            if (finding := self.run(plain)) and finding.is_wrong:
+                node, value = next(iter(predicates.forced.items()))
+                raise CannotRun(
+                    f"{finding.mismatch.outputs.label} differs if {node.name} is "
+                    f"{str(value).lower()}, and no input was found that makes it so"
+                )
+        self._inexact = inexact
+
+
+def _outputs(region: Region, attempt: _Attempt, arithmetic: Arithmetic) -> list[Outputs]:
+    if attempt.points is None:
+        return DenseRun(region, attempt.feed, arithmetic).outputs()
+    return Pointwise(region, attempt.feed, arithmetic).outputs(attempt.points)
+
+
+def _too_large(region: Region) -> OverBudget:
+    largest = max(region.all_nodes, key=lambda node: (node.shape.size, not node.is_input))
+    shape = largest.shape.without_layout
+    return OverBudget(f"too large to run: {largest.name}, {largest.opcode} of {shape}")
+
+
+def _landmarks(region: Region, hint: Counterexample | None) -> Landmarks:
+    """The values that showed the hint, then the region's constants, its own ones first."""
+    arrays = [value for _, _, value in (hint and hint.reads) or []]
+    arrays += [
+        literal_array(node.instruction.literal, node.shape)
+        for node in sorted(region.all_nodes, key=lambda node: node.is_shared)
         if node.opcode == "constant" and node.shape.is_array and node.shape.size <= 4
     ]
-    sizes = {size for node in region.nodes for size in node.shape.dims if size > 1}
-    return Landmarks(marks + _numbers(constants), tuple(sorted(sizes)) or (4,))
-
-
-def _numbers(arrays: Sequence[Array]) -> Marks:
-    flat = (working(array).real.reshape(-1).tolist() for array in arrays)
-    found = dict.fromkeys(number for numbers in flat for number in numbers if isfinite(number))
-    return tuple(found)[:_MAX_MARKS]
+    numbers = (number for each in arrays for number in working(each).real.reshape(-1).tolist())
+    values = tuple(islice(dict.fromkeys(filter(isfinite, numbers)), _MAX_MARKS))
+    sizes = {size for node in region.all_nodes for size in node.shape.dims if size > 1}
+    has_integers = any(node.shape.element_type[0] in "su" for node in region.inputs)
+    return Landmarks(values, tuple(sorted(sizes) if has_integers else ()) or (4,))

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+from hloviz_core.check.operations import acts_outside
 from hloviz_core.interpret.budget import CannotRun
 from hloviz_core.ir import Computation, Delta, Edit, Instruction, Module
+from hloviz_core.ir.walk import reached
 
 
 class Version(Mapping[str, Computation]):
@@ -19,6 +21,7 @@ class Version(Mapping[str, Computation]):
         self._module = module
         self._edits = {edit.computation: edit for edit in undone.edits} if undone else {}
         self._restored: dict[str, Computation] = {}
+        self._summaries: dict[str, tuple[set[str], bool]] = {}
 
     def __contains__(self, name: object) -> bool:
         if isinstance(name, str) and (edit := self._edits.get(name)):
@@ -60,9 +63,35 @@ class Version(Mapping[str, Computation]):
         home = self._module.computations.get(computation)
         return None if home is None else home.instructions.get(name)
 
-    def parameters(self, computation: str) -> list[Instruction]:
-        """This walks the computation."""
-        return self[computation].parameters
+    def callers(self, callee: str) -> list[tuple[str, Instruction]]:
+        """Each instruction that calls it, with the name of the computation that holds that."""
+        edits = self._edits
+        found = [
+            (home.name, caller)
+            for home, caller in self._module.callers(callee)
+            if home.name not in edits or caller.name not in edits[home.name].after.instructions
+        ]
+        undone = ((name, x) for name, e in edits.items() for x in e.before.instructions.values())
+        return found + [(home, each) for home, each in undone if callee in each.callees]
+
+    def reaches_effect(self, instruction: Instruction) -> bool:
+        """Whether it acts on the outside, itself or through what it calls."""
+        if acts_outside(instruction):
+            return True
+        called = reached(instruction.callees, lambda name: self._contents(name)[0])
+        return any(self._contents(name)[1] for name in called)
+
+    def _contents(self, computation: str) -> tuple[set[str], bool]:
+        """What a computation calls, and whether one of its own instructions has an effect."""
+        if computation not in self._summaries:
+            body = self[computation].instructions.values() if computation in self else ()
+            callees = {callee for each in body for callee in each.callees}
+            self._summaries[computation] = callees, any(map(acts_outside, body))
+        return self._summaries[computation]
+
+    @property
+    def entry(self) -> Computation:
+        return self[self.header.entry]
 
     def instruction(self, computation: str, name: str) -> Instruction:
         if (found := self.find(computation, name)) is None:

@@ -1,6 +1,7 @@
 """Runs instructions and computations on all devices."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -55,30 +56,21 @@ class Machine:
         """The work done so far, which `budget.work` limits."""
         return self.runner.spent
 
-    def cost(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> int:
-        """The work on one device, with a loop's body counted once. Touches no array."""
-        return self._site(instruction, operand_shapes).work
+    def allow(self, work: int) -> None:
+        """Starts `spent` again from 0, with this much work in the budget."""
+        self.runner.spent = 0
+        self.budget = self.runner.budget = replace(self.budget, work=work)
 
     def obstacle(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> str | None:
         """Why it cannot run, if that shows beforehand. A loop may still run out of budget."""
         try:
-            self._site(instruction, operand_shapes)
+            self.site(instruction, operand_shapes)
         except CannotRun as error:
             return error.cause
         return None
 
-    def depends_on_device(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> bool:
-        """Whether it is, or calls, a collective, `partition-id` or `replica-id`."""
-        return self._site(instruction, operand_shapes).per_device
-
-    def assumptions(
-        self, instruction: Instruction, operand_shapes: Sequence[Shape]
-    ) -> frozenset[str]:
-        """A sentence for each undocumented custom-call that it is or calls: the meaning assumed."""
-        return self._site(instruction, operand_shapes).assumptions
-
     def assumptions_in(self, computation: str) -> frozenset[str]:
-        """The `assumptions` of all that its root depends on."""
+        """The meaning assumed for each undocumented custom-call that its root depends on."""
         return self.runner.planner.plan(computation).assumptions
 
     def execute(
@@ -88,7 +80,7 @@ class Machine:
         operands: Sequence[PerDevice],
     ) -> list[Value]:
         """Runs one instruction, other than a parameter. The shapes give a bitcast its layouts."""
-        site = self._site(instruction, operand_shapes)
+        site = self.site(instruction, operand_shapes)
         with blaming(instruction):
             return self._execute(site, list(map(self._carried, operands, operand_shapes)))
 
@@ -118,7 +110,8 @@ class Machine:
                 lambda copies: self.budget.check_memory(plan.memory * copies, computation),
             )
 
-    def _site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> OpSite:
+    def site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> OpSite:
+        """The instruction made ready to run, with its work and assumptions. Touches no array."""
         key = instruction, tuple(operand_shapes)
         if (site := self._sites.get(key)) is None:
             self._check_devices()

@@ -129,6 +129,3 @@ def routine(*opcodes: str, per_device: bool = False) -> Callable[[_Routine], _Ro
 def packed(site: OpSite, arrays: Sequence[Array]) -> Value:
     """The result of a variadic instruction: a tuple, or the one array."""
     return tuple(arrays) if site.instruction.shape.is_tuple else arrays[0]
-
-
-Site = OpSite  # OLD NAME

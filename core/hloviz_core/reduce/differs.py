@@ -23,11 +23,13 @@ def first_wrong_step(
 ) -> StepRecord | None:
     """The first step that differs, of `rule` or of any. With `quick` it is only a suspicion."""
     cursor, checker = HistoryCursor(History(RuleSource(module, pipeline))), Checker()
-    check = checker.glance if quick else checker.check
     for step in cursor:
         progress(f"checking step {step.number:,}")
         is_wanted = rule in (None, step.rewrite.rule)
-        if is_wanted and check(cursor.module, step.rewrite).status == "differs":
+        if (
+            is_wanted
+            and checker.check(cursor.module, step.rewrite, quick=quick).status == "differs"
+        ):
             return step
     return None
 

@@ -96,7 +96,7 @@ INEXACT = {
     "overflow in f64": ("x = f64[4] parameter(0)\n-e = f64[4] exponential(x)\n-r = f64[4] log(e)\n+r = f64[4] copy(x)", "real numbers"),
     "overflow in a loop": (loop("-e = f32[4] exponential(v)\n-r = f32[4] log(e)\n+r = f32[4] copy(v)"), "inf"),
     "the sign of zero": (X + splat("c", 0) + "-r = f32[4] add(x, c)\n+r = f32[4] copy(x)", "sign"),
-    "the sign of zero, given a fact": (X + splat("z", 0) + "p = pred[4] parameter(1)\nc = f32[4] convert(p)\nk = f32[4] add(c, x)\n-m = f32[4] multiply(c, x)\n+m = f32[4] select(p, x, z)\nr = (f32[4], f32[4]) tuple(m, k)", "sign"),
+    "a product with zero": (X + splat("z", 0) + "p = pred[4] parameter(1)\nc = f32[4] convert(p)\nk = f32[4] add(c, x)\n-m = f32[4] multiply(c, x)\n+m = f32[4] select(p, x, z)\nr = (f32[4], f32[4]) tuple(m, k)", "NaN"),
     "inf minus inf": (X + splat("c", 0) + "-r = f32[4] subtract(x, x)\n+r = f32[4] copy(c)", "NaN"),
     "outside the domain": (X + "-s = f32[4] sqrt(x)\n-r = f32[4] multiply(s, s)\n+r = f32[4] copy(x)", "NaN"),
     "cancellation": (X + splat("c", 1e8) + "-s = f32[4] add(x, c)\n-r = f32[4] subtract(s, c)\n+r = f32[4] copy(x)", "digits"),
@@ -116,21 +116,21 @@ def branching(test):
 
 
 SQUARE = "m = s8[4] multiply(v, v)\n" + ABS_GOES.format("s8[4]")
+HASHED = "n = s32[] constant(1879080904)\ns = s32[] multiply(k, k)\nh = s32[] multiply(s, k)\np = pred[] compare(h, n), direction=EQ"
 DIFFERS = {
+    "in a branch that a square takes": branching("n = s32[] constant(1522756)\ns = s32[] multiply(k, k)\np = pred[] compare(s, n), direction=EQ"),
     "150 instructions down": X + chain(150, "x") + ABS_GOES.format("f32[4]"),
     "a wrong value that then overflows": X + splat("c", -1e9) + "-d = f32[4] subtract(c, x)\n+d = f32[4] subtract(x, c)\ne = f32[4] exponential(d)\nr = f32[4] sine(e)",
     "in a callee": called("negate"),
     "in one of two calls": called("exponential", "add(u, v)").replace("ROOT c", "u = f32[4] call(e), to_apply=f\nv = f32[4] call(x), to_apply=f\nROOT c"),
     "in a loop": loop(SQUARE, "s8[4]", trips=1),
     "on a later trip only": loop("two = s32[] constant(1)\n-k = s32[] minimum(i, two)\n+k = s32[] copy(i)\nr = s32[] add(v, k)", "s32[]"),
-    "in a loop that cannot be run": loop(f"-a = f32[4] abs(v)\n+a = f32[4] copy(v)\nr = f32[4] custom-call(a), {OPAQUE}"),
     "in a reducer": ADD.replace("ROOT c = f32[] add(a, b)", "-ROOT c = f32[] add(a, b)\n+ROOT c = f32[] maximum(a, b)") + X + "z = f32[] constant(0)\nr = f32[] reduce(x, z), dimensions={0}, to_apply=add",
     "in a branch": "yes {\nm = f32[4] parameter(0)\n" + ABS_GOES.format("f32[4]") + "}\nno {\nq = f32[4] parameter(0)\n}\n\n" + X + "p = pred[] parameter(1)\nc = f32[4] conditional(p, x, x), true_computation=yes, false_computation=no",
     "in a branch that one value of a flag takes": branching("n = s32[] constant(4242)\np = pred[] compare(k, n), direction=EQ"),
     "one element in a billion, at a constant index": "x = f32[1000000000] parameter(0)\n-u = f32[1] constant({7})\n-i = s32[] constant(777)\n-r = f32[1000000000] dynamic-update-slice(x, u, i)\n+r = f32[1000000000] copy(x)",
     "a shift that takes wide data and a small amount": "x = u64[2] parameter(0)\nn = u64[] parameter(1)\nk = u64[] constant(40)\n-d = u64[] subtract(k, n)\n+d = u64[] subtract(n, k)\nb = u64[2] broadcast(d), dimensions={}\nr = u64[2] shift-right-logical(x, b)",
     "only where no flag of many is set": ADD.replace("f32", "pred").replace("add(", "or(") + X + splat("z", 0) + "p = pred[999] parameter(1)\nf = pred[] constant(false)\nq = pred[] reduce(p, f), dimensions={0}, to_apply=add\nb = pred[4] broadcast(q), dimensions={}\ns = f32[4] select(b, z, x)\n-r = f32[4] reverse(s), dimensions={0}\n+r = f32[4] copy(s)",
-    "before an opaque user": X + f"-m = f32[4] abs(x)\n-r = f32[4] custom-call(m), {OPAQUE}\n+r = f32[4] custom-call(x), {OPAQUE}",
     "after an opaque input": X + f"m = f32[4] custom-call(x), {OPAQUE}\n" + ABS_GOES.format("f32[4]"),
     "only the layout that a bitcast reads": "x = f32[2,3] parameter(0)\n-n = f32[2,3]{1,0} negate(x)\n+n = f32[2,3]{0,1} negate(x)\nr = f32[6] bitcast(n)",
     "a partition id is no constant": "HloModule m, num_partitions=2\nENTRY main {\np = u32[] partition-id()\n-r = u32[] add(p, p)\n+r = u32[] multiply(p, p)\n}",
@@ -140,14 +140,16 @@ DIFFERS = {
 }
 
 UNCHECKED = {
+    "in a loop that cannot be run": (loop(f"-a = f32[4] abs(v)\n+a = f32[4] copy(v)\nr = f32[4] custom-call(a), {OPAQUE}"), "not shown to reach a result"),
+    "before an opaque user": (X + f"-m = f32[4] abs(x)\n-r = f32[4] custom-call(m), {OPAQUE}\n+r = f32[4] custom-call(x), {OPAQUE}", "not shown to reach a result"),
     "an opaque instruction goes": (X + f"-r = f32[4] custom-call(x), {OPAQUE}\n+r = f32[4] copy(x)", "mystery"),
     "an elided constant goes": ("x = f32[40] parameter(0)\nc = f32[40] constant({...})\n-r = f32[40] multiply(x, c)\n+r = f32[40] copy(x)", "xla_dump_large_constants"),
     "a side effect goes": (X + "t = token[] after-all()\n-o = token[] outfeed(x, t), outfeed_shape=f32[4]\nROOT r = f32[4] negate(x)", "side effect"),
     "two random draws become one": ("a = f32[] constant(0)\nb = f32[] constant(1)\nu = f32[4] rng(a, b), distribution=rng_uniform\n-v = f32[4] rng(a, b), distribution=rng_uniform\n-r = f32[4] add(u, v)\n+r = f32[4] add(u, u)", "side effect"),
     "a parameter changes": ("-x = f32[4] parameter(0)\n+x = f32[2] parameter(0)\nr = f32[] constant(1)", "parameter 0 changes"),
-    "too large": ("x = f32[99999,99999] parameter(0)\n-r = f32[99999,99999] cholesky(x), lower=true\n+r = f32[99999,99999] cholesky(x)", "too large"),
-    "neither confirmed nor refuted": ("x = f32[99999,99999] parameter(0)\nm = f32[99999,99999] cholesky(x)\n" + ABS_GOES.format("f32[99999,99999]"), "may never occur"),
-    "in a branch that no input was found to take": (branching("n = s32[] constant(1522756)\ns = s32[] multiply(k, k)\np = pred[] compare(s, n), direction=EQ"), "takes the branch yes"),
+    "too large to run or shrink": ("x = f32[15,15,15,15,15,15,15] parameter(0)\n-r = f32[15,15,15,15,15,15,15] cholesky(x), lower=true\n+r = f32[15,15,15,15,15,15,15] cholesky(x)", "too large"),
+    "neither confirmed nor refuted": ("x = f32[99999,99999] parameter(0)\nm = f32[99999,99999] cholesky(x)\n" + ABS_GOES.format("f32[99999,99999]"), "not shown to reach a result"),
+    "in a branch that no input was found to take": (branching(HASHED), "no input was found that makes it so"),
     "ill-typed": (X + "y = f32[3] parameter(1)\n-r = f32[4] add(x, y)\n+r = f32[4] subtract(x, y)", "cannot run"),
 }
 # fmt: on
@@ -220,7 +222,7 @@ def test_the_reason_claims_no_more_than_was_tried():
     iotas = "-i = s32[6] iota(), iota_dimension=0\n-r = s32[6,1] reshape(i)\n+r = s32[6,1] iota(), iota_dimension=0"
     assert verdict_on(iotas).reason.endswith("one run, as it has no inputs")
     twice = "x = f32[1024] parameter(0)\n-n = f32[1024] negate(x)\n-r = f32[1024] negate(n)\n+r = f32[1024] copy(x)"
-    assert verdict_on(twice).reason.endswith(" 20 tries of each element")
+    assert verdict_on(twice).reason.endswith("one set of inputs and 5,200 sampled elements")
 
 
 @pytest.mark.parametrize("name", UNCHECKED)

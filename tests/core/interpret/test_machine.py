@@ -179,7 +179,7 @@ def test_one_instruction_at_a_time():
     shared = np.int8([3, 12])
     results = machine.execute(y, [x.shape] * 2, [[shared, shared, np.int8([1, 2])]] * 2)
     assert [each.tolist() for each in results] == [[9, -112], [9, -112], [1, 4]]
-    assert machine.spent == 2 * machine.cost(y, [x.shape] * 2)  # equal devices share the work
+    assert machine.spent == 2 * machine.site(y, [x.shape] * 2).work  # equal devices share the work
 
 
 def test_a_bitcast_follows_both_layouts_also_in_a_fusion():

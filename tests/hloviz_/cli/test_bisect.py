@@ -94,10 +94,9 @@ def test_inputs_that_do_not_fit_are_refused(tmp_path):
     assert "s8[4]" in result.err
 
 
-def test_partitioning_is_unchecked_and_says_so():
+def test_partitioning_is_checked():
     result = run("bisect", real_dump("sharded"), "--json")
-    assert (result.status, result.json["verdict"], result.json["pass"]) == (3, "unchecked", None)
-    assert {each["pass"] for each in result.json["unchecked"]} == {"spmd-partitioning"}
+    assert (result.status, result.json["verdict"], result.json["unchecked"]) == (0, "same", [])
 
 
 def test_a_sound_compile_has_no_step_that_differs():

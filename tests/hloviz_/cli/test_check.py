@@ -61,7 +61,7 @@ def test_inputs_that_do_not_fit_are_bad_input(check, tmp_path):
     np.savez(tmp_path / "in.npz", y=np.float32([1, 2]))
     result = check(ABS, "--inputs", tmp_path / "in.npz")
     assert result.status == 2
-    assert "no parameter y" in result.err
+    assert "no array is given for x" in result.err
 
 
 def test_the_count_of_devices_can_be_given(check):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from hloviz_core.check.verdict import Verdict
 from hloviz_core.history.verdicts import StepChecker
 from hloviz_core.read import parse
 from support.cli import run
@@ -69,8 +70,14 @@ def test_the_steps_of_a_dump_are_labelled_inferred():
     assert "inferred" not in steps().out
 
 
-def test_an_unchecked_step_exits_with_3():
-    assert run("steps", real_dump("sharded"), "--check").status == 3
+def test_partitioning_is_checked():
+    result = run("steps", real_dump("sharded"), "--check")
+    assert (result.status, "0 differs, 0 unchecked" in result.err) == (0, True)
+
+
+def test_an_unchecked_step_exits_with_3(monkeypatch):
+    monkeypatch.setattr(StepChecker, "check", lambda *_: Verdict("unchecked", "too large"))
+    assert steps("--check").status == 3
 
 
 @pytest.mark.parametrize("command", ["steps", "opt"])
@@ -83,7 +90,7 @@ def test_options_about_verdicts_need_check(command):
 def test_an_interrupt_gives_the_count_so_far(command, monkeypatch):
     check = StepChecker.check
 
-    def interrupted(self, module, step):
+    def interrupted(self, module, step, *progress):
         if step.number == 2:
             raise KeyboardInterrupt
         return check(self, module, step)

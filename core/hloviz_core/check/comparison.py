@@ -1,0 +1,247 @@
+"""Tells rounding from inexactness from a wrong value, by running again in higher precision."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hloviz_core.check.arithmetic import FINE, Arithmetic, Perturbed, coarse_nodes, may_round
+from hloviz_core.check.floats import epsilon, float_limits
+from hloviz_core.check.machines import Executor
+from hloviz_core.check.predicates import Predicates
+from hloviz_core.check.region import AFTER, BEFORE, NodePair, Region
+from hloviz_core.check.verdict import Inexactness
+from hloviz_core.interpret.arrays import Array, working
+from hloviz_core.ir import Shape
+
+_MARGIN = 1.5  # over the most that perturbing moved an element; below 2, so one ulp is wrong
+_MARGIN_OF_MANY = 8  # where many rounded constants add up by chance, which few runs measure badly
+_MANY_CONSTANTS = 4
+_BLATANT = 100  # times the noise: no further run could explain a gap like that
+_PERTURBED_RUNS = 4
+_COARSE_RUNS = 12  # with folded constants the noise is close to the error, and must be well known
+_DIGITS_KEPT = 0.6  # a result that keeps this share of its type's digits has only been rounded
+_STABLE = 0.01  # a value that perturbing moves by less than this share of itself is a real one
+_FULL_PRECISION = 1e-6  # an epsilon below this is that of f32 or f64
+_SUMS = frozenset(
+    "all-reduce convolution custom-call dot reduce reduce-scatter reduce-window scatter".split()  # noqa: SIM905
+)
+
+
+class Outputs(NamedTuple):
+    """One array in both versions: a row for each device, and a column for each element run."""
+
+    pair: NodePair
+    label: str
+    shape: Shape
+    before: Array
+    after: Array
+
+
+class Mismatch(NamedTuple):
+    status: Literal["inexact", "differs"]
+    outputs: Outputs
+    row: int
+    column: int
+    share: float  # of the array's elements that were run, how many show it
+    inexactness: Inexactness | None = None
+
+
+class InputRanges(NamedTuple):
+    """What the inputs are like, for all columns or for each."""
+
+    is_ordinary: Array | bool  # no extreme floats, so that a new NaN is wrong
+    is_tame: Array | bool  # only small floats, so that a new inf is wrong too
+
+
+Runs = Callable[[Arithmetic], list[Outputs]]
+
+
+class Comparator:
+    """Compares the two versions of one region, on one set of inputs after another."""
+
+    def __init__(self, region: Region, executor: Callable[[bool], Executor]) -> None:
+        self.predicates = Predicates()
+        self.undefined = ""  # why the old version had no defined result on the last inputs
+        self.agreed: set[NodePair] = set()  # in numbers, and not only in NaN or by rounding
+        self._region = region
+        self._executor = executor
+
+    def mismatch(self, run: Runs, ranges: InputRanges) -> Mismatch | None:
+        """The worst that one run shows."""
+        self.predicates.begin_run()
+        declared = Arithmetic(self._executor(False), self.predicates)
+        outputs = run(declared)
+        self.undefined = declared.undefined
+        unequal = [_unequal(each.before, each.after) for each in outputs]
+        if not any(mask.any() for mask in unequal):
+            self._note_agreement(outputs, True)
+            return None
+        if not self._has_floats or self.undefined:
+            return _first("differs", outputs, unequal)
+        precise = run(Arithmetic(self._executor(True), self.predicates))
+        if found := _first("differs", outputs, self._wrong(run, precise, unequal, ranges)):
+            return found
+        self._note_agreement(precise, ranges.is_ordinary)
+        if self._only_regroups_sums:
+            unequal = [
+                mask & ranges.is_ordinary & ~_zeros_apart(o, mask)
+                for o, mask in zip(outputs, unequal, strict=True)
+            ]
+        far = list(map(self._beyond_rounding, outputs, unequal))
+        # The plainest witness has ordinary inputs. Of the others, an overflow says most.
+        plain = [mask & ranges.is_ordinary for mask in far]
+        special = [
+            m & np.isinf(_distance(*map(working, o[3:]))) for m, o in zip(far, outputs, strict=True)
+        ]
+        if found := next(
+            filter(None, (_first("inexact", outputs, x) for x in (plain, special, far))), None
+        ):
+            exact = next(y for x, y in zip(outputs, precise, strict=True) if x is found.outputs)
+            return found._replace(inexactness=_inexactness(found, exact))
+        found = _first("inexact", outputs, map(_zeros_apart, outputs, unequal))
+        return found and found._replace(inexactness="sign of zero")
+
+    def _note_agreement(self, outputs: list[Outputs], where: Array | bool) -> None:
+        for each in outputs:
+            if each.pair not in self.agreed:
+                is_near = _distance(each.before, each.after) <= _STABLE * _size(each)
+                if (is_near & ~np.isnan(working(each.before)) & where).any():
+                    self.agreed.add(each.pair)
+
+    def _wrong(
+        self, run: Runs, precise: list[Outputs], unequal: list[Array], ranges: InputRanges
+    ) -> list[Array]:
+        """Where the versions still part in higher precision, by more than perturbing explains."""
+        gaps = [_distance(each.before, each.after) for each in precise]
+        wrong = [m & (g > FINE * _size(o)) for m, g, o in zip(unequal, gaps, precise, strict=True)]
+        lost = [mask & _is_lost(o, ranges) for mask, o in zip(wrong, precise, strict=True)]
+        if not any(mask.any() for mask in wrong):
+            return wrong
+        noise = [np.zeros((2, *gap.shape), gap.dtype) for gap in gaps]
+        coarse = coarse_nodes(self._region)
+        constants = sum(node.opcode == "constant" for node in coarse)
+        margin = _MARGIN_OF_MANY if constants > _MANY_CONSTANTS else _MARGIN
+        for number in range(_COARSE_RUNS if coarse else _PERTURBED_RUNS):
+            if not any(mask.any() for mask in wrong + lost):
+                break
+            if number >= 2 and any(map(_is_blatant, wrong, gaps, noise)):
+                return list(map(_far_beyond_noise, wrong, gaps, noise))
+            perturbed = Perturbed(self._executor(True), self.predicates, number, coarse)
+            for i, (moved, still) in enumerate(zip(run(perturbed), precise, strict=True)):
+                drift = [_distance(moved.before, still.before), _distance(moved.after, still.after)]
+                noise[i] = np.maximum(noise[i], drift)
+                wrong[i] &= gaps[i] > margin * noise[i].sum(axis=0)
+                lost[i] &= noise[i][0] <= _STABLE * _size(still) + float_limits("f32").tiny
+        return list(map(np.logical_or, wrong, lost))
+
+    def _beyond_rounding(self, outputs: Outputs, unequal: Array) -> Array:
+        before, after = working(outputs.before), working(outputs.after)
+        if before.dtype.kind not in "fc" or not unequal.any():
+            return unequal
+        gap = max(self._rounding, epsilon(outputs.shape.element_type))
+        distance, size = _distance(before, after), _size(outputs)
+        # An element that a sum left near zero is measured against its neighbours.
+        typical = np.median(size[size > 0]) if size.any() else 0
+        far = distance > gap**_DIGITS_KEPT * np.maximum(size, typical)
+        if gap < _FULL_PRECISION:  # in a narrow type, ordinary sums lose every digit now and then
+            far |= distance > size / 2
+        far &= distance > float_limits(outputs.shape.element_type).tiny
+        return np.asarray(unequal & far)
+
+    @cached_property
+    def _rounding(self) -> float:
+        """The epsilon of the narrowest type that both versions round to."""
+        rounding = [node for node in self._region.lone if may_round(node) and not node.bodies]
+        gaps = [(n.sides, epsilon(x.element_type)) for n in rounding for x in n.shape.leaves()]
+        return min(max((g for s, g in gaps if s == side), default=0) for side in (BEFORE, AFTER))
+
+    @cached_property
+    def _only_regroups_sums(self) -> bool:
+        """HLO leaves the order of a sum open, and with it whether extreme terms overflow."""
+        rounding = [n for n in self._region.lone if may_round(n) and epsilon(n.shape.element_type)]
+        old, new = ({n.opcode for n in rounding if n.sides == side} for side in (BEFORE, AFTER))
+        return bool(old & _SUMS and new & _SUMS) and old ^ new <= _SUMS | {"add", "convert", "map"}
+
+    @cached_property
+    def _has_floats(self) -> bool:
+        """A callee is taken to have some."""
+        nodes = self._region.all_nodes
+        leaves = (leaf for node in nodes for leaf in node.shape.leaves())
+        return any(n.instruction.callees for n in nodes) or any(
+            epsilon(x.element_type) for x in leaves
+        )
+
+
+def _inexactness(mismatch: Mismatch, exact: Outputs) -> Inexactness:
+    """Which way the new version departs, judged by which is nearer to the precise run."""
+    _, outputs, row, column, *_ = mismatch
+    sides = [working(each) for each in (outputs.before, outputs.after)]
+    if not all(np.isfinite(each[row, column]) for each in sides):
+        return "inf or NaN"
+    errors = _distance(sides[0], exact.before), _distance(sides[1], exact.after)
+    is_nearer = errors[1][row, column] < errors[0][row, column]
+    is_mostly_nearer = (errors[1] < errors[0]).sum() > 2 * (errors[1] > errors[0]).sum()
+    return "more precise" if is_nearer and is_mostly_nearer else "less precise"
+
+
+def _far_beyond_noise(wrong: Array, gaps: Array, noise: Array) -> Array:
+    return np.asarray(wrong & (gaps > _BLATANT * noise.sum(axis=0)))
+
+
+def _is_blatant(wrong: Array, gaps: Array, noise: Array) -> bool:
+    """Whether a quarter of the elements, and at least 8, are far beyond the noise."""
+    return bool(_far_beyond_noise(wrong, gaps, noise).sum() >= max(8, wrong.size / 4))
+
+
+def _zeros_apart(outputs: Outputs, unequal: Array) -> Array:
+    return np.asarray(unequal & (working(outputs.before) == working(outputs.after)))
+
+
+def _first(
+    status: Literal["inexact", "differs"], outputs: list[Outputs], masks: Iterable[Array]
+) -> Mismatch | None:
+    """Of the arrays with a mismatch, a result comes before the operand of an opaque call."""
+    for each, mask in zip(outputs, masks, strict=True):
+        if mask.any():
+            column, row = np.unravel_index(np.argmax(mask.T), mask.T.shape)
+            return Mismatch(status, each, int(row), int(column), float(mask.mean()))
+    return None
+
+
+def _unequal(before: Array, after: Array) -> Array:
+    """All NaNs are equal, and the two zeros are not."""
+    before, after = working(before), working(after)
+    if before.dtype.kind == "c":
+        return np.asarray(_unequal(before.real, after.real) | _unequal(before.imag, after.imag))
+    if before.dtype.kind != "f":
+        return np.asarray(before != after)
+    differ = (before != after) | (np.signbit(before) != np.signbit(after))
+    return np.asarray(differ & ~(np.isnan(before) & np.isnan(after)))
+
+
+def _distance(one: Array, other: Array) -> Array:
+    """Between integers 0 or 1, and between a number and what is none, inf."""
+    if one.dtype.kind not in "fc":
+        return np.asarray(working(one) != working(other), np.float64)
+    apart = np.abs(one - other)
+    if np.isfinite(apart).all():
+        return np.asarray(apart)
+    alike = (one == other) | (np.isnan(one) & np.isnan(other))
+    return np.where(alike, 0, np.where(np.isnan(apart), np.inf, apart))
+
+
+def _size(outputs: Outputs) -> Array:
+    """The larger of the two, of those that are finite floats."""
+    sides = (working(outputs.before), working(outputs.after))
+    if sides[0].dtype.kind not in "fc":
+        return np.zeros(outputs.before.shape)
+    return np.asarray(np.maximum(*(np.where(np.isfinite(x), np.abs(x), 0) for x in sides)))
+
+
+def _is_lost(outputs: Outputs, ranges: InputRanges) -> Array:
+    """Where a number became NaN on ordinary inputs, or inf on inputs that overflow nothing."""
+    before, after = working(outputs.before), working(outputs.after)
+    is_gone = (np.isnan(after) & ranges.is_ordinary) | (np.isinf(after) & ranges.is_tame)
+    return np.asarray(np.isfinite(before) & is_gone)

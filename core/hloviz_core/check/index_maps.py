@@ -1,0 +1,429 @@
+"""For each opcode that allows it, which elements of its operands an element of it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from itertools import cycle
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from hloviz_core.analysis.devices import Devices, group_mode
+from hloviz_core.check.arithmetic import Arithmetic
+from hloviz_core.check.feeds import Points
+from hloviz_core.check.operations import adapter_sharding
+from hloviz_core.check.region import RegionNode
+from hloviz_core.interpret.arrays import Array, cast, dtype_of, garbage, leaves
+from hloviz_core.interpret.budget import CannotRun
+from hloviz_core.interpret.ops.asynchronous import operation_key
+from hloviz_core.interpret.ops.bits import tiles_cancel, tiling_levels
+from hloviz_core.interpret.ops.collectives import groups_by_device, routes
+from hloviz_core.interpret.shards import Tiling, tiling
+from hloviz_core.ir import Attributes, Instruction, Shape
+from hloviz_core.ir.dimensions import WindowDimension
+from hloviz_core.ir.element_types import BITS
+
+Gathering: TypeAlias = Generator[tuple[RegionNode, Points], Array, Array]
+"""Asks for elements of operands, one request after another, and returns its own."""
+
+
+class Tracing(NamedTuple):
+    node: RegionNode
+    arithmetic: Arithmetic
+    devices: Devices
+
+    @property
+    def instruction(self) -> Instruction:
+        return self.node.instruction
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        return self.node.shape.dims
+
+    def read(self, position: int, points: Points, index: Sequence[Array]) -> Gathering:
+        operand = self.node.operands[position]
+        return (yield operand, points.at(index, operand.shape.dims))
+
+    def filled(self, where: Array, values: Array, filler: Array | int = 0) -> Array:
+        return np.where(where, values, cast(np.asarray(filler), values.dtype))
+
+    def compute(
+        self, dims: Sequence[int], operands: Sequence[Array], opcode: str = "", **attributes: object
+    ) -> Array:
+        """Runs the node's operation, or with `opcode` a part of it, on other dimensions."""
+        own = self.instruction
+        kept = {k: own.attributes[k] for k in ("to_apply", "algorithm") if k in own.attributes}
+        base = Attributes(kept) if opcode else own.attributes
+        instruction = own._replace(
+            opcode=opcode or own.opcode,
+            shape=own.shape.with_dims(dims),
+            operands=(own.name,) * len(operands),
+            attributes=base.updated(attributes) if attributes else base,
+        )
+        sources = zip(cycle(self.node.operands), operands)
+        shapes = [node.shape.with_dims(array.shape) for node, array in sources]
+        (result,) = self.arithmetic.apply(self.node, instruction, shapes, [[x] for x in operands])
+        return next(leaves(result))
+
+
+def _elementwise(site: Tracing, points: Points) -> Gathering:
+    operands = []
+    for operand in site.node.operands:  # clamp takes scalars for its bounds
+        operands.append((yield operand, points if operand.shape.rank else points.at([], [])))
+    return site.compute(points.places.shape, operands, "map" * (site.node.opcode == "map"))
+
+
+def _constant(site: Tracing, points: Points) -> Gathering:
+    yield from ()
+    return site.compute(site.dims, []).reshape(-1)[points.places]
+
+
+def _iota(site: Tracing, points: Points) -> Gathering:
+    yield from ()
+    counts = points.coordinates(site.dims)[site.instruction.iota_dimension]
+    return cast(counts, dtype_of(site.node.shape.element_type, site.arithmetic.executor.precise))
+
+
+def _reshape(site: Tracing, points: Points) -> Gathering:
+    return (yield site.node.operands[0], points)
+
+
+def _broadcast(site: Tracing, points: Points) -> Gathering:
+    index = points.coordinates(site.dims)
+    return site.read(0, points, [index[axis] for axis in site.instruction.dimensions])
+
+
+def _transpose(site: Tracing, points: Points) -> Gathering:
+    index = points.coordinates(site.dims)
+    return site.read(0, points, [index[axis] for axis in np.argsort(site.instruction.dimensions)])
+
+
+def _address(shape: Shape, points: Points) -> Points:
+    """Where in memory these elements are, by the shape's layout and tiles."""
+    index, order = points.coordinates(shape.dims), shape.minor_to_major[::-1]
+    points = points.at([index[axis] for axis in order], [shape.dims[axis] for axis in order])
+    for dims, padded, split, tiled in tiling_levels(shape):
+        index = points.at(points.coordinates(dims), padded).coordinates(split)
+        points = points.at([index[axis] for axis in tiled], [split[axis] for axis in tiled])
+    return points
+
+
+def _at_address(shape: Shape, points: Points) -> tuple[Points, Array]:
+    """The inverse of `_address`, and which of the addresses are no padding."""
+    inside, order = np.ones(points.places.shape, bool), shape.minor_to_major[::-1]
+    for dims, padded, split, tiled in reversed(tiling_levels(shape)):
+        index = points.coordinates([split[axis] for axis in tiled])
+        index = points.at([index[axis] for axis in np.argsort(tiled)], split).coordinates(padded)
+        inside &= np.all([i < size for i, size in zip(index, dims, strict=True)], axis=0)
+        points = points.at(index, dims)
+    index = points.coordinates([shape.dims[axis] for axis in order])
+    return points.at([index[order.index(axis)] for axis in range(shape.rank)], shape.dims), inside
+
+
+def _bitcast(site: Tracing, points: Points) -> Gathering:
+    """Also a TPU's ConcatBitcast, which reads the memory of one operand after another."""
+    *sources, target = memory_layouts(site.node)
+    addresses, result = _address(target, points).places, None
+    for operand, source in zip(site.node.operands, sources, strict=True):
+        within = points._replace(places=np.clip(addresses, 0, _memory_size(source) - 1))
+        at, inside = _at_address(source, within)
+        values = yield operand, at
+        values = site.filled(inside, values, garbage(values.dtype))
+        result = values if result is None else np.where(addresses >= 0, values, result)
+        addresses = addresses - _memory_size(source)
+    assert result is not None
+    return result
+
+
+def memory_layouts(node: RegionNode) -> list[Shape]:
+    """The shapes of a bitcast's operands and its own, without tiles that make no difference."""
+    shapes = [*node.operand_shapes, node.shape]
+    is_plain = len(shapes) == 2 and tiles_cancel(*shapes)
+    return [replace(each, layout_details="") for each in shapes] if is_plain else shapes
+
+
+def _memory_size(shape: Shape) -> int:
+    return prod(levels[-1].padded) if (levels := tiling_levels(shape)) else shape.size
+
+
+def _reverse(site: Tracing, points: Points) -> Gathering:
+    index = points.coordinates(site.dims)
+    for axis in site.instruction.dimensions:
+        index[axis] = site.dims[axis] - 1 - index[axis]
+    return site.read(0, points, index)
+
+
+def _slice(site: Tracing, points: Points) -> Gathering:
+    pairs = zip(points.coordinates(site.dims), site.instruction.ranges, strict=True)
+    return site.read(0, points, [part.start + i * part.stride for i, part in pairs])
+
+
+def _pad(site: Tracing, points: Points) -> Gathering:
+    index, inside = points.coordinates(site.dims), np.ones(points.places.shape, bool)
+    for axis, size in enumerate(site.node.operands[0].shape.dims):
+        pad = site.instruction.padding[axis]
+        index[axis], between = np.divmod(index[axis] - pad.low, pad.interior + 1)
+        inside &= (between == 0) & (index[axis] >= 0) & (index[axis] < size)
+    kept = yield from site.read(0, points, index)
+    return np.where(inside, kept, (yield from site.read(1, points, [])))
+
+
+def _concatenate(site: Tracing, points: Points) -> Gathering:
+    index, (axis,) = points.coordinates(site.dims), site.instruction.dimensions
+    result = yield from site.read(0, points, index)
+    for position, previous in enumerate(site.node.operands[:-1], start=1):
+        index[axis] = index[axis] - previous.shape.dims[axis]
+        result = np.where(index[axis] >= 0, (yield from site.read(position, points, index)), result)
+    return result
+
+
+def _starts(
+    site: Tracing, points: Points, first: int, sizes: Sequence[int]
+) -> Generator[tuple[RegionNode, Points], Array, list[Array]]:
+    starts = []
+    for axis, whole in enumerate(site.node.operands[0].shape.dims):
+        start = yield from site.read(first + axis, points, [])
+        starts.append(np.clip(start.astype(np.float64), 0, whole - sizes[axis]).astype(np.int64))
+    return starts
+
+
+def _dynamic_slice(site: Tracing, points: Points) -> Gathering:
+    starts = yield from _starts(site, points, 1, site.dims)
+    index = list(map(np.add, points.coordinates(site.dims), starts))
+    return (yield from site.read(0, points, index))
+
+
+def _dynamic_update_slice(site: Tracing, points: Points) -> Gathering:
+    sizes = site.node.operands[1].shape.dims
+    starts = yield from _starts(site, points, 2, sizes)
+    index, inside = points.coordinates(site.dims), np.ones(points.places.shape, bool)
+    for axis, size in enumerate(sizes):
+        index[axis] = index[axis] - starts[axis]
+        inside &= (index[axis] >= 0) & (index[axis] < size)
+    update = yield from site.read(1, points, index)
+    return np.where(inside, update, (yield site.node.operands[0], points))
+
+
+def _along(
+    site: Tracing, position: int, points: Points, kept: dict[int, Array], axes: Sequence[int]
+) -> Gathering:
+    """A row for each point: all of the operand along `axes`, at the `kept` coordinates."""
+    dims = site.node.operands[position].shape.dims
+    count, length = points.places.size, prod(dims[axis] for axis in axes)
+    rows = points.repeated(length)._replace(places=np.tile(np.arange(length), count))
+    index = dict(zip(axes, rows.coordinates([dims[axis] for axis in axes]), strict=True))
+    index |= {axis: np.repeat(coordinate, length) for axis, coordinate in kept.items()}
+    flat = yield from site.read(position, rows, [index[axis] for axis in range(len(dims))])
+    return flat.reshape(count, length)
+
+
+def _reduce(site: Tracing, points: Points) -> Gathering:
+    axes, rank = sorted(site.instruction.dimensions), site.node.operands[0].shape.rank
+    others = [axis for axis in range(rank) if axis not in axes]
+    kept = dict(zip(others, points.coordinates(site.dims), strict=True))
+    rows = yield from _along(site, 0, points, kept, axes)
+    start = yield from site.read(1, points, [])
+    return site.compute(points.places.shape, [rows, start[0, ...]], dimensions=(1,))
+
+
+def _dot(site: Tracing, points: Points) -> Gathering:
+    numbers, index = site.instruction.ints, points.coordinates(site.dims)
+    free = iter(index[len(numbers("lhs_batch_dims")) :])
+    rows = []
+    for position, side in enumerate(("lhs", "rhs")):
+        axes = numbers(f"{side}_contracting_dims")
+        kept = dict(zip(numbers(f"{side}_batch_dims"), index, strict=False))
+        others = range(site.node.operands[position].shape.rank)
+        kept |= {axis: next(free) for axis in others if axis not in (*axes, *kept)}
+        rows.append((yield from _along(site, position, points, kept, axes)))
+    return _products(site, rows)
+
+
+def _products(site: Tracing, rows: Sequence[Array]) -> Array:
+    axes = {
+        f"{side}_{kind}_dims": (axis,)
+        for side in ("lhs", "rhs")
+        for axis, kind in enumerate(("batch", "contracting"))
+    }
+    return site.compute(rows[0].shape[:1], rows, "dot", **axes)
+
+
+def _convolution(site: Tracing, points: Points) -> Gathering:
+    """As a dot over the input features and the taps that meet no hole of a dilation."""
+    axes, (lhs, rhs) = site.instruction.convolution_dimensions, site.node.operand_shapes
+    taps = [_tap_count(each) for each in site.instruction.window]
+    count, length = points.places.size, terms_read(site.node)
+    rows = points.repeated(length)
+    terms = rows._replace(places=np.tile(np.arange(length), count))
+    feature, *offsets = terms.coordinates([rhs.dims[axes.kernel_input], *taps])
+    index, inside = rows.coordinates(site.dims), np.ones(count * length, bool)
+    output = index[axes.output_feature]
+    groups = site.instruction.integer("feature_group_count", 1)
+    first = output // (site.dims[axes.output_feature] // groups) * rhs.dims[axes.kernel_input]
+    left = {axes.input_batch: index[axes.output_batch], axes.input_feature: first + feature}
+    right = {axes.kernel_output: output, axes.kernel_input: feature}
+    spatial = axes.input_spatial, axes.kernel_spatial, axes.output_spatial
+    for d, tap, source, kernel, axis in zip(
+        site.instruction.window, offsets, *spatial, strict=True
+    ):
+        start = index[axis] * d.stride - d.low
+        if d.window_dilation == 1:
+            tap = tap * d.base_dilation + -start % d.base_dilation
+        left[source], hole = np.divmod(start + tap * d.window_dilation, d.base_dilation)
+        inside &= (
+            (hole == 0) & (tap < d.size) & (left[source] >= 0) & (left[source] < lhs.dims[source])
+        )
+        right[kernel] = d.size - 1 - tap if d.reversed else tap
+    sides = []
+    for position, at in enumerate((left, right)):
+        values = yield from site.read(position, rows, [at[axis] for axis in sorted(at)])
+        sides.append(site.filled(inside, values).reshape(count, length))
+    return _products(site, sides)
+
+
+def _tap_count(d: WindowDimension) -> int:
+    return -(-d.size // d.base_dilation) if d.window_dilation == 1 else d.size
+
+
+def _device_id(site: Tracing, points: Points) -> Gathering:
+    yield from ()
+    replica, partition = np.divmod(points.devices, site.devices.partitions)
+    ids = replica if site.node.opcode == "replica-id" else partition
+    return cast(ids, dtype_of(site.node.shape.element_type))
+
+
+def _collective(site: Tracing, points: Points) -> Gathering:
+    """An all-gather, all-reduce, all-to-all or reduce-scatter of one array."""
+    instruction, opcode = site.instruction, site.node.opcode
+    groups = groups_by_device(instruction.replica_groups, group_mode(instruction), site.devices)
+    members = [groups.get(device, ()) for device in range(site.devices.total)]
+    if len({len(each) for each in members}) > 1:
+        raise CannotRun(
+            f"the replica groups of {instruction.name} are uneven, or leave a device out"
+        )
+    peers = np.array(members)[points.devices]
+    rank = (peers == points.devices[:, None]).argmax(axis=1)
+    index, (axis,) = points.coordinates(site.dims), instruction.dimensions or (0,)
+    if opcode in ("all-gather", "all-to-all"):
+        piece = site.dims[axis] // peers.shape[1]
+        sender, index[axis] = np.divmod(index[axis], piece)
+        index[axis] += rank * piece * (opcode == "all-to-all")
+        sent = points._replace(devices=peers[np.arange(len(peers)), sender])
+        return (yield from site.read(0, sent, index))
+    if opcode == "reduce-scatter":
+        index[axis] = index[axis] + rank * site.dims[axis]
+    total = yield from site.read(0, points._replace(devices=peers[:, 0]), index)
+    for column in peers.T[1:]:
+        term = yield from site.read(0, points._replace(devices=column), index)
+        total = site.compute(points.places.shape, [total, term], "map")
+    return total
+
+
+def _collective_permute(site: Tracing, points: Points) -> Gathering:
+    sources, _ = routes(
+        site.instruction.source_target_pairs, group_mode(site.instruction), site.devices
+    )
+    senders = np.array([sources.get(d, -1) for d in range(site.devices.total)])[points.devices]
+    values = yield site.node.operands[0], points._replace(devices=np.maximum(senders, 0))
+    return site.filled(senders >= 0, values)
+
+
+def _adapter(site: Tracing, points: Points) -> Gathering:
+    """Cuts a global array into shards, or joins them."""
+    sharding, to_local = adapter_sharding(site.instruction) or (None, False)
+    whole, part = (site.node.operands[0].shape.dims, site.dims)[:: 1 if to_local else -1]
+    how = tiling(sharding, whole, part, count := site.devices.partitions)
+    index, partitions = points.coordinates(site.dims), points.devices % count
+    if to_local:
+        tiles = np.array([how.tile_of[each] for each in range(count)], int)[partitions]
+        index = [i + tiles[:, axis] * part[axis] for axis, i in enumerate(index)]
+        values = yield from site.read(0, points, index)
+        inside = np.all([i < size for i, size in zip(index, whole, strict=True)], axis=0)
+        return site.filled(inside, values, garbage(values.dtype))
+    holders = _holders(how)[(partitions, *map(np.floor_divide, index, part))]
+    held = points._replace(devices=points.devices - partitions + holders)
+    return (yield from site.read(0, held, list(map(np.remainder, index, part))))
+
+
+def _holders(how: Tiling) -> Array:
+    """For each partition and each tile, the peer from which the partition gets that tile."""
+    counts = [max(column) + 1 for column in zip(*how.tile_of.values(), strict=True)]
+    table = np.zeros((len(how.peers), *counts), int)
+    for partition, peers in how.peers.items():
+        for peer in peers:
+            table[(partition, *how.tile_of[peer])] = peer
+    return table
+
+
+def _uninitialized(site: Tracing, points: Points) -> Gathering:
+    yield from ()
+    dtype = dtype_of(site.node.shape.element_type, site.arithmetic.executor.precise)
+    return np.full(points.places.shape, garbage(dtype))
+
+
+GATHERERS: dict[str, Callable[[Tracing, Points], Gathering]] = {
+    **dict.fromkeys(("all-gather", "all-reduce", "all-to-all", "reduce-scatter"), _collective),
+    **dict.fromkeys(("bitcast-convert", "elementwise", "map"), _elementwise),
+    **dict.fromkeys(("partition-id", "replica-id"), _device_id),
+    "bitcast": _bitcast,
+    "broadcast": _broadcast,
+    "collective-permute": _collective_permute,
+    "concatenate": _concatenate,
+    "constant": _constant,
+    "convolution": _convolution,
+    "custom-call:AllocateBuffer": _uninitialized,
+    "custom-call:AssumeGatherIndicesInBound": _elementwise,
+    "custom-call:ConcatBitcast": _bitcast,
+    "custom-call:SPMDFullToShardShape": _adapter,
+    "custom-call:SPMDShardToFullShape": _adapter,
+    "dot": _dot,
+    "dynamic-slice": _dynamic_slice,
+    "dynamic-update-slice": _dynamic_update_slice,
+    "iota": _iota,
+    "pad": _pad,
+    "reduce": _reduce,
+    "reshape": _reshape,
+    "reverse": _reverse,
+    "slice": _slice,
+    "transpose": _transpose,
+}
+
+
+def gatherer_of(node: RegionNode) -> Callable[[Tracing, Points], Gathering] | None:
+    """None where the node can only be run on whole arrays."""
+    instruction, shape, operands = node.instruction, node.shape, node.operand_shapes
+    gatherer = GATHERERS.get(
+        "elementwise" if instruction.facts.elementwise else operation_key(instruction)
+    )
+    if gatherer is _bitcast:
+        *sources, target = memory_layouts(node)
+        is_whole = sum(map(_memory_size, sources)) == _memory_size(target)
+        is_possible = is_whole and all(x.element_type == shape.element_type for x in sources)
+    elif gatherer is _adapter:
+        is_possible = "unreduced" not in str(instruction.attributes)
+    elif node.opcode == "bitcast-convert":
+        is_possible = BITS[shape.element_type] == BITS[operands[0].element_type]
+    elif node.opcode == "reduce":
+        is_possible = node.operands[1].is_constant
+    elif node.opcode.startswith("dynamic-"):  # old text gives the starts as one vector
+        is_possible = not any(
+            x.rank for x in operands[1 if node.opcode == "dynamic-slice" else 2 :]
+        )
+    else:
+        is_batched = instruction.integer("batch_group_count", 1) > 1
+        is_possible = not is_batched and (node.opcode != "collective-permute" or len(operands) == 1)
+    return gatherer if is_possible else None
+
+
+def terms_read(node: RegionNode) -> int:
+    """How many elements of an operand go into one of its own."""
+    instruction = node.instruction
+    if node.opcode == "convolution":
+        features = node.operand_shapes[1].dims[instruction.convolution_dimensions.kernel_input]
+        return features * prod(map(_tap_count, instruction.window))
+    if node.opcode not in ("reduce", "dot"):
+        return 1
+    axes = instruction.ints("lhs_contracting_dims" if node.opcode == "dot" else "dimensions")
+    return prod(node.operand_shapes[0].dims[axis] for axis in axes)

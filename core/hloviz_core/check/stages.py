@@ -1,0 +1,469 @@
+"""The stages of a check. `STAGES` lists them in order, each with the verdicts that it may give.
+
+A stage that gives none leaves what it learned in the `Inquiry`, for the later ones. A wrong value
+in mid-module is only a suspicion: wider regions may clear it, and only a result confirms it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from hloviz_core.check.feeds import Given
+from hloviz_core.check.machines import Machines
+from hloviz_core.check.matching import TermMatcher
+from hloviz_core.check.region import Region, argument_place, region_of
+from hloviz_core.check.replication import assign_owners
+from hloviz_core.check.reproduction import case_of
+from hloviz_core.check.scope import CheckScope, Goal
+from hloviz_core.check.search import (
+    CURSORY,
+    NEARBY,
+    THOROUGH,
+    Counterexample,
+    Effort,
+    SearchOutcome,
+    replayed,
+    search,
+    search_given,
+)
+from hloviz_core.check.terms import Term
+from hloviz_core.check.verdict import Status, Verdict
+from hloviz_core.check.witness import verdict_of
+from hloviz_core.errors import HloError
+from hloviz_core.interpret.budget import CannotRun
+
+UNREAD = Verdict("same", "nothing that can reach a result reads what it changes", None, "structure")
+IDENTICAL = replace(UNREAD, reason="both versions apply the same operations to the same values")
+
+_LEVELS_UP = (1, 3, 12)  # of operands, taken in at each try
+_LEVELS_DOWN = (1, 3, 12)  # of users
+_LEVELS_IF_INEXACT = 2  # inexact steps are common, so each gets only its neighbourhood
+_MAX_PATH = 24  # terms between two inputs; an instruction has two, its leaf and its definition
+_MAX_OPENED = 2000  # terms; past that, running the whole module is no dearer
+_MAX_SEPARATE_GOALS = 200
+_MAX_EXCERPT = 32  # instructions, in the pair of small modules that a finding comes with
+_MAX_MEMO = 20_000
+
+
+class Surroundings:
+    """The other steps of a pass, for a step that was inferred and may be half of a rewrite."""
+
+    def partners(self) -> Iterator[tuple[CheckScope, str]]:
+        """The step together with ever more steps that touch the same instructions, named."""
+        return iter(())
+
+    def whole_pass(self) -> tuple[CheckScope, str] | None:
+        """The modules round the pass, and its name. None if the step is all of it."""
+        return None
+
+
+@dataclass
+class Inquiry:
+    """What is known so far about one changed computation."""
+
+    scope: CheckScope
+    computation: str
+    machines: Machines
+    memo: dict[Hashable, SearchOutcome]  # regions without a finding, since models repeat layers
+    surroundings: Surroundings
+    given: Given | None
+    is_quick: bool  # a suspicion is enough for `differs`
+
+    sources: list[Goal] = field(default_factory=list)  # where the versions first part
+    exits: list[Goal] = field(default_factory=list)  # where unchanged code reads a changed value
+    finding: Counterexample | None = None  # the latest: inexact, or a suspicion
+    first: Counterexample | None = None  # the first suspicion, which names the rewritten value
+    excerpt: Counterexample | None = None  # the latest in a region small enough to read
+    reached: Counterexample | None = None  # a wrong value in a result of the module
+    obstacle: str = ""  # why the latest run was not made
+    caveat: str = ""  # a side effect that could not be compared
+    assumptions: set[str] = field(default_factory=set)  # about undocumented custom-calls
+
+    @property
+    def is_inexact(self) -> bool:
+        return self.finding is not None and not self.finding.is_wrong
+
+    def goals(self, scope: CheckScope, computations: Iterable[str]) -> list[Goal]:
+        """What must agree in these computations: values, and the operands of side effects."""
+        found = []
+        for name in computations:
+            acting, caveat = TermMatcher(scope.terms).effect_goals(*scope.effects(name))
+            found += scope.goals(name) + acting
+            self.caveat = self.caveat or caveat
+        return found
+
+    def test(
+        self,
+        scope: CheckScope,
+        goals: Sequence[Goal],
+        is_open: Callable[[Term], bool],
+        effort: Effort,
+    ) -> Verdict | None:
+        """`same` if every goal holds. Else it notes a finding or an obstacle, and gives None.
+
+        Where the goals cannot be run together, each is tried alone, so no obstacle hides a finding.
+        """
+        self.assumptions |= scope.terms.assumptions
+        outcomes: list[SearchOutcome]
+        if not goals:
+            self.obstacle = ""
+            return IDENTICAL
+        groups: dict[Hashable, list[Goal]] = {}
+        for goal in goals:  # the slots of one loop stay together
+            groups.setdefault(goal.before.origin()[0], []).append(goal)
+        is_split = 1 < len(groups) <= _MAX_SEPARATE_GOALS and not self.is_inexact
+        for batches in ([goals], groups.values())[: 1 + is_split]:
+            self.obstacle, outcomes = "", []
+            for batch in batches:
+                try:
+                    outcomes.append(self._search(scope, batch, is_open, effort))
+                except CannotRun as error:
+                    self.obstacle = self.obstacle or error.cause
+            if not self.obstacle:
+                break
+        findings = [each.finding for each in outcomes if each.finding]
+        worst = max(findings, key=lambda each: each.is_wrong, default=None)
+        if worst and (worst.is_wrong or not self.obstacle):
+            self._note(worst)
+        if worst or self.obstacle:
+            return None
+        _, extent, evidence = max(outcomes, key=lambda x: (x.evidence == "sampled", len(x.extent)))
+        return Verdict("same", f"no difference beyond rounding on {extent}", None, evidence)
+
+    def _note(self, found: Counterexample) -> None:
+        """Of two findings of a kind, that on the rewritten value itself says more."""
+        label = found.mismatch.outputs.label
+        is_news = self.excerpt is None or self.excerpt.is_wrong != found.is_wrong
+        is_same = self.excerpt is not None and self.excerpt.mismatch.outputs.label == label
+        if is_news or (is_same and len(found.region.nodes) <= _MAX_EXCERPT):
+            self.excerpt = found
+        if found.is_wrong or is_news or is_same or found.region.scope.is_whole:
+            self.finding = found
+        self.first = self.first or (found if found.is_wrong else None)
+
+    def verdict(self, finding: Counterexample, reason: str = "") -> Verdict:
+        is_apt = self.excerpt and self.excerpt.is_wrong == finding.is_wrong
+        excerpt = self.excerpt if self.excerpt and is_apt else finding
+        saved = self.reached if self.reached and not self.reached.region.is_shrunken else finding
+        return verdict_of(finding, case_of(saved, excerpt), bool(self.given), reason)
+
+    def region(
+        self, scope: CheckScope, goals: Sequence[Goal], is_open: Callable[[Term], bool]
+    ) -> Region:
+        return assign_owners(region_of(scope, self.machines, goals, is_open))
+
+    def is_unpinned(self, term: Term) -> bool:
+        return not (self.given and self.given.is_pinned(term))
+
+    def _search(
+        self,
+        scope: CheckScope,
+        goals: Sequence[Goal],
+        is_open: Callable[[Term], bool],
+        effort: Effort,
+    ) -> SearchOutcome:
+        region = self.region(scope, goals, is_open)
+        calls = (n for n in region.all_nodes if n.opcode == "custom-call" and not n.is_shared)
+        self.assumptions.update(*(self.machines.site(node).assumptions for node in calls))
+        if self.given:
+            loose = (n for n in region.inputs if n.term.origin()[0].opcode == "parameter")
+            if any(not argument_place(n.term) and self.is_unpinned(n.term) for n in loose):
+                raise CannotRun("the inputs given reach it only through a loop or a call")
+            return search_given(region, self.given)
+        hint = None if self.is_inexact else self.finding
+        key = None if hint else region.signature
+        if key in self.memo:
+            return self.memo[key]
+        outcome = search(region, effort, hint)
+        if key and not outcome.finding and len(self.memo) < _MAX_MEMO:
+            self.memo[key] = outcome
+        return outcome
+
+
+def _by_structure(inquiry: Inquiry) -> Verdict | None:
+    """Proves that both versions apply the same operations to the same values."""
+    scope = inquiry.scope
+    if not (goals := inquiry.goals(scope, [inquiry.computation])):
+        return UNREAD
+    matcher = TermMatcher(scope.terms)
+    inquiry.sources = matcher.sources(goals, by_name=not scope.is_whole)
+    inquiry.exits = inquiry.sources and matcher.unsettled(goals)
+    inquiry.assumptions |= scope.terms.assumptions
+    return None if inquiry.exits else IDENTICAL
+
+
+def _on_given_inputs(inquiry: Inquiry) -> Verdict | None:
+    """Runs all that the changed values depend on. Pins from a witness decide there and then."""
+    if inquiry.given is None or inquiry.scope.is_whole:
+        return None
+    verdict = inquiry.test(inquiry.scope, inquiry.exits, inquiry.is_unpinned, THOROUGH)
+    if (
+        inquiry.finding
+        and inquiry.given.pins
+        and not inquiry.finding.mismatch.outputs.pair.is_premise
+    ):
+        return inquiry.verdict(inquiry.finding)
+    return verdict
+
+
+def _on_own_region(inquiry: Inquiry) -> Verdict | None:
+    """Runs what changed, with all that the versions share as free inputs.
+
+    The user of a changed value often makes up for it, as in abs(-x) to abs(x), so the exits are
+    tried where the sources fail.
+    """
+    sources, exits = inquiry.sources, inquiry.exits
+    tries = [sources] * (sources != exits) + [exits] * (not inquiry.scope.is_whole)
+    for goals in tries if inquiry.given is None else ():
+        if verdict := inquiry.test(inquiry.scope, goals, _never, NEARBY):
+            return verdict
+        if inquiry.is_inexact:
+            break
+    return None
+
+
+def _with_related_inputs(inquiry: Inquiry) -> Verdict | None:
+    """Takes in how one input is made from another, such as a shard and its all-gather."""
+    scope, goals = inquiry.scope, inquiry.sources
+    if inquiry.finding and not inquiry.given and (opened := _opened(inquiry, scope, goals, 0)):
+        return inquiry.test(scope, goals, opened.__contains__, _effort(inquiry))
+    return None
+
+
+def _with_partners(inquiry: Inquiry) -> Verdict | None:
+    """Tries an inferred step together with the steps that touch the same instructions."""
+    if inquiry.given or inquiry.is_inexact or not inquiry.finding:
+        return None
+    for scope, steps in inquiry.surroundings.partners():
+        home = inquiry.computation
+        for levels in (0, _LEVELS_DOWN[1]) if home in scope.changed else ():
+            joint = replace(inquiry, scope=scope.grown(home, levels))
+            if verdict := _in_wider_scope(joint, joint.scope, [home]) or _as_inexact(joint):
+                return _prefixed(f"together with step {steps}", verdict)
+    return None
+
+
+def _with_operands(inquiry: Inquiry) -> Verdict | None:
+    """Takes in what makes the inputs: abs(x * x) is x * x, though abs(y) is not y."""
+    scope, goals, count = inquiry.scope, inquiry.sources, 0
+    for levels in _levels(inquiry, _LEVELS_UP) if inquiry.finding else ():
+        if count == (count := len(opened := _opened(inquiry, scope, goals, levels))):
+            break
+        if verdict := inquiry.test(scope, goals, opened.__contains__, _effort(inquiry)):
+            return replace(verdict, reason=f"{verdict.reason}, given how its operands are made")
+    return None
+
+
+def _with_users(inquiry: Inquiry) -> Verdict | None:
+    """Takes in the users, which may cut a changed value off or cancel it."""
+    home, names = inquiry.computation, inquiry.scope.names(inquiry.computation)
+    for levels in () if inquiry.scope.is_whole else _levels(inquiry, _LEVELS_DOWN):
+        if names == (names := (scope := inquiry.scope.grown(home, levels)).names(home)):
+            break
+        if verdict := _in_wider_scope(inquiry, scope, [home]):
+            return _prefixed("past the users of what it changes", verdict)
+    return None
+
+
+def _as_inexact(inquiry: Inquiry) -> Verdict | None:
+    """An inexact value is followed no further, unless the whole module is run in any case."""
+    if inquiry.finding and inquiry.is_inexact and not (inquiry.scope.is_whole or inquiry.given):
+        return inquiry.verdict(inquiry.finding)
+    return None
+
+
+def _as_suspected(inquiry: Inquiry) -> Verdict | None:
+    """For a search that confirms its last candidate itself, such as the reducer's."""
+    is_enough = inquiry.is_quick and inquiry.finding and not inquiry.scope.is_whole
+    return inquiry.verdict(inquiry.finding) if is_enough and inquiry.finding else None
+
+
+def _through_callers(inquiry: Inquiry) -> Verdict | None:
+    """Compares the calls and loops that lead to the computation, the nearest first."""
+    scope, homes = inquiry.scope, [inquiry.computation]
+    while inquiry.given is None and (callees := [each for each in homes if each != scope.entry]):
+        scope = scope.lifted(callees)
+        homes = sorted({*scope.homes_of_calls(callees), *homes} - {*callees})
+        if verdict := _in_wider_scope(inquiry, scope, homes) or _as_inexact(inquiry):
+            return _prefixed(f"as {inquiry.computation} is called", verdict)
+    return None
+
+
+def _on_whole_module(inquiry: Inquiry) -> Verdict | None:
+    """Runs both modules from their arguments to their results."""
+    scope, local = inquiry.scope.whole(), inquiry.finding
+    goals = TermMatcher(scope.terms).unsettled(inquiry.goals(scope, [scope.entry]))
+    if verdict := inquiry.test(scope, goals, inquiry.is_unpinned, THOROUGH):
+        is_local = local and not inquiry.scope.is_whole
+        return _prefixed("in the module's results", verdict) if is_local else verdict
+    finding = inquiry.finding
+    if finding and not finding.is_wrong:
+        return inquiry.verdict(finding)
+    if finding and finding is not local:
+        outputs = finding.mismatch.outputs
+        inquiry.reached = None if outputs.pair.is_premise else finding
+        inquiry.obstacle = f"it is an operand of {outputs.pair.label}, which cannot be run"
+    return None
+
+
+def _on_whole_pass(inquiry: Inquiry) -> Verdict | None:
+    """XLA vouches only for its snapshots, so an inferred step is wrong only if its pass is."""
+    if not (inquiry.finding and (whole := inquiry.surroundings.whole_pass())):
+        return None
+    scope, name = whole
+    joint = replace(inquiry, scope=scope, finding=inquiry.reached or inquiry.finding, reached=None)
+    if (verdict := _on_whole_module(joint)) and not joint.obstacle and not joint.caveat:
+        reason = f"other steps of {name} make up for what this one changes"
+        return Verdict("same", reason, None, verdict.evidence)
+    if inquiry.reached and not joint.reached:
+        inquiry.reached = None
+        inquiry.obstacle = (
+            f"other steps of {name} may make up for it ({joint.obstacle or joint.caveat})"
+        )
+    return None
+
+
+def _as_wrong(inquiry: Inquiry) -> Verdict | None:
+    """Shows the rewritten value itself, where the inputs that changed a result lead to it."""
+    if (reached := inquiry.reached) is None:
+        return None
+    result, first = reached.mismatch.outputs.label, inquiry.first
+    if inquiry.scope.is_whole or first is None or first is reached:
+        return inquiry.verdict(reached)
+    shown = reached
+    with suppress(CannotRun):
+        region = inquiry.region(inquiry.scope, inquiry.sources, inquiry.is_unpinned)
+        is_direct = all(argument_place(node.term) for node in region.inputs)
+        if reached.region.is_shrunken:
+            shown = first
+        elif is_direct and (local := replayed(region, reached.feed)) and local.is_wrong:
+            shown = local
+    label = (first if shown is reached else shown).mismatch.outputs.label
+    where = " on shrunken shapes" * reached.region.is_shrunken
+    return inquiry.verdict(shown, f"{label} has a wrong value, which reaches {result}{where}")
+
+
+def _as_unchecked(inquiry: Inquiry) -> Verdict:
+    if (first := inquiry.first) is None:
+        return Verdict("unchecked", inquiry.caveat or inquiry.obstacle)
+    label = first.mismatch.outputs.label
+    reason = f"{label} differs, but that was not shown to reach a result: {inquiry.obstacle}"
+    return Verdict("unchecked", reason, inquiry.verdict(first).witness)
+
+
+class Stage(NamedTuple):
+    run: Callable[[Inquiry], Verdict | None]
+    may_conclude: tuple[Status, ...]
+
+
+STAGES = (
+    Stage(_by_structure, ("same",)),
+    Stage(_on_given_inputs, ("same", "inexact", "differs")),
+    Stage(_on_own_region, ("same",)),
+    Stage(_with_related_inputs, ("same",)),
+    Stage(_with_partners, ("same", "inexact")),
+    Stage(_with_operands, ("same",)),
+    Stage(_as_suspected, ("inexact", "differs")),
+    Stage(_with_users, ("same",)),
+    Stage(_as_inexact, ("inexact",)),
+    Stage(_through_callers, ("same", "inexact")),
+    Stage(_on_whole_module, ("same", "inexact")),
+    Stage(_on_whole_pass, ("same",)),
+    Stage(_as_wrong, ("differs",)),
+    Stage(_as_unchecked, ("unchecked",)),
+)
+
+
+def decide(inquiry: Inquiry) -> Verdict:
+    """Goes through the stages until one gives a verdict."""
+    for run, may_conclude in STAGES:
+        inquiry.machines.progress("")
+        try:
+            verdict = run(inquiry)
+        except HloError as error:
+            if run is _by_structure:
+                return Verdict("unchecked", error.cause)
+            inquiry.obstacle, verdict = error.cause, None
+        if verdict is None:
+            continue
+        assert verdict.status in may_conclude, f"{run.__name__} may not say {verdict.status}"
+        if inquiry.caveat and verdict.status in ("same", "inexact"):
+            return Verdict("unchecked", inquiry.caveat)
+        assumed = "".join(f"; assuming that {each}" for each in sorted(inquiry.assumptions))
+        return replace(verdict, reason=verdict.reason + assumed) if assumed else verdict
+    raise AssertionError("the last stage always gives a verdict")
+
+
+def _never(_: Term) -> bool:
+    return False
+
+
+def _prefixed(words: str, verdict: Verdict) -> Verdict:
+    return replace(verdict, reason=f"{words}, {verdict.reason}")
+
+
+def _levels(inquiry: Inquiry, all_levels: Sequence[int]) -> Iterator[int]:
+    for levels in () if inquiry.given else all_levels:
+        if inquiry.is_inexact:
+            yield from [_LEVELS_IF_INEXACT] * (levels == all_levels[0])
+            return
+        yield levels
+
+
+def _effort(inquiry: Inquiry) -> Effort:
+    return CURSORY if inquiry.is_inexact else NEARBY
+
+
+def _in_wider_scope(inquiry: Inquiry, scope: CheckScope, homes: Sequence[str]) -> Verdict | None:
+    try:
+        goals = TermMatcher(scope.terms).unsettled(inquiry.goals(scope, homes))
+        opened = _opened(inquiry, scope, goals, _LEVELS_UP[1]) if goals else set()
+    except CannotRun as error:
+        inquiry.obstacle = error.cause
+        return None
+    return inquiry.test(scope, goals, opened.__contains__, _effort(inquiry))
+
+
+def _opened(inquiry: Inquiry, scope: CheckScope, goals: Sequence[Goal], levels: int) -> Set[Term]:
+    """The terms that connect a region's inputs, and those within `levels` above the inputs."""
+    region = region_of(scope, inquiry.machines, goals, _never)
+    ends, opened = {node.term for node in region.inputs}, set[Term]()
+    known: dict[Term, tuple[bool, bool]] = {}
+
+    def connect(term: Term, depth: int) -> tuple[bool, bool]:
+        """Whether it is made from another input, and whether from no input at all."""
+        if depth and term in ends:
+            return True, False
+        if term not in known and depth < _MAX_PATH and len(known) < _MAX_OPENED:
+            parts = [connect(each, depth + 1) for each in _makers(term)]
+            is_fact = all(x for _, x in parts) and bool(parts or not term.is_leaf)
+            known[term] = any(x for x, _ in parts), is_fact
+            opened.update([term] * any(known[term]))
+        return known.get(term, (False, False))
+
+    for node in region.inputs:
+        if not node.is_shared:
+            connect(node.term, 0)
+    # A shard stays an input, since only its adapter says which devices hold the same.
+    shards = {x.term for n in region.nodes if _joins(n.term) for x in n.operands}
+    edge, seen = ends - shards, set(ends)
+    for _ in range(2 * levels):
+        opened |= edge
+        edge = {maker for term in edge if not _joins(term) for maker in _makers(term)} - seen
+        seen |= edge
+        if len(seen) > _MAX_OPENED:
+            raise CannotRun(
+                f"what makes its inputs has more than {_MAX_OPENED // 2:,} instructions"
+            )
+    return opened
+
+
+def _joins(term: Term) -> bool:
+    return "to_sharding" in term.instruction.attributes
+
+
+def _makers(term: Term) -> Sequence[Term]:
+    return [term.unfold()] if term.unfold else term.operands

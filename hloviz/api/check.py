@@ -1,0 +1,92 @@
+"""`hloviz.check`: whether two modules compute the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from hloviz.api.inputs import Input, Target, expect
+from hloviz.api.result import Result
+from hloviz_core.check.verdict import Evidence, Status, Verdict, Witness
+from hloviz_core.errors import HloError
+from hloviz_core.files import check_destination, check_npz_destination
+from hloviz_core.progress import Progress, no_progress
+
+
+@dataclass(frozen=True, repr=False)
+class Equivalence(Result):
+    """The verdict on two modules."""
+
+    verdict: Verdict
+    notes: tuple[str, ...] = ()  # on the file that was asked for
+
+    @property
+    def status(self) -> Status:
+        return self.verdict.status
+
+    @property
+    def reason(self) -> str:
+        return self.verdict.reason
+
+    @property
+    def evidence(self) -> Evidence | None:
+        return self.verdict.evidence
+
+    @property
+    def witness(self) -> Witness | None:
+        return self.verdict.witness
+
+    def to_json(self) -> dict[str, object]:
+        return self.verdict.as_json()
+
+    def _parts(self) -> Iterable[str]:
+        return self.verdict.lines()
+
+
+def check(
+    before: Target,
+    after: Target,
+    inputs: object = None,
+    *,
+    witness: str | PathLike[str] | None = None,
+    module: str | None = None,
+    num_partitions: int | None = None,
+    replica_count: int | None = None,
+    progress: Progress = no_progress,
+) -> Equivalence:
+    """Compares the results of two modules, of which one may be the other's partitioned form.
+
+    With `inputs`, only those decide. `witness` names an .npz file for the inputs of a finding.
+    """
+    from hloviz.api.arguments import arguments_for
+    from hloviz_core.check.checker import check_modules
+
+    if isinstance(before, str) and before == after == "-":
+        raise HloError("standard input can be only one of the two modules")
+    sources = [Input(each, module, num_partitions, replica_count) for each in (before, after)]
+    if witness is not None:
+        witness = Path(expect(witness, (str, PathLike), "the path of an .npz file for the witness"))
+        read = (each for each in (before, after, inputs) if isinstance(each, str | PathLike))
+        check_destination(witness, *read)
+        check_npz_destination(witness)
+    old, new = (source.module() for source in sources)
+    arrays = None if inputs is None else arguments_for(inputs, old)
+    verdict = check_modules(old, new, arrays, progress)
+    notes = () if witness is None else (save_witness(verdict, witness),)
+    return Equivalence(verdict, notes, warnings=tuple(x for s in sources for x in s.warnings))
+
+
+def save_witness(verdict: Verdict, path: Path) -> str:
+    """Writes the inputs that show a finding, and returns a sentence on how that went."""
+    from hloviz_core.interpret.npz import write_npz
+
+    if verdict.witness is None or verdict.witness.case is None:
+        return f"there is no witness, so {path} is not written"
+    try:
+        arrays = verdict.witness.case.arguments()
+    except HloError as error:  # the finding matters more than its file
+        return f"{path} is not written: {error}"
+    write_npz(path, arrays)
+    return f"wrote {path}"
