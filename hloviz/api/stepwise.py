@@ -52,6 +52,11 @@ class HistoryQueries:
         self._runs: dict[int, ModuleValues] = {}  # by position, the oldest first
         self._run_lock = Lock()
 
+    def watch_source(self, progress: Progress) -> None:
+        """Has the source report its progress while it makes a step. `progress` must not raise."""
+        if hasattr(self.history.source, "progress"):
+            self.history.source.progress = progress
+
     def timeline(self) -> Timeline:
         """A new timeline at the input, for the API's other functions."""
         return Timeline(self.history, self.inputs)

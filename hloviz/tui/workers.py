@@ -58,7 +58,7 @@ class Workers:
     def progress(self, activity: str = "") -> None:
         """The `Progress` of the running command."""
         self.activity = activity or self.activity
-        self._let_screen_paint()
+        self.let_screen_paint()
         if self.is_interrupted:
             raise Cancelled
 
@@ -71,7 +71,7 @@ class Workers:
             job.activity = activity or job.activity
             if time.monotonic() > started + _QUICK_SECONDS:
                 self.jobs_may_run.wait(LONGEST_PAUSE)
-                self._let_screen_paint()
+                self.let_screen_paint()
             if job.is_cancelled or self.is_closed:
                 raise Cancelled
 
@@ -117,8 +117,8 @@ class Workers:
     def close(self) -> None:
         self.is_closed = self.is_interrupted = True
 
-    def _let_screen_paint(self) -> None:
+    def let_screen_paint(self, activity: str = "") -> None:
         """Waits for the screen now and then, since a busy thread halves the speed of a paint."""
-        if time.monotonic() > self._next_turn:
+        if time.monotonic() > self._next_turn and not self.is_closed:
             self.await_screen()
             self._next_turn = time.monotonic() + _SLICE_SECONDS

@@ -19,6 +19,7 @@ from hloviz_core.history.split.splitter import split
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
 from hloviz_core.match.values import Forms
+from hloviz_core.progress import Progress, no_progress
 from hloviz_core.read.parser import Memo
 from hloviz_core.rewrite.rewrite import Rewrite
 
@@ -36,6 +37,7 @@ class DumpSource:
             *(f"{module.name}: {each}" for each in module.warnings + ending),
         ]
         self.cut_off = len(module.snapshots) - len(self.snapshots)  # files at the end
+        self.progress: Progress = no_progress  # within a pass; if it raises, the steps end
         self._memo = Memo()
         names = [snapshot.name for snapshot in self.snapshots]
         self._attributions = attribute_snapshots(names, module.pass_regex())
@@ -61,7 +63,7 @@ class DumpSource:
         module, mesh = self.initial.copy(), program_mesh(self.initial)
         forms = Forms()
         for snapshot, attribution, target in self._changed_snapshots():
-            if rewrites := split(module, target, mesh=mesh, forms=forms):
+            if rewrites := split(module, target, mesh=mesh, forms=forms, progress=self.progress):
                 run = self._run_for(snapshot, attribution)
                 if run.name == RECORDED_PASS:
                     rewrites = list(self._as_recorded(rewrites))
@@ -90,6 +92,7 @@ class DumpSource:
         last_content = self.snapshots[0].file.read()
         follows_failure = False
         for previous, snapshot in pairwise(self.snapshots):
+            self.progress("")
             try:
                 content = snapshot.file.read()
                 is_repeat = content == last_content

@@ -11,6 +11,7 @@ from hloviz_core.history.step import PassRun
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
 from hloviz_core.passes.pipeline import Pipeline
+from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.driver import Match, run_once, run_pass
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.rewrite.rule import Pass
@@ -56,6 +57,7 @@ class RuleSource:
         self.initial = module.copy()
         self.passes: list[PassRun] = []
         self.warnings = module.warnings
+        self.progress: Progress = no_progress  # within a step; if it raises, the steps end
         self._made: list[tuple[PassRun, Rewrite]] = []  # a branch begins with some
         self._start = self.initial  # the module after those
         self._plan = _Plan.of(pipeline)  # what follows them
@@ -87,7 +89,7 @@ class RuleSource:
     def _run(self, run: PassRun, pass_: Pass, module: Module) -> Iterator[tuple[PassRun, Rewrite]]:
         if self._settled_at.get(pass_) == len(self._made):
             return
-        for rewrite in run_pass(module, pass_, self._skipped):
+        for rewrite in run_pass(module, pass_, self._skipped, self.progress):
             self._made.append((run, rewrite))
             yield run, rewrite
         if not pass_.single_sweep:

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Module
+from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.apply import apply
 from hloviz_core.rewrite.context import Context
 from hloviz_core.rewrite.decide import ask, decide
@@ -17,14 +18,16 @@ Match = tuple[str, str, str]
 """A rule, a computation and an instruction in it, by name."""
 
 
-def run_pass(module: Module, pass_: Pass, skipped: Container[Match] = ()) -> Iterator[Rewrite]:
+def run_pass(
+    module: Module, pass_: Pass, skipped: Container[Match] = (), progress: Progress = no_progress
+) -> Iterator[Rewrite]:
     """Changes the module, and gives each rewrite just after it is applied."""
     context = Context(module)
     for computation in module.ordered()[:: -1 if pass_.callers_first(context) else 1]:
         if computation.name not in module.computations or not _has_candidates(pass_, computation):
             continue
         if not why_closed(context, pass_, computation):
-            yield from _settle(context, pass_, computation, skipped)
+            yield from _settle(context, pass_, computation, skipped, progress)
 
 
 def run_once(module: Module, pass_: Pass, rule: Rule, computation: str, name: str) -> Rewrite:
@@ -41,7 +44,11 @@ def _has_candidates(pass_: Pass, computation: Computation) -> bool:
 
 
 def _settle(
-    context: Context, pass_: Pass, computation: Computation, skipped: Container[Match]
+    context: Context,
+    pass_: Pass,
+    computation: Computation,
+    skipped: Container[Match],
+    progress: Progress,
 ) -> Iterator[Rewrite]:
     """Sweeps a computation until no rule fires.
 
@@ -51,7 +58,7 @@ def _settle(
     again = True
     while again:
         again = False
-        for rewrite in _sweep(context, pass_, computation, skipped):
+        for rewrite in _sweep(context, pass_, computation, skipped, progress):
             again = not pass_.single_sweep
             yield rewrite
             if again:
@@ -59,7 +66,11 @@ def _settle(
 
 
 def _sweep(
-    context: Context, pass_: Pass, computation: Computation, skipped: Container[Match]
+    context: Context,
+    pass_: Pass,
+    computation: Computation,
+    skipped: Container[Match],
+    progress: Progress,
 ) -> Iterator[Rewrite]:
     """Visits each instruction once, operands first. What a rewrite makes is visited next."""
     worklist = [each.name for each in reversed(computation.ordered())]
@@ -67,6 +78,7 @@ def _sweep(
         instruction = computation.instructions.get(worklist.pop())
         if instruction is None or not (rules := pass_.rules_on(instruction.opcode)):
             continue
+        progress("")
         node = Node(instruction, computation, context)
         for rule in rules:
             outcome = decide(pass_, rule, node)

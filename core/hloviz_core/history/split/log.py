@@ -8,6 +8,7 @@ from hloviz_core.ir.device_order import Mesh
 from hloviz_core.match.correspondence import Correspondence, Place
 from hloviz_core.match.links import Linker
 from hloviz_core.match.values import Forms, ValueTable
+from hloviz_core.progress import Progress
 from hloviz_core.rewrite.rewrite import Rewrite
 
 SMALL_STEP = 40
@@ -26,7 +27,10 @@ class StepDescription(NamedTuple):
 class StepLog:
     """Edit through `editor`, then call `end_step`."""
 
-    def __init__(self, module: Module, mesh: Mesh | None, forms: Forms | None) -> None:
+    def __init__(
+        self, module: Module, mesh: Mesh | None, forms: Forms | None, progress: Progress
+    ) -> None:
+        self._progress = progress
         self.module = module
         self.mesh = mesh  # has the axis names for descriptions
         self.editor = self.last_editor = Editor(module)
@@ -47,6 +51,7 @@ class StepLog:
         kind: type[Rewrite] = Rewrite,
     ) -> None:
         """Makes a step of the edits so far, if there are any. `links` default to inferred ones."""
+        self._progress("")
         delta = delta or self.editor.delta()
         if not delta.edits:
             return

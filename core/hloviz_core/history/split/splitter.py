@@ -21,6 +21,7 @@ from hloviz_core.ir.device_order import Mesh
 from hloviz_core.match.modules import match
 from hloviz_core.match.pair import ComputationPair, Matching, same_signature
 from hloviz_core.match.values import Forms
+from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
 
 Pairs = dict[str, ComputationPair]
@@ -32,6 +33,7 @@ def split(
     matching: Matching | None = None,
     mesh: Mesh | None = None,
     forms: Forms | None = None,
+    progress: Progress = no_progress,
 ) -> list[Rewrite]:
     """Changes `module` until it prints as `target` does, and returns the rewrites.
 
@@ -39,7 +41,8 @@ def split(
     One `forms` for all passes of a dump saves reading their instructions again.
     """
     with collector_paused():
-        log = StepLog(module, mesh, forms)
+        progress("")
+        log = StepLog(module, mesh, forms, progress)
         frames = target.header.stack_frames
         log.editor.set_module_header(module.header._replace(stack_frames=frames))
         if matching is None and is_partitioning(module, target):
