@@ -19,7 +19,7 @@ from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
 from hloviz_core.match.correspondence import Place
-from hloviz_core.progress import Progress
+from hloviz_core.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from hloviz_core.check.verdict import Verdict
@@ -51,9 +51,11 @@ class HistoryQueries:
         self.history, self.inputs = history, inputs
         self._runs: dict[int, ModuleValues] = {}  # by position, the oldest first
         self._run_lock = Lock()
+        self._watcher: Progress = no_progress
 
-    def watch_source(self, progress: Progress) -> None:
-        """Has the source report its progress while it makes a step. `progress` must not raise."""
+    def watch(self, progress: Progress) -> None:
+        """Reports to `progress` while a step is made or provenance traced. It must not raise."""
+        self._watcher = progress
         if hasattr(self.history.source, "progress"):
             self.history.source.progress = progress
 
@@ -65,7 +67,7 @@ class HistoryQueries:
     def provenance(self) -> Provenance:
         from hloviz_core.history.provenance import Provenance
 
-        return Provenance(self.history)
+        return Provenance(self.history, self._watcher)
 
     def problems(self) -> dict[Place, list[str]]:
         """What the verifier finds wrong with each instruction of the input."""

@@ -8,6 +8,7 @@ from hloviz.api.source_lines import source_file
 from hloviz.tui.links import Link
 from hloviz.tui.pages.page import Row, row
 from hloviz_core.ir.source import Frame
+from hloviz_core.words import counted
 
 LABEL_WIDTH = 10
 
@@ -24,16 +25,26 @@ def labelled(label: str, facts: Iterable[Fact], wrap: bool = True) -> Iterator[R
 
 def stack_rows(frames: Sequence[Frame], lender: str = "") -> Iterator[Row]:
     """Lists the frames, innermost first, with the line of each file that is at hand."""
+    if not frames:
+        return iter(())
+    from hloviz_core.history.provenance.stacks import repeated_runs  # not for the first screen
+
     facts: list[Fact] = []
-    for frame in frames:
-        function = f" in {frame.function}" if frame.function else ""
-        facts.append((Text.assemble(str(frame), (function, "muted")), None))
-        if (file := source_file(frame.file)) and 0 < frame.line <= len(file.lines):
-            source = file.lines[frame.line - 1].strip()[:200]
-            facts.append((Text.assemble("  ", (source, "literal")), None))
-    if lender and frames:
+    for run, times in repeated_runs(frames):
+        facts += [(text, None) for frame in run for text in _frame_lines(frame)]
+        if times > 1:
+            facts.append(
+                (Text(f"{times:,} times the last {counted(len(run), 'frame')}", "muted"), None)
+            )
+    if lender:
         facts.append((Text(f"inherited from {lender}: it has no source of its own", "muted"), None))
     return labelled("source", facts)
+
+
+def _frame_lines(frame: Frame) -> Iterator[Text]:
+    yield Text.assemble(str(frame), (f" in {frame.function}" if frame.function else "", "muted"))
+    if (file := source_file(frame.file)) and 0 < frame.line <= len(file.lines):
+        yield Text.assemble("  ", (file.lines[frame.line - 1].strip()[:200], "literal"))
 
 
 def said(label: str, lines: Iterable[str]) -> Iterator[Row]:

@@ -23,9 +23,7 @@ _RECENT = 4
 
 def blame_page(blame: Ancestry, instruction: Instruction) -> TextPage:
     first = (
-        [(Text(f"{blame.first.name} in the input"), ToStep(0, Place(*blame.first)))]
-        if blame.first
-        else []
+        [(Text(f"{blame.first.name} in the input"), ToStep(0, blame.first))] if blame.first else []
     )
     rows = [
         Row(code(instruction), hang=None),
@@ -55,17 +53,20 @@ def descendants_page(
     title: str, descendants: Descendants, last: int, head: Sequence[Row]
 ) -> TextPage:
     """Lists the steps that touched something, and what is left of it after step `last`."""
-    left: list[Fact] = [
-        (
-            Text.assemble(code(each), (f" in {place.computation}", "muted")),
-            ToStep(last, Place(*place)),
-        )
-        for place, each in descendants.instructions[:_MOST_ROWS]
-    ]
+
+    def listed(instructions: Sequence[tuple[Place, Instruction]]) -> list[Fact]:
+        return [
+            (Text.assemble(code(x), (f" in {place.computation}", "muted")), ToStep(last, place))
+            for place, x in instructions[:_MOST_ROWS]
+        ]
+
+    left = listed(descendants.instructions) or [(Text("nothing: none of it is left"), None)]
+    is_fused = descendants.kernels != descendants.instructions
     rows = [
         *head,
+        *labelled("kernels", listed(descendants.kernels) if is_fused else [], wrap=False),
         *labelled("steps", _events(descendants.events) or [(Text("none touches it"), None)]),
-        *labelled("ends as", left or [(Text("nothing: none of it is left"), None)], wrap=False),
+        *labelled("ends as", left, wrap=False),
     ]
     size = f"{len(descendants.events):,} steps, {len(descendants.instructions):,} left"
     return TextPage(rows, title, f"{size} · {_HINT}")
@@ -74,9 +75,7 @@ def descendants_page(
 def maker_link(blame: Ancestry) -> ToStep | None:
     if (step := blame.made_by) is None:
         return None
-    return ToStep(
-        step.number, next((Place(*x.place) for x in blame.history if x.step is step), None)
-    )
+    return ToStep(step.number, next((x.place for x in blame.history if x.step is step), None))
 
 
 def _maker(blame: Ancestry) -> Fact:
@@ -97,7 +96,7 @@ def _events(events: Sequence[ProvenanceEvent]) -> list[Fact]:
                 f" {place.name} {what}",
                 (f" · {step.rewrite.rule}", "muted"),
             ),
-            ToStep(step.number, Place(*place)),
+            ToStep(step.number, place),
         )
         for step, place, what in events[:_MOST_ROWS]
     ]

@@ -52,7 +52,7 @@ class BackgroundChecker:
         return *map(len, counted), self.has_all_steps
 
     def start(self) -> None:
-        self.queries.watch_source(self._workers.let_screen_paint)
+        self.queries.watch(self._workers.let_screen_paint)
         jobs = {"steps": self._make_steps, "checks": self._check_steps}
         for group, work in jobs.items():
             self._workers.start(group, partial(self._reporting_failure, work))

@@ -14,6 +14,7 @@ from hloviz_core.ir.source import Frame, StackFrames
 from hloviz_core.match.correspondence import Place
 from hloviz_core.match.key import Ignore, InstructionKey
 from hloviz_core.match.pair import same_but_for_operands
+from hloviz_core.progress import Progress, no_progress
 
 
 class SourceLocation(NamedTuple):
@@ -70,10 +71,11 @@ class ProvenanceIndex:
             ]
         )
 
-    def advance(self, position: int | None = None) -> None:
+    def advance(self, position: int | None = None, progress: Progress = no_progress) -> None:
         timeline = self.timeline
         while (position is None or timeline.position < position) and (step := timeline.forward()):
             self._record(step)
+            progress("")
 
     def _record(self, step: StepRecord) -> None:
         edits, links = step.rewrite.delta.edits, step.rewrite.correspondence

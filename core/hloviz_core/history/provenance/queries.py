@@ -15,6 +15,7 @@ from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.source import Frame
 from hloviz_core.ir.walk import reached
 from hloviz_core.match.correspondence import Place
+from hloviz_core.progress import Progress, no_progress
 
 # These are shared so widely that following them would lead all over the module.
 INCIDENTAL = ("constant", "broadcast", "parameter")
@@ -54,8 +55,8 @@ class Provenance:
     has it.
     """
 
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, history: History, progress: Progress = no_progress) -> None:
+        self._history, self._progress = history, progress
         self._index: ProvenanceIndex | None = None
         self._lock = Lock()
 
@@ -98,7 +99,7 @@ class Provenance:
 
     def _followed(self, position: int | None) -> ProvenanceIndex:
         self._index = self._index or ProvenanceIndex(self._history)
-        self._index.advance(position)
+        self._index.advance(position, self._progress)
         return self._index
 
     def _find(self, name: str, position: int | None) -> InstructionRecord:

@@ -8,6 +8,7 @@ from hloviz.tui.links import Place
 from hloviz.tui.pages.code import compared, pieces, plain
 from hloviz.tui.pages.comparison import ComparisonPage
 from hloviz.tui.pages.detail import detail
+from hloviz.tui.pages.facts import stack_rows
 from hloviz.tui.pages.listing import Listing
 from hloviz.tui.pages.notices import notices_page
 from hloviz.tui.pages.page import Row, TextPage, row
@@ -16,6 +17,7 @@ from hloviz.tui.pages.words import layout_in_words
 from hloviz.tui.state.messages import Message
 from hloviz_core.cost.totals import Cost
 from hloviz_core.history.timeline import HistoryCursor
+from hloviz_core.ir.source import Frame
 from hloviz_core.match.correspondence import Correspondence
 from hloviz_core.read import parse
 from hloviz_core.words import scaled
@@ -214,3 +216,10 @@ def test_what_only_moved_is_marked_and_takes_one_line():
     assert [line.partition(" = ")[0].split()[-1] for line in marked] == ["count", "iota.1"]
     assert all(line.endswith("…") for line in marked)
     assert "only moved" in page.subtitle
+
+
+def test_repeated_frames_of_a_stack_are_folded():
+    frames = [Frame("leaf.py", 1), *[Frame("wrap.py", 2), Frame("call.py", 3)] * 5]
+    assert [each.text.plain[10:] for each in stack_rows(frames)] == [
+        "leaf.py:1", "wrap.py:2", "call.py:3", "5 times the last 2 frames",
+    ]  # fmt: skip
