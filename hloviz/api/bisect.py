@@ -161,6 +161,8 @@ def _verdict_without_finding(searches: list[HistorySearch], cut_off: int) -> Ver
         return Verdict("unchecked", "no pass changes the module, so there is no step to check")
     if cut_off or any(each.counts["unchecked"] and not each.is_settled for each in searches):
         return Verdict("unchecked", "no step that could be checked changes the result")
+    if doubt := next((each.ends for each in searches if each.ends and each.ends.witness), None):
+        return replace(doubt, reason=f"between the first module and the last, {doubt.reason}")
     if searches[0].inputs is not None:
         return Verdict("same", "no step changes the result on these inputs", evidence="given")
     return Verdict("same", "no step changes the result", evidence=_evidence(searches))

@@ -97,6 +97,8 @@ def test_destinations_are_checked_before_the_work(tmp_path):
     ("program", "verdict", "culprit"),
     [
         ("bf16_residual", "inexact", "float-normalization-bf16"),
+        ("loop_printing", "differs", "simplify-while-loops"),
+        ("spmd_update", "differs", "spmd-partitioning"),
         ("scatter_narrow", "differs", "scatter_expander"),
         ("spmd_crash", "differs", "spmd-partitioning"),
     ],
