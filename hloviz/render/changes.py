@@ -89,7 +89,7 @@ class ComputationChange:
         }
 
     def predecessors(self, name: str) -> list[str]:
-        """On either side."""
+        """The operands and control predecessors that it has before or after."""
         sides = (self.before(name), self.after(name))
         return [each for side in sides if side for each in side.predecessors]
 
@@ -168,7 +168,7 @@ class ComputationChange:
         return users
 
     def _telling_operands(self, name: str) -> list[str]:
-        """Those that it gained or lost; where it is not just rewired, a few of the rest too."""
+        """The operands that it gained or lost and, unless it is only rewired, a few others."""
         was, now = (x.predecessors if x else () for x in (self.before(name), self.after(name)))
         either = list(dict.fromkeys(was + now))
         if not (was and now):

@@ -45,7 +45,7 @@ def write_dot(layout: Layout, verdict: Verdict | None) -> str:
 
 
 def literal(text: str) -> str:
-    """For a label or a tooltip that shows just this text. A line that ends is aligned left."""
+    """Escapes text for a label or a tooltip. A line that ends is aligned left."""
     return str(nohtml(text.replace("\\", "\\\\").replace("&", "&amp;").replace("\n", "\\l")))
 
 

@@ -86,7 +86,7 @@ def card_stroke(figure: Figure, card: Card) -> Stroke:
 
 
 def card_fill(figure: Figure, card: Card, face: Face) -> str:
-    """Where there are two sides, only what changed is tinted."""
+    """The colour of a card. Where there are two sides, only what changed is tinted."""
     if mark := MARKS.get(card.status):
         return mark.tint
     return palette.PAPER if len(figure.panels) > 1 else face.family.tint
@@ -111,7 +111,7 @@ def arrow(points: list[Point], stroke: Stroke) -> list[Shape]:
 
 
 def frame_fill(figure: Figure, name: str) -> str:
-    """A frame stands out from the one around it."""
+    """The colour of a frame, which differs from that of the frame around it."""
     depth = 0
     while name := figure.frames[name].parent:
         depth += 1

@@ -17,11 +17,11 @@ _WORKER = Path(__file__).with_name("engine_worker.py")
 
 
 class GraphvizFailed(Exception):
-    """It refused a graph, crashed on it, or ran out of time."""
+    """Graphviz refused a graph, crashed on it, or ran out of time."""
 
 
 class Graphviz:
-    """One child for any number of graphs, from one thread at a time. Use it in a `with`.
+    """Lays out any number of graphs in one child, for one thread at a time. Use it in a `with`.
 
     The child starts at once, so that it loads while the caller does other work. It ends with the
     outermost `with`, and starts again if there is more to draw.
@@ -42,7 +42,7 @@ class Graphviz:
             self._stop()
 
     def render(self, source: str, format: str, seconds: float) -> bytes:
-        """Raises `GraphvizFailed`, or `HloError` where there is no Graphviz."""
+        """Lays out DOT text. Raises `GraphvizFailed`, or `HloError` if there is no Graphviz."""
         if not self._wheel_error:
             outcome, answer = self._ask_child(source, format, seconds)
             if outcome == b"done":

@@ -197,7 +197,7 @@ class _KernelView:
         return [*lines, CardLine(layer_line(main) or layer_line(first), "muted"), source]
 
     def _flops(self, kernel: Kernel, main: Instruction) -> int:
-        """The FLOPs of a product. Those of other kernels say little about their time."""
+        """The FLOPs of a product, and 0 for other kernels, whose time they do not explain."""
         is_product = main.facts.family == "linear algebra" or (
             main.opcode == "custom-call" and main in kernel.instructions
         )

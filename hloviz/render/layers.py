@@ -162,7 +162,7 @@ def model_layers(module: Module) -> ModelLayer:
 
 
 def _find_forward(root: ModelLayer) -> None:
-    """TensorFlow marks only the backward pass. The scopes that it has too are the forward pass."""
+    """Makes a forward pass of the scopes that the backward one repeats. TensorFlow marks none."""
     other, backward, forward = (
         root.children.get(ModelScope(x)) for x in ("", "backward", "forward")
     )

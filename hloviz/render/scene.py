@@ -235,7 +235,7 @@ def _header_notes(steps: Sequence[StepRecord]) -> list[str]:
 
 
 def _worth_drawing(module: Module) -> list[Computation]:
-    """Callers first, so that a limit cuts the innermost."""
+    """The computations that get a frame, callers first, so that a limit cuts the innermost."""
     folded: set[str] = set()
     for _, each in module.walk():
         if callees := each.attributes.callees:

@@ -49,7 +49,7 @@ def compose(layout: Layout, verdict: Verdict | None) -> Sheet:
     """The whole picture of a layout."""
     figure = layout.figure
     panels = _panels(layout)
-    page = _Page(round(bounds(panel.box for panel in panels).width))
+    page = _SheetWriter(round(bounds(panel.box for panel in panels).width))
     page.paragraph(figure.title, palette.INK, 17, bold=True)
     page.paragraph(figure.reason, palette.INK, 13)
     for note in figure.notes:
@@ -67,7 +67,7 @@ def compose(layout: Layout, verdict: Verdict | None) -> Sheet:
 
 def legend_sheet(figure: Figure) -> Sheet:
     """Only the legend of a figure."""
-    page = _Page(_LEGEND_WIDTH)
+    page = _SheetWriter(_LEGEND_WIDTH)
     page.y = -6
     page.legend(figure)
     width, height = page.width + 2 * _MARGIN, page.y + 6
@@ -105,8 +105,8 @@ def _panels(layout: Layout) -> list[_SidePanel]:
     return panels
 
 
-class _Page:
-    """Grows downwards."""
+class _SheetWriter:
+    """Collects the shapes of a picture from its top downwards."""
 
     def __init__(self, width: float) -> None:
         self.width = width

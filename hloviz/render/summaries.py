@@ -142,7 +142,7 @@ def _source_line(frames: StackFrames, fields: tuple[tuple[str, str], ...]) -> st
 
 
 def source_text(line: SourceLine | None) -> str:
-    """Empty where it says nothing: TensorFlow gives all instructions one line of its own source."""
+    """`file.py:12`, or nothing for the line of its own source that TensorFlow gives to all."""
     is_telling = line and line.file and not line.file.endswith("tensorflow/python/framework/ops.py")
     return str(line) if is_telling else ""
 

@@ -109,7 +109,7 @@ def lines_of(group):
 def report_data(html):
     """What a report's script reads, with the details of each step under `details`."""
     data = json.loads(re.search(r'type="application/json">(.*?)</script>', html)[1])
-    chunks = (json.loads(zlib.decompress(b64decode(chunk))) for chunk in data["chunks"])
+    chunks = (json.loads(zlib.decompress(b64decode(x))) for x in re.findall("<!--(.*?)-->", html))
     return data | {"details": {int(n): each for chunk in chunks for n, each in chunk.items()}}
 
 

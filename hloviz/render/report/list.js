@@ -4,7 +4,7 @@
 const byId = (id) => document.getElementById(id);
 const DATA = JSON.parse(byId("data").textContent);
 const FINDINGS = ["differs", "inexact"];
-const number = (count) => count.toLocaleString("en-US");
+const number = (count) => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 // Children that are strings become text, and never markup.
@@ -111,7 +111,7 @@ const list = {
     const isNarrowed = Boolean(query || this.verdicts.size);
     const count = this.shown.length;
     const matches = count ? `${counted(count, "step")} ${count === 1 ? "matches" : "match"}` : "No step matches";
-    byId("matches").textContent = isNarrowed || hidesBookkeeping ? matches : "";
+    byId("matches").textContent = isNarrowed || hidesBookkeeping ? matches + (DATA.cut && " in this report") : "";
     this.folders.clear();
     const groups = grouped(this.shown, (step) => step.run);
     const held = new Set(STEPS.map((step) => step.run));

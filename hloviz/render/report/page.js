@@ -9,13 +9,21 @@ const chunks = new Map(); // those unpacked lately, as promises of their steps' 
 let address = null; // what is on show: `#overview` or `#step-12`
 let position = 0; // the number in the address, even if the report lacks that step
 
+// Each chunk of steps is a comment at the end of the page: JSON, deflated, in base 64.
+const packed = new Promise((done) => addEventListener("DOMContentLoaded", done)).then(() =>
+  [...document.body.childNodes].filter((node) => node.nodeType === Node.COMMENT_NODE),
+);
+
+async function unpack(index) {
+  const text = atob((await packed)[index].data);
+  const bytes = new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).json();
+}
+
 function unpacked(index) {
-  if (!chunks.has(index)) {
-    const bytes = Uint8Array.from(atob(DATA.chunks[index]), (each) => each.charCodeAt(0));
-    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-    chunks.set(index, new Response(stream).json());
-    if (chunks.size > KEPT_CHUNKS) chunks.delete(chunks.keys().next().value);
-  }
+  if (!chunks.has(index)) chunks.set(index, unpack(index));
+  if (chunks.size > KEPT_CHUNKS) chunks.delete([...chunks.keys()].find((key) => key !== index));
   return chunks.get(index);
 }
 

@@ -41,7 +41,7 @@ class OverviewTable(NamedTuple):
 
 
 class ReportPage:
-    """The list of steps is plain JSON in the page. Their pictures and diffs are compressed."""
+    """Collects steps: their list as plain JSON, and their pictures and diffs compressed."""
 
     def __init__(self, title: str, graphviz: Graphviz, mesh: Mesh | None = None) -> None:
         self._title, self._graphviz, self._mesh = title, graphviz, mesh
@@ -98,7 +98,6 @@ class ReportPage:
             "runs": _runs_data(all_steps),
             "steps": self._steps,
             **self._index.data(),
-            "chunks": self._chunks,
         }
         folder = files("hloviz.render.report")
         body, style = (folder.joinpath(n).read_text("utf-8") for n in ("page.html", "page.css"))
@@ -108,6 +107,8 @@ class ReportPage:
         policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
         # Without a `<`, no text can end the element that holds it.
         text = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+        # They come last, so that the page shows its list while the browser still reads them.
+        chunks = "\n".join(f"<!--{chunk}-->" for chunk in self._chunks)
         return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -120,6 +121,7 @@ class ReportPage:
 <body>
 {body}<script id="data" type="application/json">{text}</script>
 <script>{script}</script>
+{chunks}
 </body>
 </html>
 """

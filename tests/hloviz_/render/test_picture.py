@@ -9,7 +9,7 @@ from hloviz.render import layout
 from hloviz.render.engine import Graphviz
 from hloviz.render.picture import FORMATS, draw_layout, draw_scene
 from hloviz.render.scene import module_scene, step_scene, with_fusions
-from hloviz.render.selection import Selection
+from hloviz.render.selection import VIEWS, Selection
 from hloviz.render.simplify import Detail
 from hloviz_core.check.verdict import Verdict, Witness
 from hloviz_core.errors import HloError
@@ -261,8 +261,11 @@ def test_all_of_a_real_model_is_laid_out(svg):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", MODELS)
-def test_every_model_is_laid_out(svg, name):
-    assert Detail.LISTED.value not in svg(module_scene(parse(model_text(name)))).text
+@pytest.mark.parametrize("view", VIEWS)
+def test_every_model_is_laid_out(graphviz, name, view):
+    laid_out = Selection(view=view).module_layout(parse(model_text(name)), None, graphviz)
+    assert laid_out.figure.cards
+    assert Detail.LISTED.value not in laid_out.figure.notes
 
 
 @pytest.mark.exhaustive
