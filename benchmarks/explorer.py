@@ -37,7 +37,7 @@ _TOUR = """
 j j pagedown end home / d o t enter ] ] [ u escape r f + + O U escape w escape B escape y
 L j j enter j L escape b escape ? escape n n n p d i j j i d v v N N a N P a G G
 F d o t enter escape e E escape ctrl+p escape T T z z c escape g 4 0 0 enter n p W escape
-> / c o p y enter B escape <
+> / c o p y enter B escape s s 2 j j enter 3 1 j j escape < J J K
 """
 
 

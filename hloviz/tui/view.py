@@ -70,6 +70,9 @@ class ViewBuilder:
         session = self._session
         if session.mode is Mode.MODULE:
             session.keep_selection_valid()
+        for mode in (Mode.MEMORY, Mode.COLLECTIVES, *[Mode.OVERVIEW] * (not session.is_dump)):
+            if mode is not session.mode and mode.name.lower() in session.workers.running:
+                session.workers.cancel(mode.name.lower())  # its page was left before it was ready
         totals, line = session.background.totals, session.source_line()
         source, from_line = self._source(line)
         return ScreenContent(
