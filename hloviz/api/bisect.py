@@ -134,7 +134,7 @@ def _answer(source: Input, searches: list[HistorySearch], culprit: Culprit | Non
     cut_off = sum(each.cut_off for each in sources if isinstance(each, DumpSource))
     verdict = culprit.verdict if culprit else _verdict_without_finding(searches, cut_off)
     is_open = verdict.status != "differs" and source.dump is not None
-    main, last = searches[0], searches[-1]
+    main = searches[0]
     return Bisection(
         verdict,
         _finding(culprit) if culprit else None,
@@ -150,7 +150,7 @@ def _answer(source: Input, searches: list[HistorySearch], culprit: Culprit | Non
         first_nan=_nan_throughout(main) if verdict.status != "differs" else None,
         has_inputs=main.inputs is not None,
         own_passes=source.dump is None,
-        is_from_ends=last.is_settled and not last.flagged and verdict.status == "differs",
+        is_from_ends=all(each.is_from_ends for each in searches),
     )
 
 

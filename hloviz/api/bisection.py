@@ -57,7 +57,7 @@ class Bisection(Result):
     first_nan: NanSite | None  # where the inputs make one in every version
     has_inputs: bool
     own_passes: bool  # the steps are hloviz's, not XLA's
-    is_from_ends: bool  # halving found the step, and no other was checked by itself
+    is_from_ends: bool  # whole modules were compared, and no step was checked by itself
     xla: XlaComparison | None = None
     notes: tuple[str, ...] = ()  # on the files that were asked for
 
@@ -131,7 +131,8 @@ class Bisection(Result):
     def _coverage(self) -> Iterator[str]:
         """What was checked, with a line for each pass where something was not, or is inexact."""
         if self.is_from_ends:
-            yield "Found by comparing the first module with later ones."
+            others = "later ones" if self.finding else "the last"
+            yield f"Compared the first module with {others}, on these inputs."
             return
         stopped = ", up to this one" if self.verdict.status == "differs" else ""
         yield f"Checked {tally(self.counts)}{'' if self.ends else stopped}."

@@ -24,12 +24,15 @@ from hloviz_core.history.signature import global_signature
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.history.verdicts import StepChecker
-from hloviz_core.interpret.arrays import Array
+from hloviz_core.interpret.arrays import Array, leaves
+from hloviz_core.interpret.inputs import named_leaves, seeded_arguments
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 
 Inputs = Mapping[str, Array] | None
 
+_MAX_STEPS_IF_SETTLED = 200  # each takes a run on the user's inputs, and cannot change the answer
+_MAX_SEEDED_BYTES = 1 << 27  # of the arguments for one plain run of a large module
 _MILD = ("sign of zero", "more precise")  # kinds of inexactness that any other outranks
 
 
@@ -56,13 +59,16 @@ class HistorySearch:
     flagged: list[CheckedStep] = field(default_factory=list)  # every step that is not `same`
     ends: Verdict | None = None  # of the first module against the last, if they were compared
     found: CheckedStep | None = None
+    is_from_ends: bool = False  # they gave the answer, and no step was checked by itself
 
     def run(self) -> None:
         # A witness may set values in mid-module, as `computation/name`, which only steps can use.
         if self.inputs is not None and not any("/" in name for name in self.inputs):
             self._compare_ends()
-            if self.found and self.found.verdict.status == "differs":
-                self.counts["differs"] += 1
+            is_wrong = self.found is not None and self.found.verdict.status == "differs"
+            if is_wrong or (self.is_settled and len(self.history.steps) > _MAX_STEPS_IF_SETTLED):
+                self.counts.update([self.found.verdict.status] if self.found else [])
+                self.is_from_ends = True
                 return
         if self._check_steps():
             return
@@ -131,14 +137,30 @@ class HistorySearch:
 
     def _compare_ends(self) -> None:
         self.progress("comparing the first module with the last")
-        self.ends = ends = self._against_first(self.last_module, self.inputs)
+        inputs, ends = self.inputs, self._against_first(self.last_module, self.inputs)
+        if inputs is None and ends.status == "unchecked" and (inputs := self._seeded(ends)):
+            # The checker spends more on one given run than on each of a search's many.
+            once = self._against_first(self.last_module, inputs)
+            reason = once.reason.replace("the inputs given", "one set of seeded inputs")
+            if once.status != "unchecked":
+                ends = replace(once, reason=reason, evidence="sampled")
+        self.ends = ends
         is_news = self.found is None or gravity(ends.status) > gravity(self.found.verdict.status)
         if ends.status in FINDINGS and is_news and self.history.steps:
-            self._take(self._narrowed(ends))
+            self._take(self._narrowed(ends, inputs))
 
-    def _narrowed(self, ends: Verdict) -> CheckedStep:
+    def _seeded(self, ends: Verdict) -> Inputs:
+        """Arguments for the first module, unless they are large or something is in doubt."""
+        parameters = self.history.source.initial.entry.parameters
+        size = sum(each.shape.byte_size for each in parameters)
+        if ends.witness or size > _MAX_SEEDED_BYTES or "too large" not in ends.reason:
+            return None
+        names = (pair for each in parameters for pair in named_leaves(each.name, each.shape))
+        pairs = zip(names, leaves(tuple(seeded_arguments(parameters))), strict=True)
+        return {name: array for (name, shape), array in pairs if shape.is_array}
+
+    def _narrowed(self, ends: Verdict, inputs: Inputs) -> CheckedStep:
         """The step after which the module first disagrees as the last does, on the same inputs."""
-        inputs = self.inputs
         if inputs is None and ends.witness and ends.witness.case:
             with suppress(HloError):  # too large to keep; the seeded search finds them again
                 inputs = ends.witness.case.arguments()

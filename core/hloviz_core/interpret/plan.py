@@ -13,11 +13,10 @@ from hloviz_core.interpret.ops import OPERATIONS
 from hloviz_core.interpret.ops.asynchronous import operation_key, wrapped_instruction
 from hloviz_core.interpret.ops.movement import nothing
 from hloviz_core.interpret.ops.sharding import EXPLICIT_KEYS, explicit
-from hloviz_core.interpret.ops.tpu import with_collective_operands
+from hloviz_core.interpret.ops.tpu import in_slice_order, with_collective_operands
 from hloviz_core.interpret.registry import OpContext, Operation, OpSite
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
-from hloviz_core.ir.module import ModuleHeader
 from hloviz_core.ir.shape import UNBOUNDED
 from hloviz_core.limits import MAX_COMPUTED_RANK
 
@@ -183,7 +182,7 @@ class Planner:
         shapes: dict[str, Shape] = {}
         held: dict[str, int] = {}
         alive = peak = 0
-        for instruction, finished in _needed(computation, self._context.header):
+        for instruction, finished in _needed(computation, self._context):
             if instruction.opcode != "parameter":
                 if not all(name in shapes for name in instruction.operands):
                     raise CannotRun(f"cannot run {instruction.name}: it depends on itself")
@@ -219,9 +218,7 @@ class Planner:
         return instruction.facts.elementwise or instruction.opcode in _LANEWISE
 
 
-def _needed(
-    computation: Computation, header: ModuleHeader | None
-) -> list[tuple[Instruction, list[str]]]:
+def _needed(computation: Computation, context: OpContext) -> list[tuple[Instruction, list[str]]]:
     """What the root depends on, each with the operands that nothing later uses."""
     wanted = {computation.header.root}
     needed = []
@@ -229,7 +226,8 @@ def _needed(
         if instruction.name in wanted:
             if instruction.opcode == "custom-call":
                 with blaming(instruction):
-                    instruction = explicit(instruction, computation, header)
+                    instruction = explicit(instruction, computation, context.header)
+                    instruction = in_slice_order(instruction, computation, context.computations)
                     instruction = with_collective_operands(instruction, computation)
             finished = [name for name in dict.fromkeys(instruction.operands) if name not in wanted]
             wanted.update(finished)

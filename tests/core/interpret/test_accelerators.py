@@ -120,6 +120,19 @@ def test_an_assumed_meaning_is_said():
     assert [each.split()[0] for each in said] == ["AllocateBuffer", "ConcatBitcast"]
 
 
+def test_concat_bitcast_puts_each_slice_in_its_own_place():
+    start = "((f32[4]), f32[2], s32[]) slice-start(x), slice="
+    module = parse(f"""ENTRY main {{
+        x = f32[4] parameter(0)
+        late = {start}{{[2:4]}}
+        early = {start}{{[0:2]}}
+        a = f32[2] slice-done(late)
+        b = f32[2] slice-done(early)
+        ROOT r = f32[4] custom-call(a, b), custom_call_target="ConcatBitcast"
+    }}""")
+    assert evaluate(module, [[1, 2, 3, 4]]).tolist() == [1, 2, 3, 4]
+
+
 def test_a_tpu_passes_a_collective_along_a_chain_of_fusions():
     gather = "g = f32[4] all-gather(p), dimensions={0}, replica_groups={{0,1}}"
     text = f"""HloModule m, replica_count=2

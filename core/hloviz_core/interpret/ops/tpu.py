@@ -1,7 +1,10 @@
 """The TPU compiler's own custom-calls, whose meaning is assumed from how its dumps use them."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from hloviz_core.analysis.asynchronous import start_of, synchronous
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, Value, assemble, dtype_of, garbage, leaves
 from hloviz_core.interpret.ops.asynchronous import scratch
@@ -34,6 +37,22 @@ def concat_bitcast(site: OpSite, *parts: Array) -> Array:
     pairs = zip(parts, site.operand_shapes, strict=True)
     memory = np.concatenate([to_memory(site, part, shape) for part, shape in pairs])
     return from_memory(memory, site.instruction.shape)
+
+
+def in_slice_order(
+    call: Instruction, computation: Computation, computations: Mapping[str, Computation]
+) -> Instruction:
+    """Orders a ConcatBitcast's operands by place. XLA lists them as their slices start in time."""
+    if call.string("custom_call_target") != "ConcatBitcast":
+        return call
+    places = {}
+    for name in call.operands:
+        maker = synchronous(start_of(computation, computation[name]) or computation[name])
+        maker = computations[maker.callees[0]].root if maker.opcode == "call" else maker
+        if maker.opcode != "slice":
+            return call
+        places[name] = maker.ranges
+    return call._replace(operands=tuple(sorted(call.operands, key=places.__getitem__)))
 
 
 def with_collective_operands(call: Instruction, computation: Computation) -> Instruction:
