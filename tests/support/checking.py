@@ -34,3 +34,36 @@ def step_of(text):
 
 def verdict_on(text, inputs=None):
     return Checker(inputs).check(*step_of(text))
+
+
+def splat(name, value, shape="f32[4]"):
+    scalar = shape.partition("[")[0]
+    return f"{name}0 = {scalar}[] constant({value})\n{name} = {shape} broadcast({name}0), dimensions={{}}\n"
+
+
+def loop(body, state="f32[4]", start="x", trips=3, before=""):
+    """`body` makes r from v, the state, and i, the count."""
+    both = f"(s32[], {state})"
+    return f"""
+        body {{
+          s = {both} parameter(0)
+          i = s32[] get-tuple-element(s), index=0
+          v = {state} get-tuple-element(s), index=1
+          {body}
+          one = s32[] constant(1)
+          j = s32[] add(i, one)
+          ROOT t = {both} tuple(j, r)
+        }}
+        more {{
+          s = {both} parameter(0)
+          i = s32[] get-tuple-element(s), index=0
+          n = s32[] constant({trips})
+          ROOT c = pred[] compare(i, n), direction=LT
+        }}
+
+        x = {state} parameter(0)
+        {before}
+        zero = s32[] constant(0)
+        first = {both} tuple(zero, {start})
+        w = {both} while(first), condition=more, body=body
+        ROOT out = {state} get-tuple-element(w), index=1"""

@@ -77,9 +77,9 @@ class Checker:
                 given = Given.of(self._inputs, scope.before.entry.parameters, self._signature)
             machines, worst = Machines(self._counter(scope), progress), UNREAD
             for name in scope.changed:
-                verdict = decide(Inquiry(scope, name, machines, self._memo, around, given, quick))
-                worst = max(worst, verdict, key=_weight)
-                if worst.status == "differs":
+                inquiry = Inquiry(scope, name, machines, self._memo, around, given, quick)
+                worst = max(worst, verdict := decide(inquiry), key=_weight)
+                if worst.status == "differs" or (inquiry.is_whole_step and verdict.evidence):
                     break
         except HloError as error:  # an ill-formed module
             return Verdict("unchecked", error.cause)

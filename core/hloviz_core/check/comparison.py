@@ -206,7 +206,7 @@ def _first(
     for each, mask in zip(outputs, masks, strict=True):
         if mask.any():
             column, row = np.unravel_index(np.argmax(mask.T), mask.T.shape)
-            return Mismatch(status, each, int(row), int(column), float(mask.mean()))
+            return Mismatch(status, each, int(row), int(column), int(mask.sum()) / max(mask.size, min(each.shape.size, 100)))
     return None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from hloviz_core.check.operations import adapter_sharding, is_understood
 from hloviz_core.check.scope import Goal, lone_effects
 from hloviz_core.check.terms import TRIPS, TUPLE, Path, Term, Terms, leaf_paths
+from hloviz_core.check.views import premises_up_to_views
 from hloviz_core.cost.loops import trip_count
 from hloviz_core.interpret.ops.loops import known_trip_count
 from hloviz_core.ir.shape import TOKEN
@@ -22,6 +23,7 @@ class TermMatcher:
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
         self._proven: set[_TermPair] = set()
+        self._refuted: set[_TermPair] = set()  # as far as structure goes
 
     def unsettled(self, goals: Iterable[Goal]) -> list[Goal]:
         """The goals that structure does not settle, with tuples taken apart."""
@@ -119,6 +121,8 @@ class TermMatcher:
         A pair that is met again is taken to hold. For the state of two loops, that is an induction
         over their trips.
         """
+        if (before, after) in self._refuted:
+            return False
         stack, seen, leaf_pairs = [(before, after)], set[_TermPair](), 0
         while stack:
             old, new = pair = stack.pop()
@@ -128,6 +132,7 @@ class TermMatcher:
             leaf_pairs += old.is_leaf and new.is_leaf
             needed = None if leaf_pairs > _MAX_LEAF_PAIRS else self._premises(old, new, seen)
             if needed is None:
+                self._refuted.add((before, after))
                 return False
             stack += needed
         self._proven |= seen
@@ -150,7 +155,7 @@ class TermMatcher:
             return [(simpler, new)]
         if simpler := self._simpler(new):
             return [(old, simpler)]
-        return self._by_induction(old, new, seen)
+        return self._by_induction(old, new, seen) or premises_up_to_views(self._terms, old, new)
 
     def _simpler(self, term: Term) -> Term | None:
         """Drops an adapter that cuts nothing, or gives a fixed slot its first value."""

@@ -63,7 +63,12 @@ class NodePair(NamedTuple):
     label: str
     before: RegionNode
     after: RegionNode
-    is_premise: bool = False  # operands of an instruction that cannot be run, which must agree
+    obstacle: str = ""  # why the instruction that takes these two as an operand cannot be run
+
+    @property
+    def is_premise(self) -> bool:
+        """Whether they must agree only for such an instruction to give the same result."""
+        return bool(self.obstacle)
 
 
 class LoopBody(NamedTuple):
@@ -253,7 +258,7 @@ class _RegionBuilder:
             self._nodes, self._node_of = {}, {}
             pairs = [NodePair(label, self._node(x), self._node(y)) for label, x, y in goals]
             pairs += [
-                NodePair(old.name, self._node(x), self._node(y), is_premise=True)
+                NodePair(old.name, self._node(x), self._node(y), self._machines.obstacle(old) or old.name)
                 for new, old in self._twins.items()
                 for x, y in zip(old.operands, new.operands, strict=True)
             ]

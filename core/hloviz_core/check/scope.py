@@ -18,6 +18,7 @@ from hloviz_core.ir.sharding import Sharding
 _WIDE = 32  # operands; of a wider tuple or concatenation, only those that change get a term
 _CALLS_OPENED = 4  # levels, in the search for side effects, before the rest is scanned
 _MAX_LEVELS = 64  # of calls, as in the interpreter
+_ELEMENT = "get-tuple-element"
 _READ_LAYOUTS = ("bitcast", "custom-call")
 
 Focus = Mapping[str, frozenset[str]]
@@ -56,7 +57,9 @@ class CheckScope:
         retyped = [edit.computation for edit in kept if scope._is_retyped(edit)]
         if before.header.entry != scope.entry or scope.entry in retyped:
             return scope.whole()
-        return scope.lifted(retyped) if retyped else scope
+        lifted = retyped + [name for name in changed if scope._has_changed_calls(name)]
+        lifted += [name for edit in kept for name in scope._changed_loop(edit)]
+        return scope.lifted(lifted) if lifted else scope
 
     @staticmethod
     def of_modules(before: Module, after: Module) -> CheckScope:
@@ -99,8 +102,16 @@ class CheckScope:
         roots = self.before.root(computation), self.after.root(computation)
         exits = [(name, name) for name in sorted(changed) if not changed >= home.successors(name)]
         exits += [roots] if roots[0] != roots[1] or roots[0] in changed else []
-        pairs = (pair for each in exits for pair in self._changed_parts(computation, *each))
-        return [Goal(was, terms.value(old, was), terms.value(new, now)) for was, now in pairs]
+        goals = []
+        for was, now in (pair for each in exits for pair in self._changed_parts(computation, *each)):
+            x, y = terms.value(old, was), terms.value(new, now)
+            users = [home[name] for name in home.successors(now) - changed] if was == now else []
+            if was not in roots and x.opcode == "while" and {u.opcode for u in users} == {_ELEMENT}:
+                read = sorted({user.tuple_index for user in users})  # its other slots may differ
+                goals += [Goal(f"{was}{{{i}}}", terms.element(x, i), terms.element(y, i)) for i in read]
+            else:
+                goals.append(Goal(was, x, y))
+        return goals
 
     def names(self, computation: str) -> frozenset[str]:
         """The instructions of a computation that are compared."""
@@ -192,6 +203,25 @@ class CheckScope:
 
         return terms.assembled(frame, like, leaf)
 
+    def _has_changed_calls(self, callee: str) -> bool:
+        """Whether all its calls get other operands, so that it has no need to stay as it was."""
+        sites = self.module.callers(callee)
+        olds = (self.before.find(home.name, call.name) for home, call in sites)
+        return bool(sites) and all(
+            call.facts.inlinable and (old is None or old.operands != call.operands)
+            for old, (_, call) in zip(olds, sites, strict=True)
+        )
+
+    def _changed_loop(self, edit: Edit) -> Iterator[str]:
+        """The callees of a loop whose state gets another meaning, within the loop and outside."""
+        roots = {side.header.root for side in (edit.before, edit.after) if side.header}
+        if len(roots) == 1 and roots <= {*edit.changed}:
+            for home, loop in self.module.callers(edit.computation):
+                is_body = loop.opcode == "while" and loop.callees[-1] == edit.computation
+                others = (self.changed.get(name) for name in (home.name, loop.callees[0]))
+                if is_body and (any(others) or _passes_on_more(edit)):
+                    yield from loop.callees
+
     def _is_retyped(self, edit: Edit) -> bool:
         """Whether its parameters or its result change, so that only callers can compare it."""
         home = edit.computation
@@ -229,6 +259,13 @@ def lone_effects(
                 side.update(within(inner, None, level >= _CALLS_OPENED))
                 side[call] -= 1
     return [list(side.elements()) for side in sides]
+
+
+def _passes_on_more(body: Edit) -> bool:
+    """Whether a loop's new root takes a slot straight from the state, and the old one did not."""
+    old, new = (x.instructions[x.header.root] for x in (body.before, body.after) if x.header)
+    fresh = (body.after.instructions.get(name) for name in {*new.operands} - {*old.operands})
+    return any(each and each.opcode == _ELEMENT for each in fresh)
 
 
 def _changed_by(module: Module, edit: Edit) -> frozenset[str]:

@@ -77,6 +77,12 @@ class Counterexample:
     def is_wrong(self) -> bool:
         return self.mismatch.status == "differs"
 
+    @property
+    def needs_rare_inputs(self) -> bool:
+        feed = self.feed
+        is_seeded = isinstance(feed, TrialFeed) and not (feed.trial.fixed or feed.trial.bit_offsets)
+        return not (is_seeded and getattr(feed, "lane", 0) % len(KINDS) < ORDINARY_KINDS)
+
     def traced(self, devices: Sequence[int]) -> tuple[Outputs, Pointwise] | None:
         """This element on some devices, run by itself, where that can be done."""
         if not point_count(self.region):
@@ -185,7 +191,7 @@ def _on_single_elements(
     if hint and isinstance(hint.feed, TrialFeed):
         where = hint.feed.lane, hint.device % region.devices.total
         points = [Points(*(np.array([x]) for x in (*where, hint.place % s.size))) for s in shapes]
-        attempts.insert(0, _Attempt(hint.feed, points))
+        attempts.append(_Attempt(hint.feed, points))
     if not is_covered and region.work <= _CHEAP:
         attempts.append(_Attempt(feed))
         extent = f"one set of inputs and {extent}"
@@ -209,9 +215,9 @@ def _on_whole_arrays(
         attempts.insert(0, _Attempt(hint.feed))
     extent = f"{len(attempts)} sets of inputs" if region.inputs else "one run, as it has no inputs"
     outcome = _Trials(region).conclude(attempts, plain, hint, extent)
-    is_rare = hint and hint.mismatch.share < _WIDESPREAD and region.inputs and count < len(KINDS)
+    is_rare = hint and hint.needs_rare_inputs and region.inputs and count < len(KINDS)
     if is_rare and not (outcome.finding and outcome.finding.is_wrong):
-        raise CannotRun("it shows on few inputs, and there is no time to try many")
+        raise CannotRun("it takes extreme inputs, of which too few can be run here")
     return (
         outcome if region.inputs or region.is_shrunken else outcome._replace(evidence="exhaustive")
     )

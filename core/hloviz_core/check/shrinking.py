@@ -24,7 +24,7 @@ from hloviz_core.interpret.shards import tiling
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.element_types import INTEGER, integer_range
 
-_UNITS = ((128, 2), (32, 2), (64, 2), (256, 4), (1024, 4), (16, 2), (8192, 4))
+_UNITS = ((128, 2), (32, 2), (128, 1), (64, 2), (256, 4), (1024, 4), (16, 2), (8192, 4))
 """In the order tried: the least size that shrinks, and what it shrinks to."""
 
 _NEAR = 2  # a size this close to a rounder one keeps its distance
@@ -117,7 +117,7 @@ class Shrinker:
     def _size(self, size: int) -> int:
         """Two large numbers never become one, which could hide a fault."""
         small = self._known(size)
-        if small is None or (size >= self._least and self._mapped.setdefault(small, size) != size):
+        if small is None or small <= 0 < size or (size >= self._least and self._mapped.setdefault(small, size) != size):
             raise CannotRun(f"{size} cannot be shrunk")
         return small
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from hloviz_core.check.feeds import Given
@@ -31,6 +32,7 @@ from hloviz_core.check.search import (
 )
 from hloviz_core.check.terms import Term
 from hloviz_core.check.verdict import Status, Verdict
+from hloviz_core.check.widening import opened_terms
 from hloviz_core.check.witness import verdict_of
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.budget import CannotRun
@@ -38,11 +40,9 @@ from hloviz_core.interpret.budget import CannotRun
 UNREAD = Verdict("same", "nothing that can reach a result reads what it changes", None, "structure")
 IDENTICAL = replace(UNREAD, reason="both versions apply the same operations to the same values")
 
-_LEVELS_UP = (1, 3, 12)  # of operands, taken in at each try
+_LEVELS_UP, _LEVELS_FAR_UP = (1, 3), (12,)  # of operands, taken in at each try
 _LEVELS_DOWN = (1, 3, 12)  # of users
 _LEVELS_IF_INEXACT = 2  # inexact steps are common, so each gets only its neighbourhood
-_MAX_PATH = 24  # terms between two inputs; an instruction has two, its leaf and its definition
-_MAX_OPENED = 2000  # terms; past that, running the whole module is no dearer
 _MAX_SEPARATE_GOALS = 200
 _MAX_EXCERPT = 32  # instructions, in the pair of small modules that a finding comes with
 _MAX_MEMO = 20_000
@@ -78,6 +78,7 @@ class Inquiry:
     first: Counterexample | None = None  # the first suspicion, which names the rewritten value
     excerpt: Counterexample | None = None  # the latest in a region small enough to read
     reached: Counterexample | None = None  # a wrong value in a result of the module
+    is_whole_step: bool = False  # the verdict holds for all the computations that changed
     obstacle: str = ""  # why the latest run was not made
     caveat: str = ""  # a side effect that could not be compared
     assumptions: set[str] = field(default_factory=set)  # about undocumented custom-calls
@@ -212,24 +213,28 @@ def _on_given_inputs(inquiry: Inquiry) -> Verdict | None:
 def _on_own_region(inquiry: Inquiry) -> Verdict | None:
     """Runs what changed, with all that the versions share as free inputs.
 
-    The user of a changed value often makes up for it, as in abs(-x) to abs(x), so the exits are
-    tried where the sources fail.
+    An input that is made from another one, as a shard's all-gather is, is not free.
     """
-    sources, exits = inquiry.sources, inquiry.exits
-    tries = [sources] * (sources != exits) + [exits] * (not inquiry.scope.is_whole)
-    for goals in tries if inquiry.given is None else ():
-        if verdict := inquiry.test(inquiry.scope, goals, _never, NEARBY):
+    for goals in () if inquiry.given else _own_goals(inquiry):
+        try:
+            opened = _opened(inquiry, inquiry.scope, goals, 0)
+        except CannotRun:  # `test` will say why, for each goal by itself
+            opened = set()
+        if verdict := inquiry.test(inquiry.scope, goals, opened.__contains__, NEARBY):
             return verdict
-        if inquiry.is_inexact:
-            break
     return None
 
 
-def _with_related_inputs(inquiry: Inquiry) -> Verdict | None:
-    """Takes in how one input is made from another, such as a shard and its all-gather."""
-    scope, goals = inquiry.scope, inquiry.sources
-    if inquiry.finding and not inquiry.given and (opened := _opened(inquiry, scope, goals, 0)):
-        return inquiry.test(scope, goals, opened.__contains__, _effort(inquiry))
+def _with_operands(inquiry: Inquiry, all_levels: Sequence[int]) -> Verdict | None:
+    """Takes in what makes the inputs: abs(x * x) is x * x, though abs(y) is not y."""
+    scope, tried = inquiry.scope, set[tuple[int, int]]()
+    for levels in _levels(inquiry, all_levels) if inquiry.finding else ():
+        for number, goals in enumerate(_own_goals(inquiry)):
+            opened = _opened(inquiry, scope, goals, levels)
+            if opened and (number, len(opened)) not in tried:
+                tried.add((number, len(opened)))
+                if verdict := inquiry.test(scope, goals, opened.__contains__, _effort(inquiry)):
+                    return replace(verdict, reason=f"{verdict.reason}, given how its operands are made")
     return None
 
 
@@ -243,17 +248,6 @@ def _with_partners(inquiry: Inquiry) -> Verdict | None:
             joint = replace(inquiry, scope=scope.grown(home, levels))
             if verdict := _in_wider_scope(joint, joint.scope, [home]) or _as_inexact(joint):
                 return _prefixed(f"together with step {steps}", verdict)
-    return None
-
-
-def _with_operands(inquiry: Inquiry) -> Verdict | None:
-    """Takes in what makes the inputs: abs(x * x) is x * x, though abs(y) is not y."""
-    scope, goals, count = inquiry.scope, inquiry.sources, 0
-    for levels in _levels(inquiry, _LEVELS_UP) if inquiry.finding else ():
-        if count == (count := len(opened := _opened(inquiry, scope, goals, levels))):
-            break
-        if verdict := inquiry.test(scope, goals, opened.__contains__, _effort(inquiry)):
-            return replace(verdict, reason=f"{verdict.reason}, given how its operands are made")
     return None
 
 
@@ -295,6 +289,7 @@ def _through_callers(inquiry: Inquiry) -> Verdict | None:
 def _on_whole_module(inquiry: Inquiry) -> Verdict | None:
     """Runs both modules from their arguments to their results."""
     scope, local = inquiry.scope.whole(), inquiry.finding
+    inquiry.is_whole_step = True
     goals = TermMatcher(scope.terms).unsettled(inquiry.goals(scope, [scope.entry]))
     if verdict := inquiry.test(scope, goals, inquiry.is_unpinned, THOROUGH):
         is_local = local and not inquiry.scope.is_whole
@@ -305,7 +300,7 @@ def _on_whole_module(inquiry: Inquiry) -> Verdict | None:
     if finding and finding is not local:
         outputs = finding.mismatch.outputs
         inquiry.reached = None if outputs.pair.is_premise else finding
-        inquiry.obstacle = f"it is an operand of {outputs.pair.label}, which cannot be run"
+        inquiry.obstacle = f"it is an operand of {outputs.pair.label}; {outputs.pair.obstacle}"
     return None
 
 
@@ -363,11 +358,11 @@ STAGES = (
     Stage(_by_structure, ("same",)),
     Stage(_on_given_inputs, ("same", "inexact", "differs")),
     Stage(_on_own_region, ("same",)),
-    Stage(_with_related_inputs, ("same",)),
+    Stage(partial(_with_operands, all_levels=_LEVELS_UP), ("same",)),
     Stage(_with_partners, ("same", "inexact")),
-    Stage(_with_operands, ("same",)),
     Stage(_as_suspected, ("inexact", "differs")),
     Stage(_with_users, ("same",)),
+    Stage(partial(_with_operands, all_levels=_LEVELS_FAR_UP), ("same",)),
     Stage(_as_inexact, ("inexact",)),
     Stage(_through_callers, ("same", "inexact")),
     Stage(_on_whole_module, ("same", "inexact")),
@@ -389,7 +384,7 @@ def decide(inquiry: Inquiry) -> Verdict:
             inquiry.obstacle, verdict = error.cause, None
         if verdict is None:
             continue
-        assert verdict.status in may_conclude, f"{run.__name__} may not say {verdict.status}"
+        assert verdict.status in may_conclude, f"{run} may not say {verdict.status}"
         if inquiry.caveat and verdict.status in ("same", "inexact"):
             return Verdict("unchecked", inquiry.caveat)
         assumed = "".join(f"; assuming that {each}" for each in sorted(inquiry.assumptions))
@@ -405,12 +400,20 @@ def _prefixed(words: str, verdict: Verdict) -> Verdict:
     return replace(verdict, reason=f"{words}, {verdict.reason}")
 
 
+def _own_goals(inquiry: Inquiry) -> Iterator[list[Goal]]:
+    """The sources; then the exits, since a user may make up for a change: abs(-x) is abs(x)."""
+    if inquiry.sources != inquiry.exits or not inquiry.scope.is_whole:
+        yield inquiry.sources
+    if inquiry.sources != inquiry.exits and not (inquiry.scope.is_whole or inquiry.is_inexact):
+        yield inquiry.exits
+
+
 def _levels(inquiry: Inquiry, all_levels: Sequence[int]) -> Iterator[int]:
     for levels in () if inquiry.given else all_levels:
-        if inquiry.is_inexact:
-            yield from [_LEVELS_IF_INEXACT] * (levels == all_levels[0])
-            return
-        yield levels
+        if not inquiry.is_inexact:
+            yield levels
+        elif levels == 1:
+            yield _LEVELS_IF_INEXACT
 
 
 def _effort(inquiry: Inquiry) -> Effort:
@@ -420,7 +423,7 @@ def _effort(inquiry: Inquiry) -> Effort:
 def _in_wider_scope(inquiry: Inquiry, scope: CheckScope, homes: Sequence[str]) -> Verdict | None:
     try:
         goals = TermMatcher(scope.terms).unsettled(inquiry.goals(scope, homes))
-        opened = _opened(inquiry, scope, goals, _LEVELS_UP[1]) if goals else set()
+        opened = _opened(inquiry, scope, goals, _LEVELS_UP[-1]) if goals else set()
     except CannotRun as error:
         inquiry.obstacle = error.cause
         return None
@@ -428,42 +431,4 @@ def _in_wider_scope(inquiry: Inquiry, scope: CheckScope, homes: Sequence[str]) -
 
 
 def _opened(inquiry: Inquiry, scope: CheckScope, goals: Sequence[Goal], levels: int) -> Set[Term]:
-    """The terms that connect a region's inputs, and those within `levels` above the inputs."""
-    region = region_of(scope, inquiry.machines, goals, _never)
-    ends, opened = {node.term for node in region.inputs}, set[Term]()
-    known: dict[Term, tuple[bool, bool]] = {}
-
-    def connect(term: Term, depth: int) -> tuple[bool, bool]:
-        """Whether it is made from another input, and whether from no input at all."""
-        if depth and term in ends:
-            return True, False
-        if term not in known and depth < _MAX_PATH and len(known) < _MAX_OPENED:
-            parts = [connect(each, depth + 1) for each in _makers(term)]
-            is_fact = all(x for _, x in parts) and bool(parts or not term.is_leaf)
-            known[term] = any(x for x, _ in parts), is_fact
-            opened.update([term] * any(known[term]))
-        return known.get(term, (False, False))
-
-    for node in region.inputs:
-        if not node.is_shared:
-            connect(node.term, 0)
-    # A shard stays an input, since only its adapter says which devices hold the same.
-    shards = {x.term for n in region.nodes if _joins(n.term) for x in n.operands}
-    edge, seen = ends - shards, set(ends)
-    for _ in range(2 * levels):
-        opened |= edge
-        edge = {maker for term in edge if not _joins(term) for maker in _makers(term)} - seen
-        seen |= edge
-        if len(seen) > _MAX_OPENED:
-            raise CannotRun(
-                f"what makes its inputs has more than {_MAX_OPENED // 2:,} instructions"
-            )
-    return opened
-
-
-def _joins(term: Term) -> bool:
-    return "to_sharding" in term.instruction.attributes
-
-
-def _makers(term: Term) -> Sequence[Term]:
-    return [term.unfold()] if term.unfold else term.operands
+    return opened_terms(region_of(scope, inquiry.machines, goals, _never), levels)

@@ -304,6 +304,9 @@ class Terms:
             return self.assembled(
                 frame, instruction, lambda s, _: self._adapted(frame, instruction, s, *next(pairs))
             )
+        if (key := operation_key(instruction)) == "custom-call:ConcatBitcast":
+            self.assumptions.add(OPERATIONS[key].assumption)
+            return _sliced_whole([each.unfolded() for each in operands], shape)
         if opcode == "custom-call" or async_stage(opcode):
             return self._synchronous(frame, instruction, operands, shapes)
         return None
@@ -502,6 +505,19 @@ def _once(make: Callable[[], Term]) -> Callable[[], Term]:
     """Like `functools.cache`, which takes longer to set up than most terms take to make."""
     made: list[Term] = []
     return lambda: (made or made.append(make()) or made)[0]  # type: ignore[func-returns-value]
+
+
+def _sliced_whole(parts: Sequence[Term], shape: Shape) -> Term | None:
+    """The array that a TPU's sliced prefetch puts together again. The slices come in any order."""
+    if not shape.rank or any(each.opcode != "slice" for each in parts):
+        return None
+    whole, *others = {each.operands[0] for each in parts}
+    axis, end = shape.minor_to_major[-1], 0
+    for part in sorted(parts, key=lambda each: each.instruction.ranges[axis]):
+        start, limit, _ = part.instruction.ranges[axis]
+        is_next = start == end and part.shape.size * shape.dims[axis] == (limit - start) * shape.size
+        end = limit if is_next and part.shape.minor_to_major == shape.minor_to_major else -1
+    return whole if not others and end == shape.dims[axis] and whole.shape.compatible(shape) else None
 
 
 def _shapes(terms: Sequence[Term]) -> list[Shape]:

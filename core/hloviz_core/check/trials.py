@@ -21,7 +21,7 @@ from hloviz_core.ir.element_types import COMPLEX_PART, INTEGER, integer_range
 KINDS = (
     "signed",  # floats within ±4; integers within ±100, or further for large arrays
     "small",  # floats within ±0.1, which deep models do not blow up; integers from 0 to 3
-    "indices",  # small floats; integers at the ends of their type and of each dimension
+    "indices",  # small positive floats; integers at the ends of their type and of each dimension
     "positive",  # floats up to 1; integers that are in range as indices
     "ascending",  # integers that count up, as sorted and unique indices do
     "shuffled",  # no two elements of an array are equal
@@ -132,7 +132,7 @@ def _floats(element_type: str, landmarks: Landmarks) -> dict[str, Array]:
     return {
         "signed": sign * np.round(0.25 + 3.75 * _uniform(1), 3),
         "small": small,
-        "indices": small,
+        "indices": np.abs(small),
         "positive": 0.1 + 0.9 * _uniform(1),
         "edges": _picks([*finite, np.inf, -np.inf, np.nan]),
         "ties": (np.floor(_uniform(1) * 11) - 4) / 2,

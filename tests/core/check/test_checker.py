@@ -6,12 +6,7 @@ import numpy as np
 import pytest
 
 from hloviz_core.check.checker import Checker
-from support.checking import ADD, step_of, verdict_on
-
-
-def splat(name, value, shape="f32[4]"):
-    scalar = shape.partition("[")[0]
-    return f"{name}0 = {scalar}[] constant({value})\n{name} = {shape} broadcast({name}0), dimensions={{}}\n"
+from support.checking import ADD, loop, splat, step_of, verdict_on
 
 
 X = "x = f32[4] parameter(0)\n"
@@ -24,34 +19,6 @@ def chain(length, source, shape="f32[4]"):
     """From `source` to m, keeping the value."""
     names = [source, *(f"n{i}" for i in range(length - 1)), "m"]
     return "".join(f"{b} = {shape} reverse({a}), dimensions={{0}}\n" for a, b in pairwise(names))
-
-
-def loop(body, state="f32[4]", start="x", trips=3, before=""):
-    """`body` makes r from v, the state, and i, the count."""
-    both = f"(s32[], {state})"
-    return f"""
-        body {{
-          s = {both} parameter(0)
-          i = s32[] get-tuple-element(s), index=0
-          v = {state} get-tuple-element(s), index=1
-          {body}
-          one = s32[] constant(1)
-          j = s32[] add(i, one)
-          ROOT t = {both} tuple(j, r)
-        }}
-        more {{
-          s = {both} parameter(0)
-          i = s32[] get-tuple-element(s), index=0
-          n = s32[] constant({trips})
-          ROOT c = pred[] compare(i, n), direction=LT
-        }}
-
-        x = {state} parameter(0)
-        {before}
-        zero = s32[] constant(0)
-        first = {both} tuple(zero, {start})
-        w = {both} while(first), condition=more, body=body
-        ROOT out = {state} get-tuple-element(w), index=1"""
 
 
 def called(argument, calls="call(e), to_apply=f"):
@@ -220,7 +187,9 @@ def test_a_witness_reproduces_where_whole_arrays_are_too_large_to_run():
 
 def test_the_reason_claims_no_more_than_was_tried():
     iotas = "-i = s32[6] iota(), iota_dimension=0\n-r = s32[6,1] reshape(i)\n+r = s32[6,1] iota(), iota_dimension=0"
-    assert verdict_on(iotas).reason.endswith("one run, as it has no inputs")
+    assert verdict_on(iotas).evidence == "structure"
+    sums = "i = s32[6] iota(), iota_dimension=0\n-r = s32[6] add(i, i)\n+n = s32[6] negate(i)\n+r = s32[6] subtract(i, n)"
+    assert verdict_on(sums).reason.endswith("one run, as it has no inputs")
     twice = "x = f32[1024] parameter(0)\n-n = f32[1024] negate(x)\n-r = f32[1024] negate(n)\n+r = f32[1024] copy(x)"
     assert verdict_on(twice).reason.endswith("one set of inputs and 5,200 sampled elements")
 
