@@ -5,7 +5,8 @@ from collections.abc import Callable
 Progress = Callable[[str], None]
 """Called in the outer loop of long work, with a line on what is being done.
 
-To cancel the work, it raises an exception, which the work must let pass.
+An empty line means that the same is still going on. To cancel the work, it raises an exception,
+which the work must let pass.
 """
 
 

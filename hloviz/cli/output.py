@@ -60,6 +60,7 @@ class ProgressLine:
         self._interval = 0.1 if self._on_terminal else 5.0
         self._due = time.monotonic() + self._interval
         self._showing = False
+        self._message = ""
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +69,8 @@ class ProgressLine:
         self.clear()
 
     def update(self, message: str) -> None:
-        if time.monotonic() < self._due:
+        self._message = message = message or self._message
+        if time.monotonic() < self._due or not message:
             return
         self._due = time.monotonic() + self._interval
         if self._on_terminal:

@@ -132,13 +132,9 @@ def across_partitioning(scope: CheckScope, signature: GlobalSignature | None = N
     versions = scope.before, scope.after
     for whole, part in (versions, versions[::-1]):
         own = GlobalSignature.of(whole.module)
-        is_global = not (signature and signature.is_partitioned(whole.module))
-        if (
-            is_global
-            and own.is_partitioned(part.module)
-            and _size(own) >= _size(GlobalSignature.of(part.module))
-        ):
-            is_usable = signature and len(signature.parameters) == len(own.parameters)
+        if own.is_partitioned(part.module) and _size(own) >= _size(GlobalSignature.of(part.module)):
+            is_global = signature and not signature.is_partitioned(whole.module)
+            is_usable = signature and is_global and len(signature.parameters) == len(own.parameters)
             return replace(scope, signature=signature if is_usable else own, partitioned=part)
     return scope
 

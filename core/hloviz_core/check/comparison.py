@@ -17,11 +17,13 @@ from hloviz_core.ir import Shape
 
 _MARGIN = 1.5  # over the most that perturbing moved an element; below 2, so one ulp is wrong
 _MARGIN_OF_MANY = 8  # where many rounded constants add up by chance, which few runs measure badly
+_ULPS_OF_MANY = 256  # of f32 or f64: what they explain in any case, so that no run need measure it
 _MANY_CONSTANTS = 4
 _BLATANT = 100  # times the noise: no further run could explain a gap like that
 _PERTURBED_RUNS = 4
 _COARSE_RUNS = 12  # with folded constants the noise is close to the error, and must be well known
 _DIGITS_KEPT = 0.6  # a result that keeps this share of its type's digits has only been rounded
+_FEWEST_TRIED = 100  # elements, below which a few wrong ones do not show that most are
 _STABLE = 0.01  # a value that perturbing moves by less than this share of itself is a real one
 _FULL_PRECISION = 1e-6  # an epsilon below this is that of f32 or f64
 _SUMS = frozenset(
@@ -121,8 +123,13 @@ class Comparator:
             return wrong
         noise = [np.zeros((2, *gap.shape), gap.dtype) for gap in gaps]
         coarse = coarse_nodes(self._region)
-        constants = sum(node.opcode == "constant" for node in coarse)
-        margin = _MARGIN_OF_MANY if constants > _MANY_CONSTANTS else _MARGIN
+        constants = [epsilon(n.shape.element_type) for n in coarse if n.opcode == "constant"]
+        margin = _MARGIN_OF_MANY if len(constants) > _MANY_CONSTANTS else _MARGIN
+        if len(constants) > _MANY_CONSTANTS:
+            floor = _ULPS_OF_MANY * min(epsilon("f32"), *constants)
+            wrong = [
+                m & (g > floor * _scale(o)) for m, g, o in zip(wrong, gaps, precise, strict=True)
+            ]
         for number in range(_COARSE_RUNS if coarse else _PERTURBED_RUNS):
             if not any(mask.any() for mask in wrong + lost):
                 break
@@ -142,9 +149,7 @@ class Comparator:
             return unequal
         gap = max(self._rounding, epsilon(outputs.shape.element_type))
         distance, size = _distance(before, after), _size(outputs)
-        # An element that a sum left near zero is measured against its neighbours.
-        typical = np.median(size[size > 0]) if size.any() else 0
-        far = distance > gap**_DIGITS_KEPT * np.maximum(size, typical)
+        far = distance > gap**_DIGITS_KEPT * _scale(outputs)
         if gap < _FULL_PRECISION:  # in a narrow type, ordinary sums lose every digit now and then
             far |= distance > size / 2
         far &= distance > float_limits(outputs.shape.element_type).tiny
@@ -206,7 +211,8 @@ def _first(
     for each, mask in zip(outputs, masks, strict=True):
         if mask.any():
             column, row = np.unravel_index(np.argmax(mask.T), mask.T.shape)
-            return Mismatch(status, each, int(row), int(column), int(mask.sum()) / max(mask.size, min(each.shape.size, 100)))
+            share = int(mask.sum()) / max(mask.size, min(each.shape.size, _FEWEST_TRIED))
+            return Mismatch(status, each, int(row), int(column), share)
     return None
 
 
@@ -238,6 +244,12 @@ def _size(outputs: Outputs) -> Array:
     if sides[0].dtype.kind not in "fc":
         return np.zeros(outputs.before.shape)
     return np.asarray(np.maximum(*(np.where(np.isfinite(x), np.abs(x), 0) for x in sides)))
+
+
+def _scale(outputs: Outputs) -> Array:
+    """Each element's size, or its neighbours' where a sum left it near zero."""
+    size = _size(outputs)
+    return np.maximum(size, np.median(size[size > 0]) if size.any() else 0)
 
 
 def _is_lost(outputs: Outputs, ranges: InputRanges) -> Array:

@@ -27,13 +27,20 @@ class Points(NamedTuple):
     places: Array  # row-major
 
     def coordinates(self, dims: Sequence[int]) -> list[Array]:
-        return list(np.unravel_index(self.places, dims)) if dims else []
+        index, rest = [], self.places
+        for size in dims[:0:-1]:  # several times quicker than np.unravel_index, or %
+            above = rest // size
+            index.append(rest - above * size)
+            rest = above
+        return [rest, *index[::-1]] if dims else []
 
     def at(self, index: Sequence[Array], dims: Sequence[int]) -> Points:
         """In the same lanes. An index out of range reads some element, to be discarded."""
         places = np.zeros_like(self.places)
         for coordinate, size in zip(index, dims, strict=True):
-            places = places * size + np.minimum(np.maximum(coordinate, 0), size - 1)
+            if size > 1:
+                places *= size
+                places += np.minimum(np.maximum(coordinate, 0), size - 1)
         return self._replace(places=places)
 
     def repeated(self, times: int) -> Points:

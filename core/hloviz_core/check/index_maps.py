@@ -210,13 +210,14 @@ def _along(
     site: Tracing, position: int, points: Points, kept: dict[int, Array], axes: Sequence[int]
 ) -> Gathering:
     """A row for each point: all of the operand along `axes`, at the `kept` coordinates."""
-    dims = site.node.operands[position].shape.dims
-    count, length = points.places.size, prod(dims[axis] for axis in axes)
-    rows = points.repeated(length)._replace(places=np.tile(np.arange(length), count))
-    index = dict(zip(axes, rows.coordinates([dims[axis] for axis in axes]), strict=True))
-    index |= {axis: np.repeat(coordinate, length) for axis, coordinate in kept.items()}
-    flat = yield from site.read(position, rows, [index[axis] for axis in range(len(dims))])
-    return flat.reshape(count, length)
+    operand = site.node.operands[position]
+    dims, zeros = operand.shape.dims, np.zeros_like(points.places)
+    places = points.at([kept.get(axis, zeros) for axis in range(len(dims))], dims).places
+    for axis in axes:
+        places = np.add.outer(places, np.arange(dims[axis]) * prod(dims[axis + 1 :]))
+    length = places.size // zeros.size
+    flat = yield operand, points.repeated(length)._replace(places=places.reshape(-1))
+    return flat.reshape(zeros.size, length)
 
 
 def _reduce(site: Tracing, points: Points) -> Gathering:

@@ -258,7 +258,9 @@ class _RegionBuilder:
             self._nodes, self._node_of = {}, {}
             pairs = [NodePair(label, self._node(x), self._node(y)) for label, x, y in goals]
             pairs += [
-                NodePair(old.name, self._node(x), self._node(y), self._machines.obstacle(old) or old.name)
+                NodePair(
+                    old.name, self._node(x), self._node(y), self._machines.obstacle(old) or old.name
+                )
                 for new, old in self._twins.items()
                 for x, y in zip(old.operands, new.operands, strict=True)
             ]

@@ -103,12 +103,16 @@ class CheckScope:
         exits = [(name, name) for name in sorted(changed) if not changed >= home.successors(name)]
         exits += [roots] if roots[0] != roots[1] or roots[0] in changed else []
         goals = []
-        for was, now in (pair for each in exits for pair in self._changed_parts(computation, *each)):
+        for was, now in (
+            pair for each in exits for pair in self._changed_parts(computation, *each)
+        ):
             x, y = terms.value(old, was), terms.value(new, now)
             users = [home[name] for name in home.successors(now) - changed] if was == now else []
             if was not in roots and x.opcode == "while" and {u.opcode for u in users} == {_ELEMENT}:
                 read = sorted({user.tuple_index for user in users})  # its other slots may differ
-                goals += [Goal(f"{was}{{{i}}}", terms.element(x, i), terms.element(y, i)) for i in read]
+                goals += [
+                    Goal(f"{was}{{{i}}}", terms.element(x, i), terms.element(y, i)) for i in read
+                ]
             else:
                 goals.append(Goal(was, x, y))
         return goals

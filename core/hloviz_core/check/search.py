@@ -27,6 +27,7 @@ from hloviz_core.check.verdict import Evidence
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, leaves, literal_array, working
 from hloviz_core.interpret.budget import CannotRun, OverBudget
+from hloviz_core.words import counted
 
 
 class Effort(NamedTuple):
@@ -45,12 +46,13 @@ NEARBY = Effort(run=4_000_000, shrunken_run=250_000_000, total=6_000_000)
 CURSORY = Effort(run=500_000, shrunken_run=0, total=2_000_000, points=20 * len(KINDS))
 """For clearing a difference that is only inexact."""
 
-THOROUGH = Effort(run=400_000_000, shrunken_run=1_000_000_000, total=200_000_000)
+THOROUGH = Effort(run=1_000_000_000, shrunken_run=1_000_000_000, total=200_000_000)
 """For whole loops and modules."""
 
 GIVEN = Effort(run=5_000_000_000, shrunken_run=0, total=0, elements=30_000_000)
 
 _FEWEST_LANES, _MOST_LANES = 2, 4 * len(KINDS)
+_COSTLY = 400_000_000  # work of a run that takes seconds, and so is made on one set of inputs
 _CHEAP = 150_000  # work of a run on whole arrays that is added to a run on single elements
 _MAX_TRACED = 100  # instructions; in a larger region, whole arrays are quicker if they fit
 _MAX_FAILED_RUNS = 3  # a loop may not end on some inputs, and each such run takes its whole budget
@@ -152,7 +154,7 @@ def search_given(region: Region, given: Given) -> SearchOutcome:
     is_spread = any(map(given.differs_by_device, region.inputs))
     if is_spread:
         region = replace(region, devices=region.machines.devices())
-    if region.work > THOROUGH.run and not is_spread and (count := point_count(region)):
+    if region.work > _COSTLY and not is_spread and (count := point_count(region)):
         points = [choose_points(region, pair.before.shape, count) for pair in region.pairs]
         attempt = _Attempt(given, points, InputRanges(False, False))
         if (finding := _Trials(region, GIVEN.run).run(attempt)) and finding.is_wrong:
@@ -206,14 +208,19 @@ def _on_single_elements(
 def _on_whole_arrays(
     region: Region, effort: Effort, feed: TrialFeed, hint: Counterexample | None
 ) -> SearchOutcome:
-    count = min(_MOST_LANES, max(_FEWEST_LANES, effort.total // max(region.work, 1)))
+    fewest = 1 if region.work > _COSTLY else _FEWEST_LANES
+    count = min(_MOST_LANES, max(fewest, effort.total // max(region.work, 1)))
     # Deep models need small floats to say anything, so few runs leave the first kind out.
     lanes = range(count if region.inputs else 1) if count >= ORDINARY_KINDS else range(1, count + 1)
     attempts = [_Attempt(replace(feed, lane=lane)) for lane in lanes]
     plain = attempts[0]
     if hint and isinstance(hint.feed, TrialFeed):
         attempts.insert(0, _Attempt(hint.feed))
-    extent = f"{len(attempts)} sets of inputs" if region.inputs else "one run, as it has no inputs"
+    extent = (
+        f"{counted(len(attempts), 'set')} of inputs"
+        if region.inputs
+        else "one run, as it has no inputs"
+    )
     outcome = _Trials(region).conclude(attempts, plain, hint, extent)
     is_rare = hint and hint.needs_rare_inputs and region.inputs and count < len(KINDS)
     if is_rare and not (outcome.finding and outcome.finding.is_wrong):

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count
+from math import prod
 
 import numpy as np
 
@@ -61,6 +62,7 @@ class Shrinker:
         self._least, self._sizes = unit - _NEAR, set(sizes)
         self._bases, fresh = {unit: small}, count(2 * small + 2, 2)
         self._mapped: dict[int, int] = {}
+        self._shapes: dict[int, tuple[Shape, Shape]] = {}  # by id: a loop's state is slow to hash
         self._computations: dict[int, Mapping[str, Computation]] = {}
         large = sorted(size for size in self._sizes if size >= unit)
         for size in large:
@@ -72,14 +74,16 @@ class Shrinker:
 
     def region(self, region: Region) -> Region:
         """Raises `HloError` where the map does not suit the region."""
+        for node in region.all_nodes:  # most maps fail here, before any node is made
+            if node.opcode in ("bitcast", "reshape") and node.operands:
+                ends = node.operand_shapes[0], node.shape
+                if len({prod(map(self._size, each.dims)) for each in ends}) > 1:
+                    raise CannotRun(f"{node.name} cannot be shrunk")
         made: dict[RegionNode, RegionNode] = {}
         nodes = self._nodes(region.nodes, made)
         pairs = [p._replace(before=made[p.before], after=made[p.after]) for p in region.pairs]
         small = Region(region.scope, region.machines, nodes, pairs, region.devices, True)
-        computed = [node for node in small.all_nodes if node.operands and node.opcode != "tuple"]
-        for node in sorted(computed, key=lambda node: node.opcode != "reshape"):  # to fail soon
-            if node.opcode == "bitcast" and node.shape.size != node.operand_shapes[0].size:
-                raise CannotRun(f"{node.name} cannot be shrunk")
+        for node in (each for each in small.all_nodes if each.operands and each.opcode != "tuple"):
             if found := adapter_sharding(node.instruction):
                 whole, part = (node.operand_shapes[0].dims, node.shape.dims)[
                     :: 1 if found[1] else -1
@@ -117,16 +121,20 @@ class Shrinker:
     def _size(self, size: int) -> int:
         """Two large numbers never become one, which could hide a fault."""
         small = self._known(size)
-        if small is None or small <= 0 < size or (size >= self._least and self._mapped.setdefault(small, size) != size):
+        if small is None or small <= 0 < size:
+            raise CannotRun(f"{size} cannot be shrunk")
+        if size >= self._least and self._mapped.setdefault(small, size) != size:
             raise CannotRun(f"{size} cannot be shrunk")
         return small
 
     def _shape(self, shape: Shape) -> Shape:
+        if known := self._shapes.get(id(shape)):
+            return known[1]
         elements, dims = tuple(map(self._shape, shape.elements)), tuple(map(self._size, shape.dims))
         details = self._in_text(shape.layout_details) if "T" in shape.layout_details else ""
-        return Shape(
-            shape.element_type, dims, shape.minor_to_major, details, shape.dynamic, elements
-        )
+        small = replace(shape, dims=dims, layout_details=details, elements=elements)
+        self._shapes[id(shape)] = shape, small
+        return small
 
     def _in_text(self, text: str) -> str:
         return _NUMBER.sub(lambda found: str(self._known(int(found[0])) or found[0]), text)

@@ -234,7 +234,9 @@ def _with_operands(inquiry: Inquiry, all_levels: Sequence[int]) -> Verdict | Non
             if opened and (number, len(opened)) not in tried:
                 tried.add((number, len(opened)))
                 if verdict := inquiry.test(scope, goals, opened.__contains__, _effort(inquiry)):
-                    return replace(verdict, reason=f"{verdict.reason}, given how its operands are made")
+                    return replace(
+                        verdict, reason=f"{verdict.reason}, given how its operands are made"
+                    )
     return None
 
 

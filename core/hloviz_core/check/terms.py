@@ -515,9 +515,13 @@ def _sliced_whole(parts: Sequence[Term], shape: Shape) -> Term | None:
     axis, end = shape.minor_to_major[-1], 0
     for part in sorted(parts, key=lambda each: each.instruction.ranges[axis]):
         start, limit, _ = part.instruction.ranges[axis]
-        is_next = start == end and part.shape.size * shape.dims[axis] == (limit - start) * shape.size
+        is_next = (
+            start == end and part.shape.size * shape.dims[axis] == (limit - start) * shape.size
+        )
         end = limit if is_next and part.shape.minor_to_major == shape.minor_to_major else -1
-    return whole if not others and end == shape.dims[axis] and whole.shape.compatible(shape) else None
+    return (
+        whole if not others and end == shape.dims[axis] and whole.shape.compatible(shape) else None
+    )
 
 
 def _shapes(terms: Sequence[Term]) -> list[Shape]:

@@ -69,11 +69,10 @@ class Trial:
             bits = lanes + np.zeros_like(places) >> self.bit_offsets[seed]
             bits = bits & 1 if element_type == "pred" else bits
             return np.asarray(bits.astype(f"u{dtype.itemsize}").view(dtype))
-        kinds = lanes % len(KINDS)
+        kinds = _remainder(lanes, len(KINDS))
         base = _mixed((lanes.astype(np.uint64) << 44) + (owners.astype(np.uint64) << 32) + seed)
-        rows = np.where(
-            kinds == _ROW["mixed"], np.where(base % 7 < 4, _ROW["wide"], _ROW["ties"]), kinds
-        )
+        rows, is_mixed = kinds.copy(), kinds == _ROW["mixed"]
+        rows[is_mixed] = np.where(base[is_mixed] % 7 < 4, _ROW["wide"], _ROW["ties"])
         bits = _mixed(base + (places * (kinds != _ROW["alike"])).astype(np.uint64))
         draws = (bits >> (64 - _POOL_BITS)).view(np.int64)
         result = _pool(element_type, self.landmarks).take((rows << _POOL_BITS) + draws)
@@ -184,6 +183,15 @@ def _picks(choices: list[float] | Array) -> Array:
 
 def _mixed(bits: Array) -> Array:
     """SplitMix64's output function."""
-    bits = (bits + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray((bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB))
+    bits = bits + np.uint64(1)
+    bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits ^= bits >> 30
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> 27
+    bits *= np.uint64(0x94D049BB133111EB)
+    return bits
+
+
+def _remainder(numbers: Array, divisor: int) -> Array:
+    """As %, which numpy does several times more slowly than //."""
+    return np.asarray(numbers - numbers // divisor * divisor)

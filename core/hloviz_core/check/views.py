@@ -118,9 +118,13 @@ def _of_operands(terms: Terms, x: Term, y: Term, digits: _Digits) -> list[_Relat
         outer, inner = digits, _merged([_Digit(prod(lengths[0]), (1, 1))])
         for side, term in enumerate((x, y)):
             strides = _strides(pair[side].shape.dims)
-            outer = _restrided(outer, side, term.shape, {i: strides[a] for i, a in kept[side].items()})
+            outer = _restrided(
+                outer, side, term.shape, {i: strides[a] for i, a in kept[side].items()}
+            )
             terms_shape = term.shape.with_dims(lengths[side])
-            inner = _restrided(inner, side, terms_shape, dict(enumerate(strides[a] for a in summed[side])))
+            inner = _restrided(
+                inner, side, terms_shape, dict(enumerate(strides[a] for a in summed[side]))
+            )
         found.append((*pair, _merged([*outer, *inner])))
     return found
 

@@ -8,7 +8,6 @@ import pytest
 from hloviz_core.check.checker import Checker
 from support.checking import ADD, loop, splat, step_of, verdict_on
 
-
 X = "x = f32[4] parameter(0)\n"
 XYZ = X + "y = f32[4] parameter(1)\nz = f32[4] parameter(2)\n"
 ABS_GOES = "-a = {0} abs(m)\n-r = {0} negate(a)\n+r = {0} negate(m)\n"

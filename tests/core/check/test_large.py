@@ -10,8 +10,8 @@ from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.history.verdicts import StepChecker
 from hloviz_core.read import parse
 from support.checking import ADD, loop, marked, splat, verdict_on
-from support.rules import module_of
 from support.examples import EXAMPLES
+from support.rules import module_of
 
 ROWS = "sharding={devices=[4]<=[4]}"
 HALVES = "sharding={devices=[2,2]0,2,1,3 last_tile_dim_replicate}"
@@ -114,7 +114,11 @@ def test_global_inputs_serve_after_partitioning_too():
     random, parameters = np.random.default_rng(0), history.source.initial.entry.parameters
     inputs = {x.name: random.uniform(-1, 1, x.shape.dims).astype(np.float32) for x in parameters}
     cursor, checker = HistoryCursor(history), StepChecker(history, inputs)
-    late = [checker.check(cursor.module, s) for s in cursor if cursor.module.entry.name.endswith("_spmd")]
+    late = [
+        checker.check(cursor.module, s)
+        for s in cursor
+        if cursor.module.entry.name.endswith("_spmd")
+    ]
     assert {verdict.evidence for verdict in late} == {"structure", "given"}
     assert {verdict.status for verdict in late} <= {"same", "inexact"}
 
@@ -123,7 +127,9 @@ def hoisted(value):
     """A loop that adds sin(y) on each trip, and one that is handed `value` of y instead."""
     shape = "f32[4096,8192]"
     text = loop(f"e = {shape} get-tuple-element(s), index=2\n-k = {shape} sine(e)\n+k = {shape} copy(e)\nr = {shape} add(v, k)", shape, trips=1000)  # fmt: skip
-    text = text.replace(f"(s32[], {shape})", f"(s32[], {shape}, {shape})").replace("(j, r)", "(j, r, e)")
+    text = text.replace(f"(s32[], {shape})", f"(s32[], {shape}, {shape})").replace(
+        "(j, r)", "(j, r, e)"
+    )
     outside = f"y = {shape} parameter(1)\n-h = {shape} copy(y)\n+h = {shape} {value}(y)\nzero ="
     return text.replace("zero =", outside).replace("(zero, x)", "(zero, x, h)")
 
@@ -142,7 +148,9 @@ BIG = "x = f32[32768,8192] parameter(0)\ni = s32[16384,1] parameter(1)\n"
 TAKE = "f32[16384,8192] gather(x, {}), offset_dims={{1}}, collapsed_slice_dims={{0}}, start_index_map={{0}}, index_vector_dim=1, slice_sizes={{1,8192}}"
 
 
-@pytest.mark.parametrize(("last", "status"), [(32767, "same"), (32766, "differs"), (16383, "differs")])
+@pytest.mark.parametrize(
+    ("last", "status"), [(32767, "same"), (32766, "differs"), (16383, "differs")]
+)
 def test_a_clamp_before_a_large_gather(last, status):
     clamp = f"+lo = s32[] constant(0)\n+hi = s32[] constant({last})\n+j = s32[16384,1] clamp(lo, i, hi)\n"
     verdict = verdict_on(f"{BIG}{clamp}-r = {TAKE.format('i')}\n+r = {TAKE.format('j')}")

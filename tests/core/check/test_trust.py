@@ -27,13 +27,17 @@ def guarded(condition, bound, direction="EQ"):
     """A wrong value that counts only where m, which `condition` makes from n, meets the bound."""
     wrong = "-w = s32[8] add(x, y)\n+w = s32[8] subtract(x, y)\nr = s32[8] select(p, w, x)"
     constants = splat("a", 7, "s32[8]") + splat("b", bound, "s32[8]")
-    return f"{INTS}{constants}{condition}\np = pred[8] compare(m, b), direction={direction}\n{wrong}"
+    return (
+        f"{INTS}{constants}{condition}\np = pred[8] compare(m, b), direction={direction}\n{wrong}"
+    )
 
 
 def annotated(trips):
     text = loop("r = f32[4] add(v, v)", trips=2)
     line = next(each.strip() for each in text.splitlines() if " while(" in each)
-    return text.replace(line, f'-{line}\n+{line}, backend_config={{"known_trip_count":{{"n":"{trips}"}}}}')
+    return text.replace(
+        line, f'-{line}\n+{line}, backend_config={{"known_trip_count":{{"n":"{trips}"}}}}'
+    )
 
 
 def scaled(element_type, old, new):
@@ -123,8 +127,12 @@ def test_one_value_among_all_of_a_narrow_type_is_found():
     square = "m = s16[8] multiply(x, x)\nh = s16[8] multiply(m, x)\n" + splat("c", 5000, "s16[8]")
     hit = "+d = s16[8] xor(h, c)\n+z = s16[8] count-leading-zeros(d)\n+f = s16[8] shift-right-logical(z, k)\n"
     text = f"x = s16[8] parameter(0)\n{square}{splat('k', 4, 's16[8]')}{hit}"
-    text = text.replace("5000", str(np.int16(12345**3 % 65536 - 65536 * (12345**3 % 65536 > 32767))))
-    verdict = check_modules(*map(module_of, marked(text + "-r = s16[8] copy(x)\n+r = s16[8] add(x, f)")))
+    text = text.replace(
+        "5000", str(np.int16(12345**3 % 65536 - 65536 * (12345**3 % 65536 > 32767)))
+    )
+    verdict = check_modules(
+        *map(module_of, marked(text + "-r = s16[8] copy(x)\n+r = s16[8] add(x, f)"))
+    )
     assert (verdict.status, verdict.witness.inputs) == ("differs", (("x[0]", "12345"),))
 
 
@@ -178,7 +186,11 @@ def test_a_repeated_rewrite_is_run_once(monkeypatch):
     searches, search, checker = [], stages.search, Checker()
     monkeypatch.setattr(stages, "search", lambda *x: searches.append(x) or search(*x))
     twice = X + "-n = f32[8] negate(x)\n-r = f32[8] negate(n)\n+r = f32[8] copy(x)"
-    texts = twice, twice.replace("x", "z").replace("n =", "m =").replace("(n)", "(m)"), scaled("f32", 2, 3)
+    texts = (
+        twice,
+        twice.replace("x", "z").replace("n =", "m =").replace("(n)", "(m)"),
+        scaled("f32", 2, 3),
+    )
     statuses = [checker.check(*step_of(text)).status for text in texts[:2]]
     assert (statuses, len(searches)) == (["same", "same"], 1)
     assert checker.check(*step_of(texts[2])).status == "differs"
@@ -201,4 +213,6 @@ def test_a_witness_keeps_the_inputs_that_its_lines_leave_out():
     text += "".join(f"s{i} = f32[] add(s{i - 1}, p{i})\n" for i in range(1, 11))
     witness = verdict_on(text + "-r = f32[] abs(s10)\n+r = f32[] copy(s10)").witness
     assert witness.inputs[-1] == ("3 more inputs", "")
-    assert [name for name, _ in witness.inputs[:-1] + witness.more_inputs] == [f"p{i}" for i in range(11)]
+    assert [name for name, _ in witness.inputs[:-1] + witness.more_inputs] == [
+        f"p{i}" for i in range(11)
+    ]

@@ -15,7 +15,11 @@ def test_the_result_is_what_the_command_prints(tmp_path):
     for path, module in zip(paths, modules, strict=True):
         path.write_text(str(module))
     result = hloviz.check(*modules)
-    assert (result.status, result.evidence, result.witness.value) == ("differs", "sampled", "result")
+    assert (result.status, result.evidence, result.witness.value) == (
+        "differs",
+        "sampled",
+        "result",
+    )
     assert f"{result}\n" == run("check", *paths).out
     assert result.to_json() == run("check", *paths, "--json").json
     assert "has a wrong value" in result._repr_html_()
