@@ -7,7 +7,7 @@ from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.check.feeds import Given
 from hloviz_core.check.machines import Machines
 from hloviz_core.check.scope import CheckScope
-from hloviz_core.check.search import SearchOutcome
+from hloviz_core.check.search import THOROUGH, Effort, SearchOutcome
 from hloviz_core.check.stages import UNREAD, Inquiry, Surroundings, decide
 from hloviz_core.check.verdict import Verdict, gravity
 from hloviz_core.errors import HloError
@@ -60,6 +60,7 @@ class Checker:
         quick: bool,
         around: Surroundings,
         may_retype: bool,
+        effort: Effort = THOROUGH,
     ) -> Verdict:
         """The gravest verdict on any changed computation, with the weakest evidence."""
         try:
@@ -77,7 +78,7 @@ class Checker:
                 given = Given.of(self._inputs, scope.before.entry.parameters, self._signature)
             machines, worst = Machines(self._counter(scope), progress), UNREAD
             for name in scope.changed:
-                inquiry = Inquiry(scope, name, machines, self._memo, around, given, quick)
+                inquiry = Inquiry(scope, name, machines, self._memo, around, given, quick, effort)
                 worst = max(worst, verdict := decide(inquiry), key=_weight)
                 if worst.status == "differs" or (inquiry.is_whole_step and verdict.evidence):
                     break
@@ -104,6 +105,7 @@ def check_modules(
     *,
     quick: bool = False,
     signature: GlobalSignature | None = None,
+    effort: Effort = THOROUGH,
 ) -> Verdict:
     """Compares the results of two modules, of which one may be the other's partitioned form.
 
@@ -123,7 +125,7 @@ def check_modules(
     may_retype = max(before.num_partitions, after.num_partitions) > 1
     checker = Checker(inputs, signature)
     return checker._decide(
-        CheckScope.of_modules(before, after), progress, quick, _ALONE, may_retype
+        CheckScope.of_modules(before, after), progress, quick, _ALONE, may_retype, effort
     )
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, islice
-from math import isfinite
+from math import inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,7 @@ class Effort(NamedTuple):
     total: int  # of all runs, as far as that leaves the fewest sets of inputs
     elements: int = 20_000_000  # that a run holds; in higher precision each takes some 50 bytes
     points: int = 0  # the fewest single elements that are worth trying
+    pursuit: float = inf  # the work of a run, up to which conditions that none met are pursued
 
 
 NEARBY = Effort(run=4_000_000, shrunken_run=250_000_000, total=6_000_000)
@@ -48,6 +49,9 @@ CURSORY = Effort(run=500_000, shrunken_run=0, total=2_000_000, points=20 * len(K
 
 THOROUGH = Effort(run=1_000_000_000, shrunken_run=1_000_000_000, total=200_000_000)
 """For whole loops and modules."""
+
+AFTER_STEPS = Effort(5_000_000_000, THOROUGH.shrunken_run, THOROUGH.total, pursuit=THOROUGH.total)
+"""For the two ends of a history, whose steps have had their rare conditions pursued."""
 
 GIVEN = Effort(run=5_000_000_000, shrunken_run=0, total=0, elements=30_000_000)
 
@@ -221,7 +225,7 @@ def _on_whole_arrays(
         if region.inputs
         else "one run, as it has no inputs"
     )
-    outcome = _Trials(region).conclude(attempts, plain, hint, extent)
+    outcome = _Trials(region).conclude(attempts, plain, hint, extent, region.work <= effort.pursuit)
     is_rare = hint and hint.needs_rare_inputs and region.inputs and count < len(KINDS)
     if is_rare and not (outcome.finding and outcome.finding.is_wrong):
         raise CannotRun("it takes extreme inputs, of which too few can be run here")
@@ -310,6 +314,7 @@ class _Trials:
         plain: _Attempt,
         hint: Counterexample | None,
         extent: str,
+        pursues: bool = True,
     ) -> SearchOutcome:
         """Runs the attempts, then pursues the conditions that they did not meet, like `plain`."""
         region, failures = self._region, list[CannotRun]()
@@ -325,11 +330,12 @@ class _Trials:
             raise failures[0]
         if self.undefined and not self._defined:
             raise CannotRun(f"on all inputs tried, {self.undefined}")
-        for attempt in islice(self._solved(plain, hint), 3 * _MAX_SOLVED):
+        for attempt in islice(self._solved(plain, hint), 3 * _MAX_SOLVED * pursues):
             with suppress(CannotRun):
                 if (finding := self.run(attempt)) and finding.is_wrong:
                     return SearchOutcome(finding, extent)
-        self._force(plain)
+        if pursues:
+            self._force(plain)
         for pair in region.pairs if hint or not self._inexact else ():
             has_values = pair.before.shape.byte_size and not pair.before.is_constant
             if has_values and pair not in self._comparator.agreed:

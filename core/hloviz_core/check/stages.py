@@ -71,6 +71,7 @@ class Inquiry:
     surroundings: Surroundings
     given: Given | None
     is_quick: bool  # a suspicion is enough for `differs`
+    effort: Effort  # for whole modules
 
     sources: list[Goal] = field(default_factory=list)  # where the versions first part
     exits: list[Goal] = field(default_factory=list)  # where unchanged code reads a changed value
@@ -123,6 +124,8 @@ class Inquiry:
                     outcomes.append(self._search(scope, batch, is_open, effort))
                 except CannotRun as error:
                     self.obstacle = self.obstacle or error.cause
+                    if scope.is_whole and effort is NEARBY:  # the whole module's run is to come
+                        break
             if not self.obstacle:
                 break
         findings = [each.finding for each in outcomes if each.finding]
@@ -293,7 +296,7 @@ def _on_whole_module(inquiry: Inquiry) -> Verdict | None:
     scope, local = inquiry.scope.whole(), inquiry.finding
     inquiry.is_whole_step = True
     goals = TermMatcher(scope.terms).unsettled(inquiry.goals(scope, [scope.entry]))
-    if verdict := inquiry.test(scope, goals, inquiry.is_unpinned, THOROUGH):
+    if verdict := inquiry.test(scope, goals, inquiry.is_unpinned, inquiry.effort):
         is_local = local and not inquiry.scope.is_whole
         return _prefixed("in the module's results", verdict) if is_local else verdict
     finding = inquiry.finding

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from hloviz_core.analysis.verify import Problem, verify
 from hloviz_core.check.checker import check_modules
+from hloviz_core.check.search import AFTER_STEPS
 from hloviz_core.check.verdict import FINDINGS, Evidence, Status, Verdict, gravity
 from hloviz_core.errors import HloError
 from hloviz_core.history.execution import first_bad_step
@@ -24,15 +25,13 @@ from hloviz_core.history.signature import global_signature
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.history.verdicts import StepChecker
-from hloviz_core.interpret.arrays import Array, leaves
-from hloviz_core.interpret.inputs import named_leaves, seeded_arguments
+from hloviz_core.interpret.arrays import Array
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 
 Inputs = Mapping[str, Array] | None
 
 _MAX_STEPS_IF_SETTLED = 200  # each takes a run on the user's inputs, and cannot change the answer
-_MAX_SEEDED_BYTES = 1 << 27  # of the arguments for one plain run of a large module
 _MILD = ("sign of zero", "more precise")  # kinds of inexactness that any other outranks
 
 
@@ -137,30 +136,14 @@ class HistorySearch:
 
     def _compare_ends(self) -> None:
         self.progress("comparing the first module with the last")
-        inputs, ends = self.inputs, self._against_first(self.last_module, self.inputs)
-        if inputs is None and ends.status == "unchecked" and (inputs := self._seeded(ends)):
-            # The checker spends more on one given run than on each of a search's many.
-            once = self._against_first(self.last_module, inputs)
-            reason = once.reason.replace("the inputs given", "one set of seeded inputs")
-            if once.status != "unchecked":
-                ends = replace(once, reason=reason, evidence="sampled")
-        self.ends = ends
+        self.ends = ends = self._against_first(self.last_module, self.inputs)
         is_news = self.found is None or gravity(ends.status) > gravity(self.found.verdict.status)
         if ends.status in FINDINGS and is_news and self.history.steps:
-            self._take(self._narrowed(ends, inputs))
+            self._take(self._narrowed(ends))
 
-    def _seeded(self, ends: Verdict) -> Inputs:
-        """Arguments for the first module, unless they are large or something is in doubt."""
-        parameters = self.history.source.initial.entry.parameters
-        size = sum(each.shape.byte_size for each in parameters)
-        if ends.witness or size > _MAX_SEEDED_BYTES or "too large" not in ends.reason:
-            return None
-        names = (pair for each in parameters for pair in named_leaves(each.name, each.shape))
-        pairs = zip(names, leaves(tuple(seeded_arguments(parameters))), strict=True)
-        return {name: array for (name, shape), array in pairs if shape.is_array}
-
-    def _narrowed(self, ends: Verdict, inputs: Inputs) -> CheckedStep:
+    def _narrowed(self, ends: Verdict) -> CheckedStep:
         """The step after which the module first disagrees as the last does, on the same inputs."""
+        inputs = self.inputs
         if inputs is None and ends.witness and ends.witness.case:
             with suppress(HloError):  # too large to keep; the seeded search finds them again
                 inputs = ends.witness.case.arguments()
@@ -181,7 +164,9 @@ class HistorySearch:
 
     def _against_first(self, module: Module, inputs: Inputs) -> Verdict:
         first, signature = self.history.source.initial, global_signature(self.history)
-        return check_modules(first, module, inputs, self.progress, signature=signature)
+        return check_modules(
+            first, module, inputs, self.progress, signature=signature, effort=AFTER_STEPS
+        )
 
     def _take(self, found: CheckedStep) -> None:
         """Makes it the finding, in place of the verdict that its step got by itself."""
