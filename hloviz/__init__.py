@@ -4,10 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from hloviz.api.bisect import bisect
+    from hloviz.api.blame import blame
+    from hloviz.api.capture import capture
+    from hloviz.api.check import check
+    from hloviz.api.collectives import collectives
+    from hloviz.api.diff import diff
     from hloviz.api.draw import draw
+    from hloviz.api.first_nan import first_nan
+    from hloviz.api.memory import memory
+    from hloviz.api.overview import overview
     from hloviz.api.read import load, parse, verify
-    from hloviz.api.run import evaluate
+    from hloviz.api.reduce import reduce
+    from hloviz.api.report import report
+    from hloviz.api.run import evaluate, run
+    from hloviz.api.stats import stats
     from hloviz.api.timeline import Step, Timeline, replay, trace
+    from hloviz.api.why import why
+    from hloviz.tui.explore import explore
     from hloviz_core.errors import HloError
     from hloviz_core.ir import Module, Shape
     from hloviz_core.rewrite.build import clone, constant, iota, op
@@ -24,18 +38,33 @@ __all__ = [
     "Shape",
     "Step",
     "Timeline",
+    "bisect",
+    "blame",
+    "capture",
+    "check",
     "clone",
+    "collectives",
     "constant",
+    "diff",
     "draw",
     "evaluate",
+    "explore",
+    "first_nan",
     "iota",
     "load",
+    "memory",
     "op",
+    "overview",
     "parse",
+    "reduce",
     "replay",
+    "report",
     "rule",
+    "run",
+    "stats",
     "trace",
     "verify",
+    "why",
 ]
 
 # Every command imports this package, so each name is imported only when it is first used.

@@ -22,7 +22,7 @@ def careless(node):
 
 def test_every_public_name_is_there_and_no_other():
     assert all(getattr(hloviz, name) for name in hloviz.__all__)
-    assert set(hloviz.__all__) <= {name for names in hloviz._HOMES.values() for name in names}
+    assert set(hloviz.__all__) == {name for names in hloviz._HOMES.values() for name in names}
     with pytest.raises(AttributeError):
         _ = hloviz.Editor
 
