@@ -15,7 +15,7 @@ from harness import HLOVIZ, Row, model, model_names, process, transformer_dump
 from hloviz_core.check.checker import Checker
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.history.rules import RuleSource
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.passes.pipeline import parse_pipeline
 
 SAMPLE = 500
@@ -47,7 +47,7 @@ def table_row(name: str, sample: int) -> str:
     history = History(RuleSource(hloviz.load(model(name)), parse_pipeline(None)))
     steps = list(history)
     chosen = sorted(Random(0).sample(range(len(steps)), min(sample, len(steps))))
-    timeline, checker, verdicts = Timeline(history), Checker(), []
+    timeline, checker, verdicts = HistoryCursor(history), Checker(), []
     for index in chosen:
         timeline.seek(index + 1)
         verdicts.append(checker.check(timeline.module, steps[index].rewrite))

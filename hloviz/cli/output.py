@@ -9,7 +9,7 @@ from typing import Self
 
 from hloviz.api.result import Result
 from hloviz.cli.streams import exact
-from hloviz_core.files import check_destination, write_whole
+from hloviz_core.files import write_whole
 from hloviz_core.ir import Module
 
 FINDING = 1
@@ -33,10 +33,6 @@ def show(result: Result, as_json: bool) -> None:
     """Prints an answer of the API, with its warnings on standard error."""
     warn(result.warnings)
     print(json.dumps(result.to_json()) if as_json else result)
-
-
-def refuse_overwriting(output: Path | None, *inputs: object) -> None:  # OLD NAME
-    check_destination(output, *inputs, is_folder=output is not None and output.is_dir())
 
 
 def write_module(module: Module, output: Path | None) -> None:
@@ -89,6 +85,3 @@ class ProgressLine:
 
 def _clear_line() -> None:
     print("\r\x1b[K", end="", file=exact(sys.stderr), flush=True)
-
-
-Progress = ProgressLine  # OLD NAME

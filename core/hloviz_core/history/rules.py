@@ -24,20 +24,20 @@ _IDLE_ROUNDS = 8
 Path = tuple[str, ...]
 
 
-class _Stage(NamedTuple):
+class _PipelineStage(NamedTuple):
     stage: Pass | Pipeline
     path: Path = ()
 
 
 @dataclass(frozen=True)
 class _EndOfRound:
-    loop: _Stage
+    loop: _PipelineStage
     number: int
     steps_before: int
     sizes: tuple[int, ...]  # of the module before each round, since it was at its smallest
 
 
-Agenda = tuple[_Stage | _EndOfRound, ...]
+Agenda = tuple[_PipelineStage | _EndOfRound, ...]
 """All that is left to do. It is a plain value, so that a branch can take it up."""
 
 
@@ -47,7 +47,7 @@ class _Plan(NamedTuple):
 
     @staticmethod
     def of(pipeline: Pipeline) -> _Plan:
-        return _Plan(pipeline, (_Stage(pipeline),))
+        return _Plan(pipeline, (_PipelineStage(pipeline),))
 
 
 class RuleSource:
@@ -101,14 +101,14 @@ class RuleSource:
         self.passes.append(run)
         return run
 
-    def _round(self, loop: _Stage, number: int, sizes: tuple[int, ...]) -> Agenda:
+    def _round(self, loop: _PipelineStage, number: int, sizes: tuple[int, ...]) -> Agenda:
         pipeline, path = loop
         assert isinstance(pipeline, Pipeline)
         if not pipeline.repeats:
-            return tuple(_Stage(stage, path) for stage in pipeline.stages)
+            return tuple(_PipelineStage(stage, path) for stage in pipeline.stages)
         inner = (*path, f"fix, round {number}")
         end = _EndOfRound(loop, number, len(self._made), sizes)
-        return (*(_Stage(stage, inner) for stage in pipeline.stages), end)
+        return (*(_PipelineStage(stage, inner) for stage in pipeline.stages), end)
 
     def _next_round(self, end: _EndOfRound, module: Module) -> Agenda:
         fired = [rewrite.rule for _, rewrite in self._made[end.steps_before :]]

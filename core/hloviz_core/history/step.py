@@ -93,6 +93,3 @@ class StepRecord:
             "bookkeeping": self.bookkeeping,
             "inferred": self.rewrite.inferred,
         }
-
-
-Step = StepRecord  # OLD NAME

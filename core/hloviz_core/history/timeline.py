@@ -111,6 +111,3 @@ class HistoryCursor:
     def __iter__(self) -> Iterator[StepRecord]:
         """Moves to the end, giving each step just after it is applied."""
         return iter(self.forward, None)
-
-
-Timeline = HistoryCursor  # OLD NAME

@@ -32,7 +32,9 @@ from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.element_types import COMPLEX, FLOAT, INTEGER, integer_range
 from hloviz_core.ir.sharding import Sharding
-from hloviz_core.words import counted
+from hloviz_core.words import counted, listed
+
+_MOST_NAMED = 7  # parameters, in a message
 
 _KINDS = {
     "pred": "b",
@@ -61,7 +63,7 @@ def bind(
     if len(given) != len(parameters):
         raise HloError(
             f"the module takes {counted(len(parameters), 'argument')}, but gets {len(given)}: "
-            + listed([f"{p.name} is {p.shape.without_layout}" for p in parameters])
+            + listed([f"{p.name} is {p.shape.without_layout}" for p in parameters], _MOST_NAMED)
         )
     return [
         _bound(p.name, p.shape, each, count, iter(leaf_shardings(p.shape, p.sharding)))
@@ -84,16 +86,16 @@ def arguments_from(arrays: Mapping[str, Array], parameters: Sequence[Instruction
         if len(arrays) != len(wanted):
             raise HloError(
                 f"the module takes {counted(len(wanted), 'array')}, but gets {len(arrays)}: "
-                + listed(wanted)
+                + listed(wanted, _MOST_NAMED)
             )
         arrays = {name: arrays[key] for name, key in zip(wanted, in_turn, strict=True)}
     if unknown := sorted(arrays.keys() - set(wanted)):
         raise HloError(
             f"the module has no parameter {unknown[0]}.{did_you_mean(unknown[0], wanted)} "
-            f"Name the arrays {listed(wanted)}, or arr_0, arr_1 and so on"
+            f"Name the arrays {listed(wanted, _MOST_NAMED)}, or arr_0, arr_1 and so on"
         )
     if missing := [name for name in wanted if name not in arrays]:
-        raise HloError(f"no array is given for {listed(missing)}")
+        raise HloError(f"no array is given for {listed(missing, _MOST_NAMED)}")
     flat = (arrays[name] if shape.is_array else TOKEN for name, shape in named)
     return [assemble(parameter.shape, flat) for parameter in parameters]
 
@@ -135,10 +137,6 @@ def _seeded(random: np.random.Generator, shape: Shape, axis: tuple[int, ...]) ->
             floats = random.random(part[block].shape, np.float32) * 2 - 1
             part[block] = np.abs(floats) if element_type == "f8e8m0fnu" else floats  # no sign
     return result
-
-
-def listed(names: Sequence[str]) -> str:
-    return ", ".join([*names[:6], *["..."] * (len(names) > 6)]) or "(none)"
 
 
 def _bound(

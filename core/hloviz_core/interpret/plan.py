@@ -31,7 +31,6 @@ _LANEWISE = (
     )
     | SCALAR_IDENTITIES
 )
-_CALLS = frozenset(("call", "fusion", "map"))
 
 # An array with a dynamic dimension is held at its real size, which only these are ready for.
 _DYNAMIC = frozenset(
@@ -213,7 +212,7 @@ class Planner:
         shapes = (instruction.shape, *site.operand_shapes)
         if any(leaf.rank for shape in shapes for leaf in shape.leaves()):
             return False
-        if instruction.opcode in _CALLS:
+        if instruction.facts.inlinable or instruction.opcode == "map":
             return self.plan(instruction.callees[0]).lanewise
         return instruction.facts.elementwise or instruction.opcode in _LANEWISE
 

@@ -13,8 +13,7 @@ from hloviz_core.reduce.extract import INPUTS, assemble, fresh_names, with_contr
 Place = tuple[str, str]  # a computation, and an instruction in it
 Change = Callable[[Computation, Collection[str]], Computation]
 
-_TAKE_ANY_PARAMETERS = ("call", "fusion")
-_HAVE_BODIES = (*_TAKE_ANY_PARAMETERS, "conditional", "while")
+_CHOOSE_BODIES = ("conditional", "while")
 _ZEROS = {"pred": "false", **dict.fromkeys(COMPLEX, "(0, 0)"), "f8e8m0fnu": "1"}  # which has no 0
 
 
@@ -24,7 +23,7 @@ def bodies(module: Module) -> list[Computation]:
         each
         for each in module.ordered()
         if (callers := module.callers(each.name))
-        and all(caller.opcode in _HAVE_BODIES for _, caller in callers)
+        and all(x.facts.inlinable or x.opcode in _CHOOSE_BODIES for _, x in callers)
     ]
 
 
@@ -99,9 +98,9 @@ def changed(module: Module, change: Change, places: Collection[Place]) -> Module
     taken: dict[str, list[int]] = {}  # the parameters that are left, where a callee lost some
     for original in module.ordered():
         home = change(original, names[original.name]) if original.name in names else original
-        callers = [caller.opcode for _, caller in module.callers(home.name)]
+        callers = [caller for _, caller in module.callers(home.name)]
         if home is not original or any(name in taken for each in home for name in each.callees):
-            may_drop = bool(callers) and all(each in _TAKE_ANY_PARAMETERS for each in callers)
+            may_drop = bool(callers) and all(each.facts.inlinable for each in callers)
             home, left = _pruned(home, taken, may_drop)
             if len(left) < len(original.parameters):
                 taken[home.name] = left

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from hloviz_core.history.split.editing import overwrite_module
 from hloviz_core.history.step import PassRun
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.history.verdicts import StepChecker
 from hloviz_core.ir import Editor
 from hloviz_core.rewrite.rewrite import Rewrite
@@ -30,7 +30,7 @@ def verdicts(*states, inferred=True):
         overwrite_module(editor, after)
         rewrites.append((run, Rewrite("", "", "main", editor.delta(), inferred=inferred)))
     source = SimpleNamespace(initial=modules[0], passes=[run], rewrites=lambda: iter(rewrites))
-    timeline = Timeline(History(source))
+    timeline = HistoryCursor(History(source))
     checker = StepChecker(timeline.history)
     return [checker.check(timeline.module, step) for step in timeline]
 

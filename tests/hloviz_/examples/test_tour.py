@@ -1,13 +1,13 @@
 from hloviz.examples import tour
 from hloviz_core.analysis.verify import verify
 from hloviz_core.check.checker import Checker
-from hloviz_core.history.timeline import Timeline
+from hloviz_core.history.timeline import HistoryCursor
 from hloviz_core.passes import PASSES
 from support.xla import xla_print
 
 
 def test_the_tour_shows_each_pass_and_ends_with_the_labelled_bug():
-    timeline, checker, verdicts = Timeline(tour()), Checker(), []
+    timeline, checker, verdicts = HistoryCursor(tour()), Checker(), []
     for step in timeline:
         assert verify(timeline.module) == []
         verdicts.append(checker.check(timeline.module, step.rewrite))

@@ -2,7 +2,7 @@ import pytest
 
 from hloviz_core.dump import Dump
 from hloviz_core.history.diff import DiffSource, compare
-from hloviz_core.history.timeline import History, Timeline
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.read import parse
 from support.dumps import real_dump, scrambled
 from support.random_modules import random_module
@@ -57,7 +57,7 @@ def test_spelling_and_metadata_do_not_count(old, new):
 def test_one_difference_does_not_spread_downstream(old, new, counts):
     a, b = module_of(BASE), scrambled(module_of(BASE.replace(old, new)), 1)
     assert tuple(compare(a, b).counts().values()) == counts
-    timeline = Timeline(History(DiffSource(a, b)))
+    timeline = HistoryCursor(History(DiffSource(a, b)))
     timeline.seek(99)
     assert str(timeline.module) == str(b)
 
