@@ -167,6 +167,8 @@ class Comparator:
         """HLO leaves the order of a sum open, and with it whether extreme terms overflow."""
         rounding = [n for n in self._region.lone if may_round(n) and epsilon(n.shape.element_type)]
         old, new = ({n.opcode for n in rounding if n.sides == side} for side in (BEFORE, AFTER))
+        if any(node.opcode == "negate" for node in self._region.lone):
+            return False  # a sum that is zero is +0 in any order, but its negation is not
         return bool(old & _SUMS and new & _SUMS) and old ^ new <= _SUMS | {"add", "convert", "map"}
 
     @cached_property

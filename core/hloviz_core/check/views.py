@@ -39,7 +39,8 @@ def premises_up_to_views(terms: Terms, old: Term, new: Term) -> list[tuple[Term,
     """Pairs of terms that, if each is identical, make these two so. None if it finds none."""
     if not (_is_plain(old.shape) and old.shape.compatible(new.shape)):
         return None
-    stack, seen, needed = [(old, new, _merged([_Digit(old.shape.size, (1, 1))]))], set(), []
+    stack = [(old, new, _merged([_Digit(old.shape.size, (1, 1))]))]
+    seen, needed = set[_Relation](), []
     try:
         while stack and len(seen) < _MAX_RELATIONS:
             x, y, digits = relation = stack.pop()

@@ -97,7 +97,8 @@ def test_calls_that_double_at_each_level_are_inlined_only_within_the_limit():
 def test_deeply_nested_calls_copy_each_instruction_once():
     timeline = run("call-inliner", nested(50, calls=1))
     assert [each.opcode for each in timeline.module.entry] == ["parameter"] + ["sine"] * 51
-    assert sum(len(step.added) for step in timeline.history.steps) == 2 * 50 - 1
+    edits = [edit for step in timeline.history.steps for edit in step.rewrite.delta.edits]
+    assert sum(len(edit.added) for edit in edits) == 2 * 50 - 1
     timeline = timeline_of("call-inliner", nested(400, calls=1))
     assert len(list(timeline)) == 400
 

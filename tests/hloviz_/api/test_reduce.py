@@ -51,7 +51,7 @@ def test_rules_in_memory_are_reduced_too():
         ({"test": lambda _: False}, "nothing to keep"),
         ({"around": "pooled", "size": 0}, "above 0"),
         ({"around": 4}, "instruction's name"),
-        ({"around": "pooled", "output": 1}, "a path to write"),
+        ({"around": "pooled", "output": 1}, "expected a path"),
     ],
 )
 def test_a_wrong_argument_is_an_hlo_error(arguments, cause):

@@ -151,7 +151,8 @@ def test_a_result_for_one_of_a_dumps_modules_says_that_there_are_others(tmp_path
     for command in (["steps"], ["print"], ["diff", tmp_path], ["report", "-o", page]):
         assert "largest" not in run(*command, tmp_path, "--module", "big").err
         assert warning in run(*command, tmp_path).err
-    assert warning in page.read_text()
+    assert "using big, the largest of 2 modules" in page.read_text()
+    assert "--module" not in page.read_text()  # its reader may have only the page
     assert "largest" not in run("bisect", tmp_path).err
 
 
