@@ -8,7 +8,7 @@ its own snapshot, on seeded inputs, by more than rounding could.
 import re
 import shutil
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
@@ -24,6 +24,7 @@ from hloviz_core.history.timeline import History
 from hloviz_core.interpret.arrays import Array, leaves
 
 CHANGE = 0.02  # of an array's largest value; bf16 rounds to 0.004
+_ATTEMPTS = 40  # to plant a fault of one kind
 OPERAND = r"%[\w.\-#]+"
 
 
@@ -89,8 +90,11 @@ def planted(dump: Path, count: int) -> Iterator[tuple[str, str, Path]]:
     texts = [file.read().decode() for file in files]
     runs = [run for run in source.passes if "(" not in run.name]
     places = {s.name.number: place for place, s in enumerate(source.snapshots)}
-    for attempt in range(40 * count):
-        kind, run = list(FAULTS)[attempt % len(FAULTS)], random.choice(runs)
+    kinds = deque(FAULTS)
+    for attempt in range(1, _ATTEMPTS * count):
+        if attempt % _ATTEMPTS == 0:  # the dump may have no place for this kind
+            kinds.rotate()
+        kind, run = kinds[0], random.choice(runs)
         place = places[source.snapshot_after(run).name.number]
         pattern, replacement = random.choice(FAULTS[kind])
         lines = [line for line in texts[place].splitlines() if re.search(pattern, line)]
@@ -110,6 +114,7 @@ def planted(dump: Path, count: int) -> Iterator[tuple[str, str, Path]]:
                 break
             (copy / file.name).write_text(text.replace(line, wrong))
         yield kind, run.name, copy
+        kinds.rotate()
         if not (count := count - 1):
             return
 

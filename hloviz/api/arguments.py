@@ -55,13 +55,6 @@ class _Offered(NamedTuple):
     value: Any
 
 
-def given_inputs(source: Input, inputs: object) -> Mapping[str, Array] | None:
-    """The user's inputs for the target's first module, else those that a capture kept."""
-    if inputs is None:
-        return source.kept_inputs
-    return arguments_for(inputs, source.history().source.initial)
-
-
 def bound_inputs(
     source: Input, last: Module, inputs: object, budget: Budget, progress: Progress = no_progress
 ) -> tuple[Execution, History | None]:

@@ -69,10 +69,6 @@ class Machine:
             return error.cause
         return None
 
-    def assumptions_in(self, computation: str) -> frozenset[str]:
-        """The meaning assumed for each undocumented custom-call that its root depends on."""
-        return self.runner.planner.plan(computation).assumptions
-
     def execute(
         self,
         instruction: Instruction,
