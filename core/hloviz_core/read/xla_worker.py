@@ -13,6 +13,9 @@ from hloviz_core.errors import HloError
 
 _MAX_MESSAGE = 400  # characters; XLA's errors may quote the whole module
 
+# The older partitioner never ends on shardings that name a mesh's axes.
+_SHARDY = re.compile(r"xla\.sdy\.|sharding=\{+mesh\[")
+
 _compiled: list[Any] = []  # the last executable
 
 
@@ -138,18 +141,20 @@ def compile_program(
     build = options.executable_build_options
     if isinstance(program, str):
         header = program.lstrip().partition("\n")[0]
+        needs_shardy = bool(_SHARDY.search(program))
         _copy_propagation_settings(header, build)
         found = (re.search(rf"\b{n}=(\d+)", header) for n in ("replica_count", "num_partitions"))
         counts = [int(each[1]) if each else 1 for each in found]
         program = _jax.mlir.hlo_to_stablehlo(text_to_proto(program))  # all that jaxlib compiles
     else:
         program, counts = _read_stablehlo(program, file)
+        needs_shardy = b"sdy" in program
     options.num_replicas, options.num_partitions = replicas or counts[0], partitions or counts[1]
     ids = np.arange(options.num_replicas * options.num_partitions, dtype=np.int32)
     options.device_assignment = _jax.DeviceAssignment.create(ids.reshape(options.num_replicas, -1))
     options.env_option_overrides = list(flags.items())
     build.use_spmd_partitioning = True
-    build.use_shardy_partitioner = b"sdy" in program
+    build.use_shardy_partitioner = needs_shardy
     client = _client(len(ids))
     _compiled.append(client.compile_and_load(program, client.devices(), options))
     return _printed(_compiled[0].hlo_modules()[0])
