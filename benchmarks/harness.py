@@ -47,6 +47,7 @@ class Row:
 class Usage:
     seconds: float
     peak_megabytes: float
+    output: str
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -63,10 +64,11 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
 # A child inherits its parent's peak memory, so a small process starts the one that is measured.
 _MEASURE = """
 import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+status = subprocess.run(sys.argv[1:]).returncode
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 unit = 1 if sys.platform == "darwin" else 1024
-print(used.ru_utime + used.ru_stime, used.ru_maxrss * unit / 1e6)
+print("\\n", used.ru_utime + used.ru_stime, used.ru_maxrss * unit / 1e6, end="")
+sys.exit(0 if status == 3 else status)  # 3: some step is unchecked
 """
 
 
@@ -78,8 +80,9 @@ def process(command: Sequence[str | Path], repeats: int = 3) -> Usage:
         done = subprocess.run(measured, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(done.stderr)
-        runs.append(tuple(map(float, done.stdout.split())))
-    return Usage(*map(median, zip(*runs, strict=True)))
+        output, _, figures = done.stdout.rpartition("\n")
+        runs.append(tuple(map(float, figures.split())))
+    return Usage(*map(median, zip(*runs, strict=True)), output)
 
 
 def model_names() -> list[str]:

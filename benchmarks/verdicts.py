@@ -1,17 +1,17 @@
-"""The time of a bisect, and as a script, the table of verdicts on the models in docs/verdicts.md.
+"""The time and memory of `bisect` on each shared dump, and how many steps are unchecked.
 
-Usage: python benchmarks/verdicts.py [STEPS]. Of a model with more steps, a seeded sample of that
-many is checked.
+`python benchmarks/verdicts.py dumps` prints the table for the dumps. With `models [STEPS]` it
+prints one for the default pipeline on the models, and checks a seeded sample of that many steps.
 """
 
+import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from random import Random
 
 import hloviz
-from harness import HLOVIZ, Row, model, model_names, process, transformer_dump
+from harness import HLOVIZ, dump_names, model, model_names, process, shared_dump
 from hloviz_core.check.checker import Checker
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.history.rules import RuleSource
@@ -20,7 +20,7 @@ from hloviz_core.passes.pipeline import parse_pipeline
 
 SAMPLE = 500
 CAUSES = {
-    "may never occur": "a counterexample that could not be followed",
+    "not shown to reach": "a counterexample that could not be followed",
     "too large|past the budget|too many": "too large",
     "printed as": "an elided constant",
     "custom-call": "a custom-call",
@@ -28,14 +28,16 @@ CAUSES = {
 }
 
 
-def rows() -> Iterator[Row]:
-    dump = transformer_dump()
-    listing, one, two = (
-        process([*HLOVIZ, *arguments, dump], repeats=1).seconds
-        for arguments in (["steps"], ["bisect"], ["bisect", "--jobs", "2"])
+def dump_row(name: str) -> str:
+    dump = shared_dump(name)
+    listing, search = (
+        process([*HLOVIZ, "steps", dump]),
+        process([*HLOVIZ, "bisect", dump, "--json"], 1),
     )
-    yield Row("`hloviz bisect` of the transformer's dump", one, "`hloviz steps`", listing)
-    yield Row("The same with `--jobs 2`", two, "one job", one)
+    counts, ratio = json.loads(search.output)["counts"], search.seconds / listing.seconds
+    times = f"{search.seconds:.1f} s", f"{listing.seconds:.1f} s"
+    cells = (*(f"{counts[each]:,}" for each in STATUSES), f"{search.peak_megabytes:.0f} MB", *times)
+    return f"| `{name}` | {' | '.join(cells)} | {ratio:.1f}×{', **missed**' * (ratio > 8)} |"
 
 
 def cause_of(verdict: Verdict) -> str:
@@ -59,8 +61,17 @@ def table_row(name: str, sample: int) -> str:
     return f"| {' | '.join(map(str, cells))} | {share:.1%} | {why} |"
 
 
-if __name__ == "__main__":
-    titles = ("Model", "Steps", "Tried", *STATUSES, "Share unchecked", "Why")
+def main(what: str = "dumps", sample: str = str(SAMPLE)) -> None:
+    if what == "dumps":
+        titles = ("Dump", *STATUSES, "Memory", "`bisect`", "`steps`", "Ratio (target 8×)")
+        rows = map(dump_row, dump_names())
+    else:
+        titles = ("Model", "Steps", "Tried", *STATUSES, "Share unchecked", "Why")
+        rows = (table_row(name, int(sample)) for name in model_names())
     print(f"| {' | '.join(titles)} |\n{'| --- ' * len(titles)}|")
-    for each in model_names():
-        print(table_row(each, int(sys.argv[1]) if sys.argv[1:] else SAMPLE), flush=True)
+    for row in rows:
+        print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

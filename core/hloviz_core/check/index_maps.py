@@ -256,10 +256,11 @@ def _convolution(site: Tracing, points: Points) -> Gathering:
     axes, (lhs, rhs) = site.instruction.convolution_dimensions, site.node.operand_shapes
     taps = [_tap_count(each) for each in site.instruction.window]
     count, length = points.places.size, terms_read(site.node)
-    rows = points.repeated(length)
-    terms = rows._replace(places=np.tile(np.arange(length), count))
+    rows, terms = points.repeated(length), points._replace(places=np.arange(length))
+    grid = rows._replace(places=rows.places.reshape(count, length))
     feature, *offsets = terms.coordinates([rhs.dims[axes.kernel_input], *taps])
-    index, inside = rows.coordinates(site.dims), np.ones(count * length, bool)
+    index = [each[:, None] for each in points.coordinates(site.dims)]
+    inside = np.ones((count, length), bool)
     output = index[axes.output_feature]
     groups = site.instruction.integer("feature_group_count", 1)
     first = output // (site.dims[axes.output_feature] // groups) * rhs.dims[axes.kernel_input]
@@ -279,8 +280,10 @@ def _convolution(site: Tracing, points: Points) -> Gathering:
         right[kernel] = d.size - 1 - tap if d.reversed else tap
     sides = []
     for position, at in enumerate((left, right)):
-        values = yield from site.read(position, rows, [at[axis] for axis in sorted(at)])
-        sides.append(site.filled(inside, values).reshape(count, length))
+        operand = site.node.operands[position]
+        places = grid.at([at[axis] for axis in sorted(at)], operand.shape.dims).places
+        values = yield operand, rows._replace(places=places.reshape(-1))
+        sides.append(site.filled(inside, values.reshape(count, length)))
     return _products(site, sides)
 
 
@@ -336,16 +339,19 @@ def _adapter(site: Tracing, points: Points) -> Gathering:
     sharding, to_local = adapter_sharding(site.instruction) or (None, False)
     whole, part = (site.node.operands[0].shape.dims, site.dims)[:: 1 if to_local else -1]
     how = tiling(sharding, whole, part, count := site.devices.partitions)
-    index, partitions = points.coordinates(site.dims), points.devices % count
+    index = points.coordinates(site.dims)
+    partitions = points.devices if site.devices.total == count else points.devices % count
     if to_local:
-        tiles = np.array([how.tile_of[each] for each in range(count)], int)[partitions]
-        index = [i + tiles[:, axis] * part[axis] for axis, i in enumerate(index)]
+        starts = np.array([how.tile_of[each] for each in range(count)], int) * np.array(part, int)
+        index = [i + x[partitions] if x.any() else i for i, x in zip(index, starts.T, strict=True)]
         values = yield from site.read(0, points, index)
         inside = np.all([i < size for i, size in zip(index, whole, strict=True)], axis=0)
         return site.filled(inside, values, garbage(values.dtype))
-    holders = _holders(how)[(partitions, *map(np.floor_divide, index, part))]
+    tiles = [0 if x == y else i // x for i, x, y in zip(index, part, whole, strict=True)]
+    index = [i - tile * size for i, tile, size in zip(index, tiles, part, strict=True)]
+    holders = _holders(how)[(partitions, *tiles)]
     held = points._replace(devices=points.devices - partitions + holders)
-    return (yield from site.read(0, held, list(map(np.remainder, index, part))))
+    return (yield from site.read(0, held, index))
 
 
 def _holders(how: Tiling) -> Array:

@@ -69,17 +69,23 @@ class Trial:
             bits = lanes + np.zeros_like(places) >> self.bit_offsets[seed]
             bits = bits & 1 if element_type == "pred" else bits
             return np.asarray(bits.astype(f"u{dtype.itemsize}").view(dtype))
-        kinds = _remainder(lanes, len(KINDS))
+        # What depends only on the lane and the owner is worked out once for each run of them.
+        starts = np.flatnonzero(
+            np.r_[True, (lanes[1:] != lanes[:-1]) | (owners[1:] != owners[:-1])]
+        )
+        lanes, owners, lengths = lanes[starts], owners[starts], np.diff(starts, append=places.size)
+        kinds = lanes % len(KINDS)
         base = _mixed((lanes.astype(np.uint64) << 44) + (owners.astype(np.uint64) << 32) + seed)
-        rows, is_mixed = kinds.copy(), kinds == _ROW["mixed"]
-        rows[is_mixed] = np.where(base[is_mixed] % 7 < 4, _ROW["wide"], _ROW["ties"])
-        bits = _mixed(base + (places * (kinds != _ROW["alike"])).astype(np.uint64))
+        mixed = np.where(base % 7 < 4, _ROW["wide"], _ROW["ties"])
+        rows = np.where(kinds == _ROW["mixed"], mixed, kinds)
+        kinds, base, rows = (x.repeat(lengths) for x in (kinds.astype(np.uint8), base, rows))
+        bits = _mixed(base + (places * (kinds != _ROW["alike"])).view(np.uint64))
         draws = (bits >> (64 - _POOL_BITS)).view(np.int64)
         result = _pool(element_type, self.landmarks).take((rows << _POOL_BITS) + draws)
         for kind in ("positive", "ascending", "shuffled"):
             is_used = element_type in INTEGER or (kind == "shuffled" and element_type != "pred")
-            if is_used and (mask := np.broadcast_to(kinds == _ROW[kind], places.shape)).any():
-                chosen = (np.broadcast_to(x, mask.shape)[mask] for x in (base, bits, places))
+            if is_used and (mask := kinds == _ROW[kind]).any():
+                chosen = (x[mask] for x in (base, bits, places))
                 result[mask] = cast(self._placed(kind, shape, *chosen), dtype)
         return np.asarray(result)
 
@@ -190,8 +196,3 @@ def _mixed(bits: Array) -> Array:
     bits ^= bits >> 27
     bits *= np.uint64(0x94D049BB133111EB)
     return bits
-
-
-def _remainder(numbers: Array, divisor: int) -> Array:
-    """As %, which numpy does several times more slowly than //."""
-    return np.asarray(numbers - numbers // divisor * divisor)
