@@ -40,7 +40,7 @@ class Points(NamedTuple):
         for coordinate, size in zip(index, dims, strict=True):
             if size > 1:
                 places *= size
-                places += np.minimum(np.maximum(coordinate, 0), size - 1)
+                places += np.clip(coordinate, 0, size - 1)
         return self._replace(places=places)
 
     def repeated(self, times: int) -> Points:

@@ -6,7 +6,7 @@ does not depend on their size. Each point has inputs of its own, so one run is m
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -87,6 +87,24 @@ def _boundaries(node: RegionNode) -> list[int]:
     return list(node.shape.dims)
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class _Request:
+    """Some elements of a node, as a key. There may be millions, so only a few are hashed."""
+
+    node: RegionNode
+    points: Points
+
+    def __hash__(self) -> int:
+        stride = self.points.places.size // 61 + 1
+        return hash((self.node, *(each[::stride].tobytes() for each in self.points)))
+
+    def __eq__(self, other: object) -> bool:
+        if not (isinstance(other, _Request) and self.node is other.node):
+            return False
+        pairs = zip(self.points, other.points, strict=True)
+        return all(ours is theirs or np.array_equal(ours, theirs) for ours, theirs in pairs)
+
+
 class Pointwise:
     """One run. Afterwards, `reads` has the elements of each input that it took."""
 
@@ -95,7 +113,7 @@ class Pointwise:
         self._region = region
         self._feed = feed
         self._arithmetic = arithmetic
-        self._known: dict[Hashable, Array] = {}
+        self._known: dict[_Request, Array] = {}
         self._spent = 0
 
     def outputs(self, points: list[Points]) -> list[Outputs]:
@@ -107,14 +125,13 @@ class Pointwise:
         return outputs
 
     def values(self, root: RegionNode, points: Points) -> Array:
-        stack: list[tuple[Hashable, Gathering]] = []
+        stack: list[tuple[_Request, Gathering]] = []
         request, answer = (root, points), None
         while True:
             if answer is None:
-                node, at = request
-                key = node, *(each.tobytes() for each in at)
+                key = _Request(*request)
                 if (answer := self._known.get(key)) is None:
-                    stack.append((key, self._gather(node, at)))
+                    stack.append((key, self._gather(*request)))
             if not stack:
                 assert answer is not None
                 return answer

@@ -74,7 +74,7 @@ class HistorySearch:
         if not self.is_settled:
             inexact = (each for each in self.flagged if each.verdict.status == "inexact")
             self.found = max(inexact, key=lambda each: each.weight, default=None)
-        if self.inputs is None:
+        if self.inputs is None and self.history.steps:
             self._compare_ends()
 
     @property
@@ -93,7 +93,6 @@ class HistorySearch:
         checker, cursor = StepChecker(self.history, self.inputs), HistoryCursor(self.history)
         is_doubted = False
         for step in cursor:
-            self.progress(f"checking step {step.number:,}, in {step.pass_name}")
             verdict = checker.check(cursor.module, step, self.progress)
             self.counts[verdict.status] += 1
             self.evidence.add(verdict.evidence)

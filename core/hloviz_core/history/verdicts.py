@@ -39,7 +39,7 @@ class StepChecker:
         self, module_after: Module, step: StepRecord, progress: Progress = no_progress
     ) -> Verdict:
         """Only reads the module."""
-        progress(f"checking step {step.number}")
+        progress(f"checking step {step.number:,}, in {step.pass_name}")
         around = (
             _PassOfStep(self._history, step, module_after)
             if step.rewrite.inferred

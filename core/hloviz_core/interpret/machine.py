@@ -59,7 +59,8 @@ class Machine:
     def allow(self, work: int) -> None:
         """Starts `spent` again from 0, with this much work in the budget."""
         self.runner.spent = 0
-        self.budget = self.runner.budget = replace(self.budget, work=work)
+        if work != self.budget.work:
+            self.budget = self.runner.budget = replace(self.budget, work=work)
 
     def obstacle(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> str | None:
         """Why it cannot run, if that shows beforehand. A loop may still run out of budget."""

@@ -84,6 +84,7 @@ def test_a_file_gets_our_own_passes_and_no_verdict_without_a_step():
     text = "HloModule m\nENTRY e {\nx = f32[] parameter(0)\nROOT r = f32[] sine(x)\n}"
     result = run("bisect", "-", stdin=text)
     assert (result.status, "hloviz's own passes" in result.out) == (3, True)
+    assert hloviz.bisect(hloviz.parse(text)).ends is None  # a module is not compared with itself
     assert hloviz.bisect(hloviz.parse(text.replace("sine", "copy"))).status == "same"
 
 
