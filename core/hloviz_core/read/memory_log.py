@@ -33,7 +33,7 @@ class Allocation(NamedTuple):
 
 def labelled_allocations(text: str) -> dict[int, Allocation]:
     """The entries that have a shape, by the offset of the instruction in their label."""
-    if "XLA " not in text:
+    if not re.search("XLA [Ll]abel:", text):  # far quicker than a search for every field
         return {}
     found, entry, label = {}, Allocation(), None
     cursor = Cursor(text)
