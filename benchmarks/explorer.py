@@ -160,6 +160,7 @@ async def _random_keys(app) -> list[float]:
         could_quit = key == "enter" and dialog.is_open and dialog.border_title in _LISTS_OF_ACTIONS
         await keyboard.press("escape" if could_quit else key, 0.15, chance.choice([0.15, 1]))
         if keyboard.commands.activity and not dialog.is_open:
+            await asyncio.sleep(KEY_LIMIT)  # a sooner Escape is taken as the next key
             longest_escape = max(longest_escape, await keyboard.press("escape", 0, inf))
     return [keyboard.longest_block, longest_escape]
 

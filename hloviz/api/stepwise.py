@@ -69,13 +69,15 @@ class HistoryQueries:
 
         return Provenance(self.history, self._watcher)
 
-    def problems(self) -> dict[Place, list[str]]:
+    def problems(self, progress: Progress) -> dict[Place, list[str]]:
         """What the verifier finds wrong with each instruction of the input."""
-        from hloviz.api.read import verify
+        from hloviz_core.analysis.verify import verify_in_parts
 
         found: dict[Place, list[str]] = {}
-        for each in verify(self.history.source.initial.copy()):
-            found.setdefault(Place(each.computation, each.instruction), []).append(each.message)
+        for problems in verify_in_parts(self.history.source.initial.copy()):
+            progress("")
+            for computation, instruction, message in problems:
+                found.setdefault(Place(computation, instruction), []).append(message)
         return found
 
     def verdict(self, module_after: Module, step: StepRecord, progress: Progress) -> Verdict:
@@ -143,8 +145,8 @@ def save_inputs(path: Path, arrays: Mapping[str, Array]) -> None:
     write_npz(path, arrays)
 
 
-def cost_at(cursor: HistoryCursor, before: Cost) -> Cost:
+def cost_at(cursor: HistoryCursor, before: Cost, progress: Progress) -> Cost:
     """The cost of the cursor's module, given that before its last step."""
     if (step := cursor.last_step) is None:
-        return module_cost(cursor.module)
+        return module_cost(cursor.module, progress)
     return before + step_cost(cursor.module, step.rewrite.delta)

@@ -1,6 +1,7 @@
 """Finds what XLA's verifier would refuse, without the checks that need assigned layouts."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from hloviz_core.analysis.checks import INSTRUCTION_CHECKS, structure
@@ -21,10 +22,18 @@ class Problem(NamedTuple):
 
 def verify(module: Module) -> list[Problem]:
     """Lists every problem, in the order of the text. What a fragment leaves out is none."""
-    problems = [Problem(*found) for found in structure.module_faults(module)]
-    for computation in module.computations.values():
-        problems += _computation_problems(module, computation)
+    problems = chain.from_iterable(verify_in_parts(module))
     return sorted(problems, key=lambda problem: _place(module, problem))
+
+
+def verify_in_parts(module: Module) -> Iterator[list[Problem]]:
+    """Yields the problems of the module as a whole, then of each computation and instruction."""
+    yield [Problem(*found) for found in structure.module_faults(module)]
+    for computation in module.computations.values():
+        faults = structure.computation_faults(computation)
+        yield [Problem(computation.name, *found) for found in faults]
+        for instruction in computation.instructions.values():
+            yield verify_instruction(module, computation, instruction)
 
 
 def verify_instruction(
@@ -38,13 +47,6 @@ def verify_instruction(
         except HloError as error:
             problems.append(Problem(computation.name, instruction.name, error.cause))
     return problems
-
-
-def _computation_problems(module: Module, computation: Computation) -> Iterator[Problem]:
-    for name, message in structure.computation_faults(computation):
-        yield Problem(computation.name, name, message)
-    for instruction in computation.instructions.values():
-        yield from verify_instruction(module, computation, instruction)
 
 
 def _place(module: Module, problem: Problem) -> tuple[float, str, float]:

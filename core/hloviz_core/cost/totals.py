@@ -10,6 +10,7 @@ from hloviz_core.cost.work import Measure, ShapeOf, Work, bytes_written, flops
 from hloviz_core.ir import EXTERNAL, Computation, Delta, Edit, Instruction, Module, Shape
 from hloviz_core.ir.order import dependencies_first
 from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.progress import Progress, no_progress
 
 Body = Mapping[str, Instruction]
 Repeat = Callable[[str, Instruction, Work], Work]
@@ -85,14 +86,17 @@ def instruction_flops(module: Module, computation: Computation, instruction: Ins
     return Totals.over(module, flops).of_instruction(computation.name, instruction)
 
 
-def module_cost(module: Module) -> Cost:
+def module_cost(module: Module, progress: Progress = no_progress) -> Cost:
     """The cost of a module, with each loop counted once. This walks the module."""
-    entry = module.header.entry
-    return Cost(
-        module.instruction_count,
-        Totals.over(module, bytes_written).of(entry),
-        Totals.over(module, flops).of(entry),
-    )
+
+    def total(measure: Measure) -> int:
+        def reporting(instruction: Instruction, shape_of: ShapeOf) -> Work:
+            progress("")
+            return measure(instruction, shape_of)
+
+        return Totals.over(module, reporting).of(module.header.entry)
+
+    return Cost(module.instruction_count, total(bytes_written), total(flops))
 
 
 def step_cost(module_after: Module, delta: Delta) -> Cost:

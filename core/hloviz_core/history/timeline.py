@@ -8,6 +8,7 @@ from typing import Protocol
 
 from hloviz_core.history.step import PassRun, StepRecord
 from hloviz_core.ir import Module
+from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
 
 
@@ -101,12 +102,12 @@ class HistoryCursor:
             self.position -= 1
         return step
 
-    def seek(self, position: int) -> None:
+    def seek(self, position: int, progress: Progress = no_progress) -> None:
         """Stops at the nearer end where there is no such position."""
         while self.position > position and self.back():
-            pass
+            progress("")
         while self.position < position and self.forward():
-            pass
+            progress("")
 
     def __iter__(self) -> Iterator[StepRecord]:
         """Moves to the end, giving each step just after it is applied."""

@@ -24,6 +24,7 @@ def run_pass(
     """Changes the module, and gives each rewrite just after it is applied."""
     context = Context(module)
     for computation in module.ordered()[:: -1 if pass_.callers_first(context) else 1]:
+        progress("")
         if computation.name not in module.computations or not _has_candidates(pass_, computation):
             continue
         if not why_closed(context, pass_, computation):

@@ -41,7 +41,7 @@ class BackgroundChecker:
         self.messages: deque[Message] = deque()
         self.wanted = 0  # the step on screen, which is checked first
         self.has_all_steps = False  # or all that came before the source failed
-        self._workers = workers
+        self.workers = workers
         self._needed = 0  # the furthest step that the user has asked for
         self._changed = Condition()
 
@@ -52,10 +52,10 @@ class BackgroundChecker:
         return *map(len, counted), self.has_all_steps
 
     def start(self) -> None:
-        self.queries.watch(self._workers.let_screen_paint)
+        self.queries.watch(self.workers.let_screen_paint)
         jobs = {"steps": self._make_steps, "checks": self._check_steps}
         for group, work in jobs.items():
-            self._workers.start(group, partial(self._reporting_failure, work))
+            self.workers.start(group, partial(self._reporting_failure, work))
 
     def step(self, number: int) -> StepRecord | None:
         """Waits for a step to be made. Returns None past the end."""
@@ -77,8 +77,8 @@ class BackgroundChecker:
 
     def _wait(self, is_over: Callable[[], bool], activity: str) -> None:
         while not is_over():
-            self._workers.jobs_may_run.set()
-            self._idle(is_over, self._workers.progress, activity)
+            self.workers.jobs_may_run.set()
+            self._idle(is_over, self.workers.progress, activity)
 
     def _idle(self, is_over: Callable[[], bool], progress: Progress, activity: str = "") -> None:
         progress(activity)
@@ -117,10 +117,10 @@ class BackgroundChecker:
     def _measure(self, cursor: HistoryCursor, progress: Progress) -> None:
         if len(self.totals) < cursor.position:
             return  # an earlier step could not be measured
-        self.totals.append(cost_at(cursor, self.totals[-1] if self.totals else Cost()))
+        self.totals.append(cost_at(cursor, self.totals[-1] if self.totals else Cost(), progress))
 
     def _verify(self, progress: Progress) -> None:
-        self.problems = self.queries.problems()
+        self.problems = self.queries.problems(progress)
         if self.problems:
             self.messages.append(Message("The input is not valid HLO. ! lists why.", "warning"))
 
@@ -153,11 +153,11 @@ class BackgroundChecker:
 
     def _may_work_ahead(self) -> bool:
         """Whether checks have the processor to themselves: no other job is running."""
-        return self.has_all_steps and self._workers.running.keys() <= {"steps", "checks"}
+        return self.has_all_steps and self.workers.running.keys() <= {"steps", "checks"}
 
     def _check(self, cursor: HistoryCursor, number: int, progress: Progress) -> Verdict:
         try:
-            cursor.seek(number)
+            cursor.seek(number, progress)
             verdict = self.queries.verdict(cursor.module, self.history.steps[number - 1], progress)
         except Exception as error:
             return Verdict("unchecked", f"the check failed: {failure(error).text}")

@@ -11,6 +11,7 @@ from hloviz.api.search import listed_computations
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.scopes import split_op_name
 from hloviz_core.ir.source import parse_fields
+from hloviz_core.progress import Progress, no_progress
 
 Path = tuple[str, ...]
 
@@ -42,10 +43,12 @@ class LayerNode:
         return [(x, 2 * size > total) for x, size in sorted(sizes, key=lambda pair: not pair[1])]
 
 
-def layer_tree(module: Module) -> LayerNode:
-    root = LayerNode()
-    homes = listed_computations(module)
-    counts = Counter((layer_path(each), home.name) for home in homes for each in home)
+def layer_tree(module: Module, progress: Progress = no_progress) -> LayerNode:
+    root, counts = LayerNode(), Counter[tuple[Path, str]]()
+    for home in listed_computations(module):
+        for each in home:
+            progress("")
+            counts[layer_path(each), home.name] += 1
     for (path, computation), count in counts.items():
         layer = root
         for depth, part in enumerate(path, 1):

@@ -32,6 +32,7 @@ class Outline:
     grouped: bool = False
     folds: dict[Fold | ToPass, bool] = field(default_factory=dict)  # as the user set them
     revealed: StepRecord | None = None  # all that holds it is open
+    _texts: dict[int, str] = field(default_factory=dict)  # what the filter searches, by step
 
     def reveal(self, step: StepRecord | None) -> None:
         self.revealed = step
@@ -56,8 +57,16 @@ class Outline:
     def _kept(self, background: BackgroundChecker, numbers: range) -> Sequence[int]:
         if not (words := self.filter.lower().split()):
             return numbers
-        texts = ((number, _searchable(background, number)) for number in numbers)
+        texts = ((number, self._searchable(background, number)) for number in numbers)
         return [number for number, text in texts if all(word in text for word in words)]
+
+    def _searchable(self, background: BackgroundChecker, number: int) -> str:
+        if number not in self._texts:
+            background.workers.let_screen_paint()
+            self._texts[number] = _words_of(background.history.steps[number - 1])
+        verdict = background.verdicts.get(number)
+        outcome = f"{verdict.status} {verdict.inexactness or ''}" if verdict else ""
+        return f"{self._texts[number]} {outcome}"
 
     def _level(
         self,
@@ -149,10 +158,8 @@ def _group(step: StepRecord) -> Fold:
     return Fold("group", step.run.index, step.rewrite.rule)
 
 
-def _searchable(background: BackgroundChecker, number: int) -> str:
-    step, verdict = background.history.steps[number - 1], background.verdicts.get(number)
+def _words_of(step: StepRecord) -> str:
     words = [step.run.label, step.rewrite.rule, step.rewrite.computation]
     words += [BOOKKEEPING] * step.bookkeeping
     words += [f"{each.name} {each.opcode}" for each in touched(step)]
-    words += [verdict.status, verdict.inexactness or ""] if verdict else []
     return " ".join(words).lower()

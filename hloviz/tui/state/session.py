@@ -277,7 +277,8 @@ class Session:
         return names if self.place.name in names else None
 
     def layers(self) -> LayerNode:
-        return self.cache.get("layers", self.moment, lambda: layer_tree(self.module))
+        pause = self.workers.let_screen_paint
+        return self.cache.get("layers", self.moment, lambda: layer_tree(self.module, pause))
 
     def selection(self) -> tuple[Computation, Instruction]:
         """The selected instruction. Where the shown change removed it, this steps back to it."""
