@@ -99,7 +99,8 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         for home, names in _HOMES.items():
             if name in names:
-                return getattr(import_module(home), name)
+                globals()[name] = getattr(import_module(home), name)
+                return globals()[name]
         raise AttributeError(f"module 'hloviz' has no attribute {name!r}")
 
     def __dir__():

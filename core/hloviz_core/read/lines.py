@@ -12,6 +12,7 @@ from sys import intern
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, NO_ATTRIBUTES, Attributes, Instruction, Shape
 from hloviz_core.ir.attributes import CONTROL_KEY
+from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.read.cursor import NAME, Cursor
 from hloviz_core.read.draft import ModuleDraft
@@ -20,7 +21,12 @@ from hloviz_core.read.instructions import BodyReader
 from hloviz_core.read.line_attributes import AttributeReader
 from hloviz_core.read.old_spellings import OLD_OPCODES
 from hloviz_core.read.shapes import parse_shape
-from hloviz_core.read.values import constant_literal, looks_like_a_fill, parameter_number
+from hloviz_core.read.values import (
+    constant_literal,
+    is_plain_scalar,
+    looks_like_a_fill,
+    parameter_number,
+)
 
 PlainBody = tuple[dict[str, Instruction], str]
 """Instructions by name, each after those it depends on, and the root's name."""
@@ -45,6 +51,7 @@ _OPCODE = re.compile(r"[a-z][a-z0-9\-]*")
 _IMPLIED = re.compile(rf"({NAME}){INDICES}")
 _SHAPED_OPERAND = re.compile(rf"({_SHAPE}) %?({NAME}{INDICES})(?:, (?=.)|$)|(.+)")
 _BEFORE_INSTRUCTION = re.compile(rf"\n(?= *+(?:ROOT )?%?{NAME} = )")
+_SMALL_NUMBERS = frozenset(map(str, range(100)))
 _SPECIAL_OPCODES = frozenset(("constant", "parameter", EXTERNAL, *OLD_OPCODES))
 
 
@@ -106,7 +113,9 @@ class Memo:
             operands: Iterable[str] | None = ()
             literal = ""
             if is_special:
-                if marked or not (literal := self._literal(head, bare or other)):
+                if opcode == "parameter" and bare in _SMALL_NUMBERS:
+                    literal = bare
+                elif marked or not (literal := self._literal(head, bare or other)):
                     operands = None
             elif marked:
                 operands = marked.split(", %")
@@ -124,10 +133,10 @@ class Memo:
         """Reads a shape and an opcode, which repeat together."""
         shape_text, _, opcode = head.rpartition(" ")
         try:
-            shape = self._shape(shape_text)
+            shape = self._shapes.get(shape_text) or self._shape(shape_text)
         except HloError:
             opcode = ""
-        if _OPCODE.fullmatch(opcode):
+        if opcode in OPCODES or _OPCODE.fullmatch(opcode):
             self._heads[head] = shape, intern(opcode), opcode in _SPECIAL_OPCODES
         else:
             self._heads[head] = UNKNOWN, EXTERNAL, True  # so the general grammar reads the line
@@ -146,7 +155,9 @@ class Memo:
         if (literal := self._literals.get((head, text))) is None:
             shape, opcode, _ = self._heads[head]
             literal = parameter_number(text) if opcode == "parameter" else ""
-            if opcode == "constant":
+            if opcode == "constant" and is_plain_scalar(text, shape):
+                literal = text
+            elif opcode == "constant":
                 literal = constant_literal(text, shape)
                 literal = "" if looks_like_a_fill(literal, shape) else literal
             self._literals[head, text] = literal

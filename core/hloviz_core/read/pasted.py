@@ -81,6 +81,8 @@ def _blank_unclosed_comments(text: str) -> str:
 
     Each would have the rest of the text searched for its end. The `/` stays, to be refused.
     """
+    if "*" not in text:  # one character is found much faster than two
+        return text
     last_end = text.rfind("*/")
     if text.count("/*", last_end + 1) < _MANY_OPENERS:
         return text

@@ -48,6 +48,8 @@ def read_shape(cursor: Cursor) -> Shape:
 
 
 def parse_shape(text: str) -> Shape:
+    if array := _ARRAY.fullmatch(text):
+        return _array(*array.groups(""))
     cursor = Cursor(text)
     shape = read_shape(cursor)
     if not cursor.at_end():

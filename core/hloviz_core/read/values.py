@@ -6,7 +6,7 @@ from functools import lru_cache
 from hloviz_core.errors import HloError, Tolerated
 from hloviz_core.ir import Shape
 from hloviz_core.ir.attributes import CONTROL_KEY, REFERENCE_KEYS
-from hloviz_core.ir.element_types import INTEGER, integer_range
+from hloviz_core.ir.element_types import FLOAT, INTEGER, integer_range
 from hloviz_core.ir.literal import NUMBER, is_elided, with_signed_zeros, written_values
 from hloviz_core.ir.sharding import without_old_tile_shape
 from hloviz_core.ir.syntax import COMMENT, STRING
@@ -22,6 +22,8 @@ _GAP = re.compile(rf"({STRING})|(?:\s|{COMMENT})++")
 _REFERENCE = re.compile(rf"%?({NAME})")
 _REFERENCES = re.compile(rf"\{{ ?(?:%?{NAME} ?(?:, ?%?{NAME} ?)*+)?\}}")
 _LITERAL = re.compile(rf"(?:[\s,(){{}}]++|{NUMBER}(?![\w.])|\.\.\.|{COMMENT})*+")
+_PLAIN_INTEGER = re.compile(r"[0-9]{1,19}")
+_PLAIN_FLOAT = re.compile(r"[0-9]++(?:\.[0-9]++)?(?:e[+-][0-9]++)?|-?inf")
 _OLD_ARRAY_PREFIX = r"[a-z][a-z0-9]*\[[\d,]*\]"
 _OLD_PREFIX = re.compile(rf"\((?:[\s,()]|{_OLD_ARRAY_PREFIX})*?\)\s*(?=\()|{_OLD_ARRAY_PREFIX}\s*")
 
@@ -52,6 +54,16 @@ def _checked(key: str, text: str) -> str:
     except HloError as error:
         raise HloError(f"bad {key}: {error.cause}") from None
     return text
+
+
+def is_plain_scalar(text: str, shape: Shape) -> bool:
+    """Whether a constant is one number that needs no further check or change, as most are."""
+    if shape.dims:
+        return False
+    if shape.element_type in FLOAT:
+        return bool(_PLAIN_FLOAT.fullmatch(text))
+    is_whole = shape.element_type in INTEGER and bool(_PLAIN_INTEGER.fullmatch(text))
+    return is_whole and int(text) <= integer_range(shape.element_type)[1]
 
 
 def constant_literal(text: str, shape: Shape) -> str:
