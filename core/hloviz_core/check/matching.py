@@ -70,7 +70,9 @@ class TermMatcher:
             if inner and not _is_of_loop(before):
                 stack += reversed(inner)
             elif _is_call(before) or _is_call(after):
-                stack.append(Goal(label, _inlined(before), _inlined(after)))
+                old, new = _inlined(before), _inlined(after)
+                if old is not after and new is not before:  # else one is the other, inlined
+                    stack.append(Goal(label, old, new))
             elif before.shape.is_tuple and before.shape.compatible(after.shape):
                 stack += reversed(self._elements(goal))
             elif not (before.shape == after.shape == TOKEN or self._identical(before, after)):

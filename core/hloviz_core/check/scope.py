@@ -14,6 +14,7 @@ from hloviz_core.check.versions import Version
 from hloviz_core.interpret.signature import GlobalSignature, fitting_shardings
 from hloviz_core.ir import Delta, Edit, Instruction, Module, Shape
 from hloviz_core.ir.sharding import Sharding
+from hloviz_core.ir.wide import differing_operands
 
 _WIDE = 32  # operands; of a wider tuple or concatenation, only those that change get a term
 _CALLS_OPENED = 4  # levels, in the search for side effects, before the rest is scanned
@@ -165,8 +166,11 @@ class CheckScope:
             return [(was, now)]
         if not len(old.operands) == len(new.operands) > _WIDE or old[1:3] != new[1:3]:
             return [(was, now)]
-        changed, pairs = self.changed[computation], zip(old.operands, new.operands, strict=True)
-        parts = [(x, y) for x, y in pairs if x != y or x in changed]
+        changed, home = self.changed[computation], self.module.computations[computation]
+        kept = (x for x in changed if x in home and self.before.find(computation, x))
+        reads_kept = any(now in home.successors(x) for x in kept)
+        sides = (old.operands, new.operands) if reads_kept else differing_operands(old, new)
+        parts = [(x, y) for x, y in zip(*sides, strict=True) if x != y or x in changed]
         find = self.before.instruction, self.after.instruction
         fit = all(find[0](computation, x).shape == find[1](computation, y).shape for x, y in parts)
         return parts if fit and old.attributes == new.attributes else [(was, now)]
@@ -252,16 +256,16 @@ def lone_effects(
                 yield terms.value(frame, each.name)
 
     sides = [Counter(within(frame, names, False)) for frame in frames]
-    for level in range(_MAX_LEVELS):
+    for turn in range(2 * _MAX_LEVELS):  # a side at a time, as one may be the other inlined
         sides = [sides[0] - sides[1], sides[1] - sides[0]]
         calls = [[t for t in side.elements() if t.instruction.facts.inlinable] for side in sides]
         if not any(calls):
             break
-        for side, opened in zip(sides, calls, strict=True):
-            for call in opened:
-                inner = terms.inlined(call.frame, call.instruction.callees[0], call.operands)
-                side.update(within(inner, None, level >= _CALLS_OPENED))
-                side[call] -= 1
+        level, side = divmod(turn, 2)
+        for call in calls[side]:
+            inner = terms.inlined(call.frame, call.instruction.callees[0], call.operands)
+            sides[side].update(within(inner, None, level >= _CALLS_OPENED))
+            sides[side][call] -= 1
     return [list(side.elements()) for side in sides]
 
 

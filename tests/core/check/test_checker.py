@@ -260,3 +260,14 @@ def test_only_the_neighbourhood_is_read():
     module.entry.instructions = Watched(module.entry.instructions)
     assert Checker().check(module, rewrite).status == "same"
     assert 0 < len(read) < 10
+
+
+@pytest.mark.parametrize("count", [40, 600])
+@pytest.mark.parametrize(("opcode", "status"), [("copy", "same"), ("negate", "differs")])
+@pytest.mark.parametrize("name", ["u", "fresh"])
+def test_one_operand_of_very_many_is_compared(count, opcode, status, name):
+    def joined(last):
+        return f"r = f32[{4 * count}] concatenate({'x, ' * (count - 1)}{last}), dimensions={{0}}"
+
+    step = f"-u = f32[4] reshape(x)\n+{name} = f32[4] {opcode}(x)\n-{joined('u')}\n+{joined(name)}"
+    assert verdict_on(X + step).status == status
