@@ -61,6 +61,12 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return median(times)
 
 
+def in_turns(*works: Callable[[], object], repeats: int = 3) -> list[float]:
+    """The median CPU time of each. They take turns, so that a slow moment falls on all."""
+    turns = [[seconds(work, 1) for work in works] for _ in range(repeats)]
+    return list(map(median, zip(*turns, strict=True)))
+
+
 # A child inherits its parent's peak memory, so a small process starts the one that is measured.
 _MEASURE = """
 import resource, subprocess, sys

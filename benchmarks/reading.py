@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 from jaxlib import _hlo
 
@@ -15,10 +14,10 @@ from harness import (
     SCRATCH,
     Row,
     dump_names,
+    in_turns,
     model,
     model_names,
     process,
-    seconds,
     shared_dump,
 )
 from hloviz_core.dump import Dump
@@ -74,11 +73,9 @@ def _styles(text: str) -> Iterator[tuple[str, str]]:
         yield name, module.to_string(options)
 
 
-def _in_turns(text: str) -> tuple[float, float]:
-    """So that a slow moment of the machine falls on both."""
+def _in_turns(text: str) -> list[float]:
     parsers = (hloviz.parse, _hlo.hlo_module_from_text)
-    turns = [[seconds(partial(parser, text), 1) for parser in parsers] for _ in range(9)]
-    return median(ours for ours, _ in turns), median(theirs for _, theirs in turns)
+    return in_turns(*(partial(parser, text) for parser in parsers), repeats=15)
 
 
 def _tenfold() -> Path:

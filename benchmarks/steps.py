@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from harness import Row, dump_names, seconds, shared_dump
+from harness import Row, dump_names, in_turns, shared_dump
 from hloviz_core.collector import collect_rarely
 from hloviz_core.dump import Dump
 from hloviz_core.history.replay import DumpSource
@@ -61,10 +61,10 @@ def rows() -> Iterator[Row]:
     for name in dump_names():
         dump = shared_dump(name)
         try:
-            theirs = seconds(partial(_parse_with_jaxlib, dump))
+            works = partial(_parse_with_jaxlib, dump), partial(_steps, dump)
+            theirs, ours = in_turns(*works, repeats=5)
         except RuntimeError:
             continue
-        ours = seconds(partial(_steps, dump))
         yield Row(f"Replaying `{name}`", ours, "jaxlib parsing its snapshots", theirs, target=2.0)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import lru_cache
 
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.interpret.ops import OPERATIONS
@@ -71,6 +72,7 @@ def acts_outside(instruction: Instruction) -> bool:
     return operation_key(instruction) not in OPERATIONS
 
 
+@lru_cache(maxsize=1 << 12)
 def adapter(name: str, shape: Shape, sharding: Sharding | None, to_local: bool) -> Instruction:
     """XLA's call that cuts a global array into shards, or joins them, in one spelling."""
     text = "replicated" if sharding is None or sharding.kind == "unknown" else sharding.kind

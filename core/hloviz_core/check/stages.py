@@ -262,6 +262,8 @@ def _with_users(inquiry: Inquiry) -> Verdict | None:
     for levels in () if inquiry.scope.is_whole else _levels(inquiry, _LEVELS_DOWN):
         if names == (names := (scope := inquiry.scope.grown(home, levels)).names(home)):
             break
+        if inquiry.is_inexact and _has_large_loop(scope, home):
+            break  # planning its run would take long, only to find it too large
         if verdict := _in_wider_scope(inquiry, scope, [home]):
             return _prefixed("past the users of what it changes", verdict)
     return None
@@ -433,6 +435,12 @@ def _in_wider_scope(inquiry: Inquiry, scope: CheckScope, homes: Sequence[str]) -
         inquiry.obstacle = error.cause
         return None
     return inquiry.test(scope, goals, opened.__contains__, _effort(inquiry))
+
+
+def _has_large_loop(scope: CheckScope, computation: str) -> bool:
+    found = (scope.after.find(computation, name) for name in scope.names(computation))
+    states = (each.shape.leaves() for each in found if each and each.opcode == "while")
+    return any(sum(leaf.size for leaf in state) > CURSORY.elements for state in states)
 
 
 def _opened(inquiry: Inquiry, scope: CheckScope, goals: Sequence[Goal], levels: int) -> Set[Term]:

@@ -78,16 +78,21 @@ class Trial:
         base = _mixed((lanes.astype(np.uint64) << 44) + (owners.astype(np.uint64) << 32) + seed)
         mixed = np.where(base % 7 < 4, _ROW["wide"], _ROW["ties"])
         rows = np.where(kinds == _ROW["mixed"], mixed, kinds)
-        kinds, base, rows = (x.repeat(lengths) for x in (kinds.astype(np.uint8), base, rows))
-        bits = _mixed(base + (places * (kinds != _ROW["alike"])).view(np.uint64))
+        places = places.reshape(-1, width := np.gcd.reduce(lengths))  # no row spans two runs
+        kinds, base, rows = (x.repeat(lengths // width) for x in (kinds, base, rows))
+        base, alike = base[:, None], kinds == _ROW["alike"]
+        bits = places.view(np.uint64) + base
+        bits[alike] = base[alike]
+        bits = _mixed(bits)
         draws = (bits >> (64 - _POOL_BITS)).view(np.int64)
-        result = _pool(element_type, self.landmarks).take((rows << _POOL_BITS) + draws)
+        draws += rows[:, None] << _POOL_BITS
+        result = _pool(element_type, self.landmarks).take(draws)
         for kind in ("positive", "ascending", "shuffled"):
             is_used = element_type in INTEGER or (kind == "shuffled" and element_type != "pred")
             if is_used and (mask := kinds == _ROW[kind]).any():
                 chosen = (x[mask] for x in (base, bits, places))
                 result[mask] = cast(self._placed(kind, shape, *chosen), dtype)
-        return np.asarray(result)
+        return result.reshape(-1)
 
     def _placed(self, kind: str, shape: Shape, base: Array, bits: Array, places: Array) -> Array:
         """Values that depend on the size of an array."""
@@ -188,11 +193,12 @@ def _picks(choices: list[float] | Array) -> Array:
 
 
 def _mixed(bits: Array) -> Array:
-    """SplitMix64's output function."""
-    bits = bits + np.uint64(1)
+    """SplitMix64's output function. It overwrites `bits`."""
+    bits += np.uint64(1)
     bits *= np.uint64(0x9E3779B97F4A7C15)
-    bits ^= bits >> 30
+    shifted = bits >> 30
+    bits ^= shifted
     bits *= np.uint64(0xBF58476D1CE4E5B9)
-    bits ^= bits >> 27
+    bits ^= np.right_shift(bits, 27, out=shifted)
     bits *= np.uint64(0x94D049BB133111EB)
     return bits
