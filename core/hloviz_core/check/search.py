@@ -27,6 +27,7 @@ from hloviz_core.check.verdict import Evidence
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, leaves, literal_array, working
 from hloviz_core.interpret.budget import CannotRun, OverBudget
+from hloviz_core.ir.element_types import INTEGER
 from hloviz_core.words import counted
 
 
@@ -63,6 +64,7 @@ _MAX_FAILED_RUNS = 3  # a loop may not end on some inputs, and each such run tak
 _SPARE_WORK = 20_000_000  # beyond a few times the estimate, for loops whose trips are unknown
 _WIDESPREAD = 1 / 8  # of the elements: a difference in this many shows in any sample
 _MAX_SOLVED = 64  # conditions
+_FEW_INDICES = 8  # this many values of an index are tried, however costly a run
 _MAX_MARKS = 12
 _EXHAUSTIVE_BITS = 16
 _BITS = {"pred": 1, "s8": 8, "u8": 8, "s16": 16, "u16": 16, "f16": 16, "bf16": 16}
@@ -220,6 +222,8 @@ def _on_whole_arrays(
     plain = attempts[0]
     if hint and isinstance(hint.feed, TrialFeed):
         attempts.insert(0, _Attempt(hint.feed))
+    if hint:
+        attempts += _every_index(region, replace(feed, lane=lanes[0]), max(count, _FEW_INDICES))
     extent = (
         f"{counted(len(attempts), 'set')} of inputs"
         if region.inputs
@@ -232,6 +236,32 @@ def _on_whole_arrays(
     return (
         outcome if region.inputs or region.is_shrunken else outcome._replace(evidence="exhaustive")
     )
+
+
+def _every_index(region: Region, feed: TrialFeed, most: int) -> list[_Attempt]:
+    """A run for each place that a scalar input, such as a loop's counter, may slice at.
+
+    A seeded scalar is nearly always out of range, and clamping would hide a wrong value.
+    """
+    seeds = [n.seed for n in region.inputs if n.shape.size == 1 and n.shape.element_type in INTEGER]
+    places = max(map(_places_sliced, region.nodes))
+    if not (seeds and places):
+        return []
+    if places > most and not region.scope.is_whole:
+        raise CannotRun(f"an index can take {places:,} values, and too few can be run here")
+    indices = np.unique(np.linspace(0, places, min(places, most) + 1).astype(int)).tolist()
+    trials = (replace(feed.trial, fixed=dict.fromkeys(seeds, index)) for index in indices)
+    return [_Attempt(replace(feed, trial=trial)) for trial in trials]
+
+
+def _places_sliced(node: RegionNode) -> int:
+    """The most starts that a dynamic slice or update can have, along an axis where it may vary."""
+    if node.is_input or node.opcode not in ("dynamic-slice", "dynamic-update-slice"):
+        return 0
+    whole = node.operands[0].shape
+    part = node.shape if node.opcode == "dynamic-slice" else node.operands[1].shape
+    axes = zip(whole.dims, part.dims, node.operands[-whole.rank :], strict=False)
+    return max((size - width + 1 for size, width, at in axes if not at.is_constant), default=0)
 
 
 def _shrunken(region: Region, effort: Effort, hint: Counterexample | None) -> SearchOutcome:

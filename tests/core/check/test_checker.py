@@ -271,3 +271,25 @@ def test_one_operand_of_very_many_is_compared(count, opcode, status, name):
 
     step = f"-u = f32[4] reshape(x)\n+{name} = f32[4] {opcode}(x)\n-{joined('u')}\n+{joined(name)}"
     assert verdict_on(X + step).status == status
+
+
+@pytest.mark.parametrize("columns", [200, 100_000])
+@pytest.mark.parametrize(
+    ("rows", "change"),
+    [
+        (3, "-n = s32[] constant(2)\n+n = s32[] constant(3)\nk = s32[] subtract(n, i)\nm = {} copy(v)"),
+        (9, "k = s32[] copy(i)\nn = s32[] constant(7)\n-u = {1} slice(v), slice={{[7:8], [0:{2}]}}\n+u = {1} slice(v), slice={{[6:7], [0:{2}]}}\nm = {0} dynamic-update-slice(v, u, n, z)"),
+    ],
+    ids=["a shifted index", "one wrong row"],
+)  # fmt: skip
+def test_a_counter_that_is_out_of_range_by_chance_clears_nothing(rows, change, columns):
+    state, row = f"f32[{rows},{columns}]", f"f32[1,{columns}]"
+    body = f"""z = s32[] constant(0)
+        {change.format(state, row, columns)}
+        d = {row} dynamic-slice(m, k, z), dynamic_slice_sizes={{1,{columns}}}
+        o = f32[] constant(0)
+        e = {row} reduce-window(d, o), window={{size=1x2 pad=0_0x0_1}}, to_apply=add
+        f = f32[{columns}] reshape(e)
+        b = {state} broadcast(f), dimensions={{1}}
+        r = {state} add(v, b)"""
+    assert verdict_on(ADD + loop(body, state, trips=rows)).status == "differs"
