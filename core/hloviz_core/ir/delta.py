@@ -82,7 +82,7 @@ class Editor:
         self.module = module
         self._header = module.header
         self._headers: dict[str, ComputationHeader | None] = {}
-        self._originals: dict[str, dict[str, tuple[Instruction, float] | None]] = {}
+        self._originals: dict[str, dict[str, tuple[Instruction | None, float]]] = {}
 
     def put(self, computation: str, instruction: Instruction, rank: float | None = None) -> None:
         """Adds an instruction, or overwrites its namesake, whose rank is then the default."""
@@ -141,26 +141,26 @@ class Editor:
     def _touch(self, computation: str, name: str) -> Computation:
         self._remember(computation)
         home = self.module.computations[computation]
-        original = (home[name], home.ranks[name]) if name in home else None
-        self._originals[computation].setdefault(name, original)
+        if name not in (originals := self._originals[computation]):
+            originals[name] = home.instructions.get(name), home.ranks.get(name, 0)
         return home
 
     def _edit(self, computation: str) -> Edit:
         home = self.module.computations.get(computation)
-        instructions: tuple[dict[str, Instruction], ...] = ({}, {})
-        ranks: tuple[dict[str, float], ...] = ({}, {})
-        for name, was in self._originals[computation].items():
-            now = (home[name], home.ranks[name]) if home is not None and name in home else None
-            if was == now:
+        present, ranks = ({}, {}) if home is None else (home.instructions, home.ranks)
+        olds, news, old_ranks, new_ranks = {}, {}, {}, {}
+        for name, (old, rank) in self._originals[computation].items():
+            new = present.get(name)
+            if old == new:
+                if new and rank != ranks[name]:  # it only moves
+                    old_ranks[name], new_ranks[name] = rank, ranks[name]
                 continue
-            only_moved = was and now and was[0] == now[0]
-            for side, state in enumerate((was, now)):
-                if state:
-                    ranks[side][name] = state[1]
-                    if not only_moved:
-                        instructions[side][name] = state[0]
-        before = Side(self._headers[computation], packed(instructions[0]), ranks[0])
-        after = Side(None if home is None else home.header, packed(instructions[1]), ranks[1])
+            if old:
+                olds[name], old_ranks[name] = old, rank
+            if new:
+                news[name], new_ranks[name] = new, ranks[name]
+        before = Side(self._headers[computation], packed(olds), old_ranks)
+        after = Side(None if home is None else home.header, packed(news), new_ranks)
         return Edit(computation, before, after)
 
     def _highest_suffix(self) -> int:

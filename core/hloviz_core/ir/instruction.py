@@ -77,12 +77,14 @@ class Instruction(_Fields, TypedAttributes):
         return self.operands + self.attributes.control_predecessors
 
     def rewired(self, new_names: Mapping[str, str]) -> Instruction:
-        """A copy that uses the new names, as operands and as control predecessors."""
+        """Itself with the new names, as operands and as control predecessors."""
         attributes = self.attributes
         if not new_names.keys().isdisjoint(controls := attributes.control_predecessors):
             attributes = attributes.with_control_predecessors(
                 tuple(new_names.get(name, name) for name in controls)
             )
+        elif new_names.keys().isdisjoint(self.operands):
+            return self
         operands = tuple(map(new_names.get, self.operands, self.operands))
         return self._replace(operands=operands, attributes=attributes)
 

@@ -12,7 +12,8 @@ from hloviz_core.read.old_spellings import OLD_KEYS
 from hloviz_core.read.values import CHECKED_KEYS, LIST_KEYS, attribute_value
 
 _TEXT = rf"""[^{{}}()\[\]"'/]++|{STRING}|'\w++'"""
-_FLAT = rf"\((?:{_TEXT})*+\)|\[(?:{_TEXT})*+\]"
+_AXES = r"\{(?:'\w++'(?::\(\d++\)\d++)?|[, ])*+\}"  # of a mesh, in a named sharding
+_FLAT = rf"\((?:{_TEXT})*+\)|\[(?:{_TEXT}|{_AXES})*+\]"
 _BRACES = rf"\{{(?:{_TEXT}|{_FLAT}|\{{(?:{_TEXT}|{_FLAT}|\{{[\d,]*+\}})*+\}})*+\}}"
 _WORD = r"[\w%\-][\w.\->?]*+(?<!\.)"
 _IOTA = r"\[[\d,]++\](?:T\([\d,]++\))?"

@@ -8,12 +8,14 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 from sys import intern
+from typing import NamedTuple
 
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, NO_ATTRIBUTES, Attributes, Instruction, Shape
 from hloviz_core.ir.attributes import CONTROL_KEY
 from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.ir.source import StackFrames
 from hloviz_core.read.cursor import NAME, Cursor
 from hloviz_core.read.draft import ModuleDraft
 from hloviz_core.read.implied import INDICES, with_implied_elements
@@ -55,11 +57,21 @@ _SMALL_NUMBERS = frozenset(map(str, range(100)))
 _SPECIAL_OPCODES = frozenset(("constant", "parameter", EXTERNAL, *OLD_OPCODES))
 
 
+class Preamble(NamedTuple):
+    """The text before a module's first computation, and what it says."""
+
+    text: str
+    name: str
+    attributes: Attributes
+    frames: StackFrames
+
+
 class Memo:
     """What has been read already. Snapshots that share one also share their instructions."""
 
     def __init__(self, is_shared: bool = True) -> None:
         self._is_shared = is_shared  # within one module no line repeats, so none is worth keeping
+        self.preamble: Preamble | None = None  # the latest
         self._lines: dict[str, _Line] = {}
         self._shapes: dict[str, Shape] = {}
         self._heads: dict[str, tuple[Shape, str, bool]] = {}

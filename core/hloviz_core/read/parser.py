@@ -14,7 +14,7 @@ from hloviz_core.read.cursor import NAME, SPACE, Cursor
 from hloviz_core.read.draft import ModuleDraft
 from hloviz_core.read.formats import refuse_other_text
 from hloviz_core.read.instructions import CUT_LINE, BodyReader
-from hloviz_core.read.lines import Memo
+from hloviz_core.read.lines import Memo, Preamble
 from hloviz_core.read.memory_log import Allocation, labelled_allocations
 from hloviz_core.read.pasted import blank_clutter, with_plain_newlines
 
@@ -70,6 +70,7 @@ class _Document:
         cursor = self._cursor
         if cursor.peek(_NAMELESS_INSTRUCTION):
             self._lone.read_nameless_instruction()
+        self._recall_preamble()
         while not cursor.at_end():
             start = cursor.position
             if not self._read_hlo():
@@ -79,10 +80,28 @@ class _Document:
         self._start_module(None)
         return self._finished_modules()
 
+    def _recall_preamble(self) -> None:
+        """Skips the header and the tables, if they are those of the snapshot before."""
+        cursor, known = self._cursor, self._memo.preamble
+        is_same = known and cursor.text.startswith(known.text)
+        if known and is_same and _COMPUTATION.match(cursor.text, len(known.text)):
+            self._start_module(known.name)
+            self._module.attributes, self._module.stack_frames = known.attributes, known.frames
+            cursor.position = len(known.text)
+
+    def _note_preamble(self, end: int) -> None:
+        module, text = self._module, self._cursor.text
+        is_clean = not (self._prose or module.warnings or self._lone.body.instructions)
+        if module.name and module.start == 0 and is_clean and not module.computations:
+            self._memo.preamble = Preamble(
+                text[:end], module.name, module.attributes, module.stack_frames
+            )
+
     def _read_hlo(self) -> bool:
         cursor = self._cursor
         found = cursor.peek(_COMPUTATION) or cursor.peek(_NAMELESS_COMPUTATION)
         if found and self._is_computation(found):
+            self._note_preamble(found.start())
             self._read_computation(found)
             self._read_plain_computations()
         elif (found := cursor.peek(_MODULE)) and not _PROSE_GOES_ON.match(cursor.text, found.end()):

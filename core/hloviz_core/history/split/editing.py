@@ -12,14 +12,15 @@ Ranks = Mapping[str, float]
 
 def overwrite(editor: Editor, target: Computation, rank: float) -> None:
     """Makes the namesake of `target`, which need not exist, the same as it."""
-    name, header = target.name, target.header._replace(rank=rank)
+    name, header = target.name, target.header
+    header = header if header.rank == rank else header._replace(rank=rank)
     present = editor.module.computations.get(name)
     if present is None or present.header != header:
         editor.set_computation_header(name, header)
     present = editor.module.computations[name]
-    ranks = instruction_ranks(present, target)
-    if ranks == present.ranks and present.instructions == target.instructions:
+    if present.instructions == target.instructions and present.ordered() == target.ordered():
         return
+    ranks = instruction_ranks(present, target)
     for gone in [each for each in present.instructions if each not in target.instructions]:
         editor.remove(name, gone)
     for each, instruction in target.instructions.items():

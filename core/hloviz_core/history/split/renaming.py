@@ -104,9 +104,8 @@ def _renamed(computation: Computation, computations: Names, names: Names) -> Com
                 lambda callee: computations.get(callee, callee)
             )
             instruction = instruction._replace(attributes=attributes)
-        return instruction.rewired(names)._replace(
-            name=names.get(instruction.name, instruction.name)
-        )
+        instruction, name = instruction.rewired(names), names.get(instruction.name)
+        return instruction._replace(name=name) if name else instruction
 
     root = computation.header.root
     return Computation(
