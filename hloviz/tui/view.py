@@ -26,6 +26,7 @@ from hloviz.tui.pages.plot import Plot
 from hloviz.tui.pages.result import ResultPage, ResultPart, result_parts
 from hloviz.tui.pages.source import missing_source_page, source_page
 from hloviz.tui.pages.words import VERDICT_MARKS
+from hloviz.tui.state.layers import LayerNode, layer_tree
 from hloviz.tui.state.messages import Message
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.progress import Progress
@@ -65,6 +66,7 @@ class ViewBuilder:
         self._session = session
         self._cache = session.cache
         self._has_source = False
+        self._layer_tree: LayerNode | None = None
 
     def view(self) -> ScreenContent:
         session = self._session
@@ -112,17 +114,24 @@ class ViewBuilder:
     def _browser(self) -> Page:
         session = self._session
         if session.shows_layers:
-            toggled = session.toggled_layers
-            key = session.moment, toggled
-            return self._cache.get(
-                "list of layers", key, lambda: sidebar.layers_page(session.layers(), toggled)
-            )
+            return self._layers()
         troubled = {place.computation for place in session.problems()}
         return self._cache.get(
             "computations",
             (session.moment, troubled),
             lambda: sidebar.computations_page(session.module, troubled),
         )
+
+    def _layers(self) -> Page:
+        """After a step, the layers from before it stay until the new ones are ready."""
+        session, toggled = self._session, self._session.toggled_layers
+        work = partial(layer_tree, self._cache.get("module", session.moment, session.module.copy))
+        tree = session.peek("layers", session.moment, work, lambda _: LayerNode())
+        if (tree := tree or self._layer_tree) is None:
+            return self._waiting("layers")
+        self._layer_tree = tree
+        key = id(tree), toggled
+        return self._cache.get("layers", key, lambda: sidebar.layers_page(tree, toggled))
 
     def _modules(self) -> Page:
         modules, opened = self._session.input.modules, self._session.opened

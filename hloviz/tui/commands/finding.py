@@ -7,7 +7,7 @@ from hloviz.api.search import Matches, best_match, next_match, removed_match, se
 from hloviz.api.source_lines import instructions_by_line
 from hloviz.tui.links import Place, ToSourceLine
 from hloviz.tui.state.focus import ListingFocus
-from hloviz.tui.state.layers import Path
+from hloviz.tui.state.layers import Path, layer_tree
 from hloviz.tui.state.messages import Message
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.errors import HloError
@@ -94,7 +94,7 @@ def toggle_layers(session: Session) -> None:
 
 def show_layer(session: Session, path: Path) -> None:
     """Shows a layer in the computation that holds most of it, with the rest as matches."""
-    if (layer := session.layers().find(path)) is None:
+    if (layer := layer_tree(session.module, session.workers.progress).find(path)) is None:
         return
     focus = ListingFocus("layer", "", path)
     homes = [session.module.computations[name] for name, _ in layer.sizes.most_common()]

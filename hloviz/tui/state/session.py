@@ -19,7 +19,7 @@ from hloviz.tui.state.background import BackgroundChecker
 from hloviz.tui.state.cache import LatestCache
 from hloviz.tui.state.focus import ListingFocus
 from hloviz.tui.state.jump_list import JumpList
-from hloviz.tui.state.layers import LayerNode, Path, layer_tree
+from hloviz.tui.state.layers import Path
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.outline import Outline
 from hloviz.tui.state.runs import steps_of
@@ -275,10 +275,6 @@ class Session:
             return None
         names = self.cache.get("focus", (focus, home.name, self.moment), lambda: focus.names(home))
         return names if self.place.name in names else None
-
-    def layers(self) -> LayerNode:
-        pause = self.workers.let_screen_paint
-        return self.cache.get("layers", self.moment, lambda: layer_tree(self.module, pause))
 
     def selection(self) -> tuple[Computation, Instruction]:
         """The selected instruction. Where the shown change removed it, this steps back to it."""

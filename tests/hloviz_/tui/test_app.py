@@ -87,8 +87,20 @@ async def test_finding_the_way_by_keys():
             await user.press(key)
             sizes.append(len(user.main_screen.main.page))
         assert sizes == [5, 2, 10, 6, 3, 6, 10, 10, 10, 2]
-        await user.press("L", "end")
+        await user.press("L")
+        await user.await_page()
+        await user.press("end")
         assert "net/head" in user.main_screen.main.page.title
+
+
+@in_event_loop
+async def test_the_list_of_layers_follows_the_steps():
+    text = MODEL.replace("negate(x)", 'negate(x), metadata={op_name="spare/negate"}')
+    async with exploring(history_of(text)) as user:
+        for key, is_listed in (("L", True), (">", False), ("<", True)):
+            await user.press(key)
+            await user.await_background()
+            assert ("spare" in user.text_of(user.main_screen.browser)) == is_listed
 
 
 @in_event_loop
