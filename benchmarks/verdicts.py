@@ -30,9 +30,10 @@ CAUSES = {
 
 def dump_row(name: str) -> str:
     dump = shared_dump(name)
+    commands = [*HLOVIZ, "steps", dump], [*HLOVIZ, "bisect", dump, "--json"]
+    turns = [[process(command, 1) for command in commands] for _ in range(3)]
     listing, search = (
-        process([*HLOVIZ, "steps", dump]),
-        process([*HLOVIZ, "bisect", dump, "--json"], 1),
+        sorted(runs, key=lambda x: x.seconds)[1] for runs in zip(*turns, strict=True)
     )
     counts, ratio = json.loads(search.output)["counts"], search.seconds / listing.seconds
     times = f"{search.seconds:.1f} s", f"{listing.seconds:.1f} s"

@@ -36,15 +36,20 @@ class Points(NamedTuple):
 
     def at(self, index: Sequence[Array], dims: Sequence[int]) -> Points:
         """In the same lanes. An index out of range reads some element, to be discarded."""
-        places = np.zeros_like(self.places)
-        for coordinate, size in zip(index, dims, strict=True):
+        places, stride = np.zeros(self.places.shape, np.int64), 1
+        for coordinate, size in zip(index[::-1], dims[::-1], strict=True):
             if size > 1:
-                places *= size
-                places += np.clip(coordinate, 0, size - 1)
+                offsets = np.clip(coordinate, 0, size - 1, dtype=np.int64)
+                offsets *= stride
+                places += offsets
+                stride *= size
         return self._replace(places=places)
 
-    def repeated(self, times: int) -> Points:
-        return Points(*(np.repeat(each, times) for each in self))
+    def widened(self, rows: Array) -> Points:
+        """With a row of places for each point, in that point's lane and on its device."""
+        length = rows.size // self.places.size
+        lanes, devices = (each.astype(np.int32).repeat(length) for each in self[:2])
+        return Points(lanes, devices, rows.reshape(-1))
 
 
 class Feed(Protocol):
@@ -61,7 +66,7 @@ class TrialFeed:
     lane: int = 0  # of whole arrays; points name their own
 
     def elements(self, node: RegionNode, points: Points) -> Array:
-        owners = np.array(node.owners)[points.devices]
+        owners = np.array(node.owners, np.int32).take(points.devices)
         return self.trial.values(node.shape, node.seed, points.lanes, owners, points.places)
 
     def arrays(self, node: RegionNode, devices: Devices) -> Sequence[Value]:

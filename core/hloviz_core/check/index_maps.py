@@ -215,9 +215,7 @@ def _along(
     places = points.at([kept.get(axis, zeros) for axis in range(len(dims))], dims).places
     for axis in axes:
         places = np.add.outer(places, np.arange(dims[axis]) * prod(dims[axis + 1 :]))
-    length = places.size // zeros.size
-    flat = yield operand, points.repeated(length)._replace(places=places.reshape(-1))
-    return flat.reshape(zeros.size, length)
+    return (yield operand, points.widened(places)).reshape(zeros.size, -1)
 
 
 def _reduce(site: Tracing, points: Points) -> Gathering:
@@ -256,8 +254,8 @@ def _convolution(site: Tracing, points: Points) -> Gathering:
     axes, (lhs, rhs) = site.instruction.convolution_dimensions, site.node.operand_shapes
     taps = [_tap_count(each) for each in site.instruction.window]
     count, length = points.places.size, terms_read(site.node)
-    rows, terms = points.repeated(length), points._replace(places=np.arange(length))
-    grid = rows._replace(places=rows.places.reshape(count, length))
+    terms = points._replace(places=np.arange(length))
+    grid = points._replace(places=np.broadcast_to(0, (count, length)))
     feature, *offsets = terms.coordinates([rhs.dims[axes.kernel_input], *taps])
     index = [each[:, None] for each in points.coordinates(site.dims)]
     inside = np.ones((count, length), bool)
@@ -273,16 +271,15 @@ def _convolution(site: Tracing, points: Points) -> Gathering:
         start = index[axis] * d.stride - d.low
         if d.window_dilation == 1:
             tap = tap * d.base_dilation + -start % d.base_dilation
-        left[source], hole = np.divmod(start + tap * d.window_dilation, d.base_dilation)
-        inside &= (
-            (hole == 0) & (tap < d.size) & (left[source] >= 0) & (left[source] < lhs.dims[source])
-        )
+        dilated = start + tap * d.window_dilation
+        left[source] = at = dilated // d.base_dilation  # several times quicker than np.divmod
+        inside &= (at * d.base_dilation == dilated) & (tap < d.size)
+        inside &= (at >= 0) & (at < lhs.dims[source])
         right[kernel] = d.size - 1 - tap if d.reversed else tap
     sides = []
-    for position, at in enumerate((left, right)):
-        operand = site.node.operands[position]
-        places = grid.at([at[axis] for axis in sorted(at)], operand.shape.dims).places
-        values = yield operand, rows._replace(places=places.reshape(-1))
+    for operand, side in zip(site.node.operands, (left, right), strict=False):
+        places = grid.at([side[axis] for axis in sorted(side)], operand.shape.dims).places
+        values = yield operand, points.widened(places)
         sides.append(site.filled(inside, values.reshape(count, length)))
     return _products(site, sides)
 

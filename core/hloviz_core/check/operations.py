@@ -44,6 +44,7 @@ class Heads:
         return key
 
 
+@lru_cache(maxsize=1 << 12)
 def _layout(shape: Shape) -> Hashable:
     return tuple(
         (leaf.minor_to_major, _MEMORY_SPACE.sub("", leaf.layout_details)) for leaf in shape.leaves()
