@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import hloviz
-from harness import Row, seconds, shared_dump, transformer_dump
+from harness import Row, in_turns, seconds, shared_dump, transformer_dump
 from hloviz_core.interpret.arrays import Array, leaves
 from hloviz_core.interpret.inputs import seeded_arguments
 from hloviz_core.interpret.machine import evaluate
@@ -40,7 +40,7 @@ def rows() -> Iterator[Row]:
     for name in ("jax0.12-tpu-sharded_training", "tensorflow2.22-cpu-keras_lstm"):
         dump = shared_dump(name)  # on seeded inputs, the second has NaNs nearly everywhere
         last = next(dump.glob("*after_optimizations.txt"))
-        plain = seconds(partial(hloviz.run, last))
-        traced, both = (seconds(partial(hloviz.first_nan, path)) for path in (last, dump))
+        searches = (partial(hloviz.first_nan, path) for path in (last, dump))
+        plain, traced, both = in_turns(partial(hloviz.run, last), *searches, repeats=7)
         yield Row(f"`first_nan` of the last module of {name}", traced, "`run`", plain, target=1.5)
         yield Row("Of the dump, which runs two modules", both, "`run` twice", 2 * plain, target=1.5)

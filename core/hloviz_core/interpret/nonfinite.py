@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hloviz_core.interpret.arrays import Array, Value, blocks, leaves, unbroadcast, working
+from hloviz_core.interpret.arrays import BLOCK, Array, Value, blocks, leaves, unbroadcast, working
 from hloviz_core.interpret.registry import Meeting, Members, OpSite, Routine
 from hloviz_core.interpret.runner import Runner
 from hloviz_core.interpret.summary import ArraySummary
@@ -182,9 +182,9 @@ class NonFiniteTracer(Runner):
         """Which elements are not finite, if any is and the array has no tags yet."""
         if array.dtype.kind in "biu" or id(array) in self._tags:
             return None
-        if array.size <= _SMALL:
+        if array.size <= _SMALL or (array.size <= BLOCK and all(array.strides)):
             finite = np.isfinite(working(array))
-            return None if finite.all() else np.asarray(~finite)
+            return None if np.count_nonzero(finite) == array.size else np.asarray(~finite)
         distinct = unbroadcast(array)
         if all(np.isfinite(working(distinct[each])).all() for each in blocks(distinct.shape)):
             return None
