@@ -5,6 +5,7 @@ from functools import partial
 
 import hloviz
 from harness import Row, in_turns, seconds, shared_dump, transformer_dump
+from hloviz_core.collector import collect_rarely
 from hloviz_core.interpret.arrays import Array, leaves
 from hloviz_core.interpret.inputs import seeded_arguments
 from hloviz_core.interpret.machine import evaluate
@@ -26,6 +27,7 @@ def _compile_and_run(text: str, arguments: list[Array]) -> object:
 
 
 def rows() -> Iterator[Row]:
+    collect_rarely()  # as every command does; a full collection takes as long as one of these runs
     texts = {
         stage: next(transformer_dump().glob(f"*train_step*{stage}_optimizations.txt")).read_text()
         for stage in ("before", "after")
