@@ -99,8 +99,7 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         for home, names in _HOMES.items():
             if name in names:
-                globals()[name] = getattr(import_module(home), name)
-                return globals()[name]
+                return getattr(import_module(home), name)
         raise AttributeError(f"module 'hloviz' has no attribute {name!r}")
 
     def __dir__():
