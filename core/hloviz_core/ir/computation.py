@@ -152,10 +152,9 @@ class Computation:
         """
         if self._ordered is None:
             instructions = self.instructions
-            by_rank = [
-                name for _, name in sorted(zip(self.ranks.values(), self.ranks, strict=True))
-            ]
-            names = dependencies_first(by_rank, lambda name: instructions[name].predecessors)
+            names = dependencies_first(
+                sorted(instructions, key=self.place), lambda name: instructions[name].predecessors
+            )
             self._ordered = [instructions[name] for name in names]
         return self._ordered
 

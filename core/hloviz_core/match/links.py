@@ -149,7 +149,7 @@ class _StepNumbering:
             elif each.opcode == "parameter" and arguments is not None:
                 operands = tuple(arguments[each.parameter_number :][:1])
                 value = operands[0] if operands else None
-            identity = table.applied(each, operands, extra)
+            identity = table.number((table.form(each), operands, extra))
             self.found[identity].append((Place(home, name), each))
             if depth or name not in self._changed:
                 values[name] = value or identity

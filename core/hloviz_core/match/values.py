@@ -76,14 +76,14 @@ class Forms:
     def __init__(self) -> None:
         self._key = InstructionKey(Ignore.LABELS | Ignore.PLACEMENT)
         self._numbers: dict[Hashable, int] = {}
-        self.known: dict[int, int] = {}  # by identity, which is much faster to hash
+        self._known: dict[int, int] = {}  # by identity, which is much faster to hash
         self._alive: list[Instruction] = []
 
     def __call__(self, instruction: Instruction) -> int:
-        number = self.known.get(id(instruction))
+        number = self._known.get(id(instruction))
         if number is None:
-            number = self._numbers.setdefault(self._key(instruction), len(self._numbers) + 1)
-            self.known[id(instruction)] = number
+            number = self._numbers.setdefault(self._key(instruction), len(self._numbers))
+            self._known[id(instruction)] = number
             self._alive.append(instruction)
         return number
 
@@ -95,16 +95,10 @@ class ValueTable:
         self._numbers: dict[Hashable, int] = {}
         self.elements: dict[int, tuple[int, ...]] = {}  # of each tuple
         self.pending: dict[int, int] = {}  # the result of each asynchronous start
-        forms = forms or Forms()
-        self.form, self._known_form = forms.__call__, forms.known.get
+        self.form = (forms or Forms()).__call__
 
     def number(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers) + 1)
-
-    def applied(self, instruction: Instruction, operands: tuple[int, ...], extra: Hashable) -> int:
-        """The number of an instruction's form on these operands."""
-        form = self._known_form(id(instruction)) or self.form(instruction)
-        return self._numbers.setdefault((form, operands, extra), len(self._numbers) + 1)
 
     def tuple_of(self, elements: tuple[int, ...]) -> int:
         number = self.number(elements)
@@ -197,7 +191,7 @@ class Numbering:
                 extra = str(instruction.shape), str(home[instruction.operands[0]].shape)
             elif value := table.plumbing(instruction, operands):
                 return value
-        return table.applied(instruction, operands, extra)
+        return table.number((table.form(instruction), operands, extra))
 
     def _result(self, name: str, arguments: Sequence[int]) -> int | None:
         callee = self._enterable(name)

@@ -145,7 +145,7 @@ class Memo:
         """Reads a shape and an opcode, which repeat together."""
         shape_text, _, opcode = head.rpartition(" ")
         try:
-            shape = self._shapes.get(shape_text) or self._shape(shape_text)
+            shape = self._shape(shape_text)
         except HloError:
             opcode = ""
         if opcode in OPCODES or _OPCODE.fullmatch(opcode):
