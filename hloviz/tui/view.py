@@ -26,7 +26,7 @@ from hloviz.tui.pages.plot import Plot
 from hloviz.tui.pages.result import ResultPage, ResultPart, result_parts
 from hloviz.tui.pages.source import missing_source_page, source_page
 from hloviz.tui.pages.words import VERDICT_MARKS
-from hloviz.tui.state.layers import LayerNode, layer_tree
+from hloviz.tui.state.layers import LayerNode
 from hloviz.tui.state.messages import Message
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.progress import Progress
@@ -125,9 +125,7 @@ class ViewBuilder:
     def _layers(self) -> Page:
         """After a step, the layers from before it stay until the new ones are ready."""
         session, toggled = self._session, self._session.toggled_layers
-        work = partial(layer_tree, self._cache.get("module", session.moment, session.module.copy))
-        tree = session.peek("layers", session.moment, work, lambda _: LayerNode())
-        if (tree := tree or self._layer_tree) is None:
+        if (tree := session.layers() or self._layer_tree) is None:
             return self._waiting("layers")
         self._layer_tree = tree
         key = id(tree), toggled

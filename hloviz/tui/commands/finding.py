@@ -94,7 +94,8 @@ def toggle_layers(session: Session) -> None:
 
 def show_layer(session: Session, path: Path) -> None:
     """Shows a layer in the computation that holds most of it, with the rest as matches."""
-    if (layer := layer_tree(session.module, session.workers.progress).find(path)) is None:
+    tree = session.layers() or layer_tree(session.module, session.workers.progress)
+    if (layer := tree.find(path)) is None:
         return
     focus = ListingFocus("layer", "", path)
     homes = [session.module.computations[name] for name, _ in layer.sizes.most_common()]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import partial
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -19,7 +20,7 @@ from hloviz.tui.state.background import BackgroundChecker
 from hloviz.tui.state.cache import LatestCache
 from hloviz.tui.state.focus import ListingFocus
 from hloviz.tui.state.jump_list import JumpList
-from hloviz.tui.state.layers import Path
+from hloviz.tui.state.layers import LayerNode, Path, layer_tree
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.outline import Outline
 from hloviz.tui.state.runs import steps_of
@@ -275,6 +276,11 @@ class Session:
             return None
         names = self.cache.get("focus", (focus, home.name, self.moment), lambda: focus.names(home))
         return names if self.place.name in names else None
+
+    def layers(self) -> LayerNode | None:
+        """The present module's layers, or None while a background job works them out."""
+        module = self.cache.get("module", self.moment, self.module.copy)
+        return self.peek("layers", self.moment, partial(layer_tree, module), lambda _: LayerNode())
 
     def selection(self) -> tuple[Computation, Instruction]:
         """The selected instruction. Where the shown change removed it, this steps back to it."""
