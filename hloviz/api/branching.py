@@ -10,6 +10,7 @@ from hloviz_core.ir import Module
 from hloviz_core.match.correspondence import Place
 from hloviz_core.passes import PASSES
 from hloviz_core.passes.pipeline import USER_PASS, Pipeline, parse_pipeline
+from hloviz_core.progress import Progress
 from hloviz_core.rewrite.why import Answer, why
 
 
@@ -34,10 +35,12 @@ def pipeline_text(history: History) -> str:
     return str(Pipeline(tuple(named)))
 
 
-def rule_answers(history: History, module: Module, place: Place) -> list[Answer]:
+def rule_answers(
+    history: History, module: Module, place: Place, progress: Progress
+) -> list[Answer]:
     """Whether each rule fires at an instruction, with the rules of the pipeline first."""
     running = {each.name: each for each in own_pipeline(history).passes}
-    return why(module, *place, {**running, **PASSES}.values())
+    return why(module, *place, {**running, **PASSES}.values(), progress)
 
 
 def with_passes(cursor: HistoryCursor, text: str) -> History:

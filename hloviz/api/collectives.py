@@ -19,7 +19,7 @@ from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.source import SourceFinder, SourceLine
 from hloviz_core.history.collective_origins import collective_origins
 from hloviz_core.match.correspondence import Place
-from hloviz_core.progress import Progress, no_progress
+from hloviz_core.progress import Progress, no_progress, reporting
 from hloviz_core.words import counted, scaled
 
 _TEXT_WIDTH = 72
@@ -130,16 +130,18 @@ def collectives(
 def collectives_at(moment: Moment) -> Iterator[tuple[Place, Collective]]:
     """Yields each collective, with the place where it is written inside any wrappers."""
     module = moment.module
-    model, sources = CostModel(module), SourceFinder(module)
+    model, sources = CostModel(module, progress=moment.progress), SourceFinder(module)
     if not (runs := collective_runs(model)):
         return
     origins = {}
     if moment.has_history:
         history = moment.history
-        origins = collective_origins(history.source.initial, history.steps[: moment.position])
+        origins = collective_origins(
+            history.source.initial, reporting(history.steps[: moment.position], moment.progress)
+        )
     mesh = program_mesh(moment.first_module) or program_mesh(module)
     repeated = {id(run): sentence for run, sentence in repeats(model, runs)}
-    for run in runs:
+    for run in reporting(runs, moment.progress):
         op, place = run.collective, Place(run.home.name, run.collective.name)
         axes, origin = collective_axes(op, mesh), origins.get(place)
         reason = describe_effect(op, axes)

@@ -15,6 +15,7 @@ from hloviz.api.result import Result, Table
 from hloviz.api.stats import refuse_uncountable
 from hloviz_core.cost.lines import LineChange, costs_by_line, line_changes, same_lines
 from hloviz_core.cost.liveness import estimate_memory
+from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.summary import Costs, module_costs
 from hloviz_core.dump.reports import compile_flags
 from hloviz_core.history.diff import AlignedCompiles, Difference, DiffSource, align, compare, twins
@@ -176,7 +177,7 @@ def _costs(
     reported = list(filter(None, map(reported_profile, (a, b)))) if a.dumped and b.dumped else []
     profiles = reported if reported[1:] else [estimate_memory(each.module) for each in (a, b)]
     sides = list(zip((a.module, b.module), profiles, strict=True))
-    old, new = (module_costs(module, memory=memory) for module, memory in sides)
+    old, new = (module_costs(CostModel(module), memory) for module, memory in sides)
     totals = {name: (x, y) for name, x, y in zip(Costs._fields, old, new, strict=True) if x != y}
     in_a, in_b = (costs_by_line(*side) for side in sides)
     lines = line_changes(in_a, in_b, same_lines(*inputs, twins(*inputs))) if totals else []

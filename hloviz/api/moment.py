@@ -59,7 +59,7 @@ class Moment:
         from hloviz_core.history.timeline import HistoryCursor
 
         cursor = HistoryCursor(self.history)
-        cursor.seek(self.position)
+        cursor.seek(self.position, self.progress)
         return cursor.module
 
     @cached_property

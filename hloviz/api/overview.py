@@ -26,7 +26,6 @@ from hloviz_core.history.cost_effects import (
 )
 from hloviz_core.history.step import PassRun
 from hloviz_core.history.timeline import HistoryCursor
-from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.words import counted, scaled
 
@@ -156,7 +155,7 @@ def overview(
         (
             *_pass_findings(effects),
             *_memory_findings(moment),
-            *_work_findings(last),
+            *_work_findings(CostModel(last, progress=progress)),
         ),
         reported.peak_bytes if reported else None,
         warnings=moment.warnings,
@@ -200,7 +199,7 @@ def _memory_findings(moment: Moment) -> Iterator[CostFinding]:
         largest = max(unused, key=lambda each: each.bytes)
         text = f"{donations(arguments)} The largest is {largest.name}"
         yield CostFinding(text, RowLink(None, largest.computation, largest.parameter))
-    profile = estimate_memory(moment.module)
+    profile = estimate_memory(moment.module, moment.progress)
     alive = profile.alive_at(profile.peak_at)
     padding = sum(each.size - each.shape.byte_size for each in alive)
     if padding * _NOTABLE > profile.peak_bytes:
@@ -211,8 +210,8 @@ def _memory_findings(moment: Moment) -> Iterator[CostFinding]:
         yield CostFinding(text, RowLink(None, most.computation, most.instruction.name))
 
 
-def _work_findings(module: Module) -> Iterator[CostFinding]:
-    model = CostModel(module)
+def _work_findings(model: CostModel) -> Iterator[CostFinding]:
+    module = model.module
     written = sum(model.bytes(module.entry.name, op) for op in module.entry)
     unknown = [
         (home, loop.name, "has an unknown trip count, and is counted once")

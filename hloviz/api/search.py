@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -11,11 +11,10 @@ from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.source import parse_fields
 from hloviz_core.match.correspondence import Place
-from hloviz_core.progress import Progress, no_progress
+from hloviz_core.progress import Progress, no_progress, reporting
 
 Test = Callable[[Instruction], bool]
 
-_BATCH = 500  # instructions between two calls of `progress`
 _SOURCE_LINE = re.compile(r"(.*\.\w+):(\d*)")
 
 
@@ -32,15 +31,12 @@ def search(module: Module, query: str, progress: Progress = no_progress) -> Matc
     places: list[Place] = []
     names: dict[str, set[str]] = {}
     for computation in listed_computations(module) if tests else ():
-        listed = computation.ordered()
-        for start in range(0, len(listed), _BATCH):
-            progress("Searching")
-            found = listed[start : start + _BATCH]
-            for test in tests:
-                found = list(filter(test, found))
-            for each in found:
-                names.setdefault(computation.name, set()).add(each.name)
-                places.append(Place(computation.name, each.name))
+        found: Iterable[Instruction] = reporting(computation, progress, "Searching")
+        for test in tests:
+            found = filter(test, found)
+        for each in found:
+            names.setdefault(computation.name, set()).add(each.name)
+            places.append(Place(computation.name, each.name))
     return Matches(query, tuple(places), names)
 
 

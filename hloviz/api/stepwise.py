@@ -19,7 +19,7 @@ from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
 from hloviz_core.match.correspondence import Place
-from hloviz_core.progress import Progress, no_progress
+from hloviz_core.progress import Progress
 
 if TYPE_CHECKING:
     from hloviz_core.check.verdict import Verdict
@@ -51,11 +51,9 @@ class HistoryQueries:
         self.history, self.inputs = history, inputs
         self._runs: dict[int, ModuleValues] = {}  # by position, the oldest first
         self._run_lock = Lock()
-        self._watcher: Progress = no_progress
 
     def watch(self, progress: Progress) -> None:
-        """Reports to `progress` while a step is made or provenance traced. It must not raise."""
-        self._watcher = progress
+        """Reports to `progress` while a step is made. It must not raise."""
         if hasattr(self.history.source, "progress"):
             self.history.source.progress = progress
 
@@ -67,7 +65,7 @@ class HistoryQueries:
     def provenance(self) -> Provenance:
         from hloviz_core.history.provenance import Provenance
 
-        return Provenance(self.history, self._watcher)
+        return Provenance(self.history)
 
     def problems(self, progress: Progress) -> dict[Place, list[str]]:
         """What the verifier finds wrong with each instruction of the input."""
@@ -98,7 +96,7 @@ class HistoryQueries:
         """Runs the module at a position on the inputs, within the run budget."""
         with self._run_lock:
             if (found := self._runs.pop(position, None)) is None:
-                self._run_cursor.seek(position)
+                self._run_cursor.seek(position, progress)
                 try:
                     found = values(self.history, self._run_cursor.module, self.inputs, progress)
                 except HloError as error:

@@ -95,7 +95,7 @@ def why(
             raise
         hint = "This is the module as XLA left it; --step 0 asks about its input"
         raise HloError(f"{error.cause}\n{hint}") from None
-    answers = rule_answers.why(found, home.name, op.name, asked)
+    answers = rule_answers.why(found, home.name, op.name, asked, progress)
     xla: list[XlaAnswer] = []
     made_by = None
     if given.dump or found.is_scheduled or any(i.opcode == "fusion" for _, i in found.walk()):

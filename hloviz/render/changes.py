@@ -12,6 +12,7 @@ from hloviz_core.analysis.neighbourhood import nearest
 from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Computation, Edit, Instruction, Module
 from hloviz_core.match.correspondence import Place
+from hloviz_core.progress import Progress, reporting
 
 _FEW = 6
 """An instruction with more operands or users than this does not bring them all into a scene."""
@@ -31,11 +32,11 @@ class Status(Enum):
 class ComputationChange:
     """The net change to one computation. Valid only until the module moves on."""
 
-    def __init__(self, first: Edit, home: Computation | None) -> None:
+    def __init__(self, first: Edit, home: Computation | None, progress: Progress) -> None:
         self.computation = first.computation
         self.moved: set[str] = set()  # by the steps' correspondence, on either side
         self.origins: dict[str, Place] = {}  # the old instruction that a new one stems from
-        self._home = home
+        self._home, self._progress = home, progress
         was = first.before.header
         self.roots = (was.root if was else None, home.header.root if home else None)
         self._was: dict[str, Instruction | None] = {}
@@ -117,14 +118,18 @@ class ComputationChange:
     @cached_property
     def _statuses(self) -> dict[str, Status]:
         names = sorted({*self._was, *self._ranks, *filter(None, self.roots)}, key=self.place)
-        return {n: status for n in names if (status := self.status(n)) is not Status.CONTEXT}
+        return {
+            n: status
+            for n in reporting(names, self._progress)
+            if (status := self.status(n)) is not Status.CONTEXT
+        }
 
     def most_telling(self, names: list[str], count: int, anchors: Iterable[str]) -> list[str]:
         """`count` of `names`: those that hang together with the anchors and the roots."""
         if count >= len(names) or count == 0:
             return names[:count]
         neighbours: dict[str, list[str]] = {name: [] for name in names}
-        for name in names:
+        for name in reporting(names, self._progress):
             for operand in filter(neighbours.__contains__, self.predecessors(name)):
                 neighbours[name].append(operand)
                 neighbours[operand].append(name)
@@ -143,17 +148,18 @@ class ComputationChange:
             return []
         touched = {*self.touched, *self.carried_over}
         direct = [each for name in names for each in self._telling_operands(name)]
-        for name in names:
+        for name in reporting(names, self._progress):
             if name in home and self.status(name) is not Status.REWIRED:
                 direct += nsmallest(_FEW, home.successors(name), key=home.place)
         found = dict.fromkeys(name for name in direct if name in home and name not in touched)
         seeds = [*names, *found]
-        for name in nearest(home, seeds, len(seeds) + wanted):
+        for name in nearest(home, seeds, len(seeds) + wanted) if len(found) < wanted else ():
             if len(found) < wanted and name not in touched:
                 found[name] = None
         return list(found)[:room]
 
     def users_outside(self, name: str, inside: set[str]) -> tuple[int, int]:
+        self._progress("")
         home = self._home
         after = home.successors(name) - inside if home and name in home else set()
         untouched = [user for user in after if user not in self._was]
@@ -162,7 +168,7 @@ class ComputationChange:
     @cached_property
     def _former_users(self) -> defaultdict[str, set[str]]:
         users = defaultdict(set)
-        for name, was in self._was.items():
+        for name, was in reporting(self._was.items(), self._progress):
             for operand in was.predecessors if was else ():
                 users[operand].add(name)
         return users
@@ -180,16 +186,20 @@ class ComputationChange:
         )
 
 
-def net_changes(module_after: Module, steps: Sequence[StepRecord]) -> list[ComputationChange]:
+def net_changes(
+    module_after: Module, steps: Sequence[StepRecord], progress: Progress
+) -> list[ComputationChange]:
     """The changes of consecutive steps, with the main computation of the first step first."""
     changes: dict[str, ComputationChange] = {}
-    for step in steps:
+    for step in reporting(steps, progress):
         for edit in step.rewrite.delta.edits:
             name = edit.computation
             if name not in changes:
-                changes[name] = ComputationChange(edit, module_after.computations.get(name))
+                changes[name] = ComputationChange(
+                    edit, module_after.computations.get(name), progress
+                )
             changes[name].include(edit)
-    for new, (old, only_moved) in _net_origins(steps).items():
+    for new, (old, only_moved) in _net_origins(reporting(steps, progress)).items():
         if new.computation in changes and changes[new.computation].after(new.name):
             changes[new.computation].origins[new.name] = old
             for computation, name in (old, new) if only_moved else ():
@@ -199,7 +209,7 @@ def net_changes(module_after: Module, steps: Sequence[StepRecord]) -> list[Compu
     return sorted(changes.values(), key=lambda change: change.computation != main)
 
 
-def _net_origins(steps: Sequence[StepRecord]) -> dict[Place, tuple[Place, bool]]:
+def _net_origins(steps: Iterable[StepRecord]) -> dict[Place, tuple[Place, bool]]:
     """Chains the steps' correspondences: where each place began, and whether it only moved."""
     origins: dict[Place, tuple[Place, bool]] = {}
     for step in steps:

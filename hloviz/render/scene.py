@@ -17,6 +17,7 @@ from hloviz_core.analysis.neighbourhood import nearest
 from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Computation, Module
 from hloviz_core.ir.source import StackFrames
+from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.words import counted
 
@@ -74,7 +75,7 @@ def step_scene(
     """
     rewrite = step.rewrite
     title = f"Step {step.number} · {step.run.label} · {rewrite.rule}"
-    scene = _comparison(module_after, [step], limit, context, focus)
+    scene = _comparison(module_after, [step], limit, context, focus, no_progress)
     return replace(scene, title=title, reason=rewrite.reason)
 
 
@@ -84,6 +85,7 @@ def pass_scene(
     limit: int = STEP_LIMIT,
     context: int = CONTEXT,
     focus: Focus | None = None,
+    progress: Progress = no_progress,
 ) -> Scene:
     """The net effect of one or more consecutive steps, given the module after the last."""
     first, last = steps[0].number, steps[-1].number
@@ -93,7 +95,7 @@ def pass_scene(
     rules = [f"{number}× {rule}" for rule, number in counts.most_common(6)]
     if len(counts) > len(rules):
         rules.append(f"and {len(counts) - len(rules)} other kinds")
-    scene = _comparison(module_after, steps, limit, context, focus)
+    scene = _comparison(module_after, steps, limit, context, focus, progress)
     return replace(scene, title=title, reason=", ".join(rules))
 
 
@@ -153,10 +155,15 @@ def with_fusions(scene: Scene, module: Module, limit: int = MODULE_LIMIT) -> Sce
 
 
 def _comparison(
-    module: Module, steps: Sequence[StepRecord], limit: int, context: int, focus: Focus | None
+    module: Module,
+    steps: Sequence[StepRecord],
+    limit: int,
+    context: int,
+    focus: Focus | None,
+    progress: Progress,
 ) -> Scene:
     """The scene of some steps, without its title and reason."""
-    changes = net_changes(module, steps)
+    changes = net_changes(module, steps, progress)
     gone = {each.name: each for change in changes if (each := change.as_it_was())}
     computations = ChainMap(gone, module.computations)
     chosen = {focus.computation: list(focus.names)} if focus else {}

@@ -89,6 +89,7 @@ class CommandQueue:
             self.session.message = None
         workers.jobs_may_run.clear()
         request = self._run(command)
+        workers.jobs_may_run.clear()  # again, if the command waited for a job
         self._update_view()
         workers.jobs_may_run.set()
         self.results.append(CommandResult(serial, self._view, request))
@@ -119,6 +120,7 @@ class CommandQueue:
         except Cancelled:  # only a whole pass is slow enough to allow it
             session.message = _INTERRUPTED
             session.show(Mode.STEP)
+            session.workers.jobs_may_run.clear()
             self._update_view()
         except Exception as error:
             session.report(failure(error))

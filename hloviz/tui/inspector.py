@@ -62,7 +62,7 @@ def _instruction(session: Session) -> Page:
     past: Ancestry | str | None = "from the input"
     if position:
         blame = partial(session.queries.provenance.blame, "/".join(place), position)
-        past = session.peek("blame", (session.moment, place), lambda _: blame(), _reason)
+        past = session.peek("blame", (session.moment, place), blame, _reason)
     return session.cache.get(
         "detail",
         (session.moment, place, problems, past is None, values),

@@ -228,10 +228,12 @@ class ViewBuilder:
                 step_scene(session.module, steps[0], _STEP_NODES), session.unified
             )
         module, unified = session.module.copy(), session.unified
-        return session.workers.wait_for(
-            "Laying out the pass",
-            lambda _: ComparisonPage(pass_scene(module, steps, _PASS_NODES), unified),
-        )
+
+        def lay_out(progress: Progress) -> Page:
+            scene = pass_scene(module, steps, _PASS_NODES, progress=progress)
+            return ComparisonPage(scene, unified, progress)
+
+        return session.workers.wait_for("Laying out the pass", lay_out)
 
 
 def _breadcrumb(session: Session) -> list[tuple[str, Link]]:

@@ -7,6 +7,7 @@ from hloviz_core.analysis.asynchronous import collectives_of
 from hloviz_core.analysis.devices import group_mode
 from hloviz_core.cost.model import CostModel
 from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.progress import reporting
 
 _KEEP_THE_DATA = ("bitcast", "convert", "copy", "reshape", "transpose")
 _WHATEVER_THE_SHAPE = ("all-gather", "all-reduce", "collective-broadcast", "collective-permute")
@@ -32,7 +33,9 @@ def collective_runs(model: CostModel) -> list[CollectiveRun]:
     """Lists each collective once, callers first."""
     found: dict[tuple[str, str], CollectiveRun] = {}
     for computation in model.computations():
-        for op in () if model.is_fused(computation.name) else computation.ordered():
+        for op in (
+            () if model.is_fused(computation.name) else reporting(computation, model.progress)
+        ):
             if not (op.attributes.callees or op.facts.collective or op.opcode.endswith("-start")):
                 continue
             for collective, home, stage in collectives_of(model.module, computation, op):

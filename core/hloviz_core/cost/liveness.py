@@ -21,7 +21,7 @@ from hloviz_core.cost.memory import HOST_MEMORY, Buffer, MemoryProfile
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module, Shape
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.opcodes import OPCODES, async_stage
-from hloviz_core.progress import Progress, no_progress
+from hloviz_core.progress import Progress, no_progress, reporting
 
 MAX_REPEATED = 200_000
 """Instructions that are scheduled again, for further calls of a computation already seen."""
@@ -95,12 +95,11 @@ class _Simulation:
         return result or ()
 
     def _computation(self, computation: Computation, arguments: Sequence[_Value]) -> _Run:
-        self._progress("estimating memory")
         home, schedule = computation.name, self._schedule
         self._repeated += len(computation) * (home in self._seen)
         self._seen.add(home)
         values: dict[str, _Value] = {}
-        for op in computation.ordered():
+        for op in reporting(computation, self._progress, "estimating memory"):
             inputs = [values.get(name, ()) for name in op.operands]
             if op.opcode == "get-tuple-element" and inputs:
                 value = _element(inputs[0], (op.tuple_index,))
@@ -214,7 +213,7 @@ class _Simulation:
     def _share(self) -> None:
         """Lets each result take the memory of an operand that nothing reads after it."""
         updated = {new for new, old in self._updates if self._take_over(new, old)}
-        for new, inputs in self._inputs:
+        for new, inputs in reporting(self._inputs, self._progress):
             for number, old in enumerate(() if new in updated else inputs):
                 if (
                     isinstance(old, Buffer)

@@ -15,6 +15,7 @@ from hloviz_core.cost.work import (
 )
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.order import dependencies_first
+from hloviz_core.progress import Progress, no_progress, reporting
 
 
 class CostModel:
@@ -23,8 +24,10 @@ class CostModel:
     A loop whose trip count is unknown counts once, and so does each branch of a conditional.
     """
 
-    def __init__(self, module: Module, count_loops: bool = True) -> None:
-        self.module = module
+    def __init__(
+        self, module: Module, count_loops: bool = True, progress: Progress = no_progress
+    ) -> None:
+        self.module, self.progress = module, progress
         self._count_loops = count_loops
         self._trips: dict[tuple[str, str], int | None] = {}
         self._totals: dict[Measure, Totals] = {}
@@ -74,7 +77,7 @@ class CostModel:
         for home in self.computations():
             if times := runs[home.name]:
                 shape_of = shapes_in(home.instructions)
-                for each in home.instructions.values():
+                for each in reporting(home.instructions.values(), self.progress):
                     own, calls = measure(each, shape_of)
                     if calls and not runs_callees_whole(each):
                         own += sum(count * totals.of(callee) for callee, count in calls)
@@ -100,7 +103,7 @@ class CostModel:
 
     def _totals_by(self, measure: Measure) -> Totals:
         if measure not in self._totals:
-            self._totals[measure] = Totals.over(self.module, measure, self._looped)
+            self._totals[measure] = Totals.over(self.module, measure, self._looped, self.progress)
         return self._totals[measure]
 
     @cached_property
@@ -114,7 +117,9 @@ class CostModel:
         waiting = [self.module.header.entry]
         while waiting:
             if (name := waiting.pop()) not in sites and name in self.module.computations:
-                body = self.module.computations[name].instructions.values()
+                body = reporting(
+                    self.module.computations[name].instructions.values(), self.progress
+                )
                 sites[name] = [i for i in body if i.attributes.callees and runs_callees_whole(i)]
                 waiting += [callee for site in sites[name] for callee in site.callees]
         callees = {name: [c for site in each for c in site.callees] for name, each in sites.items()}

@@ -12,6 +12,7 @@ from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.work import flops_with_libraries, is_kernel
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.element_types import BITS, FLOAT
+from hloviz_core.progress import reporting
 from hloviz_core.words import scaled
 
 
@@ -54,21 +55,19 @@ class Charge(NamedTuple):
     amount: int
 
 
-def module_costs(
-    module: Module, model: CostModel | None = None, memory: MemoryProfile | None = None
-) -> Costs:
+def module_costs(model: CostModel, memory: MemoryProfile | None = None) -> Costs:
     """Measures a module. Without `memory`, its peak is an estimate."""
     totals = Counter[str]()
     widths = Counter[int]()
-    for cost, home, op, amount in charges(model or CostModel(module)):
+    for cost, home, op, amount in charges(model):
         totals[cost] += amount
         if cost == "flops" and (bits := _float_bits(home, op)):
             widths[bits] += amount
     mean = sum(bits * flops for bits, flops in widths.items()) / (widths.total() or 1)
     return Costs(
-        module.instruction_count,
+        model.module.instruction_count,
         totals["flops"],
-        (memory or estimate_memory(module)).peak_bytes,
+        (memory or estimate_memory(model.module, model.progress)).peak_bytes,
         totals["collective_bytes"],
         totals["copy_bytes"],
         totals["kernels"],
@@ -84,7 +83,7 @@ def charges(model: CostModel) -> Iterator[Charge]:
         yield Charge("collective_bytes", run.home, run.collective, run.total_bytes)
     for home in model.computations():
         if (runs := model.runs(home.name)) and not model.is_fused(home.name):
-            for op in filter(is_kernel, home.instructions.values()):
+            for op in filter(is_kernel, reporting(home.instructions.values(), model.progress)):
                 yield Charge("kernels", home, op, runs)
                 if copied := sum(
                     copy.shape.byte_size for _, copy in copies_in(model.module, home, op)

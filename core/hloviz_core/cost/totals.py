@@ -10,7 +10,7 @@ from hloviz_core.cost.work import Measure, ShapeOf, Work, bytes_written, flops
 from hloviz_core.ir import EXTERNAL, Computation, Delta, Edit, Instruction, Module, Shape
 from hloviz_core.ir.order import dependencies_first
 from hloviz_core.ir.shape import UNKNOWN
-from hloviz_core.progress import Progress, no_progress
+from hloviz_core.progress import Progress, no_progress, reporting
 
 Body = Mapping[str, Instruction]
 Repeat = Callable[[str, Instruction, Work], Work]
@@ -43,16 +43,25 @@ class Totals:
     """What one run of a computation costs by some measure, with all that it calls."""
 
     def __init__(
-        self, measure: Measure, body_of: Callable[[str], Body], repeat: Repeat | None = None
+        self,
+        measure: Measure,
+        body_of: Callable[[str], Body],
+        repeat: Repeat | None = None,
+        progress: Progress = no_progress,
     ) -> None:
         self._measure = measure
         self._body_of = body_of
-        self._repeat = repeat
+        self._repeat, self._progress = repeat, progress
         self._totals: dict[str, int] = {}
 
     @staticmethod
-    def over(module: Module, measure: Measure, repeat: Repeat | None = None) -> Totals:
-        return Totals(measure, lambda name: _body(module, name), repeat)
+    def over(
+        module: Module,
+        measure: Measure,
+        repeat: Repeat | None = None,
+        progress: Progress = no_progress,
+    ) -> Totals:
+        return Totals(measure, lambda name: _body(module, name), repeat, progress)
 
     def of(self, computation: str) -> int:
         if computation in self._totals:
@@ -63,7 +72,8 @@ class Totals:
         while waiting:
             if (name := waiting.pop()) not in own and name not in self._totals:
                 body = self._body_of(name)
-                own[name], calls[name] = _summed(self._in(name), body.values(), shapes_in(body))
+                instructions = reporting(body.values(), self._progress)
+                own[name], calls[name] = _summed(self._in(name), instructions, shapes_in(body))
                 waiting += calls[name]
         for name in dependencies_first(list(own), calls.__getitem__):
             called = (times * self._totals.get(callee, 0) for callee, times in calls[name].items())
@@ -88,15 +98,8 @@ def instruction_flops(module: Module, computation: Computation, instruction: Ins
 
 def module_cost(module: Module, progress: Progress = no_progress) -> Cost:
     """The cost of a module, with each loop counted once. This walks the module."""
-
-    def total(measure: Measure) -> int:
-        def reporting(instruction: Instruction, shape_of: ShapeOf) -> Work:
-            progress("")
-            return measure(instruction, shape_of)
-
-        return Totals.over(module, reporting).of(module.header.entry)
-
-    return Cost(module.instruction_count, total(bytes_written), total(flops))
+    totals = (Totals.over(module, each, None, progress) for each in (bytes_written, flops))
+    return Cost(module.instruction_count, *(each.of(module.header.entry) for each in totals))
 
 
 def step_cost(module_after: Module, delta: Delta) -> Cost:

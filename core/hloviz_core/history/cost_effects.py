@@ -41,9 +41,9 @@ def pass_effects(cursor: HistoryCursor, progress: Progress) -> tuple[Costs, list
     """Moves a cursor to the end. Gives its first costs, and the effect of each pass with steps."""
 
     def measured() -> tuple[Costs, dict[str, int]]:
-        model = CostModel(cursor.module)
+        model = CostModel(cursor.module, progress=progress)
         runs = {each.name: model.runs(each.name) for each in model.computations()}
-        return module_costs(cursor.module, model), runs
+        return module_costs(model), runs
 
     first, runs = measured()
     effects: list[PassEffect] = []
@@ -52,7 +52,7 @@ def pass_effects(cursor: HistoryCursor, progress: Progress) -> tuple[Costs, list
         for step in group:
             progress(f"step {step.number:,}, {step.pass_name}")
             steps.append(step)
-        cursor.seek(steps[-1].number)
+        cursor.seek(steps[-1].number, progress)
         runs_before, (after, runs) = runs, measured()
         before = effects[-1].after if effects else first
         effects.append(PassEffect(steps, before, after, runs_before | runs))
@@ -70,18 +70,21 @@ def top_steps(
     cursor = HistoryCursor(history)
     scores = _scores(cursor, effects, progress) if count else {}
 
+    def costs_at(position: int) -> Costs:
+        cursor.seek(position, progress)
+        return module_costs(CostModel(cursor.module, progress=progress))
+
     def leaders(cost: str) -> Iterator[StepEffect]:
         if cost == "peak_bytes":
-            numbers = (_raises_peak(cursor, each) for each, _ in lasting_rises(effects, cost))
+            numbers = (
+                _raises_peak(cursor, each, progress) for each, _ in lasting_rises(effects, cost)
+            )
         else:
             ranked = sorted((-abs(score), number) for number, score in scores[cost].items())
             numbers = (number for score, number in ranked if score)
         for number in islice(numbers, 2 * count):
             progress(f"measuring step {number:,}")
-            cursor.seek(number - 1)
-            before = module_costs(cursor.module)
-            cursor.seek(number)
-            after = module_costs(cursor.module)
+            before, after = costs_at(number - 1), costs_at(number)
             if getattr(before, cost) != getattr(after, cost):
                 yield StepEffect(history.steps[number - 1], cost, before, after)
 
@@ -110,13 +113,13 @@ def lasting_rises(effects: Sequence[PassEffect], cost: str) -> list[tuple[PassEf
     return sorted((each for each in changes if each[1] > 0), key=lambda each: -each[1])
 
 
-def _raises_peak(cursor: HistoryCursor, effect: PassEffect) -> int:
+def _raises_peak(cursor: HistoryCursor, effect: PassEffect, progress: Progress) -> int:
     """Finds the step by halving the pass, and keeping the half that raises the peak more."""
     low, high = effect.steps[0].number - 1, effect.steps[-1].number
     at_low, at_high = effect.before.peak_bytes, effect.after.peak_bytes
     while high - low > 1:
-        cursor.seek(middle := (low + high) // 2)
-        peak = estimate_memory(cursor.module).peak_bytes
+        cursor.seek(middle := (low + high) // 2, progress)
+        peak = estimate_memory(cursor.module, progress).peak_bytes
         if peak - at_low >= at_high - peak:
             high, at_high = middle, peak
         else:
@@ -134,7 +137,7 @@ def _scores(
         changed = list(filter(effect.change, _ADDITIVE))
         for step in effect.steps if changed else ():
             progress(f"ranking step {step.number:,}")
-            cursor.seek(step.number)
+            cursor.seek(step.number, progress)
             changes = _own_changes(cursor.module, step, effect.runs)
             for cost in changed:
                 # Half-way modules are inferred. Only a change in the pass's own direction is real.

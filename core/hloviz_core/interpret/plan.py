@@ -19,6 +19,7 @@ from hloviz_core.ir import EXTERNAL, Computation, Instruction, Shape
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.shape import UNBOUNDED
 from hloviz_core.limits import MAX_COMPUTED_RANK
+from hloviz_core.progress import Progress, reporting
 
 MAX_CALL_DEPTH = 64  # each level takes several of the 1,000 frames that Python allows
 
@@ -82,8 +83,8 @@ def refusal(instruction: Instruction, error: Exception) -> CannotRun:
 class Planner:
     """Checks and prepares instructions and computations, each computation once."""
 
-    def __init__(self, context: OpContext) -> None:
-        self._context = context
+    def __init__(self, context: OpContext, progress: Progress) -> None:
+        self._context, self._progress = context, progress
         self._plans: dict[str, RunPlan] = {}
         self._refusals: dict[str, CannotRun] = {}
         self._open: list[str] = []
@@ -181,7 +182,9 @@ class Planner:
         shapes: dict[str, Shape] = {}
         held: dict[str, int] = {}
         alive = peak = 0
-        for instruction, finished in _needed(computation, self._context):
+        for instruction, finished in reporting(
+            _needed(computation, self._context, self._progress), self._progress
+        ):
             if instruction.opcode != "parameter":
                 if not all(name in shapes for name in instruction.operands):
                     raise CannotRun(f"cannot run {instruction.name}: it depends on itself")
@@ -217,11 +220,13 @@ class Planner:
         return instruction.facts.elementwise or instruction.opcode in _LANEWISE
 
 
-def _needed(computation: Computation, context: OpContext) -> list[tuple[Instruction, list[str]]]:
+def _needed(
+    computation: Computation, context: OpContext, progress: Progress
+) -> list[tuple[Instruction, list[str]]]:
     """What the root depends on, each with the operands that nothing later uses."""
     wanted = {computation.header.root}
     needed = []
-    for instruction in reversed(computation.ordered()):
+    for instruction in reporting(reversed(computation.ordered()), progress):
         if instruction.name in wanted:
             if instruction.opcode == "custom-call":
                 with blaming(instruction):

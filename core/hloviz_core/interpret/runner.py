@@ -45,7 +45,7 @@ class Runner:
         self.devices = devices
         self.budget = budget
         self.precise = precise
-        self.planner = Planner(self)
+        self.planner = Planner(self, progress)
         self.header = header
         self.spent = 0
         self._dtypes = _CARRIED_TYPES[precise]

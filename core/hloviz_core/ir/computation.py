@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
@@ -33,6 +32,7 @@ class Computation:
     __slots__ = (
         "_graph",
         "_ordered",
+        "_own_edges",
         "_parameters",
         "_ranks",
         "_successors",
@@ -53,7 +53,8 @@ class Computation:
         self.instructions = instructions  # by name; for their order, iterate the computation
         self._ranks: dict[str, float] | None = None
         self._graph: Graph | None = None
-        self._successors: defaultdict[str, dict[str, int]] | None = None  # edges to each
+        self._successors: dict[str, dict[str, int]] | None = None  # edges to each
+        self._own_edges: set[str] | None = None  # once copies share those, the ones that none has
         self._ordered = list(instructions.values()) if is_ordered else None
         self._parameters: list[Instruction] | None = None
 
@@ -120,11 +121,14 @@ class Computation:
         Stepping asks only this, which is built in an eighth of the graph's time, without networkx.
         """
         if self._successors is None:
-            self._successors = defaultdict(dict)
-            for each in self.instructions.values():
-                for predecessor in each.predecessors:
-                    edges = self._successors[predecessor]
-                    edges[each.name] = edges.get(each.name, 0) + 1
+            found: dict[str, dict[str, int]] = {}
+            for user, each in self.instructions.items():
+                for predecessor in each.operands + each.attributes.control_predecessors:
+                    if (edges := found.get(predecessor)) is None:
+                        found[predecessor] = {user: 1}
+                    else:
+                        edges[user] = edges.get(user, 0) + 1
+            self._successors = found
         return self._successors.get(name, {}).keys()
 
     def users(self, name: str) -> list[Instruction]:
@@ -151,11 +155,14 @@ class Computation:
         The list is shared until the next edit.
         """
         if self._ordered is None:
-            instructions = self.instructions
-            names = dependencies_first(
-                sorted(instructions, key=self.place), lambda name: instructions[name].predecessors
-            )
-            self._ordered = [instructions[name] for name in names]
+            instructions, ranks = self.instructions, self.ranks
+            has_ties = len(set(ranks.values())) < len(ranks)
+            names = sorted(sorted(ranks) if has_ties else ranks, key=ranks.__getitem__)
+            ordered = list(map(instructions.__getitem__, names))
+            if not follows_predecessors(ordered):
+                names = dependencies_first(names, lambda name: instructions[name].predecessors)
+                ordered = list(map(instructions.__getitem__, names))
+            self._ordered = ordered
         return self._ordered
 
     def copy(self) -> Computation:
@@ -163,6 +170,9 @@ class Computation:
         twin.instructions = self.instructions.copy()
         twin._ranks = None if self._ranks is None else self._ranks.copy()
         twin._ordered = self._ordered
+        if self._successors is not None:
+            twin._successors = self._successors.copy()
+            self._own_edges, twin._own_edges = set(), set()
         return twin
 
     def _store(self, name: str, instruction: Instruction | None, rank: float) -> None:
@@ -180,15 +190,33 @@ class Computation:
         if self._successors is not None:
             lost, gained = _edges_changed(old, instruction)
             for predecessor in gained:
-                edges = self._successors[predecessor]
+                edges = self._edges_to_change(predecessor)
                 edges[name] = edges.get(name, 0) + 1
             for predecessor in lost:
-                edges = self._successors[predecessor]
+                edges = self._edges_to_change(predecessor)
                 edges[name] -= 1
                 if not edges[name]:
                     del edges[name]
         if self._graph is not None and old is not instruction:
             patch_graph(self._graph, name, old, instruction)
+
+    def _edges_to_change(self, name: str) -> dict[str, int]:
+        """The edges from an instruction, copied first if another computation shares them."""
+        assert self._successors is not None
+        if self._own_edges is not None and name not in self._own_edges:
+            self._own_edges.add(name)
+            self._successors[name] = self._successors.get(name, {}).copy()
+        return self._successors.setdefault(name, {})
+
+
+def follows_predecessors(instructions: Iterable[Instruction]) -> bool:
+    """Whether each instruction comes after all that it depends on."""
+    seen: set[str] = set()
+    for each in instructions:
+        if not seen.issuperset(each.operands + each.attributes.control_predecessors):
+            return False
+        seen.add(each.name)
+    return True
 
 
 def _edges_changed(

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TypeVar, cast
 
 from hloviz_core.analysis.effects import Effects
 from hloviz_core.analysis.reshapes import transpose_is_bitcast
-from hloviz_core.ir import Computation, Module, Shape
+from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.opcodes import facts_of
 from hloviz_core.match.links import Linker
+from hloviz_core.progress import Progress, no_progress, reporting
 
 T = TypeVar("T")
 
@@ -18,8 +19,8 @@ T = TypeVar("T")
 class Context:
     """The module and the analyses of it that last for one run of a pass."""
 
-    def __init__(self, module: Module) -> None:
-        self.module = module
+    def __init__(self, module: Module, progress: Progress = no_progress) -> None:
+        self.module, self.progress = module, progress
         self.effects = Effects(module)
         self.linker = Linker()
         self.masked: list[str] = []  # for each instruction that a rule was not shown, why not
@@ -34,11 +35,11 @@ class Context:
 
     @cached_property
     def has_control_edges(self) -> bool:
-        return any(each.attributes.control_predecessors for _, each in self.module.walk())
+        return any(each.attributes.control_predecessors for _, each in self._walk())
 
     @cached_property
     def has_unknown_attributes(self) -> bool:
-        return any(each.unknown_attributes for _, each in self.module.walk())
+        return any(each.unknown_attributes for _, each in self._walk())
 
     @cached_property
     def has_layouts(self) -> bool:
@@ -53,15 +54,18 @@ class Context:
         ):
             return True
         copies_across = False
-        for home, each in module.walk():
+        for home, each in self._walk():
             if each.opcode == "bitcast" or each.shape.layout_details:
                 return True
             if each.opcode == "copy":
                 copies_across |= any(home[name].shape != each.shape for name in each.operands)
         return copies_across and not any(
             mixes_layouts(each.opcode, each.shape, (home[name].shape for name in each.operands))
-            for home, each in module.walk()
+            for home, each in self._walk()
         )
+
+    def _walk(self) -> Iterator[tuple[Computation, Instruction]]:
+        return reporting(self.module.walk(), self.progress)
 
 
 def mixes_layouts(opcode: str, shape: Shape, operands: Iterable[Shape]) -> bool:

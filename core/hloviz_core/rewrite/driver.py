@@ -22,13 +22,13 @@ def run_pass(
     module: Module, pass_: Pass, skipped: Container[Match] = (), progress: Progress = no_progress
 ) -> Iterator[Rewrite]:
     """Changes the module, and gives each rewrite just after it is applied."""
-    context = Context(module)
+    context = Context(module, progress)
     for computation in module.ordered()[:: -1 if pass_.callers_first(context) else 1]:
         progress("")
         if computation.name not in module.computations or not _has_candidates(pass_, computation):
             continue
         if not why_closed(context, pass_, computation):
-            yield from _settle(context, pass_, computation, skipped, progress)
+            yield from _settle(context, pass_, computation, skipped)
 
 
 def run_once(module: Module, pass_: Pass, rule: Rule, computation: str, name: str) -> Rewrite:
@@ -45,11 +45,7 @@ def _has_candidates(pass_: Pass, computation: Computation) -> bool:
 
 
 def _settle(
-    context: Context,
-    pass_: Pass,
-    computation: Computation,
-    skipped: Container[Match],
-    progress: Progress,
+    context: Context, pass_: Pass, computation: Computation, skipped: Container[Match]
 ) -> Iterator[Rewrite]:
     """Sweeps a computation until no rule fires.
 
@@ -59,7 +55,7 @@ def _settle(
     again = True
     while again:
         again = False
-        for rewrite in _sweep(context, pass_, computation, skipped, progress):
+        for rewrite in _sweep(context, pass_, computation, skipped):
             again = not pass_.single_sweep
             yield rewrite
             if again:
@@ -67,11 +63,7 @@ def _settle(
 
 
 def _sweep(
-    context: Context,
-    pass_: Pass,
-    computation: Computation,
-    skipped: Container[Match],
-    progress: Progress,
+    context: Context, pass_: Pass, computation: Computation, skipped: Container[Match]
 ) -> Iterator[Rewrite]:
     """Visits each instruction once, operands first. What a rewrite makes is visited next."""
     worklist = [each.name for each in reversed(computation.ordered())]
@@ -79,7 +71,7 @@ def _sweep(
         instruction = computation.instructions.get(worklist.pop())
         if instruction is None or not (rules := pass_.rules_on(instruction.opcode)):
             continue
-        progress("")
+        context.progress("")
         node = Node(instruction, computation, context)
         for rule in rules:
             outcome = decide(pass_, rule, node)

@@ -1,8 +1,10 @@
 """What the driver refuses, whatever a rule proposes. Each guard gives its reason, or None."""
 
 from hloviz_core.ir import EXTERNAL, Computation, Instruction
+from hloviz_core.ir.computation import follows_predecessors
 from hloviz_core.ir.opcodes import async_stage
 from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.progress import reporting
 from hloviz_core.rewrite.build import Value, unfold
 from hloviz_core.rewrite.context import Context, mixes_layouts
 from hloviz_core.rewrite.node import Node, site_of
@@ -24,12 +26,7 @@ def why_closed(context: Context, pass_: Pass, computation: Computation) -> str |
 
 
 def _has_cycle(context: Context, computation: Computation) -> bool:
-    seen: set[str] = set()
-    for each in computation:
-        if not seen.issuperset(each.predecessors):
-            return True
-        seen.add(each.name)
-    return False
+    return not follows_predecessors(reporting(computation, context.progress))
 
 
 def why_pinned(context: Context, home: Computation, instruction: Instruction) -> str | None:

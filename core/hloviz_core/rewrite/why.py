@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
+from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.context import Context
 from hloviz_core.rewrite.decide import ask
 from hloviz_core.rewrite.node import Node, node_at
@@ -33,9 +34,15 @@ class Answer:
         }
 
 
-def why(module: Module, computation: str, name: str, passes: Iterable[Pass]) -> list[Answer]:
+def why(
+    module: Module,
+    computation: str,
+    name: str,
+    passes: Iterable[Pass],
+    progress: Progress = no_progress,
+) -> list[Answer]:
     """One answer for each rule on the instruction's opcode, in the order they are tried."""
-    node = node_at(Context(module), computation, name)
+    node = node_at(Context(module, progress), computation, name)
     answers = []
     for pass_ in passes:
         first = None

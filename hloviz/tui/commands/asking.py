@@ -59,7 +59,7 @@ def ask_fate(session: Session) -> None:
         session.queries.provenance.fate, "/".join(session.place), session.timeline.position
     )
     last = session.make_all_steps()
-    found = session.workers.wait_for("Following it", lambda _: ask())
+    found = session.workers.wait_for("Following it", ask)
     session.answer = descendants_page(f"Where {instruction.name} went", found, last, head)
 
 
@@ -68,9 +68,7 @@ def ask_source_line(session: Session, text: str) -> None:
     if not file or not line.isdecimal() or len(line) > 9:
         raise HloError("Write a file and a line, as in train.py:12.")
     last, provenance = session.make_all_steps(), session.queries.provenance
-    found = session.workers.wait_for(
-        "Following it", lambda _: provenance.from_line(file, int(line))
-    )
+    found = session.workers.wait_for("Following it", partial(provenance.from_line, file, int(line)))
     session.answer = descendants_page(f"What came of {file}:{line}", found, last, ())
 
 
@@ -110,4 +108,4 @@ def _ancestry(session: Session) -> Ancestry:
     ask = partial(
         session.queries.provenance.blame, "/".join(session.place), session.timeline.position
     )
-    return session.workers.wait_for("Tracing it back", lambda _: ask())
+    return session.workers.wait_for("Tracing it back", ask)

@@ -60,7 +60,7 @@ def rule_answers(session: Session) -> list[Answer]:
     """Asks every rule about the selected instruction."""
     session.selection()
     ask = partial(branching.rule_answers, session.history, session.module.copy(), session.place)
-    return session.workers.wait_for("Asking the rules", lambda _: ask())
+    return session.workers.wait_for("Asking the rules", ask)
 
 
 def _apply(session: Session, answer: Answer, place: Place) -> None:

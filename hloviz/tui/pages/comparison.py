@@ -15,6 +15,7 @@ from hloviz.tui.links import Link, Place
 from hloviz.tui.pages.code import Pieces, compared, painted, pieces, plain
 from hloviz.tui.pages.lanes import Lanes, Vertex, lane_limit, window_rows
 from hloviz.tui.pages.page import Page, Viewport, breaks, clipped
+from hloviz_core.progress import Progress, no_progress
 
 TONES = {
     Status.REMOVED: "removed",
@@ -49,13 +50,15 @@ class Entry(NamedTuple):
 
 
 class ComparisonPage(Page):
-    def __init__(self, scene: Scene, unified: bool) -> None:
+    def __init__(self, scene: Scene, unified: bool, progress: Progress = no_progress) -> None:
         self.title = scene.title
         self.subtitle = "- removed  + added  ~ rewired  * changed"
         if any(node.status is Status.MOVED for part in scene.parts for node in part.nodes):
             self.subtitle += "  ↕ only moved"
         self._columns = 1 if unified else 2
-        self._entries = [entry for part in scene.parts for entry in _entries(part, unified)]
+        self._entries = [
+            entry for part in scene.parts for entry in _entries(part, unified, progress)
+        ]
         blank = (None,) * self._columns
         self._entries += [Entry(blank, None, (note,)) for note in scene.notes]
         self._lines = [(index, 0) for index in range(len(self._entries))]  # (entry, its line)
@@ -142,9 +145,9 @@ class ComparisonPage(Page):
         return self._laid_out[1]
 
 
-def _entries(part: Part, unified: bool) -> Iterator[Entry]:
+def _entries(part: Part, unified: bool, progress: Progress) -> Iterator[Entry]:
     name = part.computation
-    pairs = _cells(part)
+    pairs = _cells(part, progress)
     places = [Place(name, node.name) for node in part.nodes]
     if unified:
         fate = " (new)" if part.roots[0] is None else " (removed)" if part.roots[1] is None else ""
@@ -170,7 +173,7 @@ def _abreast(entries: Sequence[Entry]) -> list[Entry]:
     return [each for each in reversed(rows) if each]
 
 
-def _cells(part: Part) -> list[tuple[Cell | None, Cell | None]]:
+def _cells(part: Part, progress: Progress) -> list[tuple[Cell | None, Cell | None]]:
     uses = [
         Counter(name for node in part.nodes if (x := node.on(side)) for name in x.operands)
         for side in SceneSide
@@ -186,6 +189,7 @@ def _cells(part: Part) -> list[tuple[Cell | None, Cell | None]]:
 
     pairs = []
     for node in part.nodes:
+        progress("")
         before, after = (_pieces(part, node, side) for side in SceneSide)
         if before and after and node.status is not Status.CONTEXT:
             before, after = compared(before, after)

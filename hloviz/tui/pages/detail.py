@@ -43,7 +43,7 @@ def detail(
     if len(text) > _MOST_TEXT:
         text.append("… (y copies all of it)", "muted")
     is_short = len(text) <= _LEADING_TEXT
-    users = [each for each in home if place.name in each.operands]
+    users = [each.name for each in home.instructions.values() if place.name in each.operands]
     rows = [
         *(row(("! ", "wrong"), (problem, "wrong")) for problem in problems),
         Row(text) if is_short else Row(code(instruction), hang=None),
@@ -53,7 +53,7 @@ def detail(
         *_device_rows(module, instruction),
         *_neighbours("operands", home, instruction.operands),
         *_neighbours("after", home, instruction.control_predecessors),
-        *_neighbours("users", home, [each.name for each in users]),
+        *_neighbours("users", home, sorted(users, key=home.place)),
         *labelled("calls", _callees(module, instruction)),
         *_past_rows(module.stack(instruction), past),
         *([] if is_short else labelled("text", [(text, None)])),

@@ -11,7 +11,7 @@ from hloviz.api.search import listed_computations
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.scopes import split_op_name
 from hloviz_core.ir.source import parse_fields
-from hloviz_core.progress import Progress, no_progress
+from hloviz_core.progress import Progress, no_progress, reporting
 
 Path = tuple[str, ...]
 
@@ -46,8 +46,7 @@ class LayerNode:
 def layer_tree(module: Module, progress: Progress = no_progress) -> LayerNode:
     root, counts = LayerNode(), Counter[tuple[Path, str]]()
     for home in listed_computations(module):
-        for each in home:
-            progress("")
+        for each in reporting(home, progress):
             counts[layer_path(each), home.name] += 1
     for (path, computation), count in counts.items():
         layer = root

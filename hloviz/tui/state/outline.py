@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from hloviz.tui.links import Fold, ToPass, ToStep
 from hloviz.tui.state.background import BackgroundChecker
 from hloviz.tui.state.runs import steps_of
 from hloviz_core.history.step import PassRun, StepRecord
+from hloviz_core.progress import reporting
 
 BOOKKEEPING = "bookkeeping"
 
@@ -52,17 +54,18 @@ class Outline:
         within = {run.index: self._kept(background, steps_of(history, run.index)) for run in runs}
         if self.filter:
             runs = [run for run in runs if within[run.index]]
-        return [Item(ToStep(0), 0), *self._level(background, runs, within, 0)]
+        items = self._level(background, runs, within, 0)
+        return [_step_item(0, 0), *reporting(items, background.workers.let_screen_paint)]
 
     def _kept(self, background: BackgroundChecker, numbers: range) -> Sequence[int]:
         if not (words := self.filter.lower().split()):
             return numbers
-        texts = ((number, self._searchable(background, number)) for number in numbers)
+        paced = reporting(numbers, background.workers.let_screen_paint)
+        texts = ((number, self._searchable(background, number)) for number in paced)
         return [number for number, text in texts if all(word in text for word in words)]
 
     def _searchable(self, background: BackgroundChecker, number: int) -> str:
         if number not in self._texts:
-            background.workers.let_screen_paint()
             self._texts[number] = _words_of(background.history.steps[number - 1])
         verdict = background.verdicts.get(number)
         outcome = f"{verdict.status} {verdict.inexactness or ''}" if verdict else ""
@@ -127,14 +130,14 @@ class Outline:
         for is_bookkeeping, stretch in groupby(steps, lambda step: step.bookkeeping):
             numbers = [step.number for step in stretch]
             if not is_bookkeeping or len(numbers) == 1 or self.filter:
-                yield from (Item(ToStep(number), depth) for number in numbers)
+                yield from (_step_item(number, depth) for number in numbers)
                 continue
             link = Fold(BOOKKEEPING, numbers[0])
             is_open = self.folds.get(link, False)
             yield Item(link, depth, BOOKKEEPING, numbers, is_open)
             # A closed fold still shows the step that the user has stepped to.
             here = self.revealed.number if self.revealed else 0
-            yield from (Item(ToStep(n), depth + 1) for n in numbers if is_open or n == here)
+            yield from (_step_item(n, depth + 1) for n in numbers if is_open or n == here)
 
     def _groups(self, steps: Sequence[StepRecord], depth: int) -> Iterator[Item]:
         groups: dict[Fold, list[int]] = {}
@@ -145,7 +148,12 @@ class Outline:
             is_open = self.folds.get(link, link == revealed)
             yield Item(link, depth, link.name, numbers, is_open)
             if is_open:
-                yield from (Item(ToStep(number), depth + 1) for number in numbers)
+                yield from (_step_item(number, depth + 1) for number in numbers)
+
+
+@cache  # an open pass may have many thousands, and is listed anew after each key
+def _step_item(number: int, depth: int) -> Item:
+    return Item(ToStep(number), depth)
 
 
 def _blocks(runs: Sequence[PassRun], depth: int) -> list[list[PassRun]]:

@@ -14,7 +14,7 @@ from hloviz_core.ir.source import Frame, StackFrames
 from hloviz_core.match.correspondence import Place
 from hloviz_core.match.key import Ignore, InstructionKey
 from hloviz_core.match.pair import same_but_for_operands
-from hloviz_core.progress import Progress, no_progress
+from hloviz_core.progress import Progress, no_progress, reporting
 
 
 class SourceLocation(NamedTuple):
@@ -57,21 +57,16 @@ class Merge(NamedTuple):
 class ProvenanceIndex:
     """Follows a history as far as it is asked to."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, progress: Progress) -> None:
         self.timeline = HistoryCursor(history)
         self.by_name: dict[str, list[InstructionRecord]] = defaultdict(list)  # oldest first
         self._key = InstructionKey(Ignore.LABELS | Ignore.PLACEMENT)
         self.alive: dict[Place, InstructionRecord] = {}
-        computations = self.timeline.module.computations.values()
-        self._lend_stamps(
-            [
-                self._add(InstructionRecord(Place(c.name, i.name), i))
-                for c in computations
-                for i in c
-            ]
-        )
+        homes = self.timeline.module.computations.values()
+        records = (InstructionRecord(Place(h.name, each.name), each) for h in homes for each in h)
+        self._lend_stamps(list(map(self._add, reporting(records, progress))), progress)
 
-    def advance(self, position: int | None = None, progress: Progress = no_progress) -> None:
+    def advance(self, position: int | None, progress: Progress) -> None:
         timeline = self.timeline
         while (position is None or timeline.position < position) and (step := timeline.forward()):
             self._record(step)
@@ -144,11 +139,14 @@ class ProvenanceIndex:
         if any(record.stamp is None for record in records):
             self._lend_stamps([*records, *changed])
 
-    def _lend_stamps(self, users: list[InstructionRecord]) -> None:
+    def _lend_stamps(
+        self, users: list[InstructionRecord], progress: Progress = no_progress
+    ) -> None:
         """A constant, for one, belongs to the line that uses it. An argument belongs to none."""
         entry = self.timeline.module.header.entry
         waiting = [user for user in reversed(users) if user.stamp]
         while waiting:
+            progress("")
             user = waiting.pop()
             for record in self._operands(user):
                 is_argument = record.instruction.opcode == "parameter" and record.place[0] == entry

@@ -55,15 +55,17 @@ class Provenance:
     has it.
     """
 
-    def __init__(self, history: History, progress: Progress = no_progress) -> None:
-        self._history, self._progress = history, progress
+    def __init__(self, history: History) -> None:
+        self._history = history
         self._index: ProvenanceIndex | None = None
         self._lock = Lock()
 
-    def blame(self, name: str, position: int | None = None) -> Ancestry:
+    def blame(
+        self, name: str, position: int | None = None, progress: Progress = no_progress
+    ) -> Ancestry:
         """Where did this come from? With a position, this needs no later step."""
         with self._lock:
-            record = self._find(name, position)
+            record = _find(self._followed(position, progress), name, position)
             line = list(_ancestry(record))
             made_by = next((each.born for each in line if not each.is_clone), None)
             first = line[-1].place if line[-1].born is None else None
@@ -74,11 +76,13 @@ class Provenance:
                 record.place, record.instruction, history, made_by, first, stack, lender
             )
 
-    def fate(self, name: str, position: int | None = None) -> Descendants:
+    def fate(
+        self, name: str, position: int | None = None, progress: Progress = no_progress
+    ) -> Descendants:
         """Where did this go? Without a position, all that it led to."""
         with self._lock:
-            record = self._find(name, position)
-            last = self._followed(None).timeline.module
+            index = self._followed(None, progress)
+            record, last = _find(index, name, position), index.timeline.module
             if position is not None:
                 return _descendants(last, [record], position, any_merge=True)
             whole = _descendants(last, [record], _number(record.born), any_merge=True)
@@ -86,48 +90,47 @@ class Provenance:
             events = [each for each in whole.events if each[1:] != (record.place, "changed")]
             return replace(whole, events=events)
 
-    def from_line(self, file: str, line: int) -> Descendants:
+    def from_line(self, file: str, line: int, progress: Progress = no_progress) -> Descendants:
         """What this line led to, with whatever it calls. `file` may be the end of a path."""
         with self._lock:
-            records = [record for each in self._followed(None).by_name.values() for record in each]
+            index = self._followed(None, progress)
+            records = [record for each in index.by_name.values() for record in each]
             stamps = {record: record.stamp for record in records if record.stamp}
             distinct = {_key(stamp): stamp for stamp in stamps.values()}
             stacks = {key: stamp.stack() for key, stamp in distinct.items()}
             wanted = _stacks_through(stacks, file, line)
             seeds = [record for record, stamp in stamps.items() if _key(stamp) in wanted]
-            return _descendants(self._followed(None).timeline.module, seeds, 0, any_merge=False)
+            return _descendants(index.timeline.module, seeds, 0, any_merge=False)
 
-    def _followed(self, position: int | None) -> ProvenanceIndex:
-        self._index = self._index or ProvenanceIndex(self._history)
-        self._index.advance(position, self._progress)
+    def _followed(self, position: int | None, progress: Progress) -> ProvenanceIndex:
+        self._index = self._index or ProvenanceIndex(self._history, progress)
+        self._index.advance(position, progress)
         return self._index
 
-    def _find(self, name: str, position: int | None) -> InstructionRecord:
-        index = self._followed(position)
-        if position is not None and index.timeline.position < position:
-            raise HloError(f"there is no step {position}: the last is {index.timeline.position}")
-        scope, _, name = name.replace("%", "").rpartition("/")
-        records = [
-            record for record in index.by_name.get(name, []) if scope in ("", record.place[0])
-        ]
-        if not records:
-            hint = did_you_mean(name, index.by_name)
-            raise HloError(f"{scope or 'the module'} never has an instruction {name}.{hint}")
-        if position is None:
-            ends = (
-                record.ended.number - 1 if record.ended else index.timeline.position
-                for record in records
-            )
-            position = max(ends)
-        records = [record for record in records if record.is_alive_at(position)]
-        if not records:
-            raise HloError(f"there is no instruction {name} after step {position}")
-        entry = index.timeline.module.header.entry
-        records = [record for record in records if record.place.computation == entry] or records
-        if len(records) > 1:
-            choices = ", ".join("/".join(record.place) for record in records[:5])
-            raise HloError(f"{len(records)} computations define {name}. Name one: {choices}")
-        return records[0]
+
+def _find(index: ProvenanceIndex, name: str, position: int | None) -> InstructionRecord:
+    if position is not None and index.timeline.position < position:
+        raise HloError(f"there is no step {position}: the last is {index.timeline.position}")
+    scope, _, name = name.replace("%", "").rpartition("/")
+    records = [record for record in index.by_name.get(name, []) if scope in ("", record.place[0])]
+    if not records:
+        hint = did_you_mean(name, index.by_name)
+        raise HloError(f"{scope or 'the module'} never has an instruction {name}.{hint}")
+    if position is None:
+        ends = (
+            record.ended.number - 1 if record.ended else index.timeline.position
+            for record in records
+        )
+        position = max(ends)
+    records = [record for record in records if record.is_alive_at(position)]
+    if not records:
+        raise HloError(f"there is no instruction {name} after step {position}")
+    entry = index.timeline.module.header.entry
+    records = [record for record in records if record.place.computation == entry] or records
+    if len(records) > 1:
+        choices = ", ".join("/".join(record.place) for record in records[:5])
+        raise HloError(f"{len(records)} computations define {name}. Name one: {choices}")
+    return records[0]
 
 
 def _number(step: StepRecord | None) -> int:
