@@ -145,7 +145,7 @@ def first_nan(
 
     source = Input(target, module, num_partitions, replica_count)
     with suggesting_budget():
-        last = source.module()
+        last = source.module(progress)
         execution, history = bound_inputs(source, last, inputs, budget_of(budget), progress)
         if history is None:
             answer = _answer(execution, last, execution.non_finite(last))

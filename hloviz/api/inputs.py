@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
+from hloviz_core.progress import Progress, no_progress
 from hloviz_core.read.loading import load_modules, select
 
 if TYPE_CHECKING:
@@ -108,10 +109,10 @@ class Input:
             return [self._with_devices(self.target)]
         return [self._with_devices(module) for module in load_modules(self.path)]
 
-    def module(self) -> Module:
+    def module(self, progress: Progress = no_progress) -> Module:
         """The one chosen. Of a dump or a timeline, as it is after the last step."""
         if self.timeline:
-            module = self._with_devices(self.timeline._final_module())
+            module = self._with_devices(self.timeline._final_module(progress))
         elif self.dump is None:
             module = select(self.modules, self.module_name)
         else:

@@ -55,12 +55,8 @@ class Moment:
     @cached_property
     def module(self) -> Module:
         if self.step is None and self.given.passes is None and not self.given.rules:
-            return self.given.module()
-        from hloviz_core.history.timeline import HistoryCursor
-
-        cursor = HistoryCursor(self.history)
-        cursor.seek(self.position, self.progress)
-        return cursor.module
+            return self.given.module(self.progress)
+        return self.history.module_at(self.position, self.progress)
 
     @cached_property
     def position(self) -> int:

@@ -14,6 +14,7 @@ from hloviz_core.files import make_empty_directory, write_whole
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
+from hloviz_core.progress import Progress
 from hloviz_core.rewrite.rule import Rule
 
 if TYPE_CHECKING:
@@ -133,14 +134,11 @@ class Timeline:
         source = self._timeline.history.source
         return source if isinstance(source, DumpSource) else None
 
-    def _final_module(self) -> Module:
+    def _final_module(self, progress: Progress) -> Module:
         """The module after the last step. This timeline does not move."""
         if source := self._dump_source:
             return source.dump.final(source.module.name)
-        history = self._timeline.history
-        other = HistoryCursor(history)
-        other.seek(sys.maxsize)
-        return other.module
+        return self._timeline.history.module_at(sys.maxsize, progress)
 
     def _public(self, step: StepRecord | None) -> Step | None:
         return None if step is None else Step(step, self._inspector)

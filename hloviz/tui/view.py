@@ -168,12 +168,12 @@ class ViewBuilder:
             "match": session.matches.by_computation.get(name, ()) if is_current else (),
             "source": {place.name for place in from_line if place.computation == name},
         }
-        only = session.in_focus()
+        home, only = session.module.computations[name], session.in_focus()
         scope = str(session.focus) if only else ""
         return self._cache.get(
             "listing",
             (session.moment, name, only, scope, marked),
-            lambda: Listing(session.module.computations[name], only, marked, scope),
+            lambda: Listing(home, only, marked, scope, session.workers.let_screen_paint),
         )
 
     def _overview(self) -> Page:

@@ -84,9 +84,7 @@ class HistorySearch:
 
     @cached_property
     def last_module(self) -> Module:
-        cursor = HistoryCursor(self.history)
-        cursor.seek(sys.maxsize)
-        return cursor.module
+        return self.history.module_at(sys.maxsize)
 
     def _check_steps(self) -> bool:
         """Returns whether it stopped at a step that differs, or that is ill-typed."""
@@ -152,9 +150,7 @@ class HistorySearch:
             return None if status == "unchecked" else gravity(status) >= gravity(ends.status)
 
         step, unjudged = first_bad_step(self.history, is_bad, self.progress)
-        cursor = HistoryCursor(self.history)
-        cursor.seek(step.number)
-        verdict = self._against_first(cursor.module, inputs)
+        verdict = self._against_first(self.history.module_at(step.number), inputs)
         verdict = verdict if verdict.status == ends.status else ends
         reason = f"from this step on the final result changes: {verdict.reason}"
         if unjudged:

@@ -10,7 +10,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.history.provenance import Provenance
 from hloviz_core.history.provenance.queries import INCIDENTAL
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import History, HistoryCursor
+from hloviz_core.history.timeline import History
 from hloviz_core.history.verdicts import StepChecker
 from hloviz_core.ir import Module
 from hloviz_core.ir.source import Frame
@@ -56,9 +56,8 @@ class Culprit:
 
 
 def culprit_of(history: History, step: StepRecord, verdict: Verdict) -> Culprit:
-    timeline = HistoryCursor(history)
-    timeline.seek(step.number)
-    return Culprit(history, step, verdict, timeline.module, _sources(history, step, verdict))
+    module = history.module_at(step.number)
+    return Culprit(history, step, verdict, module, _sources(history, step, verdict))
 
 
 def _sources(history: History, step: StepRecord, verdict: Verdict) -> list[Frame]:

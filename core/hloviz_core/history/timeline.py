@@ -60,6 +60,12 @@ class History:
             yield step
             number += 1
 
+    def module_at(self, position: int, progress: Progress = no_progress) -> Module:
+        """A new copy of the module after this many steps, or else at the nearer end."""
+        cursor = HistoryCursor(self)
+        cursor.seek(position, progress)
+        return cursor.module
+
     def _make_step(self) -> None:
         if self._failure:
             raise self._failure

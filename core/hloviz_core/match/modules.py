@@ -13,20 +13,27 @@ from hloviz_core.match.fuzzy_match import guess
 from hloviz_core.match.loops import NESTING, similar_callers
 from hloviz_core.match.pair import ComputationPair, Matching, same_signature
 from hloviz_core.match.values import Numbering, Numbers, ValueTable
+from hloviz_core.progress import Progress, no_progress
 
 Guesser = Callable[[ComputationPair, ValueTable], None]
 """Adds to a pair's origins what is only alike, and not known to hold the same value."""
 
 
 def match(
-    before: Module, after: Module, guess: Guesser | None = None, table: ValueTable | None = None
+    before: Module,
+    after: Module,
+    guess: Guesser | None = None,
+    table: ValueTable | None = None,
+    progress: Progress = no_progress,
 ) -> Matching:
     old = Numbering(before, table := table or ValueTable())
     named = _ModuleMatcher(old, Numbering(after, table, old), table, guess, by_name=True)
-    pairs = named.run().matching.pairs.values()
+    pairs = named.run(progress).matching.pairs.values()
     if not (named.doubts_names or (pairs and (guess or _may_be_renaming(pairs, table)))):
         return named.matching
-    nameless = _ModuleMatcher(old, Numbering(after, table), table, guess, by_name=False).run()
+    nameless = _ModuleMatcher(old, Numbering(after, table), table, guess, by_name=False).run(
+        progress
+    )
     winner_of_ties_first = (nameless, named) if named.doubts_names else (named, nameless)
     return max(winner_of_ties_first, key=_ModuleMatcher.score).matching
 
@@ -73,15 +80,15 @@ class _ModuleMatcher:
         self.matching = Matching()
         self.doubts_names = old.module.header.entry != new.module.header.entry
 
-    def run(self) -> "_ModuleMatcher":
+    def run(self, progress: Progress) -> "_ModuleMatcher":
         before, after = self._old.module, self._new.module
         self._pair_computations(before.header.entry, after.header.entry)
         if self._by_name:
             for name in after.computations:
                 self._pair_computations(name, name)
-        self._match_waiting()
+        self._match_waiting(progress)
         if not self._by_name:
-            self._pair_uncalled()
+            self._pair_uncalled(progress)
         return self
 
     def score(self) -> int:
@@ -106,7 +113,7 @@ class _ModuleMatcher:
             self.matching.computations[new] = old
             self._waiting.append((before, after))
 
-    def _pair_uncalled(self) -> None:
+    def _pair_uncalled(self, progress: Progress) -> None:
         """Those that no matched instruction calls, where they are equal."""
         twins = defaultdict(list)
         for computation in self._old.module.ordered():
@@ -118,9 +125,9 @@ class _ModuleMatcher:
             ):
                 if same_signature(twin := equals.pop(), computation):
                     self._pair_computations(twin.name, computation.name)
-                    self._match_waiting()
+                    self._match_waiting(progress)
 
-    def _match_waiting(self) -> None:
+    def _match_waiting(self, progress: Progress) -> None:
         while self._waiting:
             before, after = self._waiting.popleft()
             is_identical = (
@@ -130,6 +137,7 @@ class _ModuleMatcher:
                 and before.instructions == after.instructions
             )
             if not is_identical:
+                progress("")
                 pair = self.matching.pairs[after.name] = self._match_instructions(before, after)
                 self._pair_callees(pair)
 

@@ -4,6 +4,7 @@ import re
 
 from hloviz_core.analysis.effects import reachable
 from hloviz_core.ir import Computation
+from hloviz_core.progress import reporting
 from hloviz_core.rewrite.context import Context
 from hloviz_core.rewrite.node import Node, site_of
 from hloviz_core.rewrite.rule import Decline, Inline, Outcome, Pass, rule
@@ -61,7 +62,7 @@ class _CallTree:
         depths: dict[str, int] = {}
         inlined: set[str] = set()
         self.has_cycle = False
-        for computation in module.ordered():
+        for computation in reporting(module.ordered(), context.progress):
             name, body = computation.name, computation.instructions.values()
             known = [(i.opcode, n) for i in body for n in i.callees if n in module.computations]
             self.has_cycle |= any(callee not in sizes for _, callee in known)

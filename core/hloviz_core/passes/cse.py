@@ -9,6 +9,7 @@ from hloviz_core.ir import EXTERNAL, Computation, Instruction
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.match.key import Ignore, InstructionKey, plain_literal
+from hloviz_core.progress import reporting
 from hloviz_core.rewrite.context import Context
 from hloviz_core.rewrite.guards import INPUTS, why_ordered
 from hloviz_core.rewrite.node import Node, site_of
@@ -52,7 +53,7 @@ class _Twins:
         self._crowded: set[Hashable] = set()
         self._keys: dict[str, tuple[Instruction, Hashable]] = {}
         self._places: defaultdict[Hashable, list[tuple[float, str]]] = defaultdict(list)
-        for each in computation.instructions.values():
+        for each in reporting(computation.instructions.values(), context.progress):
             self._unread[_outline(each)].append(each)
 
     def first_like(self, instruction: Instruction) -> Instruction:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection
-from itertools import chain
 
 from rich.text import Text
 
@@ -11,6 +10,7 @@ from hloviz.tui.pages.code import painted, pieces
 from hloviz.tui.pages.lanes import Lanes, Vertex, lane_limit, window_rows
 from hloviz.tui.pages.page import Page, Viewport
 from hloviz_core.ir import Computation
+from hloviz_core.progress import Progress, no_progress, reporting
 from hloviz_core.words import counted
 
 MARKS = {
@@ -29,14 +29,15 @@ class Listing(Page):
         only: Collection[str] | None = None,
         marked: dict[str, Collection[str]] | None = None,
         scope: str = "",
+        progress: Progress = no_progress,
     ) -> None:
         """`marked` has names for each of `MARKS`, and `scope` says what `only` holds."""
         everything = computation.ordered()
         self._computation = computation.name
         self._root = computation.header.root
         self._rows = everything if only is None else [x for x in everything if x.name in only]
-        self._indices = {each.name: index for index, each in enumerate(self._rows)}
-        self._uses = Counter(chain.from_iterable([each.operands for each in everything]))
+        self._indices = {each.name: i for i, each in enumerate(reporting(self._rows, progress))}
+        self._uses = Counter(x for each in reporting(everything, progress) for x in each.operands)
         self._marked = marked or {}
         self._laid_out: tuple[range, int, Lanes] | None = None
         self.title = f"{computation.name} · {scope}" if scope else computation.name

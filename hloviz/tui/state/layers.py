@@ -46,8 +46,8 @@ class LayerNode:
 def layer_tree(module: Module, progress: Progress = no_progress) -> LayerNode:
     root, counts = LayerNode(), Counter[tuple[Path, str]]()
     for home in listed_computations(module):
-        for each in reporting(home, progress):
-            counts[layer_path(each), home.name] += 1
+        for name in reporting(sorted(home.ranks, key=home.ranks.__getitem__), progress):
+            counts[layer_path(home[name]), home.name] += 1
     for (path, computation), count in counts.items():
         layer = root
         for depth, part in enumerate(path, 1):

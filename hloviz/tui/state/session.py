@@ -74,7 +74,7 @@ class Session:
         self.shows_layers = False
         self.shows_source: bool | None = None  # None: where a source file is at hand
         self.jumps = 0  # counts the moves that the panes' cursors must follow
-        self.cache = LatestCache()
+        self.cache = LatestCache(self.workers.let_screen_paint)
         self._begin(given.history)
         if given.position:
             self.timeline.seek(given.position)

@@ -30,7 +30,7 @@ class StepLog:
     def __init__(
         self, module: Module, mesh: Mesh | None, forms: Forms | None, progress: Progress
     ) -> None:
-        self._progress = progress
+        self.progress = progress
         self.module = module
         self.mesh = mesh  # has the axis names for descriptions
         self.editor = self.last_editor = Editor(module)
@@ -51,7 +51,7 @@ class StepLog:
         kind: type[Rewrite] = Rewrite,
     ) -> None:
         """Makes a step of the edits so far, if there are any. `links` default to inferred ones."""
-        self._progress("")
+        self.progress("")
         delta = delta or self.editor.delta()
         if not delta.edits:
             return

@@ -63,7 +63,7 @@ def _change_signature(log: StepLog, target: Module, reason: str) -> None:
 
 def _change_module(log: StepLog, target: Module, matching: Matching | None = None) -> None:
     module = log.module
-    matching = matching or match(module, target, table=log.table)
+    matching = matching or match(module, target, table=log.table, progress=log.progress)
     pairs = rename(log, matching, target.computations)
     preserved = {name: preserved_names(pair) for name, pair in pairs.items()}
     recast = {name for name in pairs if not _lasts(module, pairs, name, preserved[name])}
@@ -81,6 +81,7 @@ def _change_module(log: StepLog, target: Module, matching: Matching | None = Non
     modules = ModulePatcher(module, target, lasting)
     _remove_uncalled(log, modules)
     for name in target.computations:
+        log.progress("")
         pair = pairs.get(name) if name in lasting else None
         if pair and (changes := plan(pair, preserved[name], lasting, target)):
             patcher = ComputationPatcher(modules, pair, preserved[name])
