@@ -4,68 +4,45 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hloviz.api.bisect import bisect
-    from hloviz.api.blame import blame
-    from hloviz.api.capture import capture
-    from hloviz.api.check import check
-    from hloviz.api.collectives import collectives
-    from hloviz.api.diff import diff
-    from hloviz.api.draw import draw
-    from hloviz.api.first_nan import first_nan
-    from hloviz.api.memory import memory
-    from hloviz.api.overview import overview
-    from hloviz.api.read import load, parse, verify
-    from hloviz.api.reduce import reduce
-    from hloviz.api.report import report
-    from hloviz.api.run import evaluate, run
-    from hloviz.api.stats import stats
-    from hloviz.api.timeline import Step, Timeline, replay, trace
-    from hloviz.api.why import why
-    from hloviz.tui.explore import explore
-    from hloviz_core.errors import HloError
-    from hloviz_core.ir import Module, Shape
-    from hloviz_core.rewrite.build import clone, constant, iota, op
-    from hloviz_core.rewrite.node import Node
-    from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
-
-__all__ = [
-    "Decline",
-    "HloError",
-    "Module",
-    "Node",
-    "Outcome",
-    "Replace",
-    "Shape",
-    "Step",
-    "Timeline",
-    "bisect",
-    "blame",
-    "capture",
-    "check",
-    "clone",
-    "collectives",
-    "constant",
-    "diff",
-    "draw",
-    "evaluate",
-    "explore",
-    "first_nan",
-    "iota",
-    "load",
-    "memory",
-    "op",
-    "overview",
-    "parse",
-    "reduce",
-    "replay",
-    "report",
-    "rule",
-    "run",
-    "stats",
-    "trace",
-    "verify",
-    "why",
-]
+    # isort: off
+    from hloviz.api.bisect import bisect as bisect
+    from hloviz.api.blame import blame as blame
+    from hloviz.api.capture import capture as capture
+    from hloviz.api.check import check as check
+    from hloviz.api.collectives import collectives as collectives
+    from hloviz.api.diff import diff as diff
+    from hloviz.api.draw import draw as draw
+    from hloviz.api.first_nan import first_nan as first_nan
+    from hloviz.api.memory import memory as memory
+    from hloviz.api.overview import overview as overview
+    from hloviz.api.read import load as load, parse as parse, verify as verify
+    from hloviz.api.reduce import reduce as reduce
+    from hloviz.api.report import report as report
+    from hloviz.api.run import evaluate as evaluate, run as run
+    from hloviz.api.stats import stats as stats
+    from hloviz.api.timeline import (
+        Step as Step,
+        Timeline as Timeline,
+        replay as replay,
+        trace as trace,
+    )
+    from hloviz.api.why import why as why
+    from hloviz.tui.explore import explore as explore
+    from hloviz_core.errors import HloError as HloError
+    from hloviz_core.ir import Module as Module, Shape as Shape
+    from hloviz_core.rewrite.build import (
+        clone as clone,
+        constant as constant,
+        iota as iota,
+        op as op,
+    )
+    from hloviz_core.rewrite.node import Node as Node
+    from hloviz_core.rewrite.rule import (
+        Decline as Decline,
+        Outcome as Outcome,
+        Replace as Replace,
+        rule as rule,
+    )
 
 # Every command imports this package, so each name is imported only when it is first used.
 _HOMES = {
@@ -95,6 +72,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
 
     def __getattr__(name):
         for home, names in _HOMES.items():

@@ -5,8 +5,9 @@ import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from queue import Empty, SimpleQueue
 from tempfile import TemporaryFile
 from threading import Thread
@@ -47,7 +48,7 @@ class ChildProcess:
 
     def call(self, function: Callable[..., T], *arguments: Any, seconds: float | None = None) -> T:
         """Returns what a module-level function returns, or raises what it raises."""
-        process = self._process or self._start()
+        process = self._process or self.start()
         assert process.stdin is not None
         self._log.seek(0)
         self._log.truncate()
@@ -76,11 +77,12 @@ class ChildProcess:
         with suppress(OSError):  # closing flushes a request that nobody reads any more
             self._resources.close()
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def start(self, preload: Sequence[str] = ()) -> subprocess.Popen[bytes]:
+        """Starts it ahead of the first call, and lets it import these modules meanwhile."""
         self._log = self._resources.enter_context(TemporaryFile(buffering=0))  # noqa: SIM115
         self._process = process = subprocess.Popen(
             # -P: a file in the working directory must not stand in for a library.
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", __name__, *preload],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -110,6 +112,9 @@ def _serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a function prints must stay out of the answers
     requests: SimpleQueue[Any] = SimpleQueue()
+    for name in sys.argv[1:]:
+        with suppress(ImportError, OSError):  # the call that needs it will tell
+            import_module(name)
 
     def listen() -> None:
         try:

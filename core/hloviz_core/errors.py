@@ -1,14 +1,13 @@
 """The one error that bad input raises."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import NamedTuple
 
 _EXCERPT_WIDTH = 120
 
 
-@dataclass(frozen=True)
-class Location:
+class Location(NamedTuple):
     """A place in the user's own file. Lines and columns count from 1."""
 
     file: str

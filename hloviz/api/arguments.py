@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hloviz.api.inputs import Input
 from hloviz.api.pytrees import flatten, is_leaf
 from hloviz_core.analysis.devices import device_counts
 from hloviz_core.errors import HloError, did_you_mean
@@ -32,9 +33,6 @@ from hloviz_core.interpret.signature import GlobalSignature
 from hloviz_core.ir import Module, Shape
 from hloviz_core.ir.sharding import Sharding
 from hloviz_core.progress import Progress, no_progress
-
-if TYPE_CHECKING:
-    from hloviz.api.inputs import Input
 
 _LISTED = 40  # rows of each side in a refusal
 

@@ -4,33 +4,37 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hloviz.api.bisection import Bisection, CulpritStep, FlaggedStep, tally
+from hloviz.api.arguments import fitting_arguments
+from hloviz.api.bisection import Bisection, CulpritStep, FlaggedStep
+from hloviz.api.first_nan import NanSite, site_of
 from hloviz.api.inputs import Input, Passes, Target, expect
-from hloviz_core.check.verdict import STATUSES, Evidence, Status, Verdict
+from hloviz_core.check.verdict import STATUSES, Evidence, Status, Verdict, tally
 from hloviz_core.errors import HloError
 from hloviz_core.files import check_destination, check_npz_destination, write_whole
+from hloviz_core.history.bisect import HistorySearch, Inputs
+from hloviz_core.history.culprit import Culprit, culprit_of
+from hloviz_core.history.execution import Execution
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.suspects import suspects_in
 from hloviz_core.history.timeline import History
+from hloviz_core.interpret.arrays import Array
+from hloviz_core.interpret.inputs import numbered
+from hloviz_core.interpret.npz import read_npz, write_npz
 from hloviz_core.progress import Progress, no_progress
+from hloviz_core.read.jaxlib_bridge import XlaProcess
 
 if TYPE_CHECKING:
-    from hloviz.api.first_nan import NanSite
-    from hloviz_core.history.bisect import HistorySearch, Inputs
-    from hloviz_core.history.culprit import Culprit
     from hloviz_core.history.with_xla import XlaComparison, XlaJudge
-    from hloviz_core.interpret.arrays import Array
-    from hloviz_core.read.jaxlib_bridge import XlaProcess
 
 Destination = str | PathLike[str] | None
 
-Arrays = Callable[[], Mapping[str, "Array"]]
+Arrays = Callable[[], Mapping[str, Array]]
 
 _PAIR = ("before.hlo", "after.hlo", "inputs.npz")
 
@@ -57,9 +61,6 @@ def bisect(
     `with_xla` also compiles and runs with the installed jaxlib. `svg`, `pair` and `witness` name
     files to write about the finding. `jobs` has no effect.
     """
-    from hloviz_core.history.culprit import culprit_of
-    from hloviz_core.read.jaxlib_bridge import XlaProcess
-
     source = Input(target, module, num_partitions, replica_count, passes, rules)
     files = _Files(source, inputs, svg, pair, witness)
     with ExitStack() as stack:
@@ -74,14 +75,11 @@ def bisect(
             if judge and comparison.verdict == "differs" and answer.verdict.status != "differs":
                 files.write_compiled(judge, progress)
         files.write(culprit)
-    late = (each for search in searches for each in search.history.source.warnings)
-    warnings = tuple(dict.fromkeys([*source.warnings, *late]))
+    warnings = source.all_warnings(*(each.history for each in searches))
     return replace(answer, notes=tuple(files.notes), warnings=warnings)
 
 
 def _search(source: Input, inputs: object, progress: Progress) -> list[HistorySearch]:
-    from hloviz_core.history.bisect import HistorySearch
-
     searches: list[HistorySearch] = []
     try:
         for history, arrays in _histories(source, inputs):
@@ -97,9 +95,6 @@ def _search(source: Input, inputs: object, progress: Progress) -> list[HistorySe
 
 def _histories(source: Input, inputs: object) -> Iterator[tuple[History, Inputs]]:
     """Unless one is named, every module of a dump that the inputs fit, largest first."""
-    from hloviz.api.arguments import fitting_arguments
-    from hloviz_core.interpret.npz import read_npz
-
     first, dump = source.history(is_first_of_all=True), source.dump
     if dump and not first.passes:
         raise HloError(f"{source.path} shows no pass at work. Make the dump with hloviz record")
@@ -134,10 +129,13 @@ def _answer(source: Input, searches: list[HistorySearch], culprit: Culprit | Non
     cut_off = sum(each.cut_off for each in sources if isinstance(each, DumpSource))
     verdict = culprit.verdict if culprit else _verdict_without_finding(searches, cut_off)
     is_open = verdict.status != "differs" and source.dump is not None
-    main = searches[0]
+    main, finding = searches[0], None
+    if culprit:
+        module, frames = culprit.module_after.name, tuple(culprit.sources)
+        finding = CulpritStep(culprit.step, module, frames, culprit.flag)
     return Bisection(
         verdict,
-        _finding(culprit) if culprit else None,
+        finding,
         _counts(searches),
         tuple(
             FlaggedStep(step.number, step.pass_name, own)
@@ -174,17 +172,8 @@ def _evidence(searches: list[HistorySearch]) -> Evidence:
     return "sampled" if "sampled" in used else "exhaustive" if "exhaustive" in used else "structure"
 
 
-def _finding(culprit: Culprit) -> CulpritStep:
-    return CulpritStep(
-        culprit.step, culprit.module_after.name, tuple(culprit.sources), culprit.flag
-    )
-
-
 def _nan_throughout(search: HistorySearch) -> NanSite | None:
     """Where the user's inputs make a NaN, if they do so in the first module and in the last."""
-    from hloviz.api.first_nan import site_of
-    from hloviz_core.history.execution import Execution
-
     if not search.is_settled:
         return None
     first = search.history.source.initial
@@ -244,14 +233,14 @@ class _Files:
 
     def write_compiled(self, judge: XlaJudge, progress: Progress) -> None:
         """Writes what shows that XLA's own result is wrong, in place of a step's files."""
-        from hloviz_core.interpret.inputs import numbered
         from hloviz_core.reduce.miscompiled import shrink_miscompiled
 
         if self._pair:
             small = shrink_miscompiled(judge, progress)
             self._write_pair(str(small.module), small.optimized, lambda: numbered(small.arguments))
         if self._witness:
-            self._write_arrays(lambda: numbered(judge.arguments), self._witness)
+            with self._writing(self._witness):
+                write_npz(self._witness, numbered(judge.arguments))
         self._pair = self._witness = None
 
     def write(self, culprit: Culprit | None) -> None:
@@ -263,7 +252,8 @@ class _Files:
                 before, after = culprit.whole_modules()
                 self._write_pair(str(before), str(after), None)
         if self._witness and case:
-            self._write_arrays(case.arguments, self._witness)
+            with self._writing(self._witness):
+                write_npz(self._witness, case.arguments())
         elif self._witness:
             self.notes.append(f"there is no witness, so {self._witness} is not written")
         if self._svg and culprit:
@@ -275,16 +265,12 @@ class _Files:
         from hloviz.api.draw import draw_steps
         from hloviz.render.picture import format_of
 
-        try:
+        with self._writing(path):
             picture = draw_steps(
                 culprit.module_after, [culprit.step], culprit.verdict, culprit.history
             )
             self._make_folder()
             write_whole(path, picture.encoded(format_of(path)))
-        except HloError as error:  # the finding matters more than its file
-            self._warn(f"{path} is not written: {error}")
-        else:
-            self.notes.append(f"wrote {path}")
 
     def _write_pair(self, before: str, after: str, inputs: Arrays | None) -> None:
         assert self._pair is not None
@@ -294,7 +280,8 @@ class _Files:
         write_whole(paths[1], after)
         self.notes.append(f"wrote {paths[0]} and {paths[1]}")
         if inputs:
-            self._write_arrays(inputs, paths[2])
+            with self._writing(paths[2]):
+                write_npz(paths[2], inputs())
 
     def _make_folder(self) -> None:
         try:
@@ -303,11 +290,10 @@ class _Files:
         except OSError as error:
             raise HloError(f"cannot make the directory {self._pair}: {error.strerror}") from error
 
-    def _write_arrays(self, make: Arrays, path: Path) -> None:
-        from hloviz_core.interpret.npz import write_npz
-
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[None]:
         try:
-            write_npz(path, make())
+            yield
         except HloError as error:  # the finding matters more than its file
             self._warn(f"{path} is not written: {error}")
         else:

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hloviz.api.first_nan import NanSite
 from hloviz.api.result import Result, RowLink, Table
-from hloviz_core.check.verdict import EXCESS_PRECISION_FLAG, STATUSES, Status, Verdict
+from hloviz_core.check.verdict import EXCESS_PRECISION_FLAG, Status, Verdict, tally
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.suspects import Suspect
 from hloviz_core.ir.source import Frame
 from hloviz_core.words import counted
 
 if TYPE_CHECKING:
-    from hloviz.api.first_nan import NanSite
     from hloviz_core.history.with_xla import XlaComparison
 
 _LISTED = 5  # rows of each summary
@@ -102,9 +102,8 @@ class Bisection(Result):
 
     def _parts(self) -> Iterator[str | Table]:
         if finding := self.finding:
-            step, rewrite = finding.step, finding.step.rewrite
-            inferred = " (inferred)" if rewrite.inferred else ""
-            yield f"step {step.number}, {step.run.label}: {rewrite.rule}{inferred}"
+            rewrite = finding.step.rewrite
+            yield finding.step.headline
             place = f"module {finding.module}, computation {rewrite.computation}"
             yield f"  in {place}: {rewrite.reason}"
             for frame in finding.sources:
@@ -203,8 +202,3 @@ def _xla_lines(xla: XlaComparison) -> Iterator[str]:
         yield "  no single pass mends it when disabled"
         if xla.fails_without:
             yield f"  XLA fails without {', '.join(xla.fails_without)}"
-
-
-def tally(counts: Mapping[Status, int]) -> str:
-    each = ", ".join(f"{counts.get(status, 0):,} {status}" for status in STATUSES)
-    return f"{counted(sum(counts.values()), 'step')}: {each}"

@@ -88,8 +88,7 @@ def blame(
     history = source.history()
     for each in history:
         progress(f"reading step {each.number:,}, in {each.pass_name}")
-    provenance, warnings = Provenance(history), (*source.warnings, *history.source.warnings)
-    warnings = tuple(dict.fromkeys(warnings))
+    provenance, warnings = Provenance(history), source.all_warnings(history)
     if found := _SOURCE_LINE.fullmatch(name):
         line = Frame(found[1], int(found[2]))
         return Blame(line, None, provenance.from_line(line.file, line.line), warnings=warnings)

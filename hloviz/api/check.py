@@ -1,17 +1,20 @@
 """`hloviz.check`: whether two modules compute the same."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from hloviz.api.arguments import arguments_for
 from hloviz.api.inputs import Input, Target, expect
 from hloviz.api.result import Result
+from hloviz_core.check.checker import check_modules
 from hloviz_core.check.verdict import Evidence, Status, Verdict, Witness
 from hloviz_core.errors import HloError
 from hloviz_core.files import check_destination, check_npz_destination
+from hloviz_core.history.timeline import History
+from hloviz_core.history.verdicts import StepChecker
+from hloviz_core.interpret.npz import write_npz
 from hloviz_core.progress import Progress, no_progress
 
 
@@ -60,16 +63,12 @@ def check(
 
     With `inputs`, only those decide. `witness` names an .npz file for the inputs of a finding.
     """
-    from hloviz.api.arguments import arguments_for
-    from hloviz_core.check.checker import check_modules
-
     if isinstance(before, str) and before == after == "-":
         raise HloError("standard input can be only one of the two modules")
     sources = [Input(each, module, num_partitions, replica_count) for each in (before, after)]
     if witness is not None:
         witness = Path(expect(witness, (str, PathLike), "the path of an .npz file for the witness"))
-        read = (each for each in (before, after, inputs) if isinstance(each, str | PathLike))
-        check_destination(witness, *read)
+        check_destination(witness, before, after, inputs)
         check_npz_destination(witness)
     old, new = (source.module() for source in sources)
     arrays = None if inputs is None else arguments_for(inputs, old)
@@ -78,10 +77,15 @@ def check(
     return Equivalence(verdict, notes, warnings=tuple(x for s in sources for x in s.warnings))
 
 
+def step_checker(history: History, inputs: object) -> StepChecker:
+    """A checker on the user's inputs, if any. Raises `HloError` where they do not fit."""
+    return StepChecker(
+        history, None if inputs is None else arguments_for(inputs, history.source.initial)
+    )
+
+
 def save_witness(verdict: Verdict, path: Path) -> str:
     """Writes the inputs that show a finding, and returns a sentence on how that went."""
-    from hloviz_core.interpret.npz import write_npz
-
     if verdict.witness is None or verdict.witness.case is None:
         return f"there is no witness, so {path} is not written"
     try:

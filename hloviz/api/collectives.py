@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Any
 
 from hloviz.api.inputs import Input, Passes, Target
-from hloviz.api.moment import Moment
+from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.result import Result, RowLink, Table, paragraphs
 from hloviz.api.stats import refuse_uncountable
 from hloviz_core.analysis.mesh import collective_axes, program_mesh
@@ -121,27 +121,27 @@ def collectives(
 ) -> Collectives:
     """Lists what moves between devices: how much, how often, over which mesh axes, and why."""
     given = Input(target, module, num_partitions, replica_count, passes, rules)
-    moment = Moment(given, step, progress)
-    found = sorted((each for _, each in collectives_at(moment)), key=lambda each: -each.total_bytes)
-    is_partitioned = not is_global(moment.module)
-    return Collectives(moment.title, tuple(found), is_partitioned, warnings=moment.warnings)
+    at = ModuleAtStep(given, step, progress)
+    found = sorted((each for _, each in collectives_at(at)), key=lambda each: -each.total_bytes)
+    is_partitioned = not is_global(at.module)
+    return Collectives(at.title, tuple(found), is_partitioned, warnings=at.warnings)
 
 
-def collectives_at(moment: Moment) -> Iterator[tuple[Place, Collective]]:
+def collectives_at(at: ModuleAtStep) -> Iterator[tuple[Place, Collective]]:
     """Yields each collective, with the place where it is written inside any wrappers."""
-    module = moment.module
-    model, sources = CostModel(module, progress=moment.progress), SourceFinder(module)
+    module = at.module
+    model, sources = CostModel(module, progress=at.progress), SourceFinder(module)
     if not (runs := collective_runs(model)):
         return
     origins = {}
-    if moment.has_history:
-        history = moment.history
+    if at.has_history:
+        history = at.history
         origins = collective_origins(
-            history.source.initial, reporting(history.steps[: moment.position], moment.progress)
+            history.source.initial, reporting(history.steps[: at.position], at.progress)
         )
-    mesh = program_mesh(moment.first_module) or program_mesh(module)
+    mesh = program_mesh(at.first_module) or program_mesh(module)
     repeated = {id(run): sentence for run, sentence in repeats(model, runs)}
-    for run in reporting(runs, moment.progress):
+    for run in reporting(runs, at.progress):
         op, place = run.collective, Place(run.home.name, run.collective.name)
         axes, origin = collective_axes(op, mesh), origins.get(place)
         reason = describe_effect(op, axes)

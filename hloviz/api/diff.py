@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from hloviz.api import diff_text
 from hloviz.api.inputs import Input, Target
 from hloviz.api.memory import reported_profile
-from hloviz.api.moment import Moment, output_path
+from hloviz.api.module_at_step import ModuleAtStep, output_path
 from hloviz.api.result import Result, Table
 from hloviz.api.stats import refuse_uncountable
+from hloviz.api.timeline import Timeline
 from hloviz_core.cost.lines import LineChange, costs_by_line, line_changes, same_lines
 from hloviz_core.cost.liveness import estimate_memory
 from hloviz_core.cost.model import CostModel
@@ -20,12 +21,12 @@ from hloviz_core.cost.summary import Costs, module_costs
 from hloviz_core.dump.reports import compile_flags
 from hloviz_core.history.diff import AlignedCompiles, Difference, DiffSource, align, compare, twins
 from hloviz_core.history.replay import DumpSource
+from hloviz_core.history.split.renaming import Renaming
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 
 if TYPE_CHECKING:
-    from hloviz.api.timeline import Timeline
     from hloviz.render.picture import Picture
 
 
@@ -78,15 +79,12 @@ class Diff(Result):
 
     def timeline(self) -> Timeline:
         """Steps that lead from A to B, where the two first differ."""
-        from hloviz.api.timeline import Timeline
-
         return Timeline(History(DiffSource(*self._modules)))
 
     def svg(self) -> Picture:
         """Draws the difference, with A before and B after."""
         from hloviz.render.picture import draw_scene
         from hloviz.render.scene import module_scene, pass_scene
-        from hloviz_core.history.split.renaming import Renaming
 
         cursor = HistoryCursor(History(DiffSource(*self._modules)))
         steps = [step for step in cursor if not isinstance(step.rewrite, Renaming)]
@@ -119,14 +117,14 @@ def diff(
         from hloviz.render.picture import format_of
 
         format_of(path)
-    old = Moment(first, None, progress)
+    old = ModuleAtStep(first, None, progress)
     if old.dumped and second.dump and not second.timeline:
         # The largest module of one run need not be the largest of the other.
         names = {each.name for each in second.dump.modules}
         second = (
             replace(second, module_name=old.dumped.name) if old.dumped.name in names else second
         )
-    new = Moment(second, None, progress)
+    new = ModuleAtStep(second, None, progress)
     sources = [each.history.source for each in (old, new) if old.dumped and new.dumped]
     alignment: AlignedCompiles | None = None
     match sources:
@@ -161,7 +159,7 @@ def diff(
     return result
 
 
-def _flags(a: Moment, b: Moment) -> dict[str, tuple[str | None, str | None]]:
+def _flags(a: ModuleAtStep, b: ModuleAtStep) -> dict[str, tuple[str | None, str | None]]:
     old, new = (each.report(compile_flags, "flags are not compared") for each in (a, b))
     if old is None or new is None:
         return {}
@@ -170,7 +168,7 @@ def _flags(a: Moment, b: Moment) -> dict[str, tuple[str | None, str | None]]:
 
 
 def _costs(
-    a: Moment, b: Moment, inputs: tuple[Module, Module]
+    a: ModuleAtStep, b: ModuleAtStep, inputs: tuple[Module, Module]
 ) -> tuple[dict[str, tuple[float, float]], list[LineChange], str]:
     """The totals and the lines that differ, and whose figures the peaks are."""
     a.progress("comparing costs")

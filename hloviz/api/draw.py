@@ -4,28 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING
 
 from hloviz.api.inputs import Input, Passes, Target, expect
-from hloviz.api.moment import Moment
+from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.pass_steps import seek_pass, seek_step, steps_of
 from hloviz.render.engine import Graphviz
-from hloviz.render.picture import Picture, draw_layout, draw_scene, format_of
+from hloviz.render.picture import Picture as Picture
+from hloviz.render.picture import draw_layout, draw_scene
 from hloviz.render.scene import module_scene, pass_scene, step_scene, with_fusions
 from hloviz.render.selection import VIEWS, Selection
 from hloviz_core.analysis.mesh import program_mesh
+from hloviz_core.check.verdict import Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import HistoryCursor
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
+from hloviz_core.ir.device_order import Mesh
 from hloviz_core.progress import Progress, no_progress
-
-if TYPE_CHECKING:
-    from hloviz_core.check.verdict import Verdict
-    from hloviz_core.history.timeline import History
-    from hloviz_core.ir.device_order import Mesh
-
-__all__ = ["Picture", "draw", "draw_scene", "format_of"]
 
 
 def draw(
@@ -62,24 +57,26 @@ def draw(
     if inputs is not None and step is None:
         raise HloError("--inputs is for the check of a step. Add --step or --each-step")
     given = Input(target, module, num_partitions, replica_count, passes, rules)
-    moment, verdict = Moment(given, None, progress), None
+    at, verdict = ModuleAtStep(given, None, progress), None
     with Graphviz() as graphviz:
         if step is None and whole_pass is None:
-            last = moment.module
+            last = at.module
             is_sharded = view != "layers" and last.num_partitions * last.replica_count > 1
-            mesh = program_mesh(last) or program_mesh(moment.first_module) if is_sharded else None
+            mesh = program_mesh(last) or program_mesh(at.first_module) if is_sharded else None
             layout = selection.module_layout(last, mesh, graphviz)
         else:
-            cursor = HistoryCursor(moment.history)
+            cursor = HistoryCursor(at.history)
             if whole_pass is not None:
                 steps = seek_pass(cursor, expect(whole_pass, str, "a pass's name"), progress)
             else:
-                verdict_of = step_checker(given, cursor.history, check and view == "full", inputs)
+                verdict_of = verdict_function(
+                    given, cursor.history, check and view == "full", inputs
+                )
                 steps = [seek_step(cursor, expect(step, int, "a step's number"), progress)]
                 verdict = verdict_of(cursor.module, steps[0])
             layout = selection.steps_layout(cursor, steps, mesh_of(cursor.history), graphviz)
         picture = draw_layout(layout, verdict, graphviz)
-    picture.warnings = (*moment.warnings, *picture.warnings)
+    picture.warnings = (*at.warnings, *picture.warnings)
     return picture
 
 
@@ -89,7 +86,9 @@ def draw_each_step(
     """Yields the number and the picture of every step of a pass."""
     with Graphviz() as graphviz:
         cursor = HistoryCursor(given.history())
-        verdict_of = step_checker(given, cursor.history, check and selection.view == "full", inputs)
+        verdict_of = verdict_function(
+            given, cursor.history, check and selection.view == "full", inputs
+        )
         mesh = mesh_of(cursor.history)
         for step in steps_of(cursor, [name], progress):
             layout = selection.steps_layout(cursor, [step], mesh, graphviz)
@@ -178,7 +177,7 @@ def at_most_one(given: dict[str, object]) -> None:
         raise HloError(f"{' and '.join(clashing)} each choose what to draw. Give one")
 
 
-def step_checker(
+def verdict_function(
     given: Input, history: History, check: bool, inputs: object
 ) -> Callable[[Module, StepRecord], Verdict | None]:
     """A function from a step and the module after it to its verdict; to None without `check`."""
@@ -188,8 +187,6 @@ def step_checker(
                 "--inputs is for the check, which --no-check and --view turn off. Drop one"
             )
         return lambda module, step: None
-    from hloviz.api.arguments import arguments_for  # these two import numpy
-    from hloviz_core.history.verdicts import StepChecker
+    from hloviz.api.check import step_checker  # imports numpy
 
-    arrays = given.kept_inputs if inputs is None else arguments_for(inputs, history.source.initial)
-    return StepChecker(history, arrays).check
+    return step_checker(history, given.kept_inputs if inputs is None else inputs).check

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from hloviz.api.arguments import bound_inputs
 from hloviz.api.inputs import Input, Target
 from hloviz.api.result import Result, RowLink, Table
 from hloviz.api.run import budget_of, json_number, suggesting_budget
 from hloviz.api.source_lines import own_frames_first
 from hloviz_core.errors import HloError
+from hloviz_core.history.execution import Execution, NonFinite, first_bad_step
+from hloviz_core.history.timeline import History
+from hloviz_core.interpret.arrays import literal_text, python_values
+from hloviz_core.interpret.nonfinite import Origin
+from hloviz_core.interpret.summary import ArraySummary
 from hloviz_core.ir import Module
 from hloviz_core.ir.source import Frame
 from hloviz_core.progress import Progress, no_progress
-
-if TYPE_CHECKING:
-    from hloviz_core.history.execution import Execution, NonFinite
-    from hloviz_core.history.timeline import History
-    from hloviz_core.interpret.nonfinite import Origin
 
 Whose = Literal["program", "pass", "neither"]
 
@@ -141,8 +142,6 @@ def first_nan(
     Values that are masked before they reach a result are passed over. On a dump or a timeline
     it also says whose it is: the program's, a pass's, or neither's.
     """
-    from hloviz.api.arguments import bound_inputs
-
     source = Input(target, module, num_partitions, replica_count)
     with suggesting_budget():
         last = source.module(progress)
@@ -151,7 +150,7 @@ def first_nan(
             answer = _answer(execution, last, execution.non_finite(last))
         else:
             answer = _with_owner(execution, history, last, source.warnings)
-    return replace(answer, warnings=tuple(dict.fromkeys(source.warnings)))
+    return replace(answer, warnings=source.all_warnings())
 
 
 def _answer(execution: Execution, module: Module, found: NonFinite) -> FirstNan:
@@ -162,8 +161,6 @@ def _answer(execution: Execution, module: Module, found: NonFinite) -> FirstNan:
 def _with_owner(
     execution: Execution, history: History, last: Module, warnings: list[str]
 ) -> FirstNan:
-    from hloviz_core.history.execution import first_bad_step
-
     first, runs, errors = history.source.initial, [], []
     for module in (first, last):
         try:
@@ -209,9 +206,6 @@ def _with_owner(
 
 
 def site_of(origin: Origin, module: Module) -> NanSite:
-    from hloviz_core.interpret.arrays import literal_text, python_values
-    from hloviz_core.interpret.summary import ArraySummary
-
     instruction = origin.instruction
     operands = tuple(
         OperandValue(name, None, each.spread or each.start)

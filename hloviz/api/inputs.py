@@ -55,6 +55,11 @@ class Input:
             expect(self.target, (str, PathLike, Module), "a path, a Module or a Timeline")
         expect(self.module_name or "", str, "a module's name as text")
 
+    def all_warnings(self, *histories: History) -> tuple[str, ...]:
+        """Each warning so far once, with those that making the steps of these histories gave."""
+        late = (each for history in histories for each in history.source.warnings)
+        return tuple(dict.fromkeys((*self.warnings, *late)))
+
     @property
     def timeline(self) -> Timeline | None:
         if isinstance(self.target, str | PathLike | Module):
@@ -152,7 +157,7 @@ class Input:
         if self.timeline:
             if self.passes is not None or self.rules:
                 raise HloError("a timeline has its own steps. For passes or rules, give a module")
-            return self.timeline._timeline.history
+            return self.timeline._history
         if self.dump is None:
             from hloviz_core.history.rules import RuleSource
 

@@ -10,7 +10,7 @@ from os import PathLike
 from typing import Any, Literal
 
 from hloviz.api.inputs import Input, Passes, Target
-from hloviz.api.moment import Moment, output_path
+from hloviz.api.module_at_step import ModuleAtStep, output_path
 from hloviz.api.result import Result, RowLink, Table
 from hloviz.api.stats import refuse_uncountable
 from hloviz_core.cost.aliasing import Argument, arguments_of
@@ -170,13 +170,13 @@ def memory(
     `output`, the plot is also saved there as SVG.
     """
     given = Input(target, module, num_partitions, replica_count, passes, rules)
-    moment = Moment(given, step, progress)
+    at = ModuleAtStep(given, step, progress)
     if (path := output_path(output, target)) and path.suffix.lower() != ".svg":
         raise HloError(f"the plot is an SVG, so {path} must end in .svg")
-    found = moment.module
-    reported = reported_profile(moment)
+    found = at.module
+    reported = reported_profile(at)
     profile = reported or estimate_memory(found, progress)
-    arguments = arguments_at(moment)
+    arguments = arguments_at(at)
     paths = {(each.computation, each.parameter, each.element): each.name for each in arguments}
     sources, spaces, buffers = SourceFinder(found), Counter[int](), []
     for each in profile.alive_at(profile.peak_at):
@@ -194,9 +194,9 @@ def memory(
         sizes = each.size, unpadded
         buffers.append(LiveBuffer(key[1], key[0], key[2], shape, *sizes, line, layer, origin))
     if not profile.is_complete:
-        moment.warn("there are too many calls to follow them all, so the peak may be higher")
+        at.warn("there are too many calls to follow them all, so the peak may be higher")
     result = Memory(
-        moment.title,
+        at.title,
         profile.peak_bytes,
         "xla" if reported else "estimate",
         tuple(buffers),
@@ -207,26 +207,26 @@ def memory(
         dict(sorted(spaces.items())),
         _basis_notes(reported) if reported else _caveats(found),
         profile.printed_peak,
-        warnings=moment.warnings,
+        warnings=at.warnings,
     )
     if path:
         write_whole(path, result.svg())
     return result
 
 
-def reported_profile(moment: Moment) -> MemoryProfile | None:
+def reported_profile(at: ModuleAtStep) -> MemoryProfile | None:
     """XLA's own figures, which only a dump's last module has. Warns where they are unusable."""
-    if moment.dumped is None or not moment.is_last:
+    if at.dumped is None or not at.is_last:
         return None
     from hloviz_core.dump.reports import memory_report
 
-    module, instead = moment.module, "the peak memory is an estimate"
-    return moment.report(lambda dumped: reported_memory(module, memory_report(dumped)), instead)
+    module, instead = at.module, "the peak memory is an estimate"
+    return at.report(lambda dumped: reported_memory(module, memory_report(dumped)), instead)
 
 
-def arguments_at(moment: Moment) -> list[Argument]:
-    timeline = moment.given.timeline
-    return arguments_of(moment.module, moment.first_module, timeline._donated if timeline else ())
+def arguments_at(at: ModuleAtStep) -> list[Argument]:
+    timeline = at.given.timeline
+    return arguments_of(at.module, at.first_module, timeline._donated if timeline else ())
 
 
 def donations(arguments: Sequence[Argument]) -> str:

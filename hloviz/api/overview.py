@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hloviz.api.inputs import Input, Passes, Target, expect
 from hloviz.api.memory import arguments_at, donations, reported_profile
-from hloviz.api.moment import Moment
+from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.result import Result, RowLink, Table
 from hloviz.api.stats import refuse_uncountable
 from hloviz_core.cost.collectives import collective_runs, repeats
@@ -142,23 +142,23 @@ def overview(
     if expect(top, int, "a number of steps") < 0:
         raise HloError(f"top must be 0 or more, not {top}")
     given = Input(target, module, num_partitions, replica_count, passes, rules)
-    moment = Moment(given, None, progress)
-    cursor = HistoryCursor(moment.history)
+    at = ModuleAtStep(given, None, progress)
+    cursor = HistoryCursor(at.history)
     initial, effects = pass_effects(cursor, progress)
-    moment.module = last = cursor.module
-    reported = reported_profile(moment)
+    at.module = last = cursor.module
+    reported = reported_profile(at)
     return Overview(
         last.name,
         initial,
         tuple(PassCosts(e.steps[0].run, e.steps[0].number, len(e.steps), e.after) for e in effects),
-        tuple(top_steps(moment.history, effects, top, progress)),
+        tuple(top_steps(at.history, effects, top, progress)),
         (
             *_pass_findings(effects),
-            *_memory_findings(moment),
+            *_memory_findings(at),
             *_work_findings(CostModel(last, progress=progress)),
         ),
         reported.peak_bytes if reported else None,
-        warnings=moment.warnings,
+        warnings=at.warnings,
     )
 
 
@@ -193,13 +193,13 @@ def _pass_findings(effects: Sequence[PassEffect]) -> Iterator[CostFinding]:
         yield CostFinding(f"{most.steps[0].run.label} {text}", RowLink(most.steps[0].number))
 
 
-def _memory_findings(moment: Moment) -> Iterator[CostFinding]:
-    arguments = arguments_at(moment)
+def _memory_findings(at: ModuleAtStep) -> Iterator[CostFinding]:
+    arguments = arguments_at(at)
     if unused := [each for each in arguments if each.fate == "donated in vain"]:
         largest = max(unused, key=lambda each: each.bytes)
         text = f"{donations(arguments)} The largest is {largest.name}"
         yield CostFinding(text, RowLink(None, largest.computation, largest.parameter))
-    profile = estimate_memory(moment.module, moment.progress)
+    profile = estimate_memory(at.module, at.progress)
     alive = profile.alive_at(profile.peak_at)
     padding = sum(each.size - each.shape.byte_size for each in alive)
     if padding * _NOTABLE > profile.peak_bytes:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from hloviz.api.inputs import Input, Passes, Target, expect
 from hloviz.api.result import Result
+from hloviz_core.child import ChildProcess
 from hloviz_core.errors import HloError
 from hloviz_core.files import check_destination, write_whole
 from hloviz_core.ir import Module
@@ -108,7 +109,6 @@ def reduce(
 def _differs_test(
     source: Input, module: Module, seconds: float, stack: ExitStack, progress: Progress
 ) -> DiffersTest:
-    from hloviz_core.child import ChildProcess
     from hloviz_core.reduce.differs import DiffersTest, first_wrong_step  # imports numpy
 
     pipeline = source.pipeline()

@@ -9,7 +9,7 @@ from html import escape
 from os import PathLike
 from pathlib import Path
 
-from hloviz.api.draw import mesh_of, positive, step_checker
+from hloviz.api.draw import mesh_of, positive, verdict_function
 from hloviz.api.inputs import Input, Passes, Target, expect
 from hloviz.api.overview import overview
 from hloviz.api.pass_steps import steps_of
@@ -91,7 +91,7 @@ def report(
         history = given.history()
         cursor = HistoryCursor(history)
         page = ReportPage(history.source.initial.name, graphviz, mesh_of(history))
-        verdict_of = step_checker(given, history, check, inputs)
+        verdict_of = verdict_function(given, history, check, inputs)
         for step in steps_of(cursor, chosen, progress):
             if stop:  # the rest are only counted
                 continue
@@ -119,7 +119,7 @@ def report(
     if file:
         write_whole(file, html)
     verdicts: dict[str, int] = {status: shown[status] for status in STATUSES if shown[status]}
-    warnings = tuple(dict.fromkeys((*given.warnings, *history.source.warnings)))
+    warnings = given.all_warnings(history)
     return Report(html, shown.total(), verdicts, len(history.steps), file, warnings=warnings)
 
 

@@ -8,18 +8,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from hloviz.api.arguments import arguments_for, bound_inputs
 from hloviz.api.inputs import Input, Target, expect
 from hloviz.api.result import Result
 from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.errors import HloError
+from hloviz_core.interpret import inputs, machine
+from hloviz_core.interpret.arrays import Array, leaves, literal_text, working
 from hloviz_core.interpret.budget import Budget, OverBudget
+from hloviz_core.interpret.inputs import named_leaves, numbered, stacked
+from hloviz_core.interpret.npz import write_npz
+from hloviz_core.interpret.summary import ArraySummary
 from hloviz_core.ir import Instruction, Module, Shape
 from hloviz_core.progress import Progress, no_progress
-
-if TYPE_CHECKING:
-    from hloviz_core.interpret.arrays import Array
 
 _SHOWN_WHOLE = 64  # elements
 _JSON_BYTES = 100  # of memory for one element: as Python's float, and twice as text
@@ -59,9 +62,6 @@ class Evaluation(Result):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the arrays to an .npz file, as arr_0, arr_1 and so on."""
-        from hloviz_core.interpret.inputs import numbered
-        from hloviz_core.interpret.npz import write_npz
-
         with suggesting_budget():  # the file is built in memory, and narrow types are widened
             widened = sum(r.array.size * 4 for r in self.results if r.array.dtype.kind == "V")
             held = sum(each.array.nbytes for each in self.results)
@@ -93,11 +93,6 @@ def run(
 
     Given a partitioned program's global arrays, it returns global results.
     """
-    from hloviz.api.arguments import bound_inputs
-    from hloviz_core.interpret import machine
-    from hloviz_core.interpret.arrays import leaves
-    from hloviz_core.interpret.inputs import named_leaves, stacked
-
     source = Input(target, module, num_partitions, replica_count)
     chosen, limits = source.module(), budget_of(budget)
     root, is_seeded = chosen.entry.root, inputs is None and source.kept_inputs is None
@@ -118,15 +113,13 @@ def run(
     named = zip(named_leaves(root.name, shape), leaves(value), strict=True)
     results = tuple(ResultArray(*each, array) for each, array in named if each[1].is_array)
     is_seeded &= bool(chosen.entry.parameters)
-    warnings = tuple(dict.fromkeys(source.warnings))
-    return Evaluation(results, is_seeded, device_counts(chosen), limits, warnings=warnings)
+    return Evaluation(
+        results, is_seeded, device_counts(chosen), limits, warnings=source.all_warnings()
+    )
 
 
 def evaluate(module: Module, arguments: object = None) -> Any:
     """The result: an array, or nested tuples of arrays. Arguments default to seeded ones."""
-    from hloviz.api.arguments import arguments_for
-    from hloviz_core.interpret import inputs, machine
-
     expect(module, Module, "a Module")
     if arguments is None:
         return machine.evaluate(module)
@@ -162,9 +155,6 @@ def _dims(parameters: Iterable[Instruction]) -> list[tuple[int, ...]]:
 
 
 def _brief(array: Array) -> str:
-    from hloviz_core.interpret.arrays import literal_text
-    from hloviz_core.interpret.summary import ArraySummary
-
     if array.size <= _SHOWN_WHOLE:
         return literal_text(array) if array.size else "{}"
     summary = ArraySummary().add(array)
@@ -172,8 +162,6 @@ def _brief(array: Array) -> str:
 
 
 def _as_json(result: ResultArray) -> dict[str, object]:
-    from hloviz_core.interpret.arrays import working
-
     return {
         "name": result.name,
         "type": result.shape.element_type,

@@ -12,8 +12,14 @@ from threading import Lock
 from typing import TYPE_CHECKING, TypeAlias
 
 from hloviz.api.timeline import Timeline
-from hloviz.api.values import values
-from hloviz_core.cost.totals import Cost, instruction_flops, module_cost, step_cost
+from hloviz_core.analysis.verify import verify_in_parts
+from hloviz_core.check.verdict import Verdict
+from hloviz_core.cost.totals import Cost as Cost
+from hloviz_core.cost.totals import instruction_flops as instruction_flops
+from hloviz_core.cost.totals import (
+    module_cost,
+    step_cost,
+)
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
@@ -22,21 +28,10 @@ from hloviz_core.match.correspondence import Place
 from hloviz_core.progress import Progress
 
 if TYPE_CHECKING:
-    from hloviz_core.check.verdict import Verdict
     from hloviz_core.history.provenance import Provenance
     from hloviz_core.history.verdicts import StepChecker
     from hloviz_core.interpret.arrays import Array
     from hloviz_core.interpret.summary import ValueSummary
-
-__all__ = [
-    "Cost",
-    "HistoryQueries",
-    "ModuleValues",
-    "cost_at",
-    "counterparts",
-    "instruction_flops",
-    "save_inputs",
-]
 
 ModuleValues: TypeAlias = "Mapping[tuple[str, str], ValueSummary] | str"
 """Each instruction's values by computation and name, or the reason why the module did not run."""
@@ -69,8 +64,6 @@ class HistoryQueries:
 
     def problems(self, progress: Progress) -> dict[Place, list[str]]:
         """What the verifier finds wrong with each instruction of the input."""
-        from hloviz_core.analysis.verify import verify_in_parts
-
         found: dict[Place, list[str]] = {}
         for problems in verify_in_parts(self.history.source.initial.copy()):
             progress("")
@@ -93,12 +86,18 @@ class HistoryQueries:
         return witness.case.arguments()
 
     def values(self, position: int, progress: Progress) -> ModuleValues:
-        """Runs the module at a position on the inputs, within the run budget."""
+        """Runs the module at a position on the inputs, within the run budget.
+
+        Instructions that the result does not need, and those of reducers, are left out.
+        """
+        from hloviz_core.history.execution import Execution
+
         with self._run_lock:
             if (found := self._runs.pop(position, None)) is None:
                 self._run_cursor.seek(position, progress)
                 try:
-                    found = values(self.history, self._run_cursor.module, self.inputs, progress)
+                    execution = Execution.of(self.history, self.inputs, progress=progress)
+                    found = execution.summaries(self._run_cursor.module)
                 except HloError as error:
                     found = error.cause
             self._runs = dict([*self._runs.items(), (position, found)][-_KEPT_RUNS:])

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hloviz.api.inputs import Input, expect
+from hloviz_core.check.verdict import Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.files import make_empty_directory, write_whole
 from hloviz_core.history.step import StepRecord
@@ -18,7 +20,6 @@ from hloviz_core.progress import Progress
 from hloviz_core.rewrite.rule import Rule
 
 if TYPE_CHECKING:
-    from hloviz_core.check.verdict import Verdict
     from hloviz_core.history.replay import DumpSource
     from hloviz_core.history.verdicts import StepChecker
     from hloviz_core.interpret.arrays import Array
@@ -27,9 +28,8 @@ if TYPE_CHECKING:
 class Step:
     """One rewrite. It stays valid wherever its timeline moves."""
 
-    def __init__(self, step: StepRecord, inspector: _Inspector) -> None:
-        self._step = step
-        self._inspector = inspector
+    def __init__(self, step: StepRecord, timeline: Timeline) -> None:
+        self._step, self._timeline = step, timeline
         self.number: int = step.number
         self.pass_name: str = step.pass_name
         self.pass_deduced: bool = step.run.deduced
@@ -45,15 +45,18 @@ class Step:
 
     def check(self, inputs: object = None) -> Verdict:
         """Says whether it kept the result: on seeded inputs, or on the program's own pytrees."""
-        return self._inspector.check(self._step, inputs)
+        from hloviz.api.check import step_checker  # imports numpy, which stepping does not need
+
+        timeline = self._timeline
+        checker = timeline._checker if inputs is None else step_checker(timeline._history, inputs)
+        return checker.check(timeline._module_after(self._step), self._step)
 
     def svg(self) -> str:
         """Draws it before and after, with the verdict."""
         from hloviz.api.draw import draw_steps
 
-        verdict = self.check()
-        module, history = self._inspector.module_after(self._step), self._inspector.history
-        return draw_steps(module, [self._step], verdict, history)
+        module, history = self._timeline._module_after(self._step), self._timeline._history
+        return draw_steps(module, [self._step], self.check(), history)
 
     def _repr_svg_(self) -> str:
         return str(self.svg())
@@ -74,36 +77,35 @@ class Timeline:
     """A position among steps, which are made as they are reached. See `trace` and `replay`."""
 
     def __init__(self, history: History, inputs: Mapping[str, Array] | None = None) -> None:
-        self._timeline = HistoryCursor(history)
+        self._history, self._cursor = history, HistoryCursor(history)
         self._inputs = inputs  # the arguments that `capture` kept, by parameter name
         self._donated: tuple[int, ...] = ()  # the parameters that `capture` saw donated
-        self._inspector = _Inspector(history)
 
     @property
     def position(self) -> int:
         """How many steps are applied."""
-        return self._timeline.position
+        return self._cursor.position
 
     @property
     def module(self) -> Module:
         """It changes as the timeline moves. To keep it as it is now, call its `copy`."""
-        return self._timeline.module
+        return self._cursor.module
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(self._timeline.history.source.warnings)
+        return tuple(self._history.source.warnings)
 
     def forward(self) -> Step | None:
         """Applies the next step and returns it; None at the end."""
-        return self._public(self._timeline.forward())
+        return self._public(self._cursor.forward())
 
     def back(self) -> Step | None:
         """Undoes the last step and returns it; None at the start."""
-        return self._public(self._timeline.back())
+        return self._public(self._cursor.back())
 
     def seek(self, position: int) -> None:
         """Stops at the nearer end where there is no such position."""
-        self._timeline.seek(position)
+        self._cursor.seek(position)
 
     def __iter__(self) -> Iterator[Step]:
         """Moves from here to the end, giving each step just after it is applied."""
@@ -131,42 +133,32 @@ class Timeline:
     def _dump_source(self) -> DumpSource | None:
         from hloviz_core.history.replay import DumpSource
 
-        source = self._timeline.history.source
+        source = self._history.source
         return source if isinstance(source, DumpSource) else None
 
     def _final_module(self, progress: Progress) -> Module:
         """The module after the last step. This timeline does not move."""
         if source := self._dump_source:
             return source.dump.final(source.module.name)
-        return self._timeline.history.module_at(sys.maxsize, progress)
+        return self._history.module_at(sys.maxsize, progress)
 
-    def _public(self, step: StepRecord | None) -> Step | None:
-        return None if step is None else Step(step, self._inspector)
+    def _module_after(self, step: StepRecord) -> Module:
+        self._second_cursor.seek(step.number)
+        return self._second_cursor.module
 
+    @cached_property
+    def _second_cursor(self) -> HistoryCursor:
+        """Visits steps, so that looking at one never moves the user's position."""
+        return HistoryCursor(self._history)
 
-class _Inspector:
-    """Visits steps on a timeline of its own, so that looking at one never moves the user's."""
-
-    def __init__(self, history: History) -> None:
-        self.history = history
-        self._timeline = HistoryCursor(history)
-        self._checker: StepChecker | None = None
-
-    def module_after(self, step: StepRecord) -> Module:
-        self._timeline.seek(step.number)
-        return self._timeline.module
-
-    def check(self, step: StepRecord, inputs: object) -> Verdict:
-        # These import numpy, which is slow, and stepping does not need it.
-        from hloviz.api.arguments import arguments_for
+    @cached_property
+    def _checker(self) -> StepChecker:
         from hloviz_core.history.verdicts import StepChecker
 
-        history = self._timeline.history
-        if inputs is None:
-            checker = self._checker = self._checker or StepChecker(history)
-        else:
-            checker = StepChecker(history, arguments_for(inputs, history.source.initial))
-        return checker.check(self.module_after(step), step)
+        return StepChecker(self._history)
+
+    def _public(self, step: StepRecord | None) -> Step | None:
+        return None if step is None else Step(step, self)
 
 
 def trace(module: Module, passes: str | Iterable[str | Rule] | None = None) -> Timeline:

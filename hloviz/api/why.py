@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Any
 
 from hloviz.api.inputs import Input, Passes, Target, expect
-from hloviz.api.moment import Moment
+from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.result import Result, RowLink, Table, paragraphs
 from hloviz.api.xla_reasons import WHICH_PASS, XlaAnswer, XlaReasons
 from hloviz_core.errors import HloError
@@ -86,8 +86,8 @@ def why(
     asked = replace(given, passes=passes or ",".join(PASSES), rules=rules).pipeline().passes
     if step is not None and given.dump is None and given.timeline is None:
         given = replace(given, passes=passes, rules=rules)
-    moment = Moment(given, step, progress)
-    found = moment.module
+    at = ModuleAtStep(given, step, progress)
+    found = at.module
     try:
         home, op = found.find(name)
     except HloError as error:
@@ -99,13 +99,11 @@ def why(
     xla: list[XlaAnswer] = []
     made_by = None
     if given.dump or found.is_scheduled or any(i.opcode == "fusion" for _, i in found.walk()):
-        reasons = XlaReasons(moment, home, op)
+        reasons = XlaReasons(at, home, op)
         xla, made_by = list(reasons.answers()), reasons.made_by
         if reasons.is_for_a_buffer:
             answers = [Answer(a.pass_, a.rule, False, _NEEDED) if a.fires else a for a in answers]
-    return Why(
-        home.name, op.name, tuple(xla), tuple(answers), made_by, op, warnings=moment.warnings
-    )
+    return Why(home.name, op.name, tuple(xla), tuple(answers), made_by, op, warnings=at.warnings)
 
 
 def _rule_line(answer: Answer) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hloviz.api.collectives import collectives_at
-from hloviz.api.moment import Moment
+from hloviz.api.module_at_step import ModuleAtStep
 from hloviz_core.analysis.asynchronous import collectives_of, start_of
 from hloviz_core.cost.copies import why_copied
 from hloviz_core.cost.fusion import fusion_obstacles
@@ -33,9 +33,9 @@ class XlaAnswer(NamedTuple):
 class XlaReasons:
     """The questions that an instruction raises, with their answers."""
 
-    def __init__(self, moment: Moment, home: Computation, op: Instruction) -> None:
-        self._moment, self._module, self._home, self._op = moment, moment.module, home, op
-        self._is_replayed = moment.dumped is not None and moment.has_history
+    def __init__(self, at: ModuleAtStep, home: Computation, op: Instruction) -> None:
+        self._at, self._module, self._home, self._op = at, at.module, home, op
+        self._is_replayed = at.dumped is not None and at.has_history
 
     @property
     def is_for_a_buffer(self) -> bool:
@@ -80,7 +80,7 @@ class XlaReasons:
             (s.computation.name, s.collective.name) for s in collectives_of(self._module, home, op)
         }
         start = start_of(home, op) or op
-        for place, each in collectives_at(self._moment):
+        for place, each in collectives_at(self._at):
             if place in inner or (each.computation, each.name) == (home.name, start.name):
                 made = f"{each.pass_label} adds it in step {each.step}: " if each.step else ""
                 question = f"Why this {each.kind}?"
@@ -105,7 +105,7 @@ class XlaReasons:
     def _without_obstacle(self) -> str:
         """Says whether the fusion passes had the chance to fuse it."""
         if self._is_replayed:
-            history, position = self._moment.history, self._moment.position
+            history, position = self._at.history, self._at.position
             reached = history.steps[position - 1].run.index if position else -1
             later = (run.name for run in history.passes[reached + 1 :])
             if name := next((name for name in later if name.endswith("fusion")), None):
@@ -130,7 +130,7 @@ class XlaReasons:
         """Yields what an instruction, or the one that it wraps, was called in XLA's record."""
         if self._record is None:
             return
-        steps = self._moment.history.steps[: self._moment.position]
+        steps = self._at.history.steps[: self._at.position]
         end = max(step.number for step in steps if step.pass_name == RECORDED_PASS)
         bodies = map(self._module.computations.get, op.callees if op.opcode == "fusion" else ())
         for place in [(home, op), *((body, body.root) for body in bodies if body)]:
@@ -142,14 +142,14 @@ class XlaReasons:
     @cached_property
     def _record(self) -> FusionRecord | None:
         """XLA's record of its fusion decisions, once the pass that writes it has begun."""
-        steps = self._moment.history.steps[: self._moment.position] if self._is_replayed else []
+        steps = self._at.history.steps[: self._at.position] if self._is_replayed else []
         if not any(step.pass_name == RECORDED_PASS for step in steps):
             return None
-        return self._moment.report(fusion_record, NO_REASONS)
+        return self._at.report(fusion_record, NO_REASONS)
 
     @cached_property
     def _provenance(self) -> Provenance:
-        return Provenance(self._moment.history)
+        return Provenance(self._at.history)
 
     def _ancestry(self, home: Computation, op: Instruction) -> Ancestry:
-        return self._provenance.blame(f"{home.name}/{op.name}", self._moment.position)
+        return self._provenance.blame(f"{home.name}/{op.name}", self._at.position)

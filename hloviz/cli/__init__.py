@@ -1,1 +1,1 @@
-"""The command line: one file a command."""
+"""The command line. A command reads its options, calls the API and prints the result."""

@@ -34,6 +34,15 @@ COMMANDS = {
     "reduce": "Shrink a module while a test keeps succeeding.",
 }
 
+_FILES = {  # any other command has a file of its own name
+    "costs": ("stats", "overview", "memory", "collectives", "diff"),
+    "instructions": ("why", "blame"),
+    "modules": ("print", "verify"),
+    "pictures": ("svg", "report"),
+    "steps": ("steps", "opt"),
+    "verdicts": ("check", "bisect"),
+}
+
 _OVERVIEW = """Step through XLA's compiler passes one rewrite at a time.
 
 hloviz [PATH] opens the explorer on an HLO file or an XLA dump, or without a path on a short tour.
@@ -64,7 +73,8 @@ def run_command(arguments: list[str]) -> None:
 
 
 def command_function(name: str) -> Callable[..., None]:
-    module = import_module(f"hloviz.cli.{name}")
+    file = next((file for file, names in _FILES.items() if name in names), name)
+    module = import_module(f"hloviz.cli.{file}")
     function: Callable[..., None] = getattr(module, "print_" if name == "print" else name)
     return function
 
@@ -100,6 +110,10 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
                 command(*args, **kwargs)
             finally:
                 sys.stdout.flush()
+        except KeyboardInterrupt as interrupt:
+            for note in getattr(interrupt, "__notes__", ()):  # on how far the work had come
+                print(note, file=sys.stderr)
+            raise
         except HloError as error:
             print(error if error.location else f"error: {error}", file=sys.stderr)
             sys.exit(BAD_INPUT)

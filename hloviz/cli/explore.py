@@ -1,25 +1,16 @@
 """`hloviz [PATH]`: the explorer."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
 from hloviz.api.inputs import Input
 from hloviz.api.opened import OpenedInput, open_input, with_inputs
-from hloviz.cli.options import (
-    InputsOption,
-    ModuleOption,
-    NumPartitionsOption,
-    PassesOption,
-    ReplicaCountOption,
-    RulesOption,
-)
+from hloviz.cli import options
 from hloviz.tui.explore import run_explorer
 from hloviz.tui.workers import WORKER_NAME
 from hloviz_core.errors import HloError
@@ -29,6 +20,7 @@ from hloviz_core.history.timeline import History
 _LAST_SECONDS = 0.5  # for cancelled workers to end
 
 
+@options.with_passes
 def explore(
     path: Annotated[
         str | None,
@@ -38,15 +30,11 @@ def explore(
             "Without one, a short tour.",
         ),
     ] = None,
-    passes: PassesOption = None,
-    rules: RulesOption = None,
-    inputs: InputsOption = None,
-    module: ModuleOption = None,
-    num_partitions: NumPartitionsOption = None,
-    replica_count: ReplicaCountOption = None,
+    inputs: options.InputsOption = None,
+    **common: Any,
 ) -> None:
     """Open the explorer. Inside it, ? lists the keys."""
-    given = Input(path or "", module, num_partitions, replica_count, passes, rules)
+    given = Input(path or "", common.pop("module"), **common)
     run_explorer(with_inputs(_tour(given), inputs) if path is None else open_input(given, inputs))
     _exit_despite_workers()
 

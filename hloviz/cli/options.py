@@ -1,6 +1,8 @@
 """The arguments and options that several commands share."""
 
 import os
+from collections.abc import Callable
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +10,8 @@ from typer import Argument, BadParameter, Option
 
 from hloviz_core.errors import HloError
 from hloviz_core.files import check_npz_destination
+
+Command = Callable[..., None]
 
 
 def _output_path(text: str) -> Path:
@@ -34,29 +38,9 @@ PathArgument = Annotated[
         show_default=False,
     ),
 ]
-ModuleOption = Annotated[
-    str | None,
-    Option(
-        "--module",
-        metavar="NAME",
-        help="Where PATH holds several modules: a part of one's name, or its number.",
-    ),
-]
-PassesOption = Annotated[
-    list[str] | None,
-    Option("--passes", metavar="A,B", help="The passes to run on a file. See hloviz passes."),
-]
 RulesOption = Annotated[
     list[Path] | None,
     Option("--rules", metavar="FILE.py", help="Your own rules. The file is run as Python."),
-]
-NumPartitionsOption = Annotated[
-    int | None,
-    Option("--num-partitions", metavar="N", min=1, help="Overrides the module's own count."),
-]
-ReplicaCountOption = Annotated[
-    int | None,
-    Option("--replica-count", metavar="N", min=1, help="Overrides the module's own count."),
 ]
 AfterStepOption = Annotated[
     int | None,
@@ -86,3 +70,36 @@ OutputOption = Annotated[
         help="Write here, not to standard output.",
     ),
 ]
+
+_WHICH = "Where PATH holds several modules: a part of one's name, or its number."
+_PASSES = "The passes to run on a file. See hloviz passes."
+_COUNT = Annotated[int | None, Option(metavar="N", min=1, help="Overrides the module's own count.")]
+
+
+def _adding(**shared: object) -> Callable[[Command], Command]:
+    """Makes a decorator that gives a command these options, which it takes as `**common`."""
+
+    def decorate(command: Command) -> Command:
+        *own, _ = (found := signature(command)).parameters.values()
+        added = (
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in shared.items()
+            if name not in found.parameters
+        )
+        vars(command)["__signature__"] = found.replace(parameters=[*own, *added])
+        return command
+
+    return decorate
+
+
+_OF_MODULE = {
+    "module": Annotated[str | None, Option("--module", metavar="NAME", help=_WHICH)],
+    "num_partitions": _COUNT,
+    "replica_count": _COUNT,
+}
+with_module = _adding(**_OF_MODULE)
+with_passes = _adding(
+    passes=Annotated[list[str] | None, Option("--passes", metavar="A,B", help=_PASSES)],
+    rules=RulesOption,
+    **_OF_MODULE,
+)

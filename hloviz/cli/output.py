@@ -3,14 +3,17 @@
 import json
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
+from hloviz.api.inputs import Input
 from hloviz.api.result import Result
 from hloviz.cli.streams import exact
 from hloviz_core.files import write_whole
 from hloviz_core.ir import Module
+
+T = TypeVar("T")
 
 FINDING = 1
 UNCHECKED = 3
@@ -29,10 +32,30 @@ def print_json(value: object) -> None:
     print(json.dumps(value))
 
 
-def show(result: Result, as_json: bool) -> None:
-    """Prints an answer of the API, with its warnings on standard error."""
+def input_of(path: str, module: str | None, **common: Any) -> Input:
+    """What a command's path and common options stand for. Its warnings are printed at once."""
+    return Input(path, module, **common, on_warnings=warn)
+
+
+def ask(question: Callable[..., T], *arguments: object, **options: object) -> T:
+    """Calls a function of the API, and shows its progress meanwhile."""
+    with ProgressLine() as line:
+        return question(*arguments, **options, progress=line.update)
+
+
+def exit_status(counts: Mapping[Any, int], strict: bool) -> int:
+    """The exit status for so many verdicts of each status."""
+    if counts.get("differs") or (strict and counts.get("inexact")):
+        return FINDING
+    return UNCHECKED if counts.get("unchecked") else 0
+
+
+def show(result: Result, as_json: bool, notes: Iterable[str] = ()) -> None:
+    """Prints an answer of the API, with its warnings and notes on standard error."""
     warn(result.warnings)
     print(json.dumps(result.to_json()) if as_json else result)
+    for each in notes:
+        note(each)
 
 
 def write_module(module: Module, output: Path | None) -> None:

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -16,6 +16,7 @@ from hloviz_core.words import counted
 _MOST_LISTED = 10
 
 
+@options.with_module
 def record(
     output: Annotated[
         Path, Option("-o", "--output", metavar="DIR", help="A new or empty directory.")
@@ -31,19 +32,17 @@ def record(
             help="Compile this HLO or StableHLO for the CPU, with the installed jaxlib.",
         ),
     ] = None,
-    module: options.ModuleOption = None,
-    num_partitions: options.NumPartitionsOption = None,
-    replica_count: options.ReplicaCountOption = None,
+    **common: Any,
 ) -> None:
     """Run a JAX, TensorFlow or PyTorch/XLA program, or compile a file, with every pass dumped.
 
     The exit status is the command's. With --compile, it is 1 if XLA failed part of the way.
     """
     if file is not None and not command:
-        status, dump = record_compile(file, output, warn, module, num_partitions, replica_count)
+        status, dump = record_compile(file, output, warn, **common)
     elif not command or file is not None:
         raise HloError("give either a command, as in -- python train.py, or --compile FILE")
-    elif module or num_partitions or replica_count:
+    elif any(common.values()):
         raise HloError("--module, --num-partitions and --replica-count are for --compile")
     else:
         status, dump = record_command(command, output, warn)

@@ -3,14 +3,14 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from hloviz.api import reduce as api
 from hloviz.cli import options
 from hloviz.cli.main import INTERRUPTED
-from hloviz.cli.output import ProgressLine, note, print_json, warn, write_module
+from hloviz.cli.output import ask, note, print_json, warn, write_module
 from hloviz_core.errors import HloError
 
 TestOption = Annotated[
@@ -28,48 +28,33 @@ TimeoutOption = Annotated[
 ]
 
 
+@options.with_passes
 def reduce(
     path: options.PathArgument,
     output: options.OutputOption = None,
     test: TestOption = None,
-    passes: options.PassesOption = None,
-    rules: options.RulesOption = None,
     around: AroundOption = None,
     size: SizeOption = 20,
     timeout: TimeoutOption = 60,
-    module: options.ModuleOption = None,
-    num_partitions: options.NumPartitionsOption = None,
-    replica_count: options.ReplicaCountOption = None,
-    json: options.JsonOption = False,
+    as_json: options.JsonOption = False,
+    **common: Any,
 ) -> None:
     """Shrink a module while --test succeeds, or while a step of --passes or --rules differs.
 
     With --around alone, only cut out that region. OUT always holds the best result so far.
     """
     output = None if str(output) == "-" else output
-    if json and output is None:
+    if as_json and output is None:
         raise HloError("with --json, the module needs a file: add -o OUT")
-    with _termination_as_interrupt(), ProgressLine() as line:
-        result = api.reduce(
-            path,
-            test,
-            output=output,
-            passes=passes,
-            rules=rules,
-            around=around,
-            size=size,
-            timeout=timeout,
-            module=module,
-            num_partitions=num_partitions,
-            replica_count=replica_count,
-            progress=line.update,
-        )
+    common |= {"output": output, "around": around, "size": size, "timeout": timeout}
+    with _termination_as_interrupt():
+        result = ask(api.reduce, path, test, **common)
     warn(result.warnings)
     if output is None:
         write_module(result.module, None)
     if result.rule:
         note(f"kept a wrong step of {result.rule}")
-    if json:
+    if as_json:
         print_json(result.to_json())
     else:
         state = "" if result.finished else "interrupted: "

@@ -1,14 +1,16 @@
 """hloviz run"""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from hloviz.api import first_nan as first_nan_api
-from hloviz.api import run as api
+import hloviz
+from hloviz.api.first_nan import FirstNan
+from hloviz.api.run import Evaluation
 from hloviz.cli import options
-from hloviz.cli.output import FINDING, ProgressLine, note, show, warn
+from hloviz.cli.output import FINDING, ask, note, show, warn
 from hloviz_core.errors import HloError
 from hloviz_core.files import check_destination, check_npz_destination
 from hloviz_core.words import counted
@@ -33,16 +35,15 @@ _BudgetOption = Annotated[
 ]
 
 
+@options.with_module
 def run(
     path: options.PathArgument,
     inputs: options.InputsOption = None,
     output: _ResultsOption = None,
-    json: options.JsonOption = False,
+    as_json: options.JsonOption = False,
     first_nan: _FirstNanOption = False,
     budget: _BudgetOption = 1,
-    module: options.ModuleOption = None,
-    num_partitions: options.NumPartitionsOption = None,
-    replica_count: options.ReplicaCountOption = None,
+    **common: Any,
 ) -> None:
     """Evaluate the module in numpy, on seeded inputs unless --inputs gives some.
 
@@ -56,25 +57,16 @@ def run(
             raise HloError("--first-nan saves no results. Leave out -o")
         check_destination(output, path, inputs)
         check_npz_destination(output)
-    question = first_nan_api.first_nan if first_nan else api.run
-    with ProgressLine() as line:
-        result = question(
-            path,
-            inputs,
-            budget=budget,
-            module=module,
-            num_partitions=num_partitions,
-            replica_count=replica_count,
-            progress=line.update,
-        )
+    question: Callable[..., Evaluation | FirstNan] = hloviz.first_nan if first_nan else hloviz.run
+    result = ask(question, path, inputs, budget=budget, **common)
     if result.seeded:
         note("note: the inputs are seeded. Give your own with --inputs IN.npz")
-    if isinstance(result, api.Evaluation) and output is not None:
+    if isinstance(result, Evaluation) and output is not None:
         result.save(output)
-        if not json:
+        if not as_json:
             warn(result.warnings)
             note(f"wrote {counted(len(result.results), 'array')} to {output}")
             return
-    show(result, json)
-    if isinstance(result, first_nan_api.FirstNan) and result.first_nan:
+    show(result, as_json)
+    if isinstance(result, FirstNan) and result.first_nan:
         raise Exit(FINDING)

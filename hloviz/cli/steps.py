@@ -1,30 +1,42 @@
-"""hloviz steps"""
+"""The commands that go through the steps: steps and opt."""
 
 from collections import Counter
-from collections.abc import Iterable
-from itertools import groupby
-from typing import Annotated
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
-from hloviz.api.inputs import Input
 from hloviz.api.pass_steps import steps_of
 from hloviz.cli import options
-from hloviz.cli.checking import Audit, CheckOption, refuse_without_check, walking
-from hloviz.cli.output import ProgressLine, note, print_json, warn
-from hloviz_core.check.verdict import STATUSES, Verdict
+from hloviz.cli.output import (
+    ProgressLine,
+    exit_status,
+    input_of,
+    note,
+    print_json,
+    warn,
+    write_module,
+)
+from hloviz_core.check.verdict import STATUSES, Inexactness, Status, Verdict, gravity, tally
+from hloviz_core.errors import HloError
 from hloviz_core.files import check_destination
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import HistoryCursor
+from hloviz_core.history.timeline import History, HistoryCursor
+from hloviz_core.ir import Module
+from hloviz_core.words import counted
 
 Judged = tuple[StepRecord, Verdict | None]
+CheckOption = Annotated[bool, Option("--check", help="Give each step a verdict.")]
 
 _LISTED = 6  # steps, for each group
 
 
+@options.with_passes
 def steps(
     path: options.PathArgument,
-    passes: options.PassesOption = None,
     only: Annotated[
         list[str] | None,
         Option("--pass", metavar="NAME", help="Only this pass; NAME:2 for its second run."),
@@ -37,33 +49,116 @@ def steps(
     witness: options.WitnessOption = None,
     strict: options.StrictOption = False,
     as_json: options.JsonOption = False,
-    rules: options.RulesOption = None,
-    module: options.ModuleOption = None,
-    num_partitions: options.NumPartitionsOption = None,
-    replica_count: options.ReplicaCountOption = None,
+    **common: Any,
 ) -> None:
     """List the steps, one rewrite each: those of --passes for a file, and XLA's own for a dump.
 
     With --check, the exit status is 1 if a step differs, else 3 if one could not be checked.
     """
-    refuse_without_check(check, inputs=inputs, witness=witness, strict=strict)
+    _refuse_without_check(check, inputs=inputs, witness=witness, strict=strict)
     check_destination(witness, path, inputs)
-    history = Input(
-        path, module, num_partitions, replica_count, passes, rules, on_warnings=warn
-    ).history()
-    audit = Audit(history, inputs) if check else None
+    history = input_of(path, **common).history()
+    score = _Score(history, inputs) if check else None
     timeline = HistoryCursor(history)
-    with walking(history, audit.counts if audit else None), ProgressLine() as progress:
+    with _stepping(history, score) as progress:
         judged = (
-            (step, audit.check(timeline.module, step) if audit else None)
+            (step, score.check(timeline.module, step) if score else None)
             for step in steps_of(timeline, only or (), progress.update)
         )
         for _, run in groupby(judged, lambda each: each[0].run):
             (_print_groups if group else _print_steps)(run, as_json, progress)
     if not history.steps:
         note("no pass changes the module")
-    if audit:
-        audit.finish(witness, strict)
+    if score:
+        score.finish(witness, strict)
+
+
+@options.with_passes
+def opt(
+    path: options.PathArgument,
+    steps: Annotated[
+        int | None, Option("--steps", metavar="N", min=0, help="Stop after this many steps.")
+    ] = None,
+    output: options.OutputOption = None,
+    check: CheckOption = False,
+    inputs: options.InputsOption = None,
+    witness: options.WitnessOption = None,
+    strict: options.StrictOption = False,
+    **common: Any,
+) -> None:
+    """Print the module after the passes, or after the first N steps.
+
+    With --check, each verdict other than same goes to standard error, and the exit status is 1 if
+    a step differs, else 3 if one could not be checked. The module is written either way.
+    """
+    _refuse_without_check(check, inputs=inputs, witness=witness, strict=strict)
+    for written in (output, witness):
+        check_destination(written, path, inputs, *(common["rules"] or ()))
+    history = input_of(path, **common).history()
+    score = _Score(history, inputs) if check else None
+    timeline = HistoryCursor(history)
+    with _stepping(history, score) as progress:
+        for step in islice(timeline, steps):
+            progress.update(f"step {step.number:,}, {step.pass_name}")
+            if score and (verdict := score.check(timeline.module, step)).status != "same":
+                progress.clear()
+                note("\n  ".join([step.headline, *verdict.lines()]))
+    if steps is not None and timeline.position < steps:
+        warn([f"--steps is {steps}, but the passes end after {timeline.position}"])
+    write_module(timeline.module, output)
+    if score:
+        score.finish(witness, strict)
+
+
+class _Score:
+    """Checks steps as a command passes them, and counts their verdicts."""
+
+    def __init__(self, history: History, inputs: Path | None) -> None:
+        from hloviz.api.check import step_checker  # stepping alone needs no numpy
+
+        self._checker = step_checker(history, inputs)
+        self._inexact: Counter[tuple[str, Inexactness]] = Counter()
+        self._worst = Verdict("same", "no step")
+        self.counts: Counter[Status] = Counter()
+
+    def check(self, module_after: Module, step: StepRecord) -> Verdict:
+        verdict = self._checker.check(module_after, step)
+        self.counts[verdict.status] += 1
+        if verdict.inexactness:
+            self._inexact[step.pass_name, verdict.inexactness] += 1
+        self._worst = max(self._worst, verdict, key=lambda each: gravity(each.status))
+        return verdict
+
+    def finish(self, witness: Path | None, strict: bool) -> None:
+        """Sums up the inexact steps by pass, gives the counts, and exits."""
+        from hloviz.api.check import save_witness
+
+        for (name, kind), count in self._inexact.items() if self.counts["inexact"] > 1 else ():
+            note(f"inexact in {name}: {counted(count, 'step')}, {kind}")
+        note(tally(self.counts))
+        if witness:
+            note(save_witness(self._worst, witness))
+        raise Exit(exit_status(self.counts, strict))
+
+
+def _refuse_without_check(check: bool, **given: object) -> None:
+    for name, value in given.items():
+        if value and not check:
+            raise HloError(f"--{name} is about verdicts. Add --check")
+
+
+@contextmanager
+def _stepping(history: History, score: _Score | None) -> Iterator[ProgressLine]:
+    """Shows progress and late warnings, and the counts so far if the user interrupts."""
+    known = len(history.source.warnings)
+    try:
+        with ProgressLine() as progress:
+            yield progress
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"interrupted after {tally(score.counts)}" if score else "interrupted")
+        raise
+    finally:
+        warn(history.source.warnings[known:])
 
 
 def _print_steps(run: Iterable[Judged], as_json: bool, progress: ProgressLine) -> None:

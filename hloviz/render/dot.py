@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from textwrap import wrap
-from typing import TYPE_CHECKING
 
 from graphviz import Digraph, nohtml
 
@@ -21,11 +20,9 @@ from hloviz.render.figure import Card, Figure
 from hloviz.render.geometry import Box, Point
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS
-from hloviz.render.scene import SceneSide
+from hloviz.render.parts import SceneSide
 from hloviz.render.text import clipped
-
-if TYPE_CHECKING:
-    from hloviz_core.check.verdict import Verdict
+from hloviz_core.check.verdict import Verdict
 
 _LONGEST = 2_000  # escaped, it stays under the 16,384 characters that Graphviz reads
 _INSET = 30

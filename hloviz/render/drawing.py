@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import dist
 
 from hloviz.render import palette
+from hloviz.render.changes import Status
 from hloviz.render.figure import (
     FONT_SIZE,
     INDENT,
@@ -19,7 +20,7 @@ from hloviz.render.figure import (
 from hloviz.render.geometry import Box, Point, along, bounds, moved
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS, Mark
-from hloviz.render.scene import SceneSide, Status
+from hloviz.render.parts import SceneSide
 from hloviz.render.shapes import Curve, Group, Polygon, Rectangle, Shape, Stroke, Text
 
 ARROW = 8

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import json
+import math
 import shutil
+import signal
 import subprocess
-import sys
-from contextlib import suppress
-from pathlib import Path
-from threading import Timer
+from contextlib import closing
 from typing import Self
 
+from hloviz_core.child import ChildEndedError, ChildProcess
 from hloviz_core.errors import HloError
-
-_WORKER = Path(__file__).with_name("engine_worker.py")
 
 
 class GraphvizFailed(Exception):
@@ -28,7 +25,8 @@ class Graphviz:
     """
 
     def __init__(self) -> None:
-        self._child: subprocess.Popen[bytes] | None = _start()
+        self._child = ChildProcess()
+        self._child.start(preload=(__name__, "pygraphviz"))
         self._wheel_error = ""
         self._depth = 0
 
@@ -39,37 +37,20 @@ class Graphviz:
     def __exit__(self, *_: object) -> None:
         self._depth -= 1
         if not self._depth:
-            self._stop()
+            self._child.stop()
 
     def render(self, source: str, format: str, seconds: float) -> bytes:
         """Lays out DOT text. Raises `GraphvizFailed`, or `HloError` if there is no Graphviz."""
         if not self._wheel_error:
-            outcome, answer = self._ask_child(source, format, seconds)
-            if outcome == b"done":
-                return answer
-            if outcome != b"unavailable":
-                raise GraphvizFailed(answer.decode(errors="replace"))
-            self._wheel_error = answer.decode(errors="replace")
+            try:
+                return self._child.call(_draw, source, format, seconds, seconds=seconds)
+            except ImportError as error:
+                self._wheel_error = str(error)
+            except ValueError as error:
+                raise GraphvizFailed(str(error)) from None
+            except ChildEndedError:
+                raise GraphvizFailed(f"Graphviz crashed, or took more than {seconds:g} s") from None
         return self._run_dot(source, format, seconds)
-
-    def _ask_child(self, source: str, format: str, seconds: float) -> tuple[bytes, bytes]:
-        child = self._child = self._child or _start()
-        assert child.stdin
-        assert child.stdout
-        timer = Timer(seconds, child.kill)
-        timer.start()
-        try:
-            with suppress(OSError):  # the child may have answered and left already
-                child.stdin.write(json.dumps([source, format, seconds]).encode() + b"\n")
-                child.stdin.flush()
-            outcome, _, size = child.stdout.readline().partition(b" ")
-            answer = child.stdout.read(int(size or 0))
-            if outcome and len(answer) == int(size):
-                return outcome, answer
-        finally:
-            timer.cancel()
-        self._stop()
-        return b"died", f"Graphviz crashed, or took more than {seconds:g} s".encode()
 
     def _run_dot(self, source: str, format: str, seconds: float) -> bytes:
         if (dot := shutil.which("dot")) is None:
@@ -87,19 +68,17 @@ class Graphviz:
         except (OSError, subprocess.SubprocessError) as error:
             raise GraphvizFailed(str(error)) from error
 
-    def _stop(self) -> None:
-        if child := self._child:
-            self._child = None
-            child.kill()
-            with suppress(OSError), child:  # closes the pipes, and waits
-                pass
 
-
-def _start() -> subprocess.Popen[bytes]:
-    # -P keeps this folder's modules from hiding others of their names.
-    return subprocess.Popen(
-        [sys.executable, "-P", str(_WORKER)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    )
+def _draw(source: str, format: str, seconds: float) -> bytes:
+    """Runs in the child. The alarm ends a layout whose parent was killed, and cannot kill it."""
+    try:
+        from pygraphviz import AGraph
+    except OSError as error:
+        raise ImportError(error) from None
+    alarm = getattr(signal, "alarm", int)  # Windows has none
+    alarm(math.ceil(seconds) + 1)
+    try:
+        with closing(AGraph(string=source)) as graph:
+            return bytes(graph.draw(format=format, prog="dot"))
+    finally:
+        alarm(0)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from hloviz.render.changes import Status
 from hloviz.render.figure import Card, CardLine, Face, Figure, FrameTitle, Key, Wire, card_lines
 from hloviz.render.labels import Labeller, reference
 from hloviz.render.palette import family_of
-from hloviz.render.scene import Part, Scene, SceneNode, SceneSide, Status
+from hloviz.render.parts import Part, SceneNode, SceneSide
+from hloviz.render.scene import Scene
 from hloviz.render.simplify import MAX_FULL_CARDS, MAX_OPERANDS, Detail, is_tangled, short_edges
 from hloviz.render.slots import share_slots
 from hloviz.render.summaries import is_wrapper

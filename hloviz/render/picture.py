@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hloviz.render.engine import Graphviz
 from hloviz.render.full_view import full_figures
@@ -13,13 +12,11 @@ from hloviz.render.scene import Scene
 from hloviz.render.shapes import Sheet
 from hloviz.render.sheet import compose
 from hloviz.render.svg import write_svg
+from hloviz_core.check.verdict import Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.files import write_whole
+from hloviz_core.ir.device_order import Mesh
 from hloviz_core.words import counted
-
-if TYPE_CHECKING:
-    from hloviz_core.check.verdict import Verdict
-    from hloviz_core.ir.device_order import Mesh
 
 FORMATS = ("svg", "png", "dot")
 

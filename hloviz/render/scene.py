@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hloviz.render.changes import ComputationChange, Status, net_changes
-from hloviz.render.parts import Part, SceneNode, SceneSide, changed_part, unchanged_part
+from hloviz.render.parts import Part, changed_part, unchanged_part
 from hloviz.render.summaries import is_wrapper, reducer_words
 from hloviz_core.analysis.neighbourhood import nearest
 from hloviz_core.history.step import StepRecord
@@ -20,20 +20,6 @@ from hloviz_core.ir.source import StackFrames
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.words import counted
-
-__all__ = [
-    "Focus",
-    "Part",
-    "Scene",
-    "SceneNode",
-    "SceneSide",
-    "Status",
-    "module_scene",
-    "neighbourhood_scene",
-    "pass_scene",
-    "step_scene",
-    "with_fusions",
-]
 
 STEP_LIMIT = 150
 MODULE_LIMIT = 5_000

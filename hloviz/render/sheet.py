@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from textwrap import wrap
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from hloviz.render import palette
+from hloviz.render.changes import Status
 from hloviz.render.drawing import (
     arrow,
     badge,
@@ -19,12 +20,10 @@ from hloviz.render.figure import COLUMN_WIDTH, Figure, Wire
 from hloviz.render.geometry import Box, Point, bounds
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS, VERDICT_MARKS
-from hloviz.render.scene import SceneSide, Status
+from hloviz.render.parts import SceneSide
 from hloviz.render.shapes import Group, Rectangle, Shape, Sheet, Stroke, Text
 from hloviz.render.text import clipped, columns
-
-if TYPE_CHECKING:
-    from hloviz_core.check.verdict import Verdict
+from hloviz_core.check.verdict import Verdict
 
 GUTTER = 16
 _MARGIN = 20

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from hloviz_core.words import counted
+
 if TYPE_CHECKING:
     from hloviz_core.interpret.arrays import Array
     from hloviz_core.ir import Module
@@ -120,3 +122,9 @@ class Verdict:
             "evidence": self.evidence,
             "inexactness": self.inexactness,
         }
+
+
+def tally(counts: Mapping[Status, int]) -> str:
+    """Says how many steps have each status."""
+    each = ", ".join(f"{counts.get(status, 0):,} {status}" for status in STATUSES)
+    return f"{counted(sum(counts.values()), 'step')}: {each}"

@@ -36,6 +36,11 @@ class StepRecord:
         return self.run.name
 
     @property
+    def headline(self) -> str:
+        inferred = " (inferred)" if self.rewrite.inferred else ""
+        return f"step {self.number}, {self.run.label}: {self.rewrite.rule}{inferred}"
+
+    @property
     def bookkeeping(self) -> bool:
         """Whether it only tidies: annotations, dead code, duplicates, names or order."""
         return self.rewrite.bookkeeping

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from html import escape
 
+from hloviz.render.changes import Status
 from hloviz.render.line_diff import Span, changed_spans
-from hloviz.render.scene import Part, Scene, SceneNode, SceneSide, Status
+from hloviz.render.parts import Part, SceneNode, SceneSide
+from hloviz.render.scene import Scene
 from hloviz.render.text import printable
 
 _KEPT = 160  # characters at each end of a long stretch

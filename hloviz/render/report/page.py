@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from importlib.resources import files
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from hloviz.render.engine import Graphviz
 from hloviz.render.palette import VERDICT_MARKS
@@ -20,11 +20,9 @@ from hloviz.render.report.search_index import SearchIndex
 from hloviz.render.report.sides import step_picture
 from hloviz.render.scene import Scene
 from hloviz.render.text import clipped
+from hloviz_core.check.verdict import Verdict
 from hloviz_core.history.step import StepRecord
-
-if TYPE_CHECKING:
-    from hloviz_core.check.verdict import Verdict
-    from hloviz_core.ir.device_order import Mesh
+from hloviz_core.ir.device_order import Mesh
 
 _LONGEST_TEXT = 2_000  # of a reason or a line of a witness
 _CHUNK_BYTES = 400_000  # before compression. The page unpacks one chunk to show a step

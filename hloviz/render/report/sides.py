@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from math import dist
-from typing import TYPE_CHECKING
 
+from hloviz.render.changes import Status
 from hloviz.render.drawing import draw_side
 from hloviz.render.engine import Graphviz
 from hloviz.render.full_view import full_figures
 from hloviz.render.geometry import Point, bounds
 from hloviz.render.layout import Layout, lay_out
-from hloviz.render.scene import Scene, Status
+from hloviz.render.scene import Scene
 from hloviz.render.shapes import Sheet
 from hloviz.render.sheet import legend_sheet
 from hloviz.render.svg import write_svg
 from hloviz.render.text import clipped
-
-if TYPE_CHECKING:
-    from hloviz_core.ir.device_order import Mesh
+from hloviz_core.ir.device_order import Mesh
 
 _INSET = 16
 _LONGEST_TOOLTIP = 600  # the diff below the picture has more of the line

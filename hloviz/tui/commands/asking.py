@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+import hloviz
 from hloviz.api.branching import pipeline_of
 from hloviz.tui.commands.editing import rule_answers
 from hloviz.tui.commands.following import follow
@@ -26,15 +27,13 @@ if TYPE_CHECKING:
 
 
 def ask_why(session: Session) -> None:
-    from hloviz.api.why import why
-
     _, instruction = session.selection()
     name, pipeline = "/".join(session.place), pipeline_of(session.history)
-    if session.is_dump:
-        ask = partial(why, session.queries.timeline(), name, step=session.timeline.position)
-    else:
-        ask = partial(why, session.module.copy(), name)
-    found = session.workers.wait_for("Asking why", lambda progress: ask(progress=progress))
+    target = session.queries.timeline() if session.is_dump else session.module.copy()
+    step = session.timeline.position if session.is_dump else None
+    found = session.workers.wait_for(
+        "Asking why", lambda progress: hloviz.why(target, name, step=step, progress=progress)
+    )
     rules = found.rules if pipeline is None else rule_answers(session)
     session.answer = why_page(instruction, found, rules, pipeline)
 
@@ -74,10 +73,10 @@ def ask_source_line(session: Session, text: str) -> None:
 
 def to_first_nan(session: Session) -> None:
     """Goes to the instruction that makes it, or to the step that brings it in."""
-    from hloviz.api.first_nan import first_nan
-
-    last, ask = session.make_all_steps(), partial(first_nan, session.queries.timeline())
-    found = session.workers.wait_for("Running the module", lambda progress: ask(progress=progress))
+    last, timeline = session.make_all_steps(), session.queries.timeline()
+    found = session.workers.wait_for(
+        "Running the module", lambda progress: hloviz.first_nan(timeline, progress=progress)
+    )
     goals = {}
     if found.step:
         goals[f"at step {found.step:,}, which brings it in"] = ToStep(found.step)

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from hloviz.render.scene import Part, Scene, SceneNode, SceneSide, Status
+from hloviz.render.changes import Status
+from hloviz.render.parts import Part, SceneNode, SceneSide
+from hloviz.render.scene import Scene
 from hloviz.tui.links import Link, Place
 from hloviz.tui.pages.code import Pieces, compared, painted, pieces, plain
 from hloviz.tui.pages.lanes import Lanes, Vertex, lane_limit, window_rows

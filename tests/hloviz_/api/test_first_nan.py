@@ -5,7 +5,7 @@ import pytest
 
 import hloviz
 from hloviz.api.inputs import Input
-from hloviz.api.values import values
+from hloviz.api.stepwise import HistoryQueries
 from support.cli import run
 from support.dumps import real_dump, written_dump
 
@@ -152,7 +152,7 @@ def test_a_sharded_program_takes_global_arrays_and_names_the_device(tmp_path):
 
 def test_values_are_summed_up_over_all_iterations():
     module = hloviz.parse(LOOPS)
-    found = values(Input(module).history(), module, {"x": np.float32([50, 5.25])})
+    found = HistoryQueries(Input(module).history(), {"x": np.float32([50, 5.25])}).values(0, print)
     assert str(found["main", "x"]) == "from 5.25 to 50, no NaN\n{50, 5.25}"
     assert found["lower", "root"].arrays[0].nans == 4
     assert "over 9 runs" in str(found["lower", "root"])

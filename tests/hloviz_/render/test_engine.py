@@ -26,10 +26,10 @@ def install_dot(folder, body):
 
 def test_one_child_serves_many_graphs_and_is_gone_afterwards():
     with Graphviz() as graphviz:
-        child = graphviz._child
+        child = graphviz._child._process
         for _ in range(3):
             assert b"edge a b" in graphviz.render(SMALL, "plain", 60)
-        assert graphviz._child is child
+        assert graphviz._child._process is child
     with pytest.raises(ProcessLookupError):
         os.kill(child.pid, 0)
 

@@ -7,8 +7,9 @@ import pytest
 
 import hloviz
 from hloviz.render import palette
+from hloviz.render.changes import Status
 from hloviz.render.picture import draw_scene
-from hloviz.render.scene import Status, pass_scene, step_scene
+from hloviz.render.scene import pass_scene, step_scene
 from hloviz_core.match.correspondence import Correspondence, Place
 from support.pictures import FUSED, Svg, box_of, chain, edges_through_titles, lines_of, step_between
 

@@ -3,15 +3,9 @@ import sys
 
 import pytest
 
-from hloviz.render.scene import (
-    Focus,
-    SceneSide,
-    Status,
-    module_scene,
-    pass_scene,
-    step_scene,
-    with_fusions,
-)
+from hloviz.render.changes import Status
+from hloviz.render.parts import SceneSide
+from hloviz.render.scene import Focus, module_scene, pass_scene, step_scene, with_fusions
 from hloviz_core.read import parse
 from support.pictures import FUSED, IOTA, chain, step_between, timeline_of
 from support.shared import model_text

@@ -326,7 +326,7 @@ async def test_a_slow_run_shows_progress_and_escape_stops_it_and_a_fault_is_a_me
 @in_event_loop
 async def test_escape_ends_the_wait_for_an_answer_or_a_whole_pass(monkeypatch, key, slow, progress):
     released = threading.Event()
-    monkeypatch.setattr(slow, lambda *_: released.wait())
+    monkeypatch.setattr(slow, lambda *_, **__: released.wait())
     async with exploring(history_of(MODEL, "dce")) as user:
         await user.press("n", "v")
         await user.pilot.press(key)

@@ -1,23 +1,35 @@
-"""hloviz svg"""
+"""The commands that draw: svg and report."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from hloviz.api.draw import at_most_one, draw, draw_each_step, format_of, select
-from hloviz.api.inputs import Input
+import hloviz
+from hloviz.api.draw import at_most_one, draw, draw_each_step, select
 from hloviz.cli import options
-from hloviz.cli.drawing import CheckOption, ExpandOption, deliver
-from hloviz.cli.output import ProgressLine, warn
+from hloviz.cli.output import (
+    ProgressLine,
+    ask,
+    input_of,
+    note,
+    warn,
+)
+from hloviz.render.picture import format_of
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination
+from hloviz_core.files import check_destination, write_whole
+
+CheckOption = Annotated[
+    bool, Option("--check/--no-check", help="Check each step that is drawn, and show its verdict.")
+]
+ExpandOption = Annotated[bool, Option("--expand-fusions", help="Draw the body of each fusion.")]
 
 
+@options.with_passes
 def svg(
     path: options.PathArgument,
     output: options.OutputOption = None,
-    passes: options.PassesOption = None,
     view: Annotated[
         str,
         Option(
@@ -50,10 +62,7 @@ def svg(
     ] = None,
     check: CheckOption = True,
     inputs: options.InputsOption = None,
-    module: options.ModuleOption = None,
-    rules: options.RulesOption = None,
-    num_partitions: options.NumPartitionsOption = None,
-    replica_count: options.ReplicaCountOption = None,
+    **common: Any,
 ) -> None:
     """Draw a step or a pass before and after, or else the module (after --passes, if given).
 
@@ -61,7 +70,7 @@ def svg(
     """
     at_most_one({"--step": step, "--whole-pass": whole_pass, "--each-step": each_step})
     to_folder = each_step is not None and output is not None and output.is_dir()
-    check_destination(output, path, inputs, *(rules or ()), is_folder=to_folder)
+    check_destination(output, path, inputs, *(common["rules"] or ()), is_folder=to_folder)
     format = format_of(output) if output and not to_folder else "svg"
     with ProgressLine() as progress:
         if each_step is None:
@@ -77,28 +86,63 @@ def svg(
                 limit=limit,
                 check=check,
                 inputs=inputs,
-                module=module,
-                passes=passes,
-                rules=rules,
-                num_partitions=num_partitions,
-                replica_count=replica_count,
                 progress=progress.update,
+                **common,
             )
             pictures = iter([(output, picture)])
         elif output is None or str(output) == "-":
             raise HloError("--each-step writes several files. Name them with -o, as in -o step.svg")
         else:
-            given = Input(path, module, num_partitions, replica_count, passes, rules, warn)
+            given = input_of(path, **common)
             selection = select(around, computation, expand_fusions, limit, view, depth)
             steps = draw_each_step(given, each_step, selection, check, inputs, progress.update)
             pictures = ((_numbered(output, number), picture) for number, picture in steps)
         for file, picture in pictures:
             progress.clear()
             warn(picture.warnings)
-            deliver(picture.encoded(format), file)
+            _write(picture.encoded(format), file)
+
+
+@options.with_passes
+def report(
+    path: options.PathArgument,
+    output: options.OutputOption = None,
+    only_pass: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Show only these passes. NAME:2 is the second run of one."),
+    ] = None,
+    only_findings: Annotated[
+        bool, Option("--only-findings", help="Show only steps that are differs or inexact.")
+    ] = False,
+    max_steps: Annotated[
+        int | None, Option(metavar="N", min=1, help="The most to show. By default, all.")
+    ] = None,
+    expand_fusions: ExpandOption = False,
+    check: CheckOption = True,
+    inputs: options.InputsOption = None,
+    **common: Any,
+) -> None:
+    """Write the timeline as one offline HTML page: each step with its picture, diff and verdict."""
+    check_destination(output, path, inputs, *(common["rules"] or ()))
+    common |= {"only_pass": only_pass, "only_findings": only_findings, "max_steps": max_steps}
+    result = ask(
+        hloviz.report, path, expand_fusions=expand_fusions, check=check, inputs=inputs, **common
+    )
+    warn(result.warnings)
+    _write(result.html.encode(), output, f" ({result})")
 
 
 def _numbered(output: Path, number: int) -> Path:
     if output.is_dir():
         return output / f"step-{number:04}.svg"
     return output.with_name(f"{output.stem}-{number:04}{output.suffix or '.svg'}")
+
+
+def _write(content: bytes, output: Path | None, about: str = "") -> None:
+    """Writes to the file or to standard output, and says which file it wrote or replaced."""
+    if output is None or str(output) == "-":
+        sys.stdout.buffer.write(content)
+        return
+    verb = "replaced" if output.is_file() else "wrote"
+    write_whole(output, content)
+    note(f"{verb} {output}{about}")

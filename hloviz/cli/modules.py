@@ -1,33 +1,45 @@
-"""hloviz verify"""
+"""The commands on a module as it stands: print and verify."""
+
+from typing import Any
 
 from typer import Exit
 
-from hloviz.api.inputs import Input
+import hloviz
 from hloviz.cli import options
-from hloviz.cli.output import FINDING, print_json, warn
+from hloviz.cli.output import (
+    FINDING,
+    input_of,
+    print_json,
+    write_module,
+)
 from hloviz_core.analysis.verify import Problem
-from hloviz_core.analysis.verify import verify as problems_of
+from hloviz_core.files import check_destination
 from hloviz_core.ir import Module
 from hloviz_core.words import counted
 
 _LINE_WIDTH = 200
 
 
-def verify(
-    path: options.PathArgument,
-    module: options.ModuleOption = None,
-    num_partitions: options.NumPartitionsOption = None,
-    replica_count: options.ReplicaCountOption = None,
-    json: options.JsonOption = False,
-) -> None:
+@options.with_module
+def print_(path: options.PathArgument, output: options.OutputOption = None, **common: Any) -> None:
+    """Print HLO that XLA reads. Of a dump, the module as XLA left it in the end.
+
+    With -o, a name that ends in .pb gives an HloModuleProto, and .gz compresses.
+    """
+    check_destination(output, path)
+    write_module(input_of(path, **common).module(), output)
+
+
+@options.with_module
+def verify(path: options.PathArgument, as_json: options.JsonOption = False, **common: Any) -> None:
     """List structural and shape errors, and exit 1 if there are any.
 
     It checks every module of a file. Of a dump, it checks one module as XLA left it in the end.
     """
-    given = Input(path, module, num_partitions, replica_count, on_warnings=warn)
+    given = input_of(path, **common)
     modules = [given.module()] if given.dump else given.every_module()
-    found = [(each, problems_of(each)) for each in modules]
-    if json:
+    found = [(each, hloviz.verify(each)) for each in modules]
+    if as_json:
         rows = [{"module": m.name, **p._asdict()} for m, problems in found for p in problems]
         print_json({"problems": rows})
     else:
@@ -37,7 +49,7 @@ def verify(
         raise Exit(FINDING)
 
 
-def _print_problems(module: Module, problems: list[Problem]) -> None:
+def _print_problems(module: Module, problems: "list[Problem]") -> None:
     for problem in problems:
         print(problem)
         home = module.computations.get(problem.computation)

@@ -31,22 +31,20 @@ def output_path(output: str | PathLike[str] | None, *targets: object) -> Path | 
     return Path(output)
 
 
-class Moment:
+class ModuleAtStep:
     """Reads the module, its history and XLA's reports, each only when it is asked for."""
 
     def __init__(self, given: Input, step: int | None = None, progress: Progress = no_progress):
         if step is not None and expect(step, int, "a step's number") < 0:
             raise HloError(f"there is no step {step}: the input is step 0")
         self.given, self.step, self.progress = given, step, progress
-        self._warnings: list[str] = []
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        replayed = self.history.source.warnings if "history" in vars(self) else ()
-        return tuple(dict.fromkeys((*self.given.warnings, *replayed, *self._warnings)))
+        return self.given.all_warnings(*([self.history] if "history" in vars(self) else []))
 
     def warn(self, message: str) -> None:
-        self._warnings.append(message)
+        self.given.warnings.append(message)
 
     @cached_property
     def history(self) -> History:

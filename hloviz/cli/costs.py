@@ -1,0 +1,103 @@
+"""The commands on what a compile costs: stats, overview, memory, collectives and diff."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import hloviz
+from hloviz.cli import options
+from hloviz.cli.output import (
+    FINDING,
+    ask,
+    note,
+    show,
+    warn,
+)
+
+
+@options.with_module
+def stats(path: options.PathArgument, as_json: options.JsonOption = False, **common: Any) -> None:
+    """Count instructions, bytes written and FLOPs, by opcode.
+
+    Where PATH holds several modules, each gets one line; --module shows the opcodes of one.
+    The executed counts include every trip of a loop.
+    A dump's modules are counted as XLA left them in the end.
+    """
+    show(result := hloviz.stats(path, **common), as_json)
+    if len(result.modules) > 1 and not as_json:
+        note("For the opcodes of one, add --module NAME.")
+
+
+@options.with_passes
+def overview(
+    path: options.PathArgument,
+    top: Annotated[int, Option("--top", metavar="N", min=0, help="How many steps to list.")] = 8,
+    as_json: options.JsonOption = False,
+    **common: Any,
+) -> None:
+    """Show what each pass did to FLOPs, memory, collectives, copies, kernels and precision.
+
+    Then come the steps that changed these costs the most, and any waste in the last module.
+    """
+    show(ask(hloviz.overview, path, top=top, **common), as_json)
+
+
+@options.with_passes
+def memory(
+    path: options.PathArgument,
+    step: options.AfterStepOption = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="OUT.svg", help="Also save the plot.")
+    ] = None,
+    as_json: options.JsonOption = False,
+    **common: Any,
+) -> None:
+    """Show the peak memory, what is alive then, and what became of each donation.
+
+    The figures are XLA's own for a dump's last module, and otherwise an estimate.
+    """
+    show(ask(hloviz.memory, path, step=step, output=output, **common), as_json)
+    if output:
+        note(f"wrote {output}")
+
+
+@options.with_passes
+def collectives(
+    path: options.PathArgument,
+    step: options.AfterStepOption = None,
+    as_json: options.JsonOption = False,
+    **common: Any,
+) -> None:
+    """Show what moves between devices: how much, how often, over which mesh axes, and why."""
+    show(ask(hloviz.collectives, path, step=step, **common), as_json)
+
+
+@options.with_module
+def diff(
+    a: Annotated[str, Argument(metavar="A", help="An HLO file or an XLA dump.")],
+    b: Annotated[str, Argument(metavar="B", help="Another.")],
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="OUT.svg", help="Also draw it, as .svg, .png or .dot."),
+    ] = None,
+    explore: Annotated[
+        bool, Option("--explore", help="Step through the difference in the explorer.")
+    ] = False,
+    as_json: options.JsonOption = False,
+    **common: Any,
+) -> None:
+    """Compare two compiles or modules: flags, costs by source line, and where they part.
+
+    Structure is compared whatever the names. The exit status is 1 if it differs.
+    """
+    result = ask(hloviz.diff, a, b, output=output, **common)
+    if explore:
+        warn(result.warnings)
+        hloviz.explore(result.timeline())
+    else:
+        show(result, as_json)
+    if output:
+        note(f"wrote {output}")
+    if not result.equal:
+        raise Exit(FINDING)

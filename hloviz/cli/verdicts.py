@@ -1,0 +1,69 @@
+"""The commands that look for a changed result: check and bisect."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import hloviz
+from hloviz.cli import options
+from hloviz.cli.output import (
+    ask,
+    exit_status,
+    show,
+)
+
+
+@options.with_module
+def check(
+    before: Annotated[str, Argument(metavar="BEFORE", help="An HLO file, or an XLA dump.")],
+    after: Annotated[str, Argument(metavar="AFTER", help="Another, or its partitioned form.")],
+    inputs: options.InputsOption = None,
+    witness: options.WitnessOption = None,
+    strict: options.StrictOption = False,
+    as_json: options.JsonOption = False,
+    **common: Any,
+) -> None:
+    """Say whether two modules compute the same: same, inexact, differs or unchecked.
+
+    The exit status is 1 if they differ, and 3 if they could not be compared.
+    """
+    result = hloviz.check(before, after, inputs, witness=witness, **common)
+    show(result, as_json, result.notes)
+    raise Exit(exit_status({result.status: 1}, strict))
+
+
+@options.with_passes
+def bisect(
+    path: options.PathArgument,
+    inputs: options.InputsOption = None,
+    jobs: Annotated[
+        int,
+        Option("-j", "--jobs", metavar="N", min=1, max=256, help="Accepted, and has no effect."),
+    ] = 1,
+    with_xla: Annotated[
+        bool, Option("--with-xla", help="Also compile and run with the installed jaxlib.")
+    ] = False,
+    svg: Annotated[
+        Path | None, Option("--svg", metavar="OUT.svg", help="Draw the step that is found.")
+    ] = None,
+    pair: Annotated[
+        Path | None,
+        Option("--pair", metavar="DIR", help="Write a small before.hlo, after.hlo and inputs.npz."),
+    ] = None,
+    witness: options.WitnessOption = None,
+    strict: options.StrictOption = False,
+    as_json: options.JsonOption = False,
+    **common: Any,
+) -> None:
+    """Find the first step that changes the result: one that differs, else is inexact.
+
+    Without --module, every module of a dump is searched, largest first.
+    On a file of HLO, the steps are those of hloviz's own passes.
+
+    The exit status is 1 if a step differs, and 3 if nothing is found but some could not be checked.
+    """
+    files: dict[str, Any] = {"svg": svg, "pair": pair, "witness": witness}
+    result = ask(hloviz.bisect, path, inputs, with_xla=with_xla, **files, **common)
+    show(result, as_json, result.notes)
+    raise Exit(exit_status({result.status: 1}, strict))
