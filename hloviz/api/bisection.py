@@ -74,7 +74,7 @@ class Bisection(Result):
             **self.verdict.as_json(),
             **{field: step.get(field) for field in _STEP_FIELDS},
             "module": finding and finding.module,
-            "source": frame and {"file": frame.file, "line": frame.line},
+            "source": frame and frame.as_json(),
             "flag": finding and finding.flag,
             "counts": dict(self.counts),
             "unchecked": [
@@ -106,8 +106,7 @@ class Bisection(Result):
             yield finding.step.headline
             place = f"module {finding.module}, computation {rewrite.computation}"
             yield f"  in {place}: {rewrite.reason}"
-            for frame in finding.sources:
-                yield f"  from {frame}{f' in {frame.function}' if frame.function else ''}"
+            yield from (f"  from {frame.with_function}" for frame in finding.sources)
         yield from self.verdict.lines()
         if self.first_nan:
             yield f"These inputs give a NaN or an infinity in every version: {self.first_nan}."

@@ -11,10 +11,14 @@ from typing import Any
 from hloviz.api.inputs import Input, Passes, Target, expect
 from hloviz.api.result import Result
 from hloviz_core.errors import HloError
-from hloviz_core.history.provenance import Ancestry, Descendants, Provenance, ProvenanceEvent
-from hloviz_core.history.provenance.stacks import repeated_runs
+from hloviz_core.history.provenance.queries import (
+    Ancestry,
+    Descendants,
+    Provenance,
+    ProvenanceEvent,
+)
 from hloviz_core.ir import Instruction
-from hloviz_core.ir.source import Frame
+from hloviz_core.ir.source import Frame, repeated_runs
 from hloviz_core.match.correspondence import Place
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.words import counted
@@ -41,7 +45,7 @@ class Blame(Result):
         history, later = (past, future) if self.ancestry else (future, [])
         return {
             "history": [event.step.as_json() for event in history],
-            "source": self.source and {"file": self.source.file, "line": self.source.line},
+            "source": self.source and self.source.as_json(),
             "later": [event.step.as_json() for event in later],
             "instructions": [place._asdict() for place, _ in self.descendants.instructions],
             "kernels": [place._asdict() for place, _ in self.descendants.kernels],
@@ -112,7 +116,7 @@ def _of_instruction(past: Ancestry, future: Descendants) -> Iterator[str]:
     yield ""
     yield f"Source, inherited from {past.inherited_from}" if past.inherited_from else "Source"
     for run, times in repeated_runs(past.stack[::-1]):
-        yield from (f"  {frame}{frame.function and f' in {frame.function}'}" for frame in run)
+        yield from (f"  {frame.with_function}" for frame in run)
         if times > 1:
             what = f"these {len(run)} frames" if run[1:] else "this frame"
             yield f"    ({what}, {times:,} times in a row)"

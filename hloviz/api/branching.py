@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hloviz_core.errors import HloError
-from hloviz_core.history.rules import RuleSource, branch
+from hloviz_core.history.rules import RuleSource
+from hloviz_core.history.rules import branch as branch
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
 from hloviz_core.match.correspondence import Place
@@ -48,14 +49,6 @@ def with_passes(cursor: HistoryCursor, text: str) -> History:
     passes = own_pipeline(cursor.history).passes
     user_rules = next((each for each in passes if each.name == USER_PASS), None)
     return branch(cursor, parse_pipeline(text, user_rules))
-
-
-def without_next_step(cursor: HistoryCursor) -> History:
-    return branch(cursor, skip=True)
-
-
-def with_rule_applied(cursor: HistoryCursor, answer: Answer, place: Place) -> History:
-    return branch(cursor, apply=(answer, *place))
 
 
 def with_rules_reloaded(history: History, files: Sequence[Path]) -> History:

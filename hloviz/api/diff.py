@@ -18,8 +18,10 @@ from hloviz_core.cost.lines import LineChange, costs_by_line, line_changes, same
 from hloviz_core.cost.liveness import estimate_memory
 from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.summary import Costs, module_costs
-from hloviz_core.dump.reports import compile_flags
-from hloviz_core.history.diff import AlignedCompiles, Difference, DiffSource, align, compare, twins
+from hloviz_core.dump.reports.flags import compile_flags
+from hloviz_core.history.diff.compiles import AlignedCompiles, align
+from hloviz_core.history.diff.modules import Difference, compare, twins
+from hloviz_core.history.diff.source import DiffSource
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.split.renaming import Renaming
 from hloviz_core.history.timeline import History, HistoryCursor

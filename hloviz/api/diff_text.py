@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from hloviz.api.result import Table
 from hloviz_core.cost.lines import LineChange
 from hloviz_core.cost.summary import COST_NAMES, format_cost
-from hloviz_core.history.diff import AlignedCompiles, Difference, PassPair
+from hloviz_core.history.diff.compiles import AlignedCompiles, PassPair
+from hloviz_core.history.diff.modules import Difference
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.attributes import ANNOTATION_KEYS
 from hloviz_core.words import counted, listed

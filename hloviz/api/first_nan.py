@@ -10,7 +10,6 @@ from hloviz.api.arguments import bound_inputs
 from hloviz.api.inputs import Input, Target
 from hloviz.api.result import Result, RowLink, Table
 from hloviz.api.run import budget_of, json_number, suggesting_budget
-from hloviz.api.source_lines import own_frames_first
 from hloviz_core.errors import HloError
 from hloviz_core.history.execution import Execution, NonFinite, first_bad_step
 from hloviz_core.history.timeline import History
@@ -18,7 +17,7 @@ from hloviz_core.interpret.arrays import literal_text, python_values
 from hloviz_core.interpret.nonfinite import Origin
 from hloviz_core.interpret.summary import ArraySummary
 from hloviz_core.ir import Module
-from hloviz_core.ir.source import Frame
+from hloviz_core.ir.source import Frame, own_frames_first
 from hloviz_core.progress import Progress, no_progress
 
 Whose = Literal["program", "pass", "neither"]
@@ -69,7 +68,7 @@ class NanSite:
                 {"name": name, "value": text if value is None else json_number(value)}
                 for name, value, text in self.operands
             ],
-            "source": self.source and {"file": self.source.file, "line": self.source.line},
+            "source": self.source and self.source.as_json(),
             "value": self.value,
         }
 
@@ -124,7 +123,7 @@ class FirstNan(Result):
         for name, value, text in site.operands:
             yield "  operand", f"{name} {'' if value is None else '= '}{text}"
         for frame in site.stack[:_SHOWN_FRAMES]:
-            yield "  from", f"{frame} in {frame.function}" if frame.function else str(frame)
+            yield "  from", frame.with_function
 
 
 def first_nan(

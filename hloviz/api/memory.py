@@ -218,7 +218,7 @@ def reported_profile(at: ModuleAtStep) -> MemoryProfile | None:
     """XLA's own figures, which only a dump's last module has. Warns where they are unusable."""
     if at.dumped is None or not at.is_last:
         return None
-    from hloviz_core.dump.reports import memory_report
+    from hloviz_core.dump.reports.memory import memory_report
 
     module, instead = at.module, "the peak memory is an estimate"
     return at.report(lambda dumped: reported_memory(module, memory_report(dumped)), instead)

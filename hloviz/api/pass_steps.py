@@ -46,11 +46,8 @@ def seek_step(cursor: HistoryCursor, number: int, progress: Progress) -> StepRec
 
 def seek_pass(cursor: HistoryCursor, name: str, progress: Progress) -> list[StepRecord]:
     """Moves the cursor to just after the first run of a pass, and returns its steps."""
-    steps = [next(steps_of(cursor, [name], progress))]
-    while (step := cursor.history.step(cursor.position + 1)) and step.run == steps[0].run:
-        progress(f"step {step.number:,}, {step.pass_name}")
-        cursor.forward()
-        steps.append(step)
+    steps = cursor.history.pass_of(next(steps_of(cursor, [name], progress)), progress)
+    cursor.seek(steps[-1].number, progress)
     return steps
 
 

@@ -9,12 +9,11 @@ from tokenize import open as open_python
 from typing import NamedTuple
 
 from hloviz_core.ir import Module
-from hloviz_core.ir.source import Frame
+from hloviz_core.ir.source import is_library
 from hloviz_core.match.correspondence import Place
 from hloviz_core.progress import Progress, no_progress
 
 _MOST_BYTES = 1 << 22
-_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
 class SourceFile(NamedTuple):
@@ -29,7 +28,7 @@ def source_file(name: str, folders: tuple[Path, ...] = ()) -> SourceFile | None:
     only from its own path, since a file of the user's may have the same name.
     """
     parts = name.replace("\\", "/").split("/")
-    starts = () if _is_library(name) else range(max(len(parts) - 8, 0), len(parts))
+    starts = () if is_library(name) else range(max(len(parts) - 8, 0), len(parts))
     endings = (folder.joinpath(*parts[i:]) for i in starts for folder in (Path(), *folders))
     for path in (Path(name), *endings):
         try:
@@ -38,11 +37,6 @@ def source_file(name: str, folders: tuple[Path, ...] = ()) -> SourceFile | None:
         except (OSError, ValueError, SyntaxError):
             pass  # the name comes from the module, and need not be a path, or that of a text
     return None
-
-
-def own_frames_first(stack: Sequence[Frame]) -> list[Frame]:
-    """Orders a stack so that the innermost frame of the user's own code leads."""
-    return sorted(stack, key=lambda frame: _is_library(frame.file))
 
 
 def instructions_by_line(
@@ -59,10 +53,6 @@ def instructions_by_line(
             for line in lines[metadata]:
                 found.setdefault(line, []).append(Place(computation.name, each.name))
     return found
-
-
-def _is_library(name: str) -> bool:
-    return not _LIBRARY_FOLDERS.isdisjoint(name.replace("\\", "/").split("/"))
 
 
 @lru_cache(maxsize=32)

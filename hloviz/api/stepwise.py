@@ -28,7 +28,7 @@ from hloviz_core.match.correspondence import Place
 from hloviz_core.progress import Progress
 
 if TYPE_CHECKING:
-    from hloviz_core.history.provenance import Provenance
+    from hloviz_core.history.provenance.queries import Provenance
     from hloviz_core.history.verdicts import StepChecker
     from hloviz_core.interpret.arrays import Array
     from hloviz_core.interpret.summary import ValueSummary
@@ -58,7 +58,7 @@ class HistoryQueries:
 
     @cached_property
     def provenance(self) -> Provenance:
-        from hloviz_core.history.provenance import Provenance
+        from hloviz_core.history.provenance.queries import Provenance
 
         return Provenance(self.history)
 

@@ -12,9 +12,8 @@ from hloviz_core.analysis.asynchronous import collectives_of, start_of
 from hloviz_core.cost.copies import why_copied
 from hloviz_core.cost.fusion import fusion_obstacles
 from hloviz_core.cost.work import is_kernel
-from hloviz_core.dump.reports import FusionRecord, fusion_record
-from hloviz_core.dump.reports.fusion import NO_REASONS, RECORDED_PASS
-from hloviz_core.history.provenance import Ancestry, Provenance
+from hloviz_core.dump.reports.fusion import NO_REASONS, RECORDED_PASS, FusionRecord, fusion_record
+from hloviz_core.history.provenance.queries import Ancestry, Provenance
 from hloviz_core.history.step import StepRecord
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.words import listed
@@ -132,8 +131,8 @@ class XlaReasons:
             return
         steps = self._at.history.steps[: self._at.position]
         end = max(step.number for step in steps if step.pass_name == RECORDED_PASS)
-        bodies = map(self._module.computations.get, op.callees if op.opcode == "fusion" else ())
-        for place in [(home, op), *((body, body.root) for body in bodies if body)]:
+        body = self._module.fused(op)
+        for place in [(home, op), (body, body.root)] if body else [(home, op)]:
             ancestry = self._ancestry(*place)
             earlier = [event.place for event in ancestry.history if event.step.number <= end]
             if then := earlier[-1] if earlier else ancestry.first:

@@ -30,7 +30,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.ir.opcodes import async_stage
-from hloviz_core.ir.order import dependencies_first
+from hloviz_core.ir.walk import dependencies_first
 from hloviz_core.words import counted, scaled
 
 _MAX_NESTED_KERNELS = 500  # dot is slow on larger graphs with frames inside

@@ -15,7 +15,7 @@ from hloviz.render.summaries import (
 )
 from hloviz_core.analysis.neighbourhood import in_order
 from hloviz_core.ir import Computation, Instruction
-from hloviz_core.ir.order import dependencies_first
+from hloviz_core.ir.walk import dependencies_first
 from hloviz_core.match.correspondence import Place
 
 _WIDE = 128  # operands

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from hloviz.render.figure import Card, Key
 from hloviz.render.parts import SceneSide
-from hloviz_core.ir.order import dependencies_first
+from hloviz_core.ir.walk import dependencies_first
 
 _NO_USER = ("", "")
 

@@ -11,7 +11,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.ir.opcodes import COMMON_ATTRIBUTES
-from hloviz_core.ir.source import StackFrames
+from hloviz_core.ir.source import StackFrames, own_frames_first
 from hloviz_core.words import counted
 
 Computations = Mapping[str, Computation]
@@ -137,7 +137,7 @@ def source_line(frames: StackFrames, instruction: Instruction) -> str:
 
 @lru_cache(maxsize=4096)
 def _source_line(frames: StackFrames, fields: tuple[tuple[str, str], ...]) -> str:
-    frame = min(frames.stack(dict(fields)), key=lambda x: "-packages" in x.file, default=None)
+    frame = next(iter(own_frames_first(frames.stack(dict(fields)))), None)
     return source_text(frame and SourceLine(frame.file, frame.line))
 
 

@@ -13,13 +13,12 @@ from hloviz.tui.pages.detail import detail, removed_detail
 from hloviz.tui.pages.page import Page, Row, TextPage
 from hloviz.tui.pages.step import pass_description, step_description
 from hloviz.tui.pages.values import value_rows
-from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.history.step import StepRecord
 from hloviz_core.progress import Progress
 
 if TYPE_CHECKING:
-    from hloviz_core.history.provenance import Ancestry
+    from hloviz_core.history.provenance.queries import Ancestry
 
 
 def inspector_page(session: Session) -> Page:
@@ -28,7 +27,7 @@ def inspector_page(session: Session) -> Page:
     history = session.history
     match session.result_rows.get(session.mode):
         case ToStep(number, None, is_pass) if step := history.step(number):
-            numbers = steps_of(history, step.run.index) if is_pass else [number]
+            numbers = history.numbers_in(step.run.index) if is_pass else [number]
             return _description(session, [history.steps[each - 1] for each in numbers], is_pass)
         case None | ToStep() if session.mode.is_result:
             return session.cache.get("guide", None, guide_page)

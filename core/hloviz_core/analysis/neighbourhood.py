@@ -6,8 +6,7 @@ from itertools import count
 from math import log2
 
 from hloviz_core.ir import Computation
-from hloviz_core.ir.order import dependencies_first
-from hloviz_core.ir.walk import reached
+from hloviz_core.ir.walk import dependencies_first, reached
 
 
 def nearest(computation: Computation, seeds: Iterable[str], limit: int) -> list[str]:

@@ -4,9 +4,18 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from hloviz_core.analysis.checks import INSTRUCTION_CHECKS, structure
+from hloviz_core.analysis.checks import devices, results, structure
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Module
+
+_INSTRUCTION_CHECKS = (
+    structure.check_references,
+    devices.check_collective,
+    results.check_shape,
+    results.check_shape_attributes,
+    devices.check_sharding,
+    structure.check_async_operand,
+)
 
 
 class Problem(NamedTuple):
@@ -41,7 +50,7 @@ def verify_instruction(
 ) -> list[Problem]:
     """Lists the problems that show in one instruction, its operands and its callees' signatures."""
     problems = []
-    for check in INSTRUCTION_CHECKS:
+    for check in _INSTRUCTION_CHECKS:
         try:
             check(module, computation, instruction)
         except HloError as error:

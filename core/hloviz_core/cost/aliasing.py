@@ -100,9 +100,8 @@ def updated_operand(module: Module, op: Instruction, element: Ints) -> int | Non
     """The operand that an element of the result is an update in place of, if there is one."""
     if op.opcode in (*_UPDATE_IN_PLACE, "sort"):
         return element[0] if element else 0
-    if op.opcode != "fusion" or not op.callees or op.callees[0] not in module.computations:
+    if (fused := module.fused(op)) is None:
         return None
-    fused = module.computations[op.callees[0]]
     op, is_update = fused.root, False
     if op.opcode == "tuple" and element and element[0] < len(op.operands):
         op = fused[op.operands[element[0]]]
@@ -116,8 +115,7 @@ def reads_elementwise(module: Module, op: Instruction, operand: int) -> bool:
     """Whether each element of an operand is read only to compute its own place in the result."""
     if op.opcode != "fusion":
         return _is_elementwise(op)
-    fused = module.computations.get(op.callees[0]) if op.callees else None
-    if fused is None or operand >= len(fused.parameters):
+    if (fused := module.fused(op)) is None or operand >= len(fused.parameters):
         return False
     users = reached(fused.successors(fused.parameters[operand].name), fused.successors)
     return all(_is_elementwise(fused[name]) for name in users)

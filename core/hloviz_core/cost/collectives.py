@@ -96,8 +96,7 @@ def _sent(module: Module, run: CollectiveRun) -> Iterator[Instruction]:
 
 
 def _only_does(module: Module, op: Instruction, opcodes: tuple[str, ...]) -> bool:
-    fused = module.computations.get(op.callees[0]) if op.opcode == "fusion" and op.callees else None
-    return all(each.opcode in opcodes for each in fused or [op] if each.opcode != "parameter")
+    return all(each.opcode in (*opcodes, "parameter") for each in module.fused(op) or [op])
 
 
 def _value(op: Instruction) -> Hashable:

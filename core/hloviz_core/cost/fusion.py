@@ -77,8 +77,7 @@ def _own_kernel(module: Module, home: Computation, op: Instruction) -> str | Non
 
 
 def _work_in(module: Module, op: Instruction) -> list[Instruction]:
-    fused = module.computations.get(op.callees[0]) if op.opcode == "fusion" and op.callees else None
-    return fused.ordered() if fused else [op]
+    return list(module.fused(op) or [op])
 
 
 def _is_expensive(op: Instruction) -> bool:

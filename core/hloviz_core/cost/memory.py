@@ -13,7 +13,7 @@ from hloviz_core.ir import Instruction, Module, Shape
 from hloviz_core.ir.dimensions import Ints
 
 if TYPE_CHECKING:
-    from hloviz_core.dump.reports import MemoryReport
+    from hloviz_core.dump.reports.memory import MemoryReport
 
 HOST_MEMORY = 5
 """XLA's memory space for what is offloaded from the device."""

@@ -14,7 +14,7 @@ from hloviz_core.cost.work import (
     runs_callees_whole,
 )
 from hloviz_core.ir import Computation, Instruction, Module
-from hloviz_core.ir.order import dependencies_first
+from hloviz_core.ir.walk import dependencies_first
 from hloviz_core.progress import Progress, no_progress, reporting
 
 

@@ -9,11 +9,10 @@ from hloviz_core.cost.dataflow import COPIES
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.scopes import parse_op_name
-from hloviz_core.ir.source import Frame
+from hloviz_core.ir.source import own_frames_first
 
 _MOST_ASKED = 64  # instructions near one that has no metadata
 _KEEP_THE_DATA = (*COPIES, "convert", "fusion", "parameter", "reshape", "transpose")
-_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
 class SourceLine(NamedTuple):
@@ -58,7 +57,7 @@ class SourceFinder:
 
     def own_line(self, op: Instruction) -> SourceLine | None:
         if (metadata := op.attributes.get("metadata", "")) not in self._lines:
-            frame = min(self._module.stack(op), key=_is_in_library, default=None)
+            frame = next(iter(own_frames_first(self._module.stack(op))), None)
             self._lines[metadata] = frame and SourceLine(frame.file, frame.line)
         return self._lines[metadata]
 
@@ -78,10 +77,8 @@ class SourceFinder:
                 number, element = element[0], element[1:]
             elif op.opcode == "parameter" and (callers := module.callers(home.name)):
                 caller, site = callers[0]
-                if (
-                    element and site.opcode == "while" and site.name not in entered
-                ):  # the last trip wrote it
-                    home, op = caller, site
+                if element and site.opcode == "while" and site.name not in entered:
+                    home, op = caller, site  # the last trip wrote it
                     continue
                 is_branch = site.opcode == "conditional"
                 number = 1 + site.callees.index(home.name) if is_branch else op.parameter_number
@@ -98,7 +95,3 @@ class SourceFinder:
             if not 0 <= number < len(op.operands):
                 return
             op = home[op.operands[number]]
-
-
-def _is_in_library(frame: Frame) -> bool:
-    return any(folder in frame.file for folder in _LIBRARY_FOLDERS)

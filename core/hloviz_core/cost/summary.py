@@ -97,8 +97,7 @@ def copies_in(
     """The copies that a kernel writes to memory: itself, or those that are a fusion's results."""
     if op.opcode in ("copy", "copy-start"):
         return [(home, synchronous(op))]
-    fused = module.computations.get(op.callees[0]) if op.opcode == "fusion" and op.callees else None
-    if fused is None:
+    if (fused := module.fused(op)) is None:
         return ()
     results = [fused.root.name] if fused.root.opcode != "tuple" else fused.root.operands
     written = (fused[name] for name in results)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from hloviz_core.cost.work import Measure, ShapeOf, Work, bytes_written, flops
 from hloviz_core.ir import EXTERNAL, Computation, Delta, Edit, Instruction, Module, Shape
-from hloviz_core.ir.order import dependencies_first
 from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.ir.walk import dependencies_first
 from hloviz_core.progress import Progress, no_progress, reporting
 
 Body = Mapping[str, Instruction]

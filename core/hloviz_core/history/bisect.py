@@ -97,24 +97,18 @@ class HistorySearch:
             if verdict.status != "same":
                 self.flagged.append(CheckedStep(step, verdict))
             if verdict.status == "differs" and not self.is_settled:
-                while not self._ends_pass(cursor.position):
-                    cursor.forward()
+                cursor.seek(self.history.pass_of(step)[-1].number)
                 self.found = self._ill_typed(cursor) or self.flagged[-1]
                 return True
             is_doubted |= verdict.status == "unchecked"
-            if (is_doubted and self._ends_pass(step.number)) or not self.history.step(
-                step.number + 1
-            ):
+            following = self.history.step(step.number + 1)
+            if following is None or (is_doubted and following.run != step.run):
                 is_doubted = False
                 if found := self._ill_typed(cursor):
                     self._take(found)
                     return True
         self.last_module = cursor.module
         return False
-
-    def _ends_pass(self, position: int) -> bool:
-        this, following = self.history.step(position), self.history.step(position + 1)
-        return not (this and following and following.run.index == this.run.index)
 
     def _ill_typed(self, cursor: HistoryCursor) -> CheckedStep | None:
         """The step that made the module ill-typed, unless it has been so from the start."""

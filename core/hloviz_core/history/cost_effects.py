@@ -2,7 +2,7 @@
 
 from collections import ChainMap, Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, chain, groupby, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import NamedTuple
 
 from hloviz_core.analysis.asynchronous import synchronous
@@ -47,11 +47,9 @@ def pass_effects(cursor: HistoryCursor, progress: Progress) -> tuple[Costs, list
 
     first, runs = measured()
     effects: list[PassEffect] = []
-    for _, group in groupby(cursor.history, lambda step: step.run.index):
-        steps = []
-        for step in group:
-            progress(f"step {step.number:,}, {step.pass_name}")
-            steps.append(step)
+    while step := cursor.history.step(cursor.position + 1):
+        progress(f"step {step.number:,}, {step.pass_name}")
+        steps = cursor.history.pass_of(step, progress)
         cursor.seek(steps[-1].number, progress)
         runs_before, (after, runs) = runs, measured()
         before = effects[-1].after if effects else first

@@ -7,8 +7,7 @@ from itertools import islice
 
 from hloviz_core.check.verdict import Case, Verdict
 from hloviz_core.errors import HloError
-from hloviz_core.history.provenance import Provenance
-from hloviz_core.history.provenance.queries import INCIDENTAL
+from hloviz_core.history.provenance.queries import INCIDENTAL, Provenance
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History
 from hloviz_core.history.verdicts import StepChecker

@@ -32,7 +32,7 @@ def suspects_in(module: Module) -> list[Suspect]:
     """Fusions that read the buffer which they update in place, and then library kernels."""
     updates, kernels = [], []
     for computation, each in module.walk():
-        body = module.computations.get(each.callees[0]) if each.opcode == "fusion" else None
+        body = module.fused(each)
         for update, reader in _overlapping_reads(body) if body else ():
             reason = f"{reader.name} reads the buffer that {update.name} updates in place"
             updates.append(Suspect(computation.name, each.name, reason))

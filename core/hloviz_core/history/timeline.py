@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from threading import Lock
 from typing import Protocol
@@ -59,6 +60,18 @@ class History:
         while step := self.step(number):
             yield step
             number += 1
+
+    def numbers_in(self, run: int) -> range:
+        """The numbers of a run's steps so far. Without any, it starts where they would."""
+        first, end = (bisect_left(self.steps, n, key=lambda s: s.run.index) for n in (run, run + 1))
+        return range(first + 1, end + 1)
+
+    def pass_of(self, step: StepRecord, progress: Progress = no_progress) -> list[StepRecord]:
+        """Every step of the run that holds this one. Those that are missing are made."""
+        while self.steps[-1].run == step.run and self.step(len(self.steps) + 1):
+            progress("")
+        numbers = self.numbers_in(step.run.index)
+        return self.steps[numbers.start - 1 : numbers[-1]]
 
     def module_at(self, position: int, progress: Progress = no_progress) -> Module:
         """A new copy of the module after this many steps, or else at the nearer end."""

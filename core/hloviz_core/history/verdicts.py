@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import takewhile
 
 from hloviz_core.analysis.devices import device_counts
 from hloviz_core.check.checker import Checker, across_partitioning
@@ -60,16 +58,8 @@ class _PassOfStep(Surroundings):
     step: StepRecord
     module: Module  # after the step
 
-    @cached_property
-    def steps(self) -> list[StepRecord]:
-        history, run, number = self.history, self.step.run, self.step.number
-        while (earlier := history.step(number - 1)) and earlier.run == run:
-            number -= 1
-        later = map(history.step, range(number, 1 << 62))
-        return [step for step in takewhile(lambda s: s and s.run == run, later) if step]
-
     def partners(self) -> Iterator[tuple[CheckScope, str]]:
-        step, steps, group = self.step, self.steps, [self.step]
+        step, steps, group = self.step, self.history.pass_of(self.step), [self.step]
         for _ in range(_MAX_PARTNERS):
             touched, numbers = _touched(group), [each.number for each in group]
             nearest = sorted(steps, key=lambda other: abs(other.number - step.number))
@@ -88,7 +78,7 @@ class _PassOfStep(Surroundings):
                 yield replace(scope, focus=_focus(group, span)), listed
 
     def whole_pass(self) -> tuple[CheckScope, str] | None:
-        if len(steps := self.steps) == 1:
+        if len(steps := self.history.pass_of(self.step)) == 1:
             return None
         ends = self._module_at(steps[0].number - 1), self._module_at(steps[-1].number)
         return across_partitioning(CheckScope.of_modules(*ends)), self.step.pass_name

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
 from hloviz_core.ir.graph import build_graph, patch_graph
 from hloviz_core.ir.instruction import EXTERNAL, Instruction
-from hloviz_core.ir.order import dependencies_first
+from hloviz_core.ir.walk import dependencies_first
 from hloviz_core.ir.wide import differing_operands
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
 from hloviz_core.ir.computation import Computation
 from hloviz_core.ir.instruction import Instruction
-from hloviz_core.ir.order import dependencies_first
 from hloviz_core.ir.printer import print_computation
 from hloviz_core.ir.source import Frame, StackFrames
+from hloviz_core.ir.walk import dependencies_first
 
 
 class ModuleHeader(NamedTuple):
@@ -109,6 +109,11 @@ class Module:
                     self._callers.setdefault(name, set()).add((computation.name, instruction.name))
         sites = sorted(self._callers.get(callee, ()))
         return [(self.computations[home], self.computations[home][name]) for home, name in sites]
+
+    def fused(self, instruction: Instruction) -> Computation | None:
+        """The body of a fusion. None for another instruction, or where the text lacks it."""
+        callees = instruction.callees if instruction.opcode == "fusion" else ()
+        return self.computations.get(callees[0]) if callees else None
 
     def find(self, name: str) -> tuple[Computation, Instruction]:
         """Finds the instruction that a user names, as `add.1`, `%add.1` or `main/add.1`."""

@@ -1,6 +1,7 @@
 """Reads where in the user's program an instruction came from."""
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -11,7 +12,10 @@ TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
 
 # JAX records every frame outside its own code, and so those of `hloviz.capture` too.
 _CAPTURE = ("hloviz/api/capture.py", "hloviz\\api\\capture.py")
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _FIELD = re.compile(rf"(\w+)=\s*({STRING}|[^\s{{}},]+)")
+
+_LONGEST_RUN = 8
 
 
 class Frame(NamedTuple):
@@ -21,6 +25,23 @@ class Frame(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def with_function(self) -> str:
+        return f"{self} in {self.function}" if self.function else str(self)
+
+    def as_json(self) -> dict[str, object]:
+        return {"file": self.file, "line": self.line}
+
+
+def is_library(file: str) -> bool:
+    """Whether a file belongs to an installed package, and not to the user's own code."""
+    return not _LIBRARY_FOLDERS.isdisjoint(file.replace("\\", "/").split("/"))
+
+
+def own_frames_first(stack: Iterable[Frame]) -> list[Frame]:
+    """Orders a stack so that the innermost frame of the user's own code leads."""
+    return sorted(stack, key=lambda frame: is_library(frame.file))
 
 
 @lru_cache(maxsize=4096)
@@ -74,3 +95,20 @@ class StackFrames:
 
 def _number(text: str) -> int:
     return int(text) if text.isdecimal() and len(text) <= 20 else 0
+
+
+def repeated_runs(frames: Sequence[Frame]) -> Iterator[tuple[Sequence[Frame], int]]:
+    """Cuts a stack into runs of frames, each with how many times it stands there in a row."""
+    at = 0
+    while at < len(frames):
+        runs = [(frames[at : at + n], _times(frames, at, n)) for n in range(1, _LONGEST_RUN + 1)]
+        run, times = max(runs, key=lambda each: len(each[0]) * (each[1] - 1))
+        yield run, times
+        at += times * len(run)
+
+
+def _times(frames: Sequence[Frame], at: int, length: int) -> int:
+    times = 1
+    while frames[at + times * length : at + (times + 1) * length] == frames[at : at + length]:
+        times += 1
+    return times

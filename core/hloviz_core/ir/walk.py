@@ -1,6 +1,6 @@
-"""The one walk along edges: of instructions, of computations, or of a picture's cards."""
+"""The two walks along edges: of instructions, of computations, or of a picture's cards."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T", bound=Hashable)
@@ -18,3 +18,30 @@ def reached(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[
         found |= fresh
         waiting += fresh
     return found
+
+
+def dependencies_first(names: Sequence[T], dependencies: Callable[[T], Iterable[T]]) -> list[T]:
+    """Sorts `names` so that each follows what it depends on, and else keeps their order.
+
+    Dependencies outside `names` are ignored and cycles are cut, so invalid modules print too.
+    """
+    waiting = set(names)
+    ordered = []
+    for start in names:
+        if start not in waiting:
+            continue
+        waiting.remove(start)
+        if waiting.isdisjoint(dependencies(start)):
+            ordered.append(start)
+            continue
+        stack = [(start, iter(dependencies(start)))]
+        while stack:
+            name, rest = stack[-1]
+            needed = next((each for each in rest if each in waiting), None)
+            if needed is None:
+                ordered.append(name)
+                stack.pop()
+            else:
+                waiting.remove(needed)
+                stack.append((needed, iter(dependencies(needed))))
+    return ordered

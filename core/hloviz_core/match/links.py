@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 
 from hloviz_core.ir import Delta, Instruction, Module
-from hloviz_core.ir.order import dependencies_first
+from hloviz_core.ir.walk import dependencies_first
 from hloviz_core.match.correspondence import NO_LINKS, Correspondence, Place
 from hloviz_core.match.key import Ignore, InstructionKey
 from hloviz_core.match.values import MAX_DEPTH, ValueTable

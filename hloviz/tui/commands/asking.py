@@ -23,7 +23,7 @@ from hloviz.tui.state.session import Session
 from hloviz_core.errors import HloError
 
 if TYPE_CHECKING:
-    from hloviz_core.history.provenance import Ancestry
+    from hloviz_core.history.provenance.queries import Ancestry
 
 
 def ask_why(session: Session) -> None:

@@ -24,7 +24,7 @@ def skip_step(session: Session) -> None:
     if (step := session.timeline.last_step) is None or session.mode is not Mode.STEP:
         raise HloError("x skips the step on screen, and none is shown.")
     session.seek(step.number - 1)
-    session.go_on_with(branching.without_next_step(session.timeline))
+    session.go_on_with(branching.branch(session.timeline, skip=True))
     arrive(session, step.number)
     session.say(f"Skipped {step.rewrite.rule} at {step.rewrite.subject}.")
 
@@ -64,5 +64,5 @@ def rule_answers(session: Session) -> list[Answer]:
 
 
 def _apply(session: Session, answer: Answer, place: Place) -> None:
-    session.go_on_with(branching.with_rule_applied(session.timeline, answer, place))
+    session.go_on_with(branching.branch(session.timeline, apply=(answer, *place)))
     arrive(session, session.timeline.position + 1)

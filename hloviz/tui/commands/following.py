@@ -12,7 +12,6 @@ from hloviz.tui.links import (
     ToSourceLine,
     ToStep,
 )
-from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
@@ -28,7 +27,7 @@ def preview(session: Session, link: Link) -> None:
             session.show(Mode.STEP, select)
             session.answer = None
         case ToPass(index) if index < len(session.history.passes):
-            if numbers := steps_of(session.history, index):
+            if numbers := session.history.numbers_in(index):
                 session.seek(stepping.end_of_pass(session, numbers[-1]))
                 session.show(Mode.PASS)
                 session.answer = None

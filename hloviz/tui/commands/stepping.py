@@ -1,7 +1,6 @@
 """Moving along the timeline."""
 
 from hloviz.tui.links import Place
-from hloviz.tui.state.runs import steps_of
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
@@ -60,9 +59,9 @@ def next_pass(session: Session) -> None:
 
 
 def previous_pass(session: Session) -> None:
-    before = steps_of(session.history, _not_at_start(session).run.index).start - 1
+    before = session.history.numbers_in(_not_at_start(session).run.index).start - 1
     if step := session.history.step(before):
-        _arrive_in_pass(session, steps_of(session.history, step.run.index).start)
+        _arrive_in_pass(session, session.history.numbers_in(step.run.index).start)
     else:
         arrive(session, 0)
 
@@ -70,7 +69,7 @@ def previous_pass(session: Session) -> None:
 def end_of_pass(session: Session, number: int) -> int:
     """The last step of the pass that holds this one."""
     if step := session.history.step(number):
-        number = steps_of(session.history, step.run.index)[-1]
+        number = session.history.numbers_in(step.run.index)[-1]
         while (following := session.background.step(number + 1)) and following.run == step.run:
             number += 1
     return number

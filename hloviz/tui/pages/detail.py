@@ -11,7 +11,7 @@ from hloviz.api.stepwise import instruction_flops
 from hloviz.tui.links import Place, ToComputation
 from hloviz.tui.pages.code import code, painted, pieces
 from hloviz.tui.pages.devices import collective_lines, is_partitioned, sharding_lines
-from hloviz.tui.pages.facts import Fact, labelled, said, stack_rows
+from hloviz.tui.pages.facts import Fact, and_more, labelled, said, stack_rows
 from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.pages.provenance import recent_history
 from hloviz.tui.pages.words import layout_in_words
@@ -22,7 +22,7 @@ from hloviz_core.ir.source import Frame
 from hloviz_core.words import scaled
 
 if TYPE_CHECKING:
-    from hloviz_core.history.provenance import Ancestry
+    from hloviz_core.history.provenance.queries import Ancestry
 
 _LEADING_TEXT = 240  # longer text goes to the end, so that it hides nothing else
 _MOST_TEXT = 20_000
@@ -104,9 +104,7 @@ def _neighbours(label: str, home: Computation, names: Sequence[str]) -> Iterator
         (code(home[name]), Place(home.name, name)) if name in home else (Text(name), None)
         for name in names[:_MOST_NEIGHBOURS]
     ]
-    if len(names) > len(facts):
-        facts.append((Text(f"and {len(names) - len(facts):,} more", "muted"), None))
-    return labelled(label, facts, wrap=False)
+    return labelled(label, facts + and_more(len(names) - len(facts)), wrap=False)
 
 
 def _callees(module: Module, instruction: Instruction) -> Iterator[Fact]:

@@ -7,7 +7,7 @@ from rich.text import Text
 from hloviz.api.source_lines import source_file
 from hloviz.tui.links import Link
 from hloviz.tui.pages.page import Row, row
-from hloviz_core.ir.source import Frame
+from hloviz_core.ir.source import Frame, repeated_runs
 from hloviz_core.words import counted
 
 LABEL_WIDTH = 10
@@ -25,10 +25,6 @@ def labelled(label: str, facts: Iterable[Fact], wrap: bool = True) -> Iterator[R
 
 def stack_rows(frames: Sequence[Frame], lender: str = "") -> Iterator[Row]:
     """Lists the frames, innermost first, with the line of each file that is at hand."""
-    if not frames:
-        return iter(())
-    from hloviz_core.history.provenance.stacks import repeated_runs  # not for the first screen
-
     facts: list[Fact] = []
     for run, times in repeated_runs(frames):
         facts += [(text, None) for frame in run for text in _frame_lines(frame)]
@@ -36,7 +32,7 @@ def stack_rows(frames: Sequence[Frame], lender: str = "") -> Iterator[Row]:
             facts.append(
                 (Text(f"{times:,} times the last {counted(len(run), 'frame')}", "muted"), None)
             )
-    if lender:
+    if frames and lender:
         facts.append((Text(f"inherited from {lender}: it has no source of its own", "muted"), None))
     return labelled("source", facts)
 
@@ -45,6 +41,11 @@ def _frame_lines(frame: Frame) -> Iterator[Text]:
     yield Text.assemble(str(frame), (f" in {frame.function}" if frame.function else "", "muted"))
     if (file := source_file(frame.file)) and 0 < frame.line <= len(file.lines):
         yield Text.assemble("  ", (file.lines[frame.line - 1].strip()[:200], "literal"))
+
+
+def and_more(count: int) -> list[Fact]:
+    """A line on how many a list leaves out, if any."""
+    return [(Text(f"and {count:,} more", "muted"), None)] * (count > 0)
 
 
 def said(label: str, lines: Iterable[str]) -> Iterator[Row]:

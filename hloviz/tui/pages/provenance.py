@@ -9,12 +9,12 @@ from rich.text import Text
 
 from hloviz.tui.links import Place, ToStep
 from hloviz.tui.pages.code import code
-from hloviz.tui.pages.facts import Fact, labelled, said, stack_rows
+from hloviz.tui.pages.facts import Fact, and_more, labelled, said, stack_rows
 from hloviz.tui.pages.page import Row, TextPage
 from hloviz_core.ir import Instruction
 
 if TYPE_CHECKING:
-    from hloviz_core.history.provenance import Ancestry, Descendants, ProvenanceEvent
+    from hloviz_core.history.provenance.queries import Ancestry, Descendants, ProvenanceEvent
 
 _HINT = "enter goes there · esc closes"
 _MOST_ROWS = 500
@@ -100,6 +100,4 @@ def _events(events: Sequence[ProvenanceEvent]) -> list[Fact]:
         )
         for step, place, what in events[:_MOST_ROWS]
     ]
-    if len(events) > len(facts):
-        facts.append((Text(f"and {len(events) - len(facts):,} more", "muted"), None))
-    return facts
+    return facts + and_more(len(events) - len(facts))

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from hloviz.api.breakpoints import touched
 from hloviz.tui.links import Fold, ToPass, ToStep
 from hloviz.tui.state.background import BackgroundChecker
-from hloviz.tui.state.runs import steps_of
 from hloviz_core.history.step import PassRun, StepRecord
 from hloviz_core.progress import reporting
 
@@ -51,7 +50,7 @@ class Outline:
         # A run after the last step so far may yet have some.
         last = history.steps[-1].run.index if history.steps else -1
         runs = list(history.passes) if history.complete else history.passes[: last + 1]
-        within = {run.index: self._kept(background, steps_of(history, run.index)) for run in runs}
+        within = {run.index: self._kept(background, history.numbers_in(run.index)) for run in runs}
         if self.filter:
             runs = [run for run in runs if within[run.index]]
         items = self._level(background, runs, within, 0)

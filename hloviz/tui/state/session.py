@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from hloviz.api.breakpoints import Breakpoint
 from hloviz.api.opened import OpenedInput, is_dump
 from hloviz.api.search import Matches
-from hloviz.api.source_lines import own_frames_first, source_file
+from hloviz.api.source_lines import source_file
 from hloviz.api.stepwise import HistoryQueries
 from hloviz.tui.links import Link, Place, ToSourceLine
 from hloviz.tui.pages.notices import notices_page
@@ -23,12 +23,12 @@ from hloviz.tui.state.jump_list import JumpList
 from hloviz.tui.state.layers import LayerNode, Path, layer_tree
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.state.outline import Outline
-from hloviz.tui.state.runs import steps_of
 from hloviz.tui.workers import RunWorker, Workers
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.ir.source import own_frames_first
 from hloviz_core.progress import Progress
 
 T = TypeVar("T")
@@ -165,7 +165,7 @@ class Session:
             return []
         if self.mode is Mode.STEP:
             return [step]
-        return self.history.steps[steps_of(self.history, step.run.index).start - 1 : step.number]
+        return self.history.steps[self.history.numbers_in(step.run.index).start - 1 : step.number]
 
     @property
     def moment(self) -> tuple[History, int]:

@@ -1,5 +1,5 @@
 from hloviz_core.dump import Dump
-from hloviz_core.dump.reports import fusion_record
+from hloviz_core.dump.reports.fusion import fusion_record
 from support.dumps import written_dump
 
 

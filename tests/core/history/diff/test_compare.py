@@ -1,7 +1,8 @@
 import pytest
 
 from hloviz_core.dump import Dump
-from hloviz_core.history.diff import DiffSource, compare
+from hloviz_core.history.diff.modules import compare
+from hloviz_core.history.diff.source import DiffSource
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.read import parse
 from support.dumps import real_dump, scrambled

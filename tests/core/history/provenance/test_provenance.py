@@ -2,11 +2,10 @@ import pytest
 
 from hloviz_core.dump import Dump
 from hloviz_core.errors import HloError
-from hloviz_core.history.provenance import Provenance
-from hloviz_core.history.provenance.stacks import repeated_runs
+from hloviz_core.history.provenance.queries import Provenance
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History
-from hloviz_core.ir.source import Frame
+from hloviz_core.ir.source import Frame, repeated_runs
 from support.dumps import PROGRAMS, real_dump
 from support.rules import timeline_of
 from support.shared import shared
