@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from hloviz.api.arguments import fitting_arguments
 from hloviz.api.bisection import Bisection, CulpritStep, FlaggedStep
 from hloviz.api.first_nan import NanSite, site_of
-from hloviz.api.inputs import Input, Passes, Target, expect
+from hloviz.api.inputs import Input, Passes, Target, expect_path
 from hloviz_core.check.verdict import STATUSES, Evidence, Status, Verdict, tally
 from hloviz_core.errors import HloError
 from hloviz_core.files import check_destination, check_npz_destination, write_whole
@@ -61,7 +61,7 @@ def bisect(
     `with_xla` also compiles and runs with the installed jaxlib. `svg`, `pair` and `witness` name
     files to write about the finding. `jobs` has no effect.
     """
-    source = Input(target, module, num_partitions, replica_count, passes, rules)
+    source = Input(target, module, num_partitions, replica_count, passes, rules, progress)
     files = _Files(source, inputs, svg, pair, witness)
     with ExitStack() as stack:
         xla = stack.enter_context(XlaProcess("--with-xla compiles with XLA")) if with_xla else None
@@ -215,10 +215,10 @@ class _Files:
         self.notes: list[str] = []
         self._warn = source.warnings.append
         self._svg, self._pair, self._witness = (
-            None if each is None else Path(str(expect(each, (str, PathLike), "a path to write")))
+            None if each is None else expect_path(each, "a path to write")
             for each in (svg, pair, witness)
         )
-        folder, read = self._pair, (source.target, inputs, *(source.rules or ()))
+        folder, read = self._pair, (source.target, inputs, *source.rule_files)
         check_destination(folder, is_folder=True)
         within = [folder / name for name in _PAIR] if folder else []
         for path in filter(None, (self._svg, self._witness, *within)):

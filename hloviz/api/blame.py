@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
-from hloviz.api.inputs import Input, Passes, Target, expect
+from hloviz.api.inputs import Input, Passes, Target, expect, expect_count
 from hloviz.api.result import Result
-from hloviz_core.errors import HloError
 from hloviz_core.history.provenance.queries import (
     Ancestry,
     Descendants,
@@ -86,17 +85,18 @@ def blame(
     after `step`, or else in the last module that has it.
     """
     expect(name, str, "an instruction's name or FILE:LINE")
-    if step is not None and expect(step, int, "a step's number") < 0:
-        raise HloError(f"there is no step {step}: they count from 0")
-    source = Input(target, module, num_partitions, replica_count, passes, rules)
+    step = expect_count(step, "the step", least=0)
+    source = Input(target, module, num_partitions, replica_count, passes, rules, progress)
     history = source.history()
     for each in history:
         progress(f"reading step {each.number:,}, in {each.pass_name}")
     provenance, warnings = Provenance(history), source.all_warnings(history)
     if found := _SOURCE_LINE.fullmatch(name):
         line = Frame(found[1], int(found[2]))
-        return Blame(line, None, provenance.from_line(line.file, line.line), warnings=warnings)
-    past, future = provenance.blame(name, step), provenance.fate(name, step)
+        return Blame(
+            line, None, provenance.from_line(line.file, line.line, progress), warnings=warnings
+        )
+    past, future = provenance.blame(name, step, progress), provenance.fate(name, step, progress)
     return Blame(past.stack[0] if past.stack else None, past, future, warnings=warnings)
 
 

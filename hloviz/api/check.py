@@ -6,12 +6,12 @@ from os import PathLike
 from pathlib import Path
 
 from hloviz.api.arguments import arguments_for
-from hloviz.api.inputs import Input, Target, expect
+from hloviz.api.inputs import Input, Target
 from hloviz.api.result import Result
 from hloviz_core.check.checker import check_modules
 from hloviz_core.check.verdict import Evidence, Status, Verdict, Witness
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination, check_npz_destination
+from hloviz_core.files import check_npz_destination
 from hloviz_core.history.timeline import History
 from hloviz_core.history.verdicts import StepChecker
 from hloviz_core.interpret.npz import write_npz
@@ -65,15 +65,16 @@ def check(
     """
     if isinstance(before, str) and before == after == "-":
         raise HloError("standard input can be only one of the two modules")
-    sources = [Input(each, module, num_partitions, replica_count) for each in (before, after)]
-    if witness is not None:
-        witness = Path(expect(witness, (str, PathLike), "the path of an .npz file for the witness"))
-        check_destination(witness, before, after, inputs)
-        check_npz_destination(witness)
+    sources = [
+        Input(each, module, num_partitions, replica_count, progress=progress)
+        for each in (before, after)
+    ]
+    if path := sources[0].destination(witness, after, inputs):
+        check_npz_destination(path)
     old, new = (source.module() for source in sources)
     arrays = None if inputs is None else arguments_for(inputs, old)
     verdict = check_modules(old, new, arrays, progress)
-    notes = () if witness is None else (save_witness(verdict, witness),)
+    notes = (save_witness(verdict, path),) if path else ()
     return Equivalence(verdict, notes, warnings=tuple(x for s in sources for x in s.warnings))
 
 

@@ -120,8 +120,8 @@ def collectives(
     progress: Progress = no_progress,
 ) -> Collectives:
     """Lists what moves between devices: how much, how often, over which mesh axes, and why."""
-    given = Input(target, module, num_partitions, replica_count, passes, rules)
-    at = ModuleAtStep(given, step, progress)
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    at = ModuleAtStep(given, step)
     found = sorted((each for _, each in collectives_at(at)), key=lambda each: -each.total_bytes)
     is_partitioned = not is_global(at.module)
     return Collectives(at.title, tuple(found), is_partitioned, warnings=at.warnings)

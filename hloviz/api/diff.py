@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from hloviz.api import diff_text
 from hloviz.api.inputs import Input, Target
 from hloviz.api.memory import reported_profile
-from hloviz.api.module_at_step import ModuleAtStep, output_path
+from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.result import Result, Table
 from hloviz.api.stats import refuse_uncountable
 from hloviz.api.timeline import Timeline
@@ -114,19 +114,21 @@ def diff(
 
     With `output`, the difference is also drawn there, as .svg, .png or .dot.
     """
-    first, second = (Input(each, module, num_partitions, replica_count) for each in (a, b))
-    if (path := output_path(output, a, b)) is not None:
+    first, second = (
+        Input(each, module, num_partitions, replica_count, progress=progress) for each in (a, b)
+    )
+    if (path := first.destination(output, b)) is not None:
         from hloviz.render.picture import format_of
 
         format_of(path)
-    old = ModuleAtStep(first, None, progress)
+    old = ModuleAtStep(first)
     if old.dumped and second.dump and not second.timeline:
         # The largest module of one run need not be the largest of the other.
         names = {each.name for each in second.dump.modules}
         second = (
             replace(second, module_name=old.dumped.name) if old.dumped.name in names else second
         )
-    new = ModuleAtStep(second, None, progress)
+    new = ModuleAtStep(second)
     sources = [each.history.source for each in (old, new) if old.dumped and new.dumped]
     alignment: AlignedCompiles | None = None
     match sources:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 from os import PathLike
 
-from hloviz.api.inputs import Input, Passes, Target, expect
+from hloviz.api.inputs import Input, Passes, Target, expect, expect_count
 from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.pass_steps import seek_pass, seek_step, steps_of
 from hloviz.render.engine import Graphviz
@@ -56,8 +56,8 @@ def draw(
     at_most_one({"--step": step, "--whole-pass": whole_pass})
     if inputs is not None and step is None:
         raise HloError("--inputs is for the check of a step. Add --step or --each-step")
-    given = Input(target, module, num_partitions, replica_count, passes, rules)
-    at, verdict = ModuleAtStep(given, None, progress), None
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    at, verdict = ModuleAtStep(given), None
     with Graphviz() as graphviz:
         if step is None and whole_pass is None:
             last = at.module
@@ -81,7 +81,7 @@ def draw(
 
 
 def draw_each_step(
-    given: Input, name: str, selection: Selection, check: bool, inputs: object, progress: Progress
+    given: Input, name: str, selection: Selection, check: bool, inputs: object
 ) -> Iterator[tuple[int, Picture]]:
     """Yields the number and the picture of every step of a pass."""
     with Graphviz() as graphviz:
@@ -90,7 +90,7 @@ def draw_each_step(
             given, cursor.history, check and selection.view == "full", inputs
         )
         mesh = mesh_of(cursor.history)
-        for step in steps_of(cursor, [name], progress):
+        for step in steps_of(cursor, [name], given.progress):
             layout = selection.steps_layout(cursor, [step], mesh, graphviz)
             yield step.number, draw_layout(layout, verdict_of(cursor.module, step), graphviz)
 
@@ -145,8 +145,8 @@ def select(
 ) -> Selection:
     """Checks the options that choose a picture's view and instructions."""
     at_most_one({"--around": around, "--computation": computation})
-    expect("" if around is None else around, str, "an instruction's name")
-    expect("" if computation is None else computation, str, "a computation's name")
+    expect(around, str | None, "an instruction's name")
+    expect(computation, str | None, "a computation's name")
     if expect(view, str, "a view's name") not in VIEWS:
         raise HloError(f"there is no view {view}. The views are {', '.join(VIEWS)}")
     unusable = {
@@ -160,15 +160,8 @@ def select(
         raise HloError(
             f"{option} does not apply to the {view} view. Drop it, or use --view {other}"
         )
-    limit, depth = positive(limit, "--limit"), positive(depth, "--depth")
+    limit, depth = expect_count(limit, "--limit"), expect_count(depth, "--depth")
     return Selection(around, computation, expand_fusions, limit, view, depth)
-
-
-def positive(number: int | None, option: str) -> int | None:
-    """Returns an optional count, or raises `HloError` if it is not 1 or more."""
-    if number is not None and expect(number, int, f"a whole number for {option}") < 1:
-        raise HloError(f"{option} must be at least 1, but is {number}")
-    return number
 
 
 def at_most_one(given: dict[str, object]) -> None:

@@ -141,9 +141,9 @@ def first_nan(
     Values that are masked before they reach a result are passed over. On a dump or a timeline
     it also says whose it is: the program's, a pass's, or neither's.
     """
-    source = Input(target, module, num_partitions, replica_count)
+    source = Input(target, module, num_partitions, replica_count, progress=progress)
     with suggesting_budget():
-        last = source.module(progress)
+        last = source.module()
         execution, history = bound_inputs(source, last, inputs, budget_of(budget), progress)
         if history is None:
             answer = _answer(execution, last, execution.non_finite(last))

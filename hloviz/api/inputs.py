@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import io
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hloviz_core.errors import HloError
+from hloviz_core.files import check_destination
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.read.loading import load_modules, select
@@ -30,11 +33,24 @@ Passes: TypeAlias = "str | Iterable[str | Rule] | None"
 _NAMED_MODULES = 5
 
 
-def expect(value: Any, kind: type | tuple[type, ...], wanted: str) -> Any:
+def expect(value: Any, kind: Any, wanted: str) -> Any:
     """Returns an argument of a public function, or raises `HloError` if it is of another type."""
     if not isinstance(value, kind):
         raise HloError(f"expected {wanted}, but got a value of type {type(value).__name__}")
     return value
+
+
+def expect_count(number: Any, name: str, least: int = 1) -> int | None:
+    """Returns an optional whole number, or raises `HloError` if it is none or is too small."""
+    if number is not None and expect(number, Integral, f"a whole number for {name}") < least:
+        raise HloError(f"{name} must be at least {least}, but is {number}")
+    return None if number is None else min(int(number), sys.maxsize // 2)
+
+
+def expect_path(value: Any, wanted: str) -> Path:
+    if "\0" in str(expect(value, (str, PathLike), wanted)):
+        raise HloError(f"expected {wanted}, but got text with a null character")
+    return Path(value)
 
 
 @dataclass(frozen=True)
@@ -47,13 +63,29 @@ class Input:
     replica_count: int | None = None
     passes: Passes = None
     rules: Sequence[str | PathLike[str]] | None = None
+    progress: Progress = no_progress
     on_warnings: Callable[[Sequence[str]], None] | None = None  # to show them at once
     warnings: list[str] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        if self.timeline is None:
-            expect(self.target, (str, PathLike, Module), "a path, a Module or a Timeline")
-        expect(self.module_name or "", str, "a module's name as text")
+        if self.timeline is None and not isinstance(self.target, Module):
+            expect_path(self.target, "a path, a Module or a Timeline")
+        expect(self.module_name, str | None, "a module's name as text")
+        expect_count(self.num_partitions, "num_partitions")
+        expect_count(self.replica_count, "replica_count")
+        expect(self.progress, Callable, "a function for progress")
+
+    @cached_property
+    def rule_files(self) -> list[Path]:
+        rules = () if self.rules is None else self.rules
+        listed = rules if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
+        return [expect_path(each, "the path of a file of rules") for each in listed]
+
+    def destination(self, output: object, *also_read: object) -> Path | None:
+        """Raises `HloError`, before any work, for an output that cannot be written or is read."""
+        path = None if output is None else expect_path(output, "a path to write")
+        check_destination(path, self.target, *self.rule_files, *also_read)
+        return path
 
     def all_warnings(self, *histories: History) -> tuple[str, ...]:
         """Each warning so far once, with those that making the steps of these histories gave."""
@@ -114,10 +146,10 @@ class Input:
             return [self._with_devices(self.target)]
         return [self._with_devices(module) for module in load_modules(self.path)]
 
-    def module(self, progress: Progress = no_progress) -> Module:
+    def module(self) -> Module:
         """The one chosen. Of a dump or a timeline, as it is after the last step."""
         if self.timeline:
-            module = self._with_devices(self.timeline._final_module(progress))
+            module = self._with_devices(self.timeline._final_module(self.progress))
         elif self.dump is None:
             module = select(self.modules, self.module_name)
         else:
@@ -189,8 +221,7 @@ class Input:
         from hloviz_core.passes.user_rules import load_rules, user_pass
         from hloviz_core.rewrite.rule import Rule
 
-        files = [self.rules] if isinstance(self.rules, str | PathLike) else self.rules
-        own = load_rules(list(map(Path, files))) if files else None
+        own = load_rules(self.rule_files) if self.rule_files else None
         if self.passes is None or isinstance(self.passes, str):
             return parse_pipeline(self.passes, own)
         given = self.passes if isinstance(self.passes, Iterable) else [self.passes]
@@ -205,7 +236,7 @@ class Input:
 
     def _with_devices(self, module: Module) -> Module:
         counts = {"replica_count": self.replica_count, "num_partitions": self.num_partitions}
-        if given := {key: count for key, count in counts.items() if count is not None}:
+        if given := {key: int(count) for key, count in counts.items() if count is not None}:
             module = module.copy()
             attributes = module.header.attributes.updated(given)
             module.header = module.header._replace(attributes=attributes)

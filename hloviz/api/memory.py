@@ -10,7 +10,7 @@ from os import PathLike
 from typing import Any, Literal
 
 from hloviz.api.inputs import Input, Passes, Target
-from hloviz.api.module_at_step import ModuleAtStep, output_path
+from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.result import Result, RowLink, Table
 from hloviz.api.stats import refuse_uncountable
 from hloviz_core.cost.aliasing import Argument, arguments_of
@@ -169,9 +169,9 @@ def memory(
     The figures are XLA's own for the last module of a dump, and otherwise an estimate. With
     `output`, the plot is also saved there as SVG.
     """
-    given = Input(target, module, num_partitions, replica_count, passes, rules)
-    at = ModuleAtStep(given, step, progress)
-    if (path := output_path(output, target)) and path.suffix.lower() != ".svg":
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    at = ModuleAtStep(given, step)
+    if (path := given.destination(output)) and path.suffix.lower() != ".svg":
         raise HloError(f"the plot is an SVG, so {path} must end in .svg")
     found = at.module
     reported = reported_profile(at)

@@ -5,15 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from hloviz.api.inputs import Input, expect
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination
 from hloviz_core.ir import Module
-from hloviz_core.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from hloviz_core.dump import DumpedModule
@@ -22,22 +18,13 @@ if TYPE_CHECKING:
 _Report = TypeVar("_Report")
 
 
-def output_path(output: str | PathLike[str] | None, *targets: object) -> Path | None:
-    """Raises `HloError`, before any work, for an output that cannot be written or is an input."""
-    if output is None:
-        return None
-    expect(output, (str, PathLike), "the path of a picture")
-    check_destination(Path(output), *targets)
-    return Path(output)
-
-
 class ModuleAtStep:
     """Reads the module, its history and XLA's reports, each only when it is asked for."""
 
-    def __init__(self, given: Input, step: int | None = None, progress: Progress = no_progress):
+    def __init__(self, given: Input, step: int | None = None) -> None:
         if step is not None and expect(step, int, "a step's number") < 0:
             raise HloError(f"there is no step {step}: the input is step 0")
-        self.given, self.step, self.progress = given, step, progress
+        self.given, self.step, self.progress = given, step, given.progress
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -53,7 +40,7 @@ class ModuleAtStep:
     @cached_property
     def module(self) -> Module:
         if self.step is None and self.given.passes is None and not self.given.rules:
-            return self.given.module(self.progress)
+            return self.given.module()
         return self.history.module_at(self.position, self.progress)
 
     @cached_property

@@ -84,9 +84,7 @@ def _open(given: Input) -> OpenedInput:
         OfferedModule(each.name, f"{each.instruction_count:,}", partial(run, each))
         for each in (modules if len(modules) > 1 else ())
     ]
-    return OpenedInput(
-        run(modules[opened]), offered, opened, [Path(each) for each in given.rules or ()]
-    )
+    return OpenedInput(run(modules[opened]), offered, opened, given.rule_files)
 
 
 def _replay(dump: Dump, module: str) -> History:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
 
-from hloviz.api.inputs import Input, Passes, Target, expect
+from hloviz.api.inputs import Input, Passes, Target, expect_count
 from hloviz.api.memory import arguments_at, donations, reported_profile
 from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.result import Result, RowLink, Table
@@ -16,7 +16,6 @@ from hloviz_core.cost.collectives import collective_runs, repeats
 from hloviz_core.cost.liveness import estimate_memory
 from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.summary import COST_NAMES, Costs, charges, format_cost
-from hloviz_core.errors import HloError
 from hloviz_core.history.cost_effects import (
     PassEffect,
     StepEffect,
@@ -139,10 +138,9 @@ def overview(
     progress: Progress = no_progress,
 ) -> Overview:
     """Gives the costs after each pass, the `top` steps that changed them most, and any waste."""
-    if expect(top, int, "a number of steps") < 0:
-        raise HloError(f"top must be 0 or more, not {top}")
-    given = Input(target, module, num_partitions, replica_count, passes, rules)
-    at = ModuleAtStep(given, None, progress)
+    top = expect_count(top, "top", least=0) or 0
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    at = ModuleAtStep(given)
     cursor = HistoryCursor(at.history)
     initial, effects = pass_effects(cursor, progress)
     at.module = last = cursor.module

@@ -24,7 +24,7 @@ def parse(text: Any, module: str | None = None) -> Module:
     text = expect(text, str, "HLO or StableHLO text, a Lowered or a Compiled")
     if "HloModule" not in text and is_stablehlo(content := text.encode(errors="replace")):
         text = text_of(content, _TEXT)
-    return select(parse_modules(text), module and expect(module, str, "a module's name as text"))
+    return select(parse_modules(text), expect(module, str | None, "a module's name as text"))
 
 
 def load(path: Any, module: str | None = None) -> Module:

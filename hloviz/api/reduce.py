@@ -15,7 +15,7 @@ from hloviz.api.inputs import Input, Passes, Target, expect
 from hloviz.api.result import Result
 from hloviz_core.child import ChildProcess
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination, write_whole
+from hloviz_core.files import write_whole
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.read.saving import content_for
@@ -75,9 +75,8 @@ def reduce(
         raise HloError("say what to keep: --test COMMAND, --passes A,B, --rules or --around NAME")
     if expect(size, int, "a size") < 1 or expect(timeout, (int, float), "a timeout") <= 0:
         raise HloError("the size and the timeout must be above 0")
-    path = None if output is None else Path(str(expect(output, (str, PathLike), "a path")))
-    check_destination(path, target, *(rules or ()))
-    source = Input(target, module, num_partitions, replica_count, passes, rules)
+    source = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    path = source.destination(output)
     best = original = source.module()
     if around is not None:
         best = region_around(original, expect(around, str, "an instruction's name"), size)

@@ -9,8 +9,8 @@ from html import escape
 from os import PathLike
 from pathlib import Path
 
-from hloviz.api.draw import mesh_of, positive, verdict_function
-from hloviz.api.inputs import Input, Passes, Target, expect
+from hloviz.api.draw import mesh_of, verdict_function
+from hloviz.api.inputs import Input, Passes, Target, expect, expect_count
 from hloviz.api.overview import overview
 from hloviz.api.pass_steps import steps_of
 from hloviz.api.result import Result
@@ -20,7 +20,7 @@ from hloviz.render.report.page import OverviewTable, ReportPage
 from hloviz.render.scene import STEP_LIMIT, step_scene, with_fusions
 from hloviz_core.check.verdict import FINDINGS, STATUSES
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination, write_whole
+from hloviz_core.files import write_whole
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.progress import Progress, no_progress
@@ -78,14 +78,12 @@ def report(
     progress: Progress = no_progress,
 ) -> Report:
     """Makes one offline HTML page of the steps, and writes it to `output` if that is given."""
-    expect(output or "", (str, PathLike), "a path to write")
-    file = None if output is None else Path(output)
-    check_destination(file, target, inputs, *(rules or ()))
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    file = given.destination(output, inputs)
     if only_findings and not check:
         raise HloError("--only-findings needs the check, which --no-check turns off. Drop one")
-    positive(max_steps, "--max-steps")
+    expect_count(max_steps, "--max-steps")
     chosen = _pass_names(only_pass)
-    given = Input(target, module, num_partitions, replica_count, passes, rules)
     shown, passed_over, stop = Counter[str](), Counter[str](), None
     with Graphviz() as graphviz:
         history = given.history()

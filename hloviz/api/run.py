@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hloviz.api.arguments import arguments_for, bound_inputs
-from hloviz.api.inputs import Input, Target, expect
+from hloviz.api.inputs import Input, Target, expect, expect_count
 from hloviz.api.result import Result
 from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.errors import HloError
@@ -93,7 +93,7 @@ def run(
 
     Given a partitioned program's global arrays, it returns global results.
     """
-    source = Input(target, module, num_partitions, replica_count)
+    source = Input(target, module, num_partitions, replica_count, progress=progress)
     chosen, limits = source.module(), budget_of(budget)
     root, is_seeded = chosen.entry.root, inputs is None and source.kept_inputs is None
     with suggesting_budget():
@@ -137,9 +137,7 @@ def evaluate(module: Module, arguments: object = None) -> Any:
 
 
 def budget_of(factor: int) -> Budget:
-    if expect(factor, int, "a budget as a whole number") < 1:
-        raise HloError("the budget must be 1 or more")
-    return Budget().scaled(factor)
+    return Budget().scaled(expect_count(factor, "the budget") or 1)
 
 
 @contextmanager

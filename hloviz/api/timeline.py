@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hloviz.api.inputs import Input, expect
+from hloviz.api.inputs import Input, expect_path
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.files import make_empty_directory, write_whole
@@ -118,7 +118,7 @@ class Timeline:
         """Writes a capture as an ordinary dump, with the inputs that commands on it then use."""
         if (source := self._dump_source) is None:
             raise HloError("only XLA's steps can be saved as a dump. To save a module, print it")
-        folder = Path(expect(directory, (str, PathLike), "the path of a directory"))
+        folder = expect_path(directory, "the path of a directory")
         make_empty_directory(folder)
         dumped = source.module
         for file in (*(snapshot.file for snapshot in dumped.snapshots), *dumped.reports):
@@ -171,5 +171,5 @@ def replay(path: str | Path, module: str | None = None) -> Timeline:
     from hloviz_core.dump import Dump
     from hloviz_core.history.replay import DumpSource
 
-    expect(path, (str, PathLike), "the path of a dump")
-    return Timeline(History(DumpSource(Dump(path), Input(path, module).module_name)))
+    dump = Dump(expect_path(path, "the path of a dump"))
+    return Timeline(History(DumpSource(dump, Input(path, module).module_name)))

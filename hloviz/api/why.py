@@ -82,11 +82,11 @@ def why(
     XLA's side is given for a dump and for a compiled module. `passes` chooses the rules to ask.
     """
     expect(name, str, "an instruction's name")
-    given = Input(target, module, num_partitions, replica_count)
+    given = Input(target, module, num_partitions, replica_count, progress=progress)
     asked = replace(given, passes=passes or ",".join(PASSES), rules=rules).pipeline().passes
     if step is not None and given.dump is None and given.timeline is None:
         given = replace(given, passes=passes, rules=rules)
-    at = ModuleAtStep(given, step, progress)
+    at = ModuleAtStep(given, step)
     found = at.module
     try:
         home, op = found.find(name)

@@ -151,4 +151,6 @@ class XlaReasons:
         return Provenance(self._at.history)
 
     def _ancestry(self, home: Computation, op: Instruction) -> Ancestry:
-        return self._provenance.blame(f"{home.name}/{op.name}", self._at.position)
+        return self._provenance.blame(
+            f"{home.name}/{op.name}", self._at.position, self._at.progress
+        )

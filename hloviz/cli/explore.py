@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument
@@ -57,4 +56,4 @@ def _tour(given: Input) -> OpenedInput:
     history = tour()
     if given.passes is not None or given.rules:
         history = History(RuleSource(history.source.initial, given.pipeline()))
-    return OpenedInput(history, rule_files=[Path(each) for each in given.rules or ()])
+    return OpenedInput(history, rule_files=given.rule_files)

@@ -93,9 +93,9 @@ def svg(
         elif output is None or str(output) == "-":
             raise HloError("--each-step writes several files. Name them with -o, as in -o step.svg")
         else:
-            given = input_of(path, **common)
+            given = input_of(path, progress=progress.update, **common)
             selection = select(around, computation, expand_fusions, limit, view, depth)
-            steps = draw_each_step(given, each_step, selection, check, inputs, progress.update)
+            steps = draw_each_step(given, each_step, selection, check, inputs)
             pictures = ((_numbered(output, number), picture) for number, picture in steps)
         for file, picture in pictures:
             progress.clear()

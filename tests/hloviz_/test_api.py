@@ -73,3 +73,39 @@ def test_bad_input_raises_the_one_error():
         hloviz.trace(hloviz.parse(TEXT), ["algsimpl"])
     with pytest.raises(hloviz.HloError):
         hloviz.replay("no such dump")
+
+
+QUESTIONS = ["bisect", "collectives", "draw", "memory", "overview", "report"]
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize(
+    ("keyword", "value", "message"),
+    [
+        ("module", 0, "a module's name"),
+        ("num_partitions", "8", "a whole number for num_partitions"),
+        ("num_partitions", 0, "num_partitions must be at least 1"),
+        ("replica_count", 2.5, "a whole number for replica_count"),
+        ("rules", [None], "a file of rules"),
+        ("rules", 3, "a file of rules"),
+        ("progress", "yes", "a function for progress"),
+    ],
+)
+def test_a_wrong_common_option_is_named(question, keyword, value, message):
+    with pytest.raises(hloviz.HloError, match=message):
+        getattr(hloviz, question)(hloviz.parse(TEXT), **{keyword: value})
+
+
+def test_a_path_with_a_null_character_is_refused():
+    with pytest.raises(hloviz.HloError, match="null character"):
+        hloviz.load("a\0b")
+    with pytest.raises(hloviz.HloError, match="null character"):
+        hloviz.report(hloviz.parse(TEXT), "a\0b")
+
+
+def test_one_rule_file_needs_no_list_and_is_never_overwritten(tmp_path):
+    rules = tmp_path / "rules.py"
+    rules.write_text("# mine")
+    with pytest.raises(hloviz.HloError, match="also the input"):
+        hloviz.report(hloviz.parse(TEXT), rules, rules=str(rules))
+    assert rules.read_text() == "# mine"

@@ -8,7 +8,7 @@ from hloviz_core.check.feeds import Given
 from hloviz_core.check.machines import Machines
 from hloviz_core.check.scope import CheckScope
 from hloviz_core.check.search import THOROUGH, Effort, SearchOutcome
-from hloviz_core.check.stages import UNREAD, Inquiry, Surroundings, decide
+from hloviz_core.check.stages import UNREAD, ComputationCheck, Surroundings, decide
 from hloviz_core.check.verdict import Verdict, gravity
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array
@@ -78,9 +78,11 @@ class Checker:
                 given = Given.of(self._inputs, scope.before.entry.parameters, self._signature)
             machines, worst = Machines(self._counter(scope), progress), UNREAD
             for name in scope.changed:
-                inquiry = Inquiry(scope, name, machines, self._memo, around, given, quick, effort)
-                worst = max(worst, verdict := decide(inquiry), key=_weight)
-                if worst.status == "differs" or (inquiry.is_whole_step and verdict.evidence):
+                check = ComputationCheck(
+                    scope, name, machines, self._memo, around, given, quick, effort
+                )
+                worst = max(worst, verdict := decide(check), key=_weight)
+                if worst.status == "differs" or (check.is_whole_step and verdict.evidence):
                     break
         except HloError as error:  # an ill-formed module
             return Verdict("unchecked", error.cause)

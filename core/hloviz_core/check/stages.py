@@ -1,7 +1,8 @@
 """The stages of a check. `STAGES` lists them in order, each with the verdicts that it may give.
 
-A stage that gives none leaves what it learned in the `Inquiry`, for the later ones. A wrong value
-in mid-module is only a suspicion: wider regions may clear it, and only a result confirms it.
+A stage that gives none leaves what it learned in the `ComputationCheck`, for the later ones. A
+wrong value in mid-module is only a suspicion: wider regions may clear it, and only a result
+confirms it.
 """
 
 from __future__ import annotations
@@ -61,7 +62,7 @@ class Surroundings:
 
 
 @dataclass
-class Inquiry:
+class ComputationCheck:
     """What is known so far about one changed computation."""
 
     scope: CheckScope
@@ -187,157 +188,153 @@ class Inquiry:
         return outcome
 
 
-def _by_structure(inquiry: Inquiry) -> Verdict | None:
+def _by_structure(check: ComputationCheck) -> Verdict | None:
     """Proves that both versions apply the same operations to the same values."""
-    scope = inquiry.scope
-    if not (goals := inquiry.goals(scope, [inquiry.computation])):
+    scope = check.scope
+    if not (goals := check.goals(scope, [check.computation])):
         return UNREAD
     matcher = TermMatcher(scope.terms)
-    inquiry.sources = matcher.sources(goals, by_name=not scope.is_whole)
-    inquiry.exits = inquiry.sources and matcher.unsettled(goals)
-    inquiry.assumptions |= scope.terms.assumptions
-    return None if inquiry.exits else IDENTICAL
+    check.sources = matcher.sources(goals, by_name=not scope.is_whole)
+    check.exits = check.sources and matcher.unsettled(goals)
+    check.assumptions |= scope.terms.assumptions
+    return None if check.exits else IDENTICAL
 
 
-def _on_given_inputs(inquiry: Inquiry) -> Verdict | None:
+def _on_given_inputs(check: ComputationCheck) -> Verdict | None:
     """Runs all that the changed values depend on. Pins from a witness decide there and then."""
-    if inquiry.given is None or inquiry.scope.is_whole:
+    if check.given is None or check.scope.is_whole:
         return None
-    verdict = inquiry.test(inquiry.scope, inquiry.exits, inquiry.is_unpinned, THOROUGH)
-    if (
-        inquiry.finding
-        and inquiry.given.pins
-        and not inquiry.finding.mismatch.outputs.pair.is_premise
-    ):
-        return inquiry.verdict(inquiry.finding)
+    verdict = check.test(check.scope, check.exits, check.is_unpinned, THOROUGH)
+    if check.finding and check.given.pins and not check.finding.mismatch.outputs.pair.is_premise:
+        return check.verdict(check.finding)
     return verdict
 
 
-def _on_own_region(inquiry: Inquiry) -> Verdict | None:
+def _on_own_region(check: ComputationCheck) -> Verdict | None:
     """Runs what changed, with all that the versions share as free inputs.
 
     An input that is made from another one, as a shard's all-gather is, is not free.
     """
-    for goals in () if inquiry.given else _own_goals(inquiry):
+    for goals in () if check.given else _own_goals(check):
         try:
-            opened = _opened(inquiry, inquiry.scope, goals, 0)
+            opened = _opened(check, check.scope, goals, 0)
         except CannotRun:  # `test` will say why, for each goal by itself
             opened = set()
-        if verdict := inquiry.test(inquiry.scope, goals, opened.__contains__, NEARBY):
+        if verdict := check.test(check.scope, goals, opened.__contains__, NEARBY):
             return verdict
     return None
 
 
-def _with_operands(inquiry: Inquiry, all_levels: Sequence[int]) -> Verdict | None:
+def _with_operands(check: ComputationCheck, all_levels: Sequence[int]) -> Verdict | None:
     """Takes in what makes the inputs: abs(x * x) is x * x, though abs(y) is not y."""
-    scope, tried = inquiry.scope, set[tuple[int, int]]()
-    for levels in _levels(inquiry, all_levels) if inquiry.finding else ():
-        for number, goals in enumerate(_own_goals(inquiry)):
-            opened = _opened(inquiry, scope, goals, levels)
+    scope, tried = check.scope, set[tuple[int, int]]()
+    for levels in _levels(check, all_levels) if check.finding else ():
+        for number, goals in enumerate(_own_goals(check)):
+            opened = _opened(check, scope, goals, levels)
             if opened and (number, len(opened)) not in tried:
                 tried.add((number, len(opened)))
-                if verdict := inquiry.test(scope, goals, opened.__contains__, _effort(inquiry)):
+                if verdict := check.test(scope, goals, opened.__contains__, _effort(check)):
                     return replace(
                         verdict, reason=f"{verdict.reason}, given how its operands are made"
                     )
     return None
 
 
-def _with_partners(inquiry: Inquiry) -> Verdict | None:
+def _with_partners(check: ComputationCheck) -> Verdict | None:
     """Tries an inferred step together with the steps that touch the same instructions."""
-    if inquiry.given or inquiry.is_inexact or not inquiry.finding:
+    if check.given or check.is_inexact or not check.finding:
         return None
-    for scope, steps in inquiry.surroundings.partners():
-        home = inquiry.computation
+    for scope, steps in check.surroundings.partners():
+        home = check.computation
         for levels in (0, _LEVELS_DOWN[1]) if home in scope.changed else ():
-            joint = replace(inquiry, scope=scope.grown(home, levels))
+            joint = replace(check, scope=scope.grown(home, levels))
             if verdict := _in_wider_scope(joint, joint.scope, [home]) or _as_inexact(joint):
                 return _prefixed(f"together with step {steps}", verdict)
     return None
 
 
-def _with_users(inquiry: Inquiry) -> Verdict | None:
+def _with_users(check: ComputationCheck) -> Verdict | None:
     """Takes in the users, which may cut a changed value off or cancel it."""
-    home, names = inquiry.computation, inquiry.scope.names(inquiry.computation)
-    for levels in () if inquiry.scope.is_whole else _levels(inquiry, _LEVELS_DOWN):
-        if names == (names := (scope := inquiry.scope.grown(home, levels)).names(home)):
+    home, names = check.computation, check.scope.names(check.computation)
+    for levels in () if check.scope.is_whole else _levels(check, _LEVELS_DOWN):
+        if names == (names := (scope := check.scope.grown(home, levels)).names(home)):
             break
-        if inquiry.is_inexact and _has_large_loop(scope, home):
+        if check.is_inexact and _has_large_loop(scope, home):
             break  # planning its run would take long, only to find it too large
-        if verdict := _in_wider_scope(inquiry, scope, [home]):
+        if verdict := _in_wider_scope(check, scope, [home]):
             return _prefixed("past the users of what it changes", verdict)
     return None
 
 
-def _as_inexact(inquiry: Inquiry) -> Verdict | None:
+def _as_inexact(check: ComputationCheck) -> Verdict | None:
     """An inexact value is followed no further, unless the whole module is run in any case."""
-    if inquiry.finding and inquiry.is_inexact and not (inquiry.scope.is_whole or inquiry.given):
-        return inquiry.verdict(inquiry.finding)
+    if check.finding and check.is_inexact and not (check.scope.is_whole or check.given):
+        return check.verdict(check.finding)
     return None
 
 
-def _as_suspected(inquiry: Inquiry) -> Verdict | None:
+def _as_suspected(check: ComputationCheck) -> Verdict | None:
     """For a search that confirms its last candidate itself, such as the reducer's."""
-    is_enough = inquiry.is_quick and inquiry.finding and not inquiry.scope.is_whole
-    return inquiry.verdict(inquiry.finding) if is_enough and inquiry.finding else None
+    is_enough = check.is_quick and check.finding and not check.scope.is_whole
+    return check.verdict(check.finding) if is_enough and check.finding else None
 
 
-def _through_callers(inquiry: Inquiry) -> Verdict | None:
+def _through_callers(check: ComputationCheck) -> Verdict | None:
     """Compares the calls and loops that lead to the computation, the nearest first."""
-    scope, homes = inquiry.scope, [inquiry.computation]
-    while inquiry.given is None and (callees := [each for each in homes if each != scope.entry]):
+    scope, homes = check.scope, [check.computation]
+    while check.given is None and (callees := [each for each in homes if each != scope.entry]):
         scope = scope.lifted(callees)
         homes = sorted({*scope.homes_of_calls(callees), *homes} - {*callees})
-        if verdict := _in_wider_scope(inquiry, scope, homes) or _as_inexact(inquiry):
-            return _prefixed(f"as {inquiry.computation} is called", verdict)
+        if verdict := _in_wider_scope(check, scope, homes) or _as_inexact(check):
+            return _prefixed(f"as {check.computation} is called", verdict)
     return None
 
 
-def _on_whole_module(inquiry: Inquiry) -> Verdict | None:
+def _on_whole_module(check: ComputationCheck) -> Verdict | None:
     """Runs both modules from their arguments to their results."""
-    scope, local = inquiry.scope.whole(), inquiry.finding
-    inquiry.is_whole_step = True
-    goals = TermMatcher(scope.terms).unsettled(inquiry.goals(scope, [scope.entry]))
-    if verdict := inquiry.test(scope, goals, inquiry.is_unpinned, inquiry.effort):
-        is_local = local and not inquiry.scope.is_whole
+    scope, local = check.scope.whole(), check.finding
+    check.is_whole_step = True
+    goals = TermMatcher(scope.terms).unsettled(check.goals(scope, [scope.entry]))
+    if verdict := check.test(scope, goals, check.is_unpinned, check.effort):
+        is_local = local and not check.scope.is_whole
         return _prefixed("in the module's results", verdict) if is_local else verdict
-    finding = inquiry.finding
+    finding = check.finding
     if finding and not finding.is_wrong:
-        return inquiry.verdict(finding)
+        return check.verdict(finding)
     if finding and finding is not local:
         outputs = finding.mismatch.outputs
-        inquiry.reached = None if outputs.pair.is_premise else finding
-        inquiry.obstacle = f"it is an operand of {outputs.pair.label}; {outputs.pair.obstacle}"
+        check.reached = None if outputs.pair.is_premise else finding
+        check.obstacle = f"it is an operand of {outputs.pair.label}; {outputs.pair.obstacle}"
     return None
 
 
-def _on_whole_pass(inquiry: Inquiry) -> Verdict | None:
+def _on_whole_pass(check: ComputationCheck) -> Verdict | None:
     """XLA vouches only for its snapshots, so an inferred step is wrong only if its pass is."""
-    if not (inquiry.finding and (whole := inquiry.surroundings.whole_pass())):
+    if not (check.finding and (whole := check.surroundings.whole_pass())):
         return None
     scope, name = whole
-    joint = replace(inquiry, scope=scope, finding=inquiry.reached or inquiry.finding, reached=None)
+    joint = replace(check, scope=scope, finding=check.reached or check.finding, reached=None)
     if (verdict := _on_whole_module(joint)) and not joint.obstacle and not joint.caveat:
         reason = f"other steps of {name} make up for what this one changes"
         return Verdict("same", reason, None, verdict.evidence)
-    if inquiry.reached and not joint.reached:
-        inquiry.reached = None
-        inquiry.obstacle = (
+    if check.reached and not joint.reached:
+        check.reached = None
+        check.obstacle = (
             f"other steps of {name} may make up for it ({joint.obstacle or joint.caveat})"
         )
     return None
 
 
-def _as_wrong(inquiry: Inquiry) -> Verdict | None:
+def _as_wrong(check: ComputationCheck) -> Verdict | None:
     """Shows the rewritten value itself, where the inputs that changed a result lead to it."""
-    if (reached := inquiry.reached) is None:
+    if (reached := check.reached) is None:
         return None
-    result, first = reached.mismatch.outputs.label, inquiry.first
-    if inquiry.scope.is_whole or first is None or first is reached:
-        return inquiry.verdict(reached)
+    result, first = reached.mismatch.outputs.label, check.first
+    if check.scope.is_whole or first is None or first is reached:
+        return check.verdict(reached)
     shown = reached
     with suppress(CannotRun):
-        region = inquiry.region(inquiry.scope, inquiry.sources, inquiry.is_unpinned)
+        region = check.region(check.scope, check.sources, check.is_unpinned)
         is_direct = all(argument_place(node.term) for node in region.inputs)
         if reached.region.is_shrunken:
             shown = first
@@ -345,19 +342,19 @@ def _as_wrong(inquiry: Inquiry) -> Verdict | None:
             shown = local
     label = (first if shown is reached else shown).mismatch.outputs.label
     where = " on shrunken shapes" * reached.region.is_shrunken
-    return inquiry.verdict(shown, f"{label} has a wrong value, which reaches {result}{where}")
+    return check.verdict(shown, f"{label} has a wrong value, which reaches {result}{where}")
 
 
-def _as_unchecked(inquiry: Inquiry) -> Verdict:
-    if (first := inquiry.first) is None:
-        return Verdict("unchecked", inquiry.caveat or inquiry.obstacle)
+def _as_unchecked(check: ComputationCheck) -> Verdict:
+    if (first := check.first) is None:
+        return Verdict("unchecked", check.caveat or check.obstacle)
     label = first.mismatch.outputs.label
-    reason = f"{label} differs, but that was not shown to reach a result: {inquiry.obstacle}"
-    return Verdict("unchecked", reason, inquiry.verdict(first).witness)
+    reason = f"{label} differs, but that was not shown to reach a result: {check.obstacle}"
+    return Verdict("unchecked", reason, check.verdict(first).witness)
 
 
 class Stage(NamedTuple):
-    run: Callable[[Inquiry], Verdict | None]
+    run: Callable[[ComputationCheck], Verdict | None]
     may_conclude: tuple[Status, ...]
 
 
@@ -379,22 +376,22 @@ STAGES = (
 )
 
 
-def decide(inquiry: Inquiry) -> Verdict:
+def decide(check: ComputationCheck) -> Verdict:
     """Goes through the stages until one gives a verdict."""
     for run, may_conclude in STAGES:
-        inquiry.machines.progress("")
+        check.machines.progress("")
         try:
-            verdict = run(inquiry)
+            verdict = run(check)
         except HloError as error:
             if run is _by_structure:
                 return Verdict("unchecked", error.cause)
-            inquiry.obstacle, verdict = error.cause, None
+            check.obstacle, verdict = error.cause, None
         if verdict is None:
             continue
         assert verdict.status in may_conclude, f"{run} may not say {verdict.status}"
-        if inquiry.caveat and verdict.status in ("same", "inexact"):
-            return Verdict("unchecked", inquiry.caveat)
-        assumed = "".join(f"; assuming that {each}" for each in sorted(inquiry.assumptions))
+        if check.caveat and verdict.status in ("same", "inexact"):
+            return Verdict("unchecked", check.caveat)
+        assumed = "".join(f"; assuming that {each}" for each in sorted(check.assumptions))
         return replace(verdict, reason=verdict.reason + assumed) if assumed else verdict
     raise AssertionError("the last stage always gives a verdict")
 
@@ -407,34 +404,36 @@ def _prefixed(words: str, verdict: Verdict) -> Verdict:
     return replace(verdict, reason=f"{words}, {verdict.reason}")
 
 
-def _own_goals(inquiry: Inquiry) -> Iterator[list[Goal]]:
+def _own_goals(check: ComputationCheck) -> Iterator[list[Goal]]:
     """The sources; then the exits, since a user may make up for a change: abs(-x) is abs(x)."""
-    if inquiry.sources != inquiry.exits or not inquiry.scope.is_whole:
-        yield inquiry.sources
-    if inquiry.sources != inquiry.exits and not (inquiry.scope.is_whole or inquiry.is_inexact):
-        yield inquiry.exits
+    if check.sources != check.exits or not check.scope.is_whole:
+        yield check.sources
+    if check.sources != check.exits and not (check.scope.is_whole or check.is_inexact):
+        yield check.exits
 
 
-def _levels(inquiry: Inquiry, all_levels: Sequence[int]) -> Iterator[int]:
-    for levels in () if inquiry.given else all_levels:
-        if not inquiry.is_inexact:
+def _levels(check: ComputationCheck, all_levels: Sequence[int]) -> Iterator[int]:
+    for levels in () if check.given else all_levels:
+        if not check.is_inexact:
             yield levels
         elif levels == 1:
             yield _LEVELS_IF_INEXACT
 
 
-def _effort(inquiry: Inquiry) -> Effort:
-    return CURSORY if inquiry.is_inexact else NEARBY
+def _effort(check: ComputationCheck) -> Effort:
+    return CURSORY if check.is_inexact else NEARBY
 
 
-def _in_wider_scope(inquiry: Inquiry, scope: CheckScope, homes: Sequence[str]) -> Verdict | None:
+def _in_wider_scope(
+    check: ComputationCheck, scope: CheckScope, homes: Sequence[str]
+) -> Verdict | None:
     try:
-        goals = TermMatcher(scope.terms).unsettled(inquiry.goals(scope, homes))
-        opened = _opened(inquiry, scope, goals, _LEVELS_UP[-1]) if goals else set()
+        goals = TermMatcher(scope.terms).unsettled(check.goals(scope, homes))
+        opened = _opened(check, scope, goals, _LEVELS_UP[-1]) if goals else set()
     except CannotRun as error:
-        inquiry.obstacle = error.cause
+        check.obstacle = error.cause
         return None
-    return inquiry.test(scope, goals, opened.__contains__, _effort(inquiry))
+    return check.test(scope, goals, opened.__contains__, _effort(check))
 
 
 def _has_large_loop(scope: CheckScope, computation: str) -> bool:
@@ -443,5 +442,7 @@ def _has_large_loop(scope: CheckScope, computation: str) -> bool:
     return any(sum(leaf.size for leaf in state) > CURSORY.elements for state in states)
 
 
-def _opened(inquiry: Inquiry, scope: CheckScope, goals: Sequence[Goal], levels: int) -> Set[Term]:
-    return opened_terms(region_of(scope, inquiry.machines, goals, _never), levels)
+def _opened(
+    check: ComputationCheck, scope: CheckScope, goals: Sequence[Goal], levels: int
+) -> Set[Term]:
+    return opened_terms(region_of(scope, check.machines, goals, _never), levels)

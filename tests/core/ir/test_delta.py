@@ -129,3 +129,17 @@ def test_edits_of_a_wide_instruction_share_their_operands_and_can_be_undone():
         delta.reversed().apply(module)
         assert home["t"].operands == state
         assert {name for name in home.instructions if "t" in home.successors(name)} == set(state)
+
+
+def test_copies_share_the_index_of_users_but_not_its_changes():
+    first = parse("ENTRY e {\n a = f32[] parameter(0)\n b = f32[] sine(a)\n c = f32[] add(a, b)\n}")
+    assert first.entry.successors("a") == {"b", "c"}
+    second = first.copy()
+    third = second.copy()
+    Editor(first).put("e", first.entry["c"]._replace(operands=("b", "b")))
+    Editor(second).put("e", second.entry["b"]._replace(name="d"), 1.5)
+    assert [each.entry.successors("a") for each in (first, second, third)] == [
+        {"b"},
+        {"b", "c", "d"},
+        {"b", "c"},
+    ]

@@ -83,5 +83,5 @@ def test_the_command_on_a_file_runs_the_passes():
         True,
         (),
     )
-    with pytest.raises(hloviz.HloError, match="0 or more"):
+    with pytest.raises(hloviz.HloError, match="at least 0"):
         hloviz.overview(path, top=-1)
