@@ -8,6 +8,9 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_SHORT = (2_000, 3, 1 << 30)
+_MOST_ROUNDS = 4  # of the middle generation, each of which hands on up to 10,000 objects
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -32,9 +35,22 @@ def short_collections() -> Iterator[None]:
     """Collects only the young, a few at a time, so that no pause is long enough to notice."""
     thresholds = gc.get_threshold()
     gc.freeze()
-    gc.unfreeze()  # which leaves all that exists in the oldest generation
-    gc.set_threshold(2_000, 3, 1 << 30)
+    gc.set_threshold(*_SHORT)
     try:
         yield
     finally:
         gc.set_threshold(*thresholds)
+        gc.unfreeze()
+
+
+def free_cycles() -> None:
+    """Within `short_collections`, frees the garbage that has outlived the young generations.
+
+    Call it between pieces of work that leave cycles. What is alive then is never visited again,
+    and neither is anything else where so much has built up that a collection would be long.
+    """
+    young, _, rounds = gc.get_count()
+    if rounds and gc.get_threshold() == _SHORT:
+        if rounds <= _MOST_ROUNDS and young <= _SHORT[0]:
+            gc.collect()
+        gc.freeze()

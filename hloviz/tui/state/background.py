@@ -16,6 +16,7 @@ from hloviz.tui.links import Place
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.workers import POLL_SECONDS, Cancelled, Workers
 from hloviz_core.check.verdict import FINDINGS, Verdict
+from hloviz_core.collector import free_cycles
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import HistoryCursor
 from hloviz_core.progress import Progress
@@ -138,6 +139,7 @@ class BackgroundChecker:
                     watched = partial(self._unless_overtaken, number, progress)
                     self.adopt({number: self._check(cursor, number, watched)})
                 self._announce()
+                free_cycles()
             else:
                 self._idle(self._may_work_ahead, progress)
 
