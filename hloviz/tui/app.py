@@ -14,8 +14,7 @@ from hloviz.api.opened import OpenedInput
 from hloviz.tui.command_queue import CommandQueue
 from hloviz.tui.themes import PLAIN, starting_theme, themes
 from hloviz.tui.widgets.main_screen import MainScreen
-
-_KEY_GAP = 0.01  # seconds in which keys are taken, between two pieces of slow work
+from hloviz.tui.widgets.paint import KEY_GAP
 
 
 class Explorer(App[None]):
@@ -42,14 +41,14 @@ class Explorer(App[None]):
         """Applies a new theme in stages. Textual would parse, restyle and paint in one go."""
         self.stylesheet.set_variables(self.get_css_variables())
         self.stylesheet.reparse()
-        self.set_timer(_KEY_GAP, partial(self._restyle, animate))
+        self.set_timer(KEY_GAP, partial(self._restyle, animate))
 
     async def _restyle(self, animate: bool) -> None:
         with self.batch_update():
             self.stylesheet.apply(self, animate=animate)
             for screen in self.screen_stack:
                 self.stylesheet.update(screen, animate)
-            await asyncio.sleep(_KEY_GAP)
+            await asyncio.sleep(KEY_GAP)
         self.screen.refresh(layout=True)
 
     async def on_event(self, event: events.Event) -> None:

@@ -18,6 +18,7 @@ from textual.widgets import Input
 from hloviz.render.text import printable
 from hloviz.tui.links import Choice
 from hloviz.tui.pages.page import ListPage, Page
+from hloviz.tui.widgets.paint import KEY_GAP
 from hloviz.tui.widgets.pane import Pane
 
 OnEnd = Callable[[int | str | None], Awaitable[object]]
@@ -104,6 +105,7 @@ class Dialog(Vertical):
         self.field.display, self.list.display = kind != "-page", kind != "-prompt"
         self.list.can_focus = kind == "-page"
         self.display = True
+        self.app.delay_update(KEY_GAP)  # styling and painting it each take a while
 
     def _ask(self, hint: str, text: str) -> None:
         self.field.placeholder = printable(hint)
@@ -119,6 +121,7 @@ class Dialog(Vertical):
         if on_end:
             self.screen.set_focus(self._focused_before)
             self.display = False
+            self.app.delay_update(KEY_GAP)  # or it is painted once more, without the focus
             await on_end(outcome)
 
 

@@ -77,7 +77,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self._deliver()
-        self.call_after_refresh(self._start)
+        self.call_after_refresh(self.set_timer, _TICK, self._start)  # that refresh is not shown
 
     def on_resize(self, event: Resize) -> None:
         if event.size != self.app.size:  # each layout posts its size, so two could alternate

@@ -12,6 +12,8 @@ from textual.widget import Widget
 
 from hloviz.tui.themes import palette
 
+KEY_GAP = 0.01  # seconds in which keys are taken, between two pieces of slow work
+
 # Names and metadata are the user's text, and must not reach the terminal as commands.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -50,10 +50,8 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         self._left = 0
         self._on_left = False  # of a line whose halves lead to different places
         self._on_move = on_move
-        self._state: tuple[
-            Page, Viewport, Painter, str, bool
-        ]  # all that the painted lines depend on
-        self._painted: dict[int, Strip] = {}
+        self._state: tuple[Page, Viewport, Painter]  # what every painted line depends on
+        self._painted: dict[tuple[int, str, bool], Strip] = {}  # by row, and how a cursor marks it
 
     @property
     def link(self) -> Link | None:
@@ -86,22 +84,22 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         window = Viewport(
             round(self.scroll_y), self.size.height, self._width, self._left, self.cursor
         )
-        state = self.page, window, Painter.of(self), self._cursor_tone(), self._on_left
+        state = self.page, window, Painter.of(self)
         if not self._painted or state != self._state:
             self._state, self._painted = state, {}
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        if y not in self._painted:
-            page, window, painter, cursor_tone, on_left = self._state
-            index = window.top + y
+        page, window, painter = self._state
+        index = window.top + y
+        tone = self._cursor_tone() if index == window.cursor < len(page) else ""
+        if (key := (y, tone, bool(tone) and self._on_left)) not in self._painted:
             text = page.line(index, window) if index < len(page) else Text()
-            tone = cursor_tone if index == window.cursor < len(page) else ""
             start, middle, end = 0, window.width // 2, window.width
             if tone and page.left_link(index):
-                start, end = (start, middle - 1) if on_left else (middle + 1, end)
-            self._painted[y] = painter.paint(text, window.width, tone, start, end)
-        return self._painted[y]
+                start, end = (start, middle - 1) if self._on_left else (middle + 1, end)
+            self._painted[key] = painter.paint(text, window.width, tone, start, end)
+        return self._painted[key]
 
     def action_move(self, lines: int) -> None:
         index = min(max(self.cursor + lines, 0), len(self.page) - 1)
