@@ -33,9 +33,8 @@ class Table:
     def lines(self) -> Iterator[str]:
         rows = [self.headings, *self.rows] if self.headings else self.rows
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            cells = (f"{cell:{self._side(i)}{widths[i]}}" for i, cell in enumerate(row))
-            yield "  ".join(cells).rstrip()
+        template = "  ".join(f"{{:{self._side(i)}{width}}}" for i, width in enumerate(widths))
+        return (template.format(*row).rstrip() for row in rows)
 
     def html(self) -> str:
         def line(cells: Sequence[str], tag: str) -> str:

@@ -147,7 +147,9 @@ class ComputationChange:
         if (home := self._home) is None:
             return []
         touched = {*self.touched, *self.carried_over}
-        direct = [each for name in names for each in self._telling_operands(name)]
+        direct = [
+            x for name in reporting(names, self._progress) for x in self._telling_operands(name)
+        ]
         for name in reporting(names, self._progress):
             if name in home and self.status(name) is not Status.REWIRED:
                 direct += nsmallest(_FEW, home.successors(name), key=home.place)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from itertools import chain
 
 from rich.text import Text
 
@@ -37,7 +38,9 @@ class Listing(Page):
         self._root = computation.header.root
         self._rows = everything if only is None else [x for x in everything if x.name in only]
         self._indices = {each.name: i for i, each in enumerate(reporting(self._rows, progress))}
-        self._uses = Counter(x for each in reporting(everything, progress) for x in each.operands)
+        self._uses = Counter(
+            chain.from_iterable(x.operands for x in reporting(everything, progress))
+        )
         self._marked = marked or {}
         self._laid_out: tuple[range, int, Lanes] | None = None
         self.title = f"{computation.name} · {scope}" if scope else computation.name

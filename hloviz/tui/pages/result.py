@@ -53,11 +53,11 @@ class ResultPage(TextPage):
         if table.headings:
             yield Row(Text(next(lines), "heading"), hang=None)
         links = table.links or [None] * len(table.rows)
+        is_pass = list(table.headings[:1]) == ["pass"]
         for line, cells, link in zip(lines, table.rows, links, strict=False):
-            indent = min(max(len(line) - len(cells[-1]), 2), width // 3)
             ends_in_text = table.align[len(cells) - 1 : len(cells)] == "<"
-            target = link and self._target(link, is_pass=list(table.headings[:1]) == ["pass"])
-            yield Row(Text(line), target, indent if ends_in_text else None)
+            hang = min(max(len(line) - len(cells[-1]), 2), width // 3) if ends_in_text else None
+            yield Row(Text(line), link and self._target(link, is_pass), hang)
         if left_out > 0:
             yield row((f"and {left_out:,} more, which the command of this name lists", "muted"))
 
