@@ -188,25 +188,29 @@ class Computation:
         ):
             self._parameters = None
         if self._successors is not None:
-            lost, gained = _edges_changed(old, instruction)
-            for predecessor in gained:
-                edges = self._edges_to_change(predecessor)
-                edges[name] = edges.get(name, 0) + 1
-            for predecessor in lost:
-                edges = self._edges_to_change(predecessor)
-                edges[name] -= 1
-                if not edges[name]:
-                    del edges[name]
+            self._move_edges(self._successors, name, *_edges_changed(old, instruction))
         if self._graph is not None and old is not instruction:
             patch_graph(self._graph, name, old, instruction)
 
-    def _edges_to_change(self, name: str) -> dict[str, int]:
-        """The edges from an instruction, copied first if another computation shares them."""
-        assert self._successors is not None
-        if self._own_edges is not None and name not in self._own_edges:
-            self._own_edges.add(name)
-            self._successors[name] = self._successors.get(name, {}).copy()
-        return self._successors.setdefault(name, {})
+    def _move_edges(
+        self,
+        index: dict[str, dict[str, int]],
+        name: str,
+        lost: Sequence[str],
+        gained: Sequence[str],
+    ) -> None:
+        if (own := self._own_edges) is not None:  # the others are shared with a copy
+            for predecessor in {*lost, *gained}.difference(own):
+                own.add(predecessor)
+                index[predecessor] = index.get(predecessor, {}).copy()
+        for predecessor in gained:
+            edges = index.setdefault(predecessor, {})
+            edges[name] = edges.get(name, 0) + 1
+        for predecessor in lost:
+            edges = index[predecessor]
+            edges[name] -= 1
+            if not edges[name]:
+                del edges[name]
 
 
 def follows_predecessors(instructions: Iterable[Instruction]) -> bool:
@@ -226,4 +230,4 @@ def _edges_changed(
     if old is None or new is None:
         return old.predecessors if old else (), new.predecessors if new else ()
     lost, gained = differing_operands(old, new)
-    return (*lost, *old.control_predecessors), (*gained, *new.control_predecessors)
+    return lost + old.attributes.control_predecessors, gained + new.attributes.control_predecessors

@@ -7,7 +7,7 @@ chunks, and share every chunk that they leave alone.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import chain
 
 from hloviz_core.ir.instruction import Instruction
@@ -47,7 +47,7 @@ def with_operand_replaced(user: Instruction, old: str, new: str) -> Instruction:
     return result
 
 
-def differing_operands(a: Instruction, b: Instruction) -> tuple[Sequence[str], Sequence[str]]:
+def differing_operands(a: Instruction, b: Instruction) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Lists the operands of each. Of wide ones it leaves out the positions that agree."""
     if len(a.operands) < WIDE or len(a.operands) != len(b.operands):
         return a.operands, b.operands

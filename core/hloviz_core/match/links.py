@@ -33,8 +33,12 @@ class Linker:
         delta: Delta,
         subject: Place,
         replacements: Sequence[tuple[str, str]],
+        copies: Mapping[Place, _Found] | None = None,
     ) -> Correspondence:
-        """`module` is as the step leaves it. `replacements` are in the subject's computation."""
+        """`module` is as the step leaves it. `replacements` are in the subject's computation.
+
+        `copies` has the original of each added instruction, where the step's maker knows them.
+        """
         home = subject.computation
         takeovers = [(Place(home, old), Place(home, new)) for old, new in replacements]
         added = {
@@ -45,19 +49,19 @@ class Linker:
         merged = {old: new for old, new in takeovers if new not in added}
         if not added:
             return Correspondence(merged=merged) if merged else NO_LINKS
-        removed = [
-            (Place(edit.computation, name), edit.before.instructions[name])
-            for edit in delta.edits
-            for name in edit.removed
-        ]
         moved: dict[Place, Place] = {}
         rewritten: dict[Place, Place] = {}
-        if len(delta.edits) > 1 or any(old.attributes.callees for _, old in removed):
-            for (to, now), (at, was) in self._equal_values(module, delta, home, added):
-                (moved if self._key(now) == self._key(was) else rewritten)[to] = at
+        pairs: Iterable[tuple[_Found, _Found]] = ()
+        olds = (edit.before.instructions[name] for edit in delta.edits for name in edit.removed)
+        if copies:
+            pairs = ((new, copies[new[0]]) for new in added.items())
+        elif len(delta.edits) > 1 or any(old.attributes.callees for old in olds):
+            pairs = self._equal_values(module, delta, home, added)
+        for (to, now), (at, was) in pairs:
+            (moved if self._key(now) == self._key(was) else rewritten)[to] = at
         for label in (_labels, _operation):
             if len(moved) + len(rewritten) < len(added):
-                _link_by(label, added, removed, moved, rewritten)
+                _link_by(label, added, delta, moved, rewritten)
         inputs = {Place(at.computation, name) for at, new in added.items() for name in new.operands}
         replaced = {new: old for old, new in takeovers}
         for place, new in added.items():
@@ -208,17 +212,24 @@ def _operation(each: Instruction) -> Hashable:
 def _link_by(
     label: Callable[[Instruction], Hashable],
     added: Mapping[Place, Instruction],
-    removed: Iterable[_Found],
+    delta: Delta,
     moved: Mapping[Place, Place],
     rewritten: dict[Place, Place],
 ) -> None:
     """Takes what is added to be a new version of what is removed and has its label."""
+    wanted = [
+        (place, key)
+        for place, new in added.items()
+        if place not in moved and place not in rewritten and (key := label(new))
+    ]
+    if not wanted:
+        return
     taken = {*moved.values(), *rewritten.values()}
     originals: dict[Hashable, deque[Place]] = defaultdict(deque)
-    for place, old in removed:
-        if place not in taken:
-            originals[label(old)].append(place)
-    for place, new in added.items() if originals else ():
-        is_linked = place in moved or place in rewritten
-        if not is_linked and (wanted := label(new)) and (equals := originals.get(wanted)):
+    for edit in delta.edits:
+        for name in edit.removed:
+            if (place := Place(edit.computation, name)) not in taken:
+                originals[label(edit.before.instructions[name])].append(place)
+    for place, key in wanted:
+        if equals := originals.get(key):
             rewritten[place] = equals.popleft()

@@ -26,7 +26,8 @@ def apply(rule: Rule, node: Node, outcome: Replace | Remove | Inline) -> Rewrite
         replacements = ((node.name, successor),)
     delta = change.editor.delta()
     home, context = change.home.name, change.context
-    links = context.linker.link(context.module, delta, Place(home, node.name), replacements)
+    subject = Place(home, node.name)
+    links = context.linker.link(context.module, delta, subject, replacements, change.copies)
     return Rewrite(
         *(rule.name, outcome.because, home, delta, node.name, replacements),
         correspondence=links,
@@ -38,6 +39,7 @@ class _Change:
     def __init__(self, node: Node) -> None:
         self.context, self.home, self.old = site_of(node)
         self.editor = Editor(self.context.module)
+        self.copies: dict[Place, tuple[Place, Instruction]] = {}  # with their originals
 
     def remove(self) -> None:
         if self.old is self.home.root:
@@ -70,6 +72,10 @@ class _Change:
         for each in body:
             stem, _, suffix = each.name.rpartition(".")
             names[each.name] = self.editor.fresh_name(stem if suffix.isdecimal() else each.name)
+            self.copies[Place(self.home.name, names[each.name])] = (
+                Place(callee.name, each.name),
+                each,
+            )
         result = names[callee.header.root]
         if self.old.flag("is_composite"):  # its frontend attributes name the call, not the result
             plain = self.old.attributes.updated({"frontend_attributes": None})

@@ -21,11 +21,11 @@ def ask(pass_: Pass, rule: Rule, node: Node) -> Outcome:
 def decide(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     """Asks a rule, in a computation that the pass enters. Its faults raise `HloError`."""
     outcome = _guarded(pass_, rule, node)
+    if isinstance(outcome, (Decline, Remove)):
+        return outcome  # the guards have looked at what is removed
     context, home, instruction = site_of(node)
-    if isinstance(outcome, Decline) or not context.has_unknown_attributes:
+    if not context.has_unknown_attributes:
         return outcome
-    if isinstance(outcome, Remove):
-        return outcome  # the guards have looked at it
     # The rule must fire again without the sight of any instruction that it might misread.
     context.masked.clear()
     masked = MaskingNode(instruction, home, context)

@@ -34,11 +34,14 @@ class Inline:
     because: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Decline:
     """Leave the node as it is, for this reason."""
 
     because: str
+
+    def __init__(self, because: str) -> None:
+        self.__dict__["because"] = because  # the generated one is slower, and most answers are this
 
 
 Outcome = Replace | Remove | Inline | Decline

@@ -50,7 +50,8 @@ class RunawayDetector:
         edit = rewrite.delta.edit_in(rewrite.computation)
         assert edit is not None
         added, removed = edit.added, edit.removed
-        chain = self._chains.setdefault(rewrite.subject, _RewriteChain(rewrite.subject))
+        if (chain := self._chains.get(rewrite.subject)) is None:
+            chain = self._chains[rewrite.subject] = _RewriteChain(rewrite.subject)
         self._chains.update(dict.fromkeys(added, chain))
         drawn_on = {name for new in added for name in edit.after.instructions[new].operands}
         chain.originals.update(map(self._origin, drawn_on.union(removed)))

@@ -106,3 +106,22 @@ def test_deeply_nested_calls_copy_each_instruction_once():
 def test_an_operand_of_unknown_shape_does_not_become_the_root():
     text = "f {\n p = f32[] parameter(0)\n}\n\n...\n c = f32[] call(gone), to_apply=f"
     assert "the shape of gone is not known" in answers("call-inliner", text)[0].reason
+
+
+def test_each_copy_is_linked_to_its_own_original_among_equals():
+    twins = """twins {
+      p = f32[] parameter(0)
+      one = f32[] constant(1)
+      also = f32[] constant(1)
+      late = f32[] add(p, also)
+      all = f32[] add(late, one)
+    }\n\n"""
+    calls = "x = f32[] parameter(0)\n c = f32[] call(x), to_apply=twins\n"
+    calls += "d = f32[] call(x), to_apply=twins\n sum = f32[] add(c, d)"
+    steps = run("call-inliner", twins + calls).history.steps
+    assert len(steps) == 2
+    for step in steps:
+        links = step.rewrite.correspondence
+        assert {new.name.partition(".")[0]: old for new, old in links.moved.items()} == {
+            name: ("twins", name) for name in ("one", "also", "late", "all")
+        }
