@@ -16,10 +16,7 @@ from hloviz_core.analysis.verify import verify_in_parts
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.cost.totals import Cost as Cost
 from hloviz_core.cost.totals import instruction_flops as instruction_flops
-from hloviz_core.cost.totals import (
-    module_cost,
-    step_cost,
-)
+from hloviz_core.cost.totals import module_cost, step_cost
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor

@@ -7,13 +7,7 @@ from typer import Argument, Exit, Option
 
 import hloviz
 from hloviz.cli import options
-from hloviz.cli.output import (
-    FINDING,
-    ask,
-    note,
-    show,
-    warn,
-)
+from hloviz.cli.output import FINDING, ask, note, show, warn
 
 
 @options.with_module

@@ -6,10 +6,7 @@ from typer import Argument, Option
 
 import hloviz
 from hloviz.cli import options
-from hloviz.cli.output import (
-    ask,
-    show,
-)
+from hloviz.cli.output import ask, show
 
 
 @options.with_passes

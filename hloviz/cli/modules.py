@@ -6,12 +6,7 @@ from typer import Exit
 
 import hloviz
 from hloviz.cli import options
-from hloviz.cli.output import (
-    FINDING,
-    input_of,
-    print_json,
-    write_module,
-)
+from hloviz.cli.output import FINDING, input_of, print_json, write_module
 from hloviz_core.analysis.verify import Problem
 from hloviz_core.files import check_destination
 from hloviz_core.ir import Module
@@ -49,7 +44,7 @@ def verify(path: options.PathArgument, as_json: options.JsonOption = False, **co
         raise Exit(FINDING)
 
 
-def _print_problems(module: Module, problems: "list[Problem]") -> None:
+def _print_problems(module: Module, problems: list[Problem]) -> None:
     for problem in problems:
         print(problem)
         home = module.computations.get(problem.computation)

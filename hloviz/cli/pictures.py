@@ -9,13 +9,7 @@ from typer import Option
 import hloviz
 from hloviz.api.draw import at_most_one, draw, draw_each_step, select
 from hloviz.cli import options
-from hloviz.cli.output import (
-    ProgressLine,
-    ask,
-    input_of,
-    note,
-    warn,
-)
+from hloviz.cli.output import ProgressLine, ask, input_of, note, warn
 from hloviz.render.picture import format_of
 from hloviz_core.errors import HloError
 from hloviz_core.files import check_destination, write_whole
@@ -124,9 +118,16 @@ def report(
 ) -> None:
     """Write the timeline as one offline HTML page: each step with its picture, diff and verdict."""
     check_destination(output, path, inputs, *(common["rules"] or ()))
-    common |= {"only_pass": only_pass, "only_findings": only_findings, "max_steps": max_steps}
     result = ask(
-        hloviz.report, path, expand_fusions=expand_fusions, check=check, inputs=inputs, **common
+        hloviz.report,
+        path,
+        only_pass=only_pass,
+        only_findings=only_findings,
+        max_steps=max_steps,
+        expand_fusions=expand_fusions,
+        check=check,
+        inputs=inputs,
+        **common,
     )
     warn(result.warnings)
     _write(result.html.encode(), output, f" ({result})")

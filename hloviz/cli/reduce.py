@@ -46,9 +46,17 @@ def reduce(
     output = None if str(output) == "-" else output
     if as_json and output is None:
         raise HloError("with --json, the module needs a file: add -o OUT")
-    common |= {"output": output, "around": around, "size": size, "timeout": timeout}
     with _termination_as_interrupt():
-        result = ask(api.reduce, path, test, **common)
+        result = ask(
+            api.reduce,
+            path,
+            test,
+            output=output,
+            around=around,
+            size=size,
+            timeout=timeout,
+            **common,
+        )
     warn(result.warnings)
     if output is None:
         write_module(result.module, None)

@@ -7,11 +7,7 @@ from typer import Argument, Exit, Option
 
 import hloviz
 from hloviz.cli import options
-from hloviz.cli.output import (
-    ask,
-    exit_status,
-    show,
-)
+from hloviz.cli.output import ask, exit_status, show
 
 
 @options.with_module
@@ -63,7 +59,15 @@ def bisect(
 
     The exit status is 1 if a step differs, and 3 if nothing is found but some could not be checked.
     """
-    files: dict[str, Any] = {"svg": svg, "pair": pair, "witness": witness}
-    result = ask(hloviz.bisect, path, inputs, with_xla=with_xla, **files, **common)
+    result = ask(
+        hloviz.bisect,
+        path,
+        inputs,
+        with_xla=with_xla,
+        svg=svg,
+        pair=pair,
+        witness=witness,
+        **common,
+    )
     show(result, as_json, result.notes)
     raise Exit(exit_status({result.status: 1}, strict))

@@ -89,7 +89,6 @@ class CommandQueue:
             self.session.message = None
         workers.jobs_may_run.clear()
         request = self._run(command)
-        workers.jobs_may_run.clear()  # again, if the command waited for a job
         self._update_view()
         workers.jobs_may_run.set()
         self.results.append(CommandResult(serial, self._view, request))
@@ -112,6 +111,7 @@ class CommandQueue:
 
     def _update_view(self) -> None:
         session = self.session
+        session.workers.jobs_may_run.clear()  # a wait for a job has let them run
         self._viewed_version = session.version
         while session.background.messages:
             session.report(session.background.messages.popleft())
@@ -120,7 +120,6 @@ class CommandQueue:
         except Cancelled:  # only a whole pass is slow enough to allow it
             session.message = _INTERRUPTED
             session.show(Mode.STEP)
-            session.workers.jobs_may_run.clear()
             self._update_view()
         except Exception as error:
             session.report(failure(error))

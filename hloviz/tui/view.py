@@ -145,8 +145,7 @@ class ViewBuilder:
             return None, ()
         if at is None or file is None:
             return PaneContent(self._cache.get("source", at, lambda: missing_source_page(at))), ()
-        module = self._cache.get("module", session.moment, session.module.copy)
-        index = partial(instructions_by_line, module, at.file)
+        index = partial(instructions_by_line, session.module_copy(), at.file)
         by_line = session.peek("source", (session.moment, at.file), index, lambda _: {})
         page = self._cache.get("source", (at, by_line), lambda: source_page(at, file, by_line))
         return PaneContent(page, (at,)), (by_line or {}).get(at.line, ())

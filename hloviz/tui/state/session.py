@@ -279,8 +279,12 @@ class Session:
 
     def layers(self) -> LayerNode | None:
         """The present module's layers, or None while a background job works them out."""
-        module = self.cache.get("module", self.moment, self.module.copy)
-        return self.peek("layers", self.moment, partial(layer_tree, module), lambda _: LayerNode())
+        work = partial(layer_tree, self.module_copy())
+        return self.peek("layers", self.moment, work, lambda _: LayerNode())
+
+    def module_copy(self) -> Module:
+        """The present module for background jobs to read. It stays as it is when the user steps."""
+        return self.cache.get("module", self.moment, self.module.copy)
 
     def selection(self) -> tuple[Computation, Instruction]:
         """The selected instruction. Where the shown change removed it, this steps back to it."""
