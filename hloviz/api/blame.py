@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
-from hloviz.api.inputs import Input, Passes, Target, expect, expect_count
+from hloviz.api.inputs import Input, Passes, Target, expect, optional_count
 from hloviz.api.result import Result
 from hloviz_core.history.provenance.queries import (
     Ancestry,
@@ -85,7 +85,7 @@ def blame(
     after `step`, or else in the last module that has it.
     """
     expect(name, str, "an instruction's name or FILE:LINE")
-    step = expect_count(step, "the step", least=0)
+    step = optional_count(step, "the step", least=0)
     source = Input(target, module, num_partitions, replica_count, passes, rules, progress)
     history = source.history()
     for each in history:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 from os import PathLike
 
-from hloviz.api.inputs import Input, Passes, Target, expect, expect_count
+from hloviz.api.inputs import Input, Passes, Target, expect, optional_count
 from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.pass_steps import seek_pass, seek_step, steps_of
 from hloviz.render.engine import Graphviz
@@ -160,7 +160,7 @@ def select(
         raise HloError(
             f"{option} does not apply to the {view} view. Drop it, or use --view {other}"
         )
-    limit, depth = expect_count(limit, "--limit"), expect_count(depth, "--depth")
+    limit, depth = optional_count(limit, "--limit"), optional_count(depth, "--depth")
     return Selection(around, computation, expand_fusions, limit, view, depth)
 
 

@@ -40,11 +40,15 @@ def expect(value: Any, kind: Any, wanted: str) -> Any:
     return value
 
 
-def expect_count(number: Any, name: str, least: int = 1) -> int | None:
-    """Returns an optional whole number, or raises `HloError` if it is none or is too small."""
-    if number is not None and expect(number, Integral, f"a whole number for {name}") < least:
+def expect_count(number: Any, name: str, least: int = 1) -> int:
+    """Returns a whole number, or raises `HloError` for another value or one that is too small."""
+    if expect(number, Integral, f"a whole number for {name}") < least:
         raise HloError(f"{name} must be at least {least}, but is {number}")
-    return None if number is None else min(int(number), sys.maxsize // 2)
+    return min(int(number), sys.maxsize // 2)
+
+
+def optional_count(number: Any, name: str, least: int = 1) -> int | None:
+    return None if number is None else expect_count(number, name, least)
 
 
 def expect_path(value: Any, wanted: str) -> Path:
@@ -71,8 +75,8 @@ class Input:
         if self.timeline is None and not isinstance(self.target, Module):
             expect_path(self.target, "a path, a Module or a Timeline")
         expect(self.module_name, str | None, "a module's name as text")
-        expect_count(self.num_partitions, "num_partitions")
-        expect_count(self.replica_count, "replica_count")
+        optional_count(self.num_partitions, "num_partitions")
+        optional_count(self.replica_count, "replica_count")
         expect(self.progress, Callable, "a function for progress")
 
     @cached_property

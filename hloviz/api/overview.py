@@ -138,7 +138,7 @@ def overview(
     progress: Progress = no_progress,
 ) -> Overview:
     """Gives the costs after each pass, the `top` steps that changed them most, and any waste."""
-    top = expect_count(top, "top", least=0) or 0
+    top = expect_count(top, "top", least=0)
     given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
     at = ModuleAtStep(given)
     cursor = HistoryCursor(at.history)

@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 
 from hloviz.api.draw import mesh_of, verdict_function
-from hloviz.api.inputs import Input, Passes, Target, expect, expect_count
+from hloviz.api.inputs import Input, Passes, Target, expect, optional_count
 from hloviz.api.overview import overview
 from hloviz.api.pass_steps import steps_of
 from hloviz.api.result import Result
@@ -82,7 +82,7 @@ def report(
     file = given.destination(output, inputs)
     if only_findings and not check:
         raise HloError("--only-findings needs the check, which --no-check turns off. Drop one")
-    expect_count(max_steps, "--max-steps")
+    optional_count(max_steps, "--max-steps")
     chosen = _pass_names(only_pass)
     shown, passed_over, stop = Counter[str](), Counter[str](), None
     with Graphviz() as graphviz:

@@ -137,7 +137,7 @@ def evaluate(module: Module, arguments: object = None) -> Any:
 
 
 def budget_of(factor: int) -> Budget:
-    return Budget().scaled(expect_count(factor, "the budget") or 1)
+    return Budget().scaled(expect_count(factor, "the budget"))
 
 
 @contextmanager

@@ -109,3 +109,9 @@ def test_one_rule_file_needs_no_list_and_is_never_overwritten(tmp_path):
     with pytest.raises(hloviz.HloError, match="also the input"):
         hloviz.report(hloviz.parse(TEXT), rules, rules=str(rules))
     assert rules.read_text() == "# mine"
+
+
+@pytest.mark.parametrize(("question", "keyword"), [("overview", "top"), ("run", "budget")])
+def test_a_count_that_is_not_optional_refuses_none(question, keyword):
+    with pytest.raises(hloviz.HloError, match=f"a whole number for .*{keyword}"):
+        getattr(hloviz, question)(hloviz.parse(TEXT), **{keyword: None})
