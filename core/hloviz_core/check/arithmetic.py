@@ -6,6 +6,7 @@ result then does is the measure of how far the precise run can be trusted, eleme
 
 from collections import Counter
 from collections.abc import Sequence, Set
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -15,7 +16,15 @@ from hloviz_core.check.machines import Executor
 from hloviz_core.check.operations import adapter_sharding
 from hloviz_core.check.predicates import Predicates
 from hloviz_core.check.region import AFTER, BEFORE, Region, RegionNode
-from hloviz_core.interpret.arrays import Array, Value, carried, leaves, literal_array, working
+from hloviz_core.interpret.arrays import (
+    Array,
+    Value,
+    carried,
+    leaves,
+    literal_array,
+    map_distinct,
+    working,
+)
 from hloviz_core.interpret.machine import PerDevice
 from hloviz_core.ir import Instruction, Shape
 
@@ -152,11 +161,10 @@ class Perturbed(Arithmetic):
 
     def _moved_operands(self, node: RegionNode, operands: Sequence[PerDevice]) -> list[PerDevice]:
         """A sum's error follows the size of its terms, not of its result."""
-        moved: list[PerDevice] = []
-        for operand, values in zip(cycle(node.operands), operands):
-            distinct = {id(value): value for value in values}
-            distinct = {key: self._moved(value, node, operand) for key, value in distinct.items()}
-            moved.append([distinct[id(value)] for value in values])
+        moved: list[PerDevice] = [
+            map_distinct(partial(self._moved, user=node, maker=operand), values)
+            for operand, values in zip(cycle(node.operands), operands)
+        ]
         if node.opcode == "power":  # a negative base has only whole powers
             moved[1] = list(map(_whole_kept, operands[0], operands[1], moved[1]))
         return moved

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from hloviz_core.check.comparison import Outputs
 from hloviz_core.check.feeds import Feed
 from hloviz_core.check.promises import keeping_promises
 from hloviz_core.check.region import LoopBody, Region, RegionNode
-from hloviz_core.interpret.arrays import Array, element_at, leaves
+from hloviz_core.interpret.arrays import Array, by_leaf, element_at, map_distinct
 from hloviz_core.interpret.budget import INSTRUCTION_WORK, CannotRun
 from hloviz_core.interpret.inputs import named_leaves
 from hloviz_core.interpret.machine import PerDevice
@@ -30,7 +31,7 @@ class DenseRun:
         wanted = [node for pair in pairs for node in (pair.before, pair.after)]
         values, outputs = self._run(self._region.nodes, wanted, self._input), []
         for pair in pairs:
-            columns = zip(_by_leaf(values[pair.before]), _by_leaf(values[pair.after]), strict=True)
+            columns = zip(by_leaf(values[pair.before]), by_leaf(values[pair.after]), strict=True)
             named = zip(named_leaves(pair.label, pair.before.shape), columns, strict=True)
             for (label, shape), (before, after) in named:
                 if len({each.shape for each in (*before, *after)}) > 1:
@@ -42,9 +43,7 @@ class DenseRun:
 
     def _input(self, node: RegionNode) -> PerDevice:
         arrays = self._feed.arrays(node, self._region.devices)
-        distinct = {id(each): each for each in arrays}
-        admitted = {key: self._arithmetic.admit(node, each) for key, each in distinct.items()}
-        return [admitted[id(each)] for each in arrays]
+        return map_distinct(partial(self._arithmetic.admit, node), arrays)
 
     def _run(
         self,
@@ -90,10 +89,6 @@ class DenseRun:
             return [element_at(value, node.term.origin()[1]) for value in state]
 
         return self._run(body.nodes, [body.root], given)[body.root]
-
-
-def _by_leaf(values: PerDevice) -> list[tuple[Array, ...]]:
-    return list(zip(*map(leaves, values), strict=True))
 
 
 def _rows(arrays: Sequence[Array]) -> Array:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.terms import TUPLE, Term
 from hloviz_core.interpret.arrays import Value
-from hloviz_core.interpret.machine import Budget, Machine, OverBudget, PerDevice
+from hloviz_core.interpret.machine import Budget, CannotRun, Machine, OverBudget, PerDevice
 from hloviz_core.interpret.registry import OpSite
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.progress import Progress
@@ -32,8 +32,11 @@ class Machines:
     def obstacle(self, term: Term) -> str | None:
         """Why no budget would be enough to run it."""
         if term not in self._obstacles and term.head != TUPLE:
-            planner = self.machine(term.frame.version)
-            self._obstacles[term] = planner.obstacle(term.instruction, term.operand_shapes)
+            try:
+                self.machine(term.frame.version).site(term.instruction, term.operand_shapes)
+                self._obstacles[term] = None
+            except CannotRun as error:
+                self._obstacles[term] = error.cause
         return self._obstacles.get(term)
 
     def is_opaque(self, term: Term) -> bool:

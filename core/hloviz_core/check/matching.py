@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from hloviz_core.check.operations import adapter_sharding, is_understood
 from hloviz_core.check.scope import Goal, lone_effects
-from hloviz_core.check.terms import TRIPS, TUPLE, Path, Term, Terms, leaf_paths
+from hloviz_core.check.terms import TRIPS, TUPLE, Path, Term, Terms
 from hloviz_core.check.views import premises_up_to_views
 from hloviz_core.cost.loops import trip_count
+from hloviz_core.interpret.arrays import leaf_paths
 from hloviz_core.interpret.ops.loops import known_trip_count
 from hloviz_core.ir.shape import TOKEN
 

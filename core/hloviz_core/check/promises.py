@@ -8,7 +8,7 @@ import numpy as np
 
 from hloviz_core.check.arithmetic import Arithmetic
 from hloviz_core.check.region import AFTER, RegionNode
-from hloviz_core.interpret.arrays import Array, leaves, working
+from hloviz_core.interpret.arrays import Array, grouped, leaves, working
 from hloviz_core.interpret.machine import PerDevice
 from hloviz_core.ir import Instruction
 
@@ -57,9 +57,7 @@ def _index_vectors(instruction: Instruction, indices: Array) -> Array:
     batching = list(instruction.ints(f"{key}_indices_batching_dims"))
     indices = working(indices)[..., None] if axis == indices.ndim else working(indices)
     rest = [each for each in range(indices.ndim) if each not in (*batching, axis)]
-    groups = [batching, rest, [axis]]
-    sizes = [int(np.prod([indices.shape[each] for each in group])) for group in groups]
-    return indices.transpose([*batching, *rest, axis]).reshape(sizes)
+    return grouped(indices, batching, rest, [axis])
 
 
 def _broken_promise(node: RegionNode, vectors: Array) -> str | None:

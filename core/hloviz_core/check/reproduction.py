@@ -9,10 +9,9 @@ from functools import partial
 from hloviz_core.check.feeds import FILLER
 from hloviz_core.check.region import AFTER, BEFORE, RegionNode, argument_place, pin_name, seed_of
 from hloviz_core.check.search import Counterexample
-from hloviz_core.check.terms import leaf_paths
 from hloviz_core.check.verdict import Case
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, leaves
+from hloviz_core.interpret.arrays import Array, leaf_paths, leaves
 from hloviz_core.interpret.inputs import numbered, stacked
 from hloviz_core.ir import NO_ATTRIBUTES, Computation, Instruction, Module, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS, CONTROL_KEY

@@ -21,6 +21,7 @@ from hloviz_core.check.operations import (
     is_understood,
 )
 from hloviz_core.check.versions import Version
+from hloviz_core.interpret.arrays import leaf_paths
 from hloviz_core.interpret.budget import CannotRun, OverBudget
 from hloviz_core.interpret.ops import OPERATIONS
 from hloviz_core.interpret.ops.asynchronous import operation_key, wrapped_instruction
@@ -297,7 +298,7 @@ class Terms:
             ]
             return self.assembled(frame, instruction, lambda _, at: parts[at[0]])
         if found := adapter_sharding(instruction):
-            sources = [leaf for each in operands for leaf in self._leaves(each)]
+            sources = self._leaves(operands)
             if len(sources) != len(shardings := leaf_shardings(shape, found[0])):
                 return None
             pairs = zip(sources, shardings, strict=True)
@@ -354,9 +355,9 @@ class Terms:
         self.assumptions.update(filter(None, [OPERATIONS[key].assumption]))
         if held[0].shape.compatible(shape):
             return held[0]
-        arrays = [leaf for each in held for leaf in self._leaves(each)]
-        wanted = list(shape.leaves())
-        if len(arrays) > len(wanted) or not all(map(Shape.compatible, wanted, _shapes(arrays))):
+        arrays, wanted = self._leaves(held), list(shape.leaves())
+        fits = all(map(Shape.compatible, wanted, (each.shape for each in arrays)))
+        if len(arrays) > len(wanted) or not fits:
             return None
         rest = iter(arrays)  # and then working memory, which no program reads
         return self.assembled(
@@ -396,11 +397,8 @@ class Terms:
         spread = Instruction("c", "broadcast", shape, ("c",), Attributes({"dimensions": "{}"}))
         return self.apply(frame, spread, [scalar]) if shape.rank else scalar
 
-    def _leaves(self, term: Term) -> Iterator[Term]:
-        if not term.shape.is_tuple:
-            yield term
-        for index in range(len(term.shape.elements) * term.shape.is_tuple):
-            yield from self._leaves(self._element(term, index))
+    def _leaves(self, terms: Sequence[Term]) -> list[Term]:
+        return [self.element(each, *path) for each in terms for path, _ in leaf_paths(each.shape)]
 
     def _element(self, whole: Term, index: int) -> Term:
         if whole.head == TUPLE:
@@ -494,13 +492,6 @@ class Terms:
         return known
 
 
-def leaf_paths(shape: Shape) -> list[tuple[Path, Shape]]:
-    """Each of a shape's leaves, with its index."""
-    parts = enumerate(shape.elements)
-    inner = [((i, *path), leaf) for i, part in parts for path, leaf in leaf_paths(part)]
-    return inner if shape.is_tuple else [((), shape)]
-
-
 def _once(make: Callable[[], Term]) -> Callable[[], Term]:
     """Like `functools.cache`, which takes longer to set up than most terms take to make."""
     made: list[Term] = []
@@ -522,10 +513,6 @@ def _sliced_whole(parts: Sequence[Term], shape: Shape) -> Term | None:
     return (
         whole if not others and end == shape.dims[axis] and whole.shape.compatible(shape) else None
     )
-
-
-def _shapes(terms: Sequence[Term]) -> list[Shape]:
-    return [each.shape for each in terms]
 
 
 def _is_pure(frame: CallFrame, conditional: Instruction) -> bool:

@@ -1,8 +1,8 @@
 """HLO values as numpy arrays: their types, and the text of constants."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -18,6 +18,8 @@ Array: TypeAlias = npt.NDArray[Any]
 
 DType: TypeAlias = np.dtype[Any]
 Value: TypeAlias = Array | tuple["Value", ...]
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 TOKEN: Array = np.zeros(0, bool)
 """A token holds nothing, but is one leaf of a value as it is of a shape."""
@@ -88,6 +90,12 @@ def unbroadcast(array: Array) -> Array:
     """A view with size 1 along each axis that only repeats."""
     index: tuple[Any, ...] = (*(slice(None if step else 1) for step in array.strides), ...)
     return np.asarray(array[index])
+
+
+def grouped(x: Array, *groups: Sequence[int]) -> Array:
+    """Merges each group of an array's axes into one axis."""
+    dims = [prod(x.shape[axis] for axis in group) for group in groups]
+    return x.transpose([axis for group in groups for axis in group]).reshape(dims)
 
 
 def blocks(dims: tuple[int, ...]) -> Iterator[tuple[Any, ...]]:
@@ -161,6 +169,25 @@ def leaves(value: Value) -> Iterator[Array]:
             yield from leaves(element)
     else:
         yield value
+
+
+def by_leaf(values: Sequence[Value]) -> list[tuple[Array, ...]]:
+    """Turns a value for each device into, for each leaf, its array on each device."""
+    return list(zip(*map(leaves, values), strict=True))
+
+
+def map_distinct(function: Callable[[_T], _R], values: Sequence[_T]) -> list[_R]:
+    """Maps the devices' values, calling `function` only once for an object that several share."""
+    distinct = {id(value): value for value in values}
+    results = {key: function(value) for key, value in distinct.items()}
+    return [results[id(value)] for value in values]
+
+
+def leaf_paths(shape: Shape) -> list[tuple[tuple[int, ...], Shape]]:
+    """Lists a shape's leaves, each with its index in the nested tuples."""
+    parts = enumerate(shape.elements)
+    inner = [((i, *path), leaf) for i, part in parts for path, leaf in leaf_paths(part)]
+    return inner if shape.is_tuple else [((), shape)]
 
 
 def element_at(value: Value, path: Iterable[int]) -> Value:

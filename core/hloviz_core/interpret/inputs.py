@@ -24,6 +24,7 @@ from hloviz_core.interpret.arrays import (
     dtype_of,
     element_type_of,
     fits_dims,
+    leaf_paths,
     leaves,
     working,
 )
@@ -45,15 +46,10 @@ _KINDS = {
 _PYTHON_KINDS = {"b": "b", "iu": "iu", "f": "iuf", "c": "iufc"}
 
 
-def named_leaves(
-    name: str, shape: Shape, index: tuple[int, ...] = ()
-) -> Iterator[tuple[str, Shape]]:
+def named_leaves(name: str, shape: Shape) -> Iterator[tuple[str, Shape]]:
     """Each leaf, under the name that it has in a file."""
-    if not shape.is_tuple:
-        yield f"{name}{{{','.join(map(str, index))}}}" if index else name, shape
-        return
-    for position, element in enumerate(shape.elements):
-        yield from named_leaves(name, element, (*index, position))
+    for path, leaf in leaf_paths(shape):
+        yield f"{name}{{{','.join(map(str, path))}}}" if path else name, leaf
 
 
 def bind(
@@ -124,12 +120,11 @@ def _seeded(random: np.random.Generator, shape: Shape, axis: tuple[int, ...]) ->
     if not shape.is_array:
         return TOKEN
     element_type = shape.element_type
-    # A lone integer often bounds a loop, and devices that disagree on it would never meet.
-    shared = not shape.rank and _KINDS[element_type] in ("b", "iu")
-    dims = () if shared else (*axis, *shape.dims)
+    dims = (*axis, *shape.dims)
     if _KINDS[element_type] in ("b", "iu"):
+        # A scalar often bounds a loop, and devices that disagree on it would deadlock.
         high = 1 if element_type == "pred" else min(7, integer_range(element_type)[1])
-        values = random.integers(0, high + 1, dims, np.uint8)
+        values = random.integers(0, high + 1, dims if shape.rank else (), np.uint8)
         return cast(np.asarray(values), dtype_of(element_type))
     result = np.empty(dims, dtype_of(element_type))
     for part in (result.real, result.imag) if element_type in COMPLEX else (result,):

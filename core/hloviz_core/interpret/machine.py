@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from hloviz_core.analysis.devices import Devices, device_counts
-from hloviz_core.interpret.arrays import TOKEN, Value, assemble, carried, leaves
+from hloviz_core.interpret.arrays import TOKEN, Value, assemble, carried, leaves, map_distinct
 from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget, CannotRun, OverBudget
 from hloviz_core.interpret.inputs import bind, seeded_arguments, stacked
-from hloviz_core.interpret.plan import blaming
+from hloviz_core.interpret.plan import RunPlan, blaming
 from hloviz_core.interpret.registry import OpSite, Routine
 from hloviz_core.interpret.rendezvous import run_alone, run_together
 from hloviz_core.interpret.runner import Runner
@@ -62,14 +63,6 @@ class Machine:
         if work != self.budget.work:
             self.budget = self.runner.budget = replace(self.budget, work=work)
 
-    def obstacle(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> str | None:
-        """Why it cannot run, if that shows beforehand. A loop may still run out of budget."""
-        try:
-            self.site(instruction, operand_shapes)
-        except CannotRun as error:
-            return error.cause
-        return None
-
     def execute(
         self,
         instruction: Instruction,
@@ -79,7 +72,9 @@ class Machine:
         """Runs one instruction, other than a parameter. The shapes give a bitcast its layouts."""
         site = self.site(instruction, operand_shapes)
         with blaming(instruction):
-            return self._execute(site, list(map(self._carried, operands, operand_shapes)))
+            start = partial(self.runner.perform, site)
+            given = self._carried(operands, operand_shapes)
+            return self._on_all_devices(start, given, site, instruction.name)
 
     def admit(self, computation: str) -> bool:
         """Refuses a computation that cannot run, or returns whether it depends on the device."""
@@ -95,17 +90,11 @@ class Machine:
     def run(self, computation: str, arguments: Sequence[PerDevice]) -> list[Value]:
         """Runs what a computation's root depends on, and returns its value on each device."""
         self.admit(computation)
-        runner = self.runner
-        plan = runner.planner.plan(computation)
+        plan = self.runner.planner.plan(computation)
         with blaming(plan.root):
-            shapes = [parameter.shape for parameter in plan.parameters]
-            given = [self._carried(*pair) for pair in zip(arguments, shapes, strict=True)]
-            return self._on_all_devices(
-                lambda device, values: runner.call(computation, device, values),
-                given,
-                plan.per_device,
-                lambda copies: self.budget.check_memory(plan.memory * copies, computation),
-            )
+            start = partial(self.runner.call, computation)
+            given = self._carried(arguments, [parameter.shape for parameter in plan.parameters])
+            return self._on_all_devices(start, given, plan, computation)
 
     def site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> OpSite:
         """The instruction made ready to run, with its work and assumptions. Touches no array."""
@@ -123,36 +112,29 @@ class Machine:
                 f"{self.devices.total:,} devices are past the budget of {self.budget.devices:,}"
             )
 
-    def _carried(self, values: PerDevice, shape: Shape) -> PerDevice:
+    def _carried(
+        self, operands: Sequence[PerDevice], shapes: Sequence[Shape]
+    ) -> Sequence[PerDevice]:
         if not self.runner.precise:
-            return values
-        distinct = {id(value): value for value in values}
-        wide = {key: carried(value, shape, precise=True) for key, value in distinct.items()}
-        return [wide[id(value)] for value in values]
-
-    def _execute(self, site: OpSite, operands: Sequence[PerDevice]) -> list[Value]:
-        return self._on_all_devices(
-            lambda device, values: self.runner.perform(site, device, values),
-            operands,
-            site.per_device,
-            lambda copies: self.budget.check_memory(site.memory * copies, site.instruction.name),
-        )
+            return operands
+        pairs = zip(operands, shapes, strict=True)
+        return [map_distinct(partial(carried, shape=s, precise=True), each) for each, s in pairs]
 
     def _on_all_devices(
         self,
         start: Callable[[int, list[Value]], Routine],
         operands: Sequence[PerDevice],
-        per_device: bool,
-        reserve: Callable[[int], None],
+        needs: OpSite | RunPlan,
+        name: str,
     ) -> list[Value]:
         rows = [[operand[d] for operand in operands] for d in range(self.devices.total)]
         with np.errstate(all="ignore"):
-            if per_device or len(rows) == 1:
-                reserve(len(rows))
+            if needs.per_device or len(rows) == 1:
+                self.budget.check_memory(needs.memory * len(rows), name)
                 return run_together([start(device, row) for device, row in enumerate(rows)])
             keys = [tuple(map(id, leaves(tuple(row)))) for row in rows]
             distinct = {key: device for device, key in reversed(list(enumerate(keys)))}
-            reserve(len(distinct))
+            self.budget.check_memory(needs.memory * len(distinct), name)
             results = {key: run_alone(start(d, rows[d])) for key, d in distinct.items()}
             return [results[key] for key in keys]
 

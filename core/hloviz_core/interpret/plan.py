@@ -26,11 +26,8 @@ MAX_CALL_DEPTH = 64  # each level takes several of the 1,000 frames that Python 
 _WORKING_BYTES = 4  # narrower floats are computed on as f32
 
 SCALAR_IDENTITIES = frozenset(("broadcast", "reshape", "reverse", "slice", "transpose"))
-_LANEWISE = (
-    frozenset(
-        ("constant", "tuple", "get-tuple-element", "bitcast", "bitcast-convert", "opt-barrier")
-    )
-    | SCALAR_IDENTITIES
+_LANEWISE = SCALAR_IDENTITIES.union(
+    ("constant", "tuple", "get-tuple-element", "bitcast", "bitcast-convert", "opt-barrier")
 )
 
 # An array with a dynamic dimension is held at its real size, which only these are ready for.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, Value, assemble, leaves
+from hloviz_core.interpret.arrays import Array, Value, assemble, by_leaf, map_distinct
 from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget, CannotRun
 from hloviz_core.interpret.inputs import bind
 from hloviz_core.interpret.machine import Machine, PerDevice
@@ -44,40 +44,20 @@ class GlobalSignature:
         own, other = (*self.parameters, self.root), (*entry.parameters, entry.root)
         return module.num_partitions > 1 and _all_dims(own) != _all_dims(other)
 
-    def bind(
-        self, module: Module, arguments: Sequence[object], devices: Devices | None = None
-    ) -> list[PerDevice]:
+    def bind(self, module: Module, arguments: Sequence[object]) -> Sequence[PerDevice]:
         """For each parameter of this version, its value on each device."""
-        devices, local = devices or device_counts(module), module.entry.parameters
+        devices, local = device_counts(module), module.entry.parameters
         if not self.is_partitioned(module):
-            return list(bind(local, arguments, devices.total))
+            return bind(local, arguments, devices.total)
         if len(local) != len(self.parameters):
             raise CannotRun(f"{module.entry.name} has other parameters than {self.entry}")
         bound = bind(self.parameters, arguments, devices.total)
-        results: list[PerDevice] = []
+        results = []
         for whole, part, values in zip(self.parameters, local, bound, strict=True):
-            columns = [
-                _cut_each(column, sharding, devices)
-                for column, sharding in zip(
-                    _columns(values), fitting_shardings(whole, part), strict=True
-                )
-            ]
+            pairs = zip(by_leaf(values), fitting_shardings(whole, part), strict=True)
+            columns = [_cut_each(column, sharding, devices) for column, sharding in pairs]
             results.append(_rows(part.shape, columns, devices))
         return results
-
-    def join(
-        self, module: Module, results: PerDevice, devices: Devices | None = None
-    ) -> list[Value]:
-        """The global result as each device sees it. Devices that agree share the same arrays."""
-        if not self.is_partitioned(module):
-            return list(results)
-        devices, shape = devices or device_counts(module), self.root.shape
-        parts = _columns(results), fitting_shardings(self.root, module.entry.root), shape.leaves()
-        columns = [
-            join(column, sharding, leaf.dims, devices) if leaf.is_array else column
-            for column, sharding, leaf in zip(*parts, strict=True)
-        ]
-        return _rows(shape, columns, devices)
 
     def run(
         self,
@@ -87,12 +67,19 @@ class GlobalSignature:
         progress: Progress = no_progress,
         precise: bool = False,
     ) -> list[Value]:
-        """The global result on each device, for global arguments."""
-        devices = device_counts(module)
+        """The global result as each device sees it. Devices that agree share the same arrays."""
+        devices, shape = device_counts(module), self.root.shape
         machine = Machine(module.computations, devices, budget, precise, module.header, progress)
         machine.admit(module.entry.name)
-        results = machine.run(module.entry.name, self.bind(module, arguments, devices))
-        return self.join(module, results, devices)
+        results = machine.run(module.entry.name, self.bind(module, arguments))
+        if not self.is_partitioned(module):
+            return results
+        parts = by_leaf(results), fitting_shardings(self.root, module.entry.root), shape.leaves()
+        columns = [
+            join(column, sharding, leaf.dims, devices) if leaf.is_array else column
+            for column, sharding, leaf in zip(*parts, strict=True)
+        ]
+        return _rows(shape, columns, devices)
 
 
 def _all_dims(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
@@ -124,14 +111,8 @@ def _fits(shape: Shape, shard: Shape, sharding: Sharding | None) -> bool:
 
 def _cut_each(arrays: Sequence[Array], sharding: Sharding | None, devices: Devices) -> list[Array]:
     """Each device's shard of its own array, which is nearly always one for all."""
-    distinct = {id(array): array for array in arrays}
-    shards = {key: cut(array, sharding, devices) for key, array in distinct.items()}
-    return [shards[id(array)][device] for device, array in enumerate(arrays)]
-
-
-def _columns(values: PerDevice) -> list[Sequence[Array]]:
-    """For each leaf, its array on each device."""
-    return list(zip(*map(leaves, values), strict=True))
+    cuts = map_distinct(lambda array: cut(array, sharding, devices), arrays)
+    return [shards[device] for device, shards in enumerate(cuts)]
 
 
 def _rows(shape: Shape, columns: Sequence[Sequence[Array]], devices: Devices) -> list[Value]:

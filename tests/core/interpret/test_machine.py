@@ -174,8 +174,8 @@ def test_one_instruction_at_a_time():
     )
     x, y, z = module.entry
     machine = Machine(module.computations, Devices(1, 3))
-    assert machine.obstacle(y, [x.shape] * 2) is None
-    assert "custom-call a" in machine.obstacle(z, [y.shape])
+    with pytest.raises(CannotRun, match="custom-call a"):
+        machine.site(z, [y.shape])
     shared = np.int8([3, 12])
     results = machine.execute(y, [x.shape] * 2, [[shared, shared, np.int8([1, 2])]] * 2)
     assert [each.tolist() for each in results] == [[9, -112], [9, -112], [1, 4]]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, cast, dtype_of, working
+from hloviz_core.interpret.arrays import Array, cast, dtype_of, grouped, working
 from hloviz_core.interpret.budget import product_work
 from hloviz_core.interpret.ops.conversion import converted
 from hloviz_core.interpret.ops.windows import windows_of
@@ -94,12 +94,6 @@ def finished(site: OpSite, sums: Array) -> Array:
     return converted(sums, declared.element_type, site.context.precise)
 
 
-def _grouped(x: Array, *groups: Sequence[int]) -> Array:
-    """With each group of axes merged into one."""
-    dims = [prod(x.shape[axis] for axis in group) for group in groups]
-    return x.transpose([axis for group in groups for axis in group]).reshape(dims)
-
-
 def _dot_work(instruction: Instruction, operands: tuple[Shape, ...]) -> int:
     terms = prod(operands[0].dims[axis] for axis in instruction.ints("lhs_contracting_dims"))
     return product_work(instruction.shape, operands, instruction.shape.size * terms)
@@ -118,8 +112,8 @@ def contract(axes: DotDimensions, lhs: Array, rhs: Array) -> Array:
     lhs_free = [axis for axis in range(lhs.ndim) if axis not in lhs_batch + lhs_summed]
     rhs_free = [axis for axis in range(rhs.ndim) if axis not in rhs_batch + rhs_summed]
     dims = [*(lhs.shape[a] for a in (*lhs_batch, *lhs_free)), *(rhs.shape[a] for a in rhs_free)]
-    left = _grouped(lhs, lhs_batch, lhs_free, lhs_summed)
-    right = _grouped(rhs, rhs_batch, rhs_summed, rhs_free)
+    left = grouped(lhs, lhs_batch, lhs_free, lhs_summed)
+    right = grouped(rhs, rhs_batch, rhs_summed, rhs_free)
     return _product(left, right).reshape(dims)
 
 
@@ -217,8 +211,8 @@ def _as_dot(taps: Sequence[_Taps], lhs: Array, rhs: Array) -> Array:
             batch.append(axis)
         else:
             (lhs_free if len(each.inputs) > 1 else rhs_free).append(axis)
-    left = _grouped(lhs, batch, lhs_free + rhs_free[1:], summed)
-    right = _grouped(rhs, batch, summed, [0, *rhs_free[1:], *lhs_free[1:]])
+    left = grouped(lhs, batch, lhs_free + rhs_free[1:], summed)
+    right = grouped(rhs, batch, summed, [0, *rhs_free[1:], *lhs_free[1:]])
     dims = [lhs.shape[a] for a in batch + lhs_free] + [rhs.shape[a] for a in (0, *rhs_free[1:])]
     sums = _product(left, right).reshape(dims + [1] * len(summed[1:]))
     return sums.transpose(np.argsort(batch + lhs_free + rhs_free + summed[1:]))
@@ -254,7 +248,7 @@ def _correlated(patches: Array, filters: Array) -> Array:
     sums = np.zeros((), patches.dtype)
     for offset in np.ndindex(offsets[:looped]):
         at = (..., *offset, *[slice(None)] * (rank - looped))
-        left = _grouped(patches[at], [0], [1, *places], [2, *rest])
-        right = _grouped(filters[at], [0], range(2, filters.ndim - looped), [1])
+        left = grouped(patches[at], [0], [1, *places], [2, *rest])
+        right = grouped(filters[at], [0], range(2, filters.ndim - looped), [1])
         sums = sums + _product(left, right)
     return sums.reshape(*patches.shape[:2], -1, filters.shape[1])

@@ -23,10 +23,8 @@ def _sign(x: Array) -> Array:
 
 def maximum(x: Array, y: Array) -> Array:
     """The larger of two values. NaN wins, and −0 is below +0."""
-    if x.dtype.kind != "f":
-        return np.asarray(np.maximum(x, y))
     larger = np.asarray(np.maximum(x, y))
-    if not (ties := x == y).any():
+    if x.dtype.kind != "f" or not (ties := x == y).any():
         return larger
     return np.where(ties, np.where(np.signbit(y), x, y), larger)
 

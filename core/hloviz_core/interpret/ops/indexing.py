@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,33 +9,36 @@ from hloviz_core.interpret.arrays import Array, Value, working
 from hloviz_core.interpret.ops.movement import spread
 from hloviz_core.interpret.ops.reduction import fold_at
 from hloviz_core.interpret.registry import OpSite, kernel, packed
+from hloviz_core.ir import Instruction
 from hloviz_core.ir.dimensions import Ints
 
+_INDEX_KEYS = {
+    "gather": ("start_index_map", "operand_batching_dims", "start_indices_batching_dims"),
+    "scatter": (
+        "scatter_dims_to_operand_dims",
+        "input_batching_dims",
+        "scatter_indices_batching_dims",
+    ),
+}
 
-class _Addressing(NamedTuple):
-    """How the index vectors of a gather or a scatter address its operand."""
 
-    indexed: Ints  # the operand's axis for each entry of an index vector
-    operand_batching: Ints
-    indices_batching: Ints
-    vector_axis: int
-
-    def starts(self, indices: Array, rank: int) -> list[Array]:
-        """For each axis of the operand, where each window starts along it."""
-        indices = working(indices)
-        if indices.dtype == np.uint64:
-            indices = np.minimum(indices, np.iinfo(np.int64).max)
-        if self.vector_axis == indices.ndim:
-            indices = indices[..., None]
-        vectors = np.moveaxis(indices, self.vector_axis, -1).astype(np.int64)
-        batch = vectors.shape[:-1]
-        starts = [np.broadcast_to(np.int64(0), batch)] * rank
-        for entry, axis in enumerate(self.indexed):
-            starts[axis] = vectors[..., entry]
-        for axis, source in zip(self.operand_batching, self.indices_batching, strict=True):
-            source -= source > self.vector_axis
-            starts[axis] = spread(np.arange(batch[source]), [source], batch)
-        return starts
+def _starts(instruction: Instruction, indices: Array, rank: int) -> list[Array]:
+    """For each axis of a gather's or a scatter's operand, where each window starts along it."""
+    indexed, operand_batching, batching = map(instruction.ints, _INDEX_KEYS[instruction.opcode])
+    vector_axis, indices = instruction.integer("index_vector_dim"), working(indices)
+    if indices.dtype == np.uint64:
+        indices = np.minimum(indices, np.iinfo(np.int64).max)
+    if vector_axis == indices.ndim:
+        indices = indices[..., None]
+    vectors = np.moveaxis(indices, vector_axis, -1).astype(np.int64)
+    batch = vectors.shape[:-1]
+    starts = [np.broadcast_to(np.int64(0), batch)] * rank
+    for entry, axis in enumerate(indexed):
+        starts[axis] = vectors[..., entry]
+    for axis, source in zip(operand_batching, batching, strict=True):
+        source -= source > vector_axis
+        starts[axis] = spread(np.arange(batch[source]), [source], batch)
+    return starts
 
 
 def _places(starts: Sequence[Array], sizes: Sequence[int], dims: Sequence[int]) -> Array:
@@ -57,19 +59,9 @@ def gather(site: OpSite, x: Array, indices: Array) -> Array:
     if not x.ndim:
         return np.broadcast_to(x, site.dims)
     site.reserve(prod(site.dims))
-    addressing = _Addressing(
-        numbers.start_index_map,
-        numbers.operand_batching_dims,
-        numbers.start_indices_batching_dims,
-        numbers.index_vector_dim,
-    )
     sizes = [max(size, 1) for size in numbers.slice_sizes]
-    starts = [
-        np.clip(start, 0, whole - size)
-        for start, size, whole in zip(
-            addressing.starts(indices, x.ndim), sizes, x.shape, strict=True
-        )
-    ]
+    axes = zip(_starts(site.instruction, indices, x.ndim), sizes, x.shape, strict=True)
+    starts = [np.clip(start, 0, whole - size) for start, size, whole in axes]
     order = _windows_last(len(site.dims), numbers.offset_dims)
     taken = x.take(_places(starts, sizes, x.shape))
     return taken.reshape([site.dims[axis] for axis in order]).transpose(np.argsort(order))
@@ -84,16 +76,10 @@ def scatter(site: OpSite, *operands: Array) -> Value:
     if not updates[0].size:
         return packed(site, list(arrays))
     site.reserve(updates[0].size)
-    addressing = _Addressing(
-        numbers.scatter_dims_to_operand_dims,
-        numbers.input_batching_dims,
-        numbers.scatter_indices_batching_dims,
-        numbers.index_vector_dim,
-    )
     extents = (updates[0].shape[axis] for axis in numbers.update_window_dims)
     dropped = numbers.inserted_window_dims + numbers.input_batching_dims
     sizes = [1 if axis in dropped else next(extents) for axis in range(len(dims))]
-    starts = [start.ravel() for start in addressing.starts(indices, len(dims))]
+    starts = [start.ravel() for start in _starts(site.instruction, indices, len(dims))]
     inside = np.ones(updates[0].size // prod(sizes), bool)
     for start, size, whole in zip(starts, sizes, dims, strict=True):
         inside &= (start >= 0) & (start <= whole - size)

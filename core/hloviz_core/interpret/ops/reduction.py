@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from math import prod
 
 import numpy as np
 
-from hloviz_core.interpret.arrays import Array, Value, cast, element_type_of, working
+from hloviz_core.interpret.arrays import Array, Value, cast, element_type_of, grouped, working
 from hloviz_core.interpret.ops.elementwise import FUNCTIONS, total_order_key
 from hloviz_core.interpret.ops.movement import padded
 from hloviz_core.interpret.registry import OpSite, kernel, packed
@@ -48,9 +47,7 @@ def reduce(site: OpSite, *operands: Array) -> Value:
 
 def _rows(x: Array, axes: Sequence[int]) -> Array:
     """Merges `axes` into one last dimension."""
-    kept = [axis for axis in range(x.ndim) if axis not in axes]
-    dims = [*(x.shape[axis] for axis in kept), prod(x.shape[axis] for axis in axes)]
-    return x.transpose([*kept, *axes]).reshape(dims)
+    return grouped(x, *([axis] for axis in range(x.ndim) if axis not in axes), axes)
 
 
 def rounds_at_each_step(opcode: str, x: Array, initial: Array) -> bool:

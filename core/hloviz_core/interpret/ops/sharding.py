@@ -5,11 +5,10 @@ it, and the other joins the pieces of all devices.
 """
 
 import re
-from collections.abc import Iterator
 from functools import partial
 
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, Value, garbage, leaves
+from hloviz_core.interpret.arrays import Array, Value, assemble, garbage, leaves
 from hloviz_core.interpret.registry import Meeting, Members, OpSite, Routine, routine
 from hloviz_core.interpret.shards import Tiling, leaf_shardings, tiling
 from hloviz_core.ir import Computation, Instruction, Shape
@@ -32,10 +31,8 @@ def explicit(
     """Gives such a call the shardings of its global side as an attribute, so that it stands alone.
 
     XLA keeps them on the operands, or in Shardy's attributes and the module's meshes.
-    Any other instruction is returned as it is.
+    Any other custom-call is returned as it is.
     """
-    if instruction.opcode != "custom-call":
-        return instruction
     target, attributes = instruction.string("custom_call_target"), instruction.attributes
     key = "from_sharding" if target in TO_LOCAL else "to_sharding"
     if target not in (*TO_LOCAL, *TO_GLOBAL) or key in attributes:
@@ -83,7 +80,7 @@ def to_local(site: OpSite, device: int, *operands: Value) -> Routine:
     partition = device % site.context.devices.partitions
     pairs = zip(tilings, leaves(operands), strict=True)
     shards = (how.shard(x, partition, garbage(x.dtype)) for how, x in pairs)
-    return _nested(site.instruction.shape, shards)
+    return assemble(site.instruction.shape, shards)
 
 
 @routine(*(f"custom-call:{target}" for target in TO_GLOBAL), per_device=True)
@@ -98,13 +95,7 @@ def to_global(site: OpSite, device: int, *operands: Value) -> Routine:
         group = tuple(device - partition + peer for peer in peers)
         exchange = partial(_joined, how, peers)
         results += yield Meeting(site, (name, position), group, [operand], exchange)
-    return _nested(site.instruction.shape, iter(results))
-
-
-def _nested(shape: Shape, arrays: Iterator[Array]) -> Value:
-    return (
-        tuple(_nested(each, arrays) for each in shape.elements) if shape.is_tuple else next(arrays)
-    )
+    return assemble(site.instruction.shape, iter(results))
 
 
 def _joined(how: Tiling, peers: Ints, members: Members) -> Members:

@@ -21,8 +21,12 @@ from hloviz_core.ir import Computation, Instruction
     "custom-call:GatherScatterIndicesBitpacked",
     assuming="GatherScatterIndicesBitpacked returns its operand",
 )
-def marked_indices(site: OpSite, indices: Array) -> Array:
-    return indices
+@kernel(
+    "custom-call:AsyncCollectiveDone",
+    assuming="AsyncCollectiveDone returns its collective's result",
+)
+def assumed_identity(site: OpSite, operand: Value) -> Value:
+    return operand
 
 
 @kernel("custom-call:AllocateBuffer", assuming="AllocateBuffer gives memory with any contents")
@@ -79,11 +83,3 @@ def start_collective(site: OpSite, *operands: Value) -> Value:
     shape, arrays = site.instruction.shape, list(leaves(operands))
     rest = scratch(tuple(shape.leaves())[len(arrays) :])
     return assemble(shape, leaves((*arrays, *rest)))
-
-
-@kernel(
-    "custom-call:AsyncCollectiveDone",
-    assuming="AsyncCollectiveDone returns its collective's result",
-)
-def finish_collective(site: OpSite, result: Value) -> Value:
-    return result
