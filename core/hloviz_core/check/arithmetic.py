@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Sequence, Set
 from functools import partial
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 
+from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.floats import epsilon
-from hloviz_core.check.machines import Executor
+from hloviz_core.check.machines import Machines
 from hloviz_core.check.operations import adapter_sharding
 from hloviz_core.check.predicates import Predicates
 from hloviz_core.check.region import AFTER, BEFORE, Region, RegionNode
@@ -25,6 +27,7 @@ from hloviz_core.interpret.arrays import (
     map_distinct,
     working,
 )
+from hloviz_core.interpret.budget import OverBudget
 from hloviz_core.interpret.machine import PerDevice
 from hloviz_core.ir import Instruction, Shape
 
@@ -87,17 +90,33 @@ def coarse_nodes(region: Region) -> set[RegionNode]:
     return {node for node in found if epsilon(node.shape.element_type)}
 
 
-class Arithmetic:
-    """Runs instructions as declared, or in higher precision if its executor does."""
+class RunContext(NamedTuple):
+    """What the runs on one set of inputs share."""
 
-    def __init__(self, executor: Executor, predicates: Predicates) -> None:
-        self.executor = executor
+    machines: Machines
+    devices: Devices
+    work: int  # that each run may take
+    predicates: Predicates
+
+
+class Arithmetic:
+    """Runs the instructions of one run, as declared or in higher precision."""
+
+    def __init__(self, context: RunContext, precise: bool = False) -> None:
+        context.machines.progress("")
+        self.context = context
+        self.precise = precise
         self.undefined = ""  # why the old version has no defined result in this run
-        self._predicates = predicates
+        self._work_left = context.work
+
+    def spend(self, work: int) -> None:
+        self._work_left -= work
+        if self._work_left < 0:
+            raise OverBudget("a run takes more work than a check is allowed")
 
     def admit(self, node: RegionNode, value: Value) -> Value:
-        """An input, on its way in."""
-        return carried(value, node.shape, precise=True) if self.executor.precise else value
+        """Converts an input to the types that this run computes in."""
+        return carried(value, node.shape, precise=True) if self.precise else value
 
     def apply(
         self,
@@ -106,25 +125,28 @@ class Arithmetic:
         shapes: Sequence[Shape],
         operands: Sequence[PerDevice],
     ) -> list[Value]:
-        """`instruction` is the node's own, or the same on only some of its elements."""
-        results = self.executor.execute(node, instruction, shapes, operands)
+        """Runs `instruction`, which is the node's own, or the same on only some of its elements."""
+        machines, devices, _, predicates = self.context
+        machine = machines.machine(node.computations, devices, self.precise)
+        machine.allow(self._work_left)
+        results = machine.execute(instruction, shapes, operands)
+        self._work_left -= machine.spent
         if node.shape.element_type != "pred":
             return results
-        return self._predicates.pass_on(node, operands, results, not self.executor.precise)
+        return predicates.pass_on(node, operands, results, not self.precise)
 
 
 class Perturbed(Arithmetic):
-    """Runs 2k and 2k + 1 move everything in opposite ways, so that one of them tips any tie.
+    """Runs instructions in higher precision, and moves each value that is rounded a little.
 
+    Runs 2k and 2k + 1 move everything in opposite ways, so that one of them tips any tie.
     Only what one version computes alone is moved, and only where it rounds. So an input that
     equals a constant still does, and `>` in place of `>=` is still seen to be wrong.
     """
 
-    def __init__(
-        self, executor: Executor, predicates: Predicates, number: int, coarse: Set[RegionNode]
-    ) -> None:
+    def __init__(self, context: RunContext, number: int, coarse: Set[RegionNode]) -> None:
         """The `coarse` nodes may be off by a rounding in their declared type."""
-        super().__init__(executor, predicates)
+        super().__init__(context, precise=True)
         self._random = np.random.default_rng(number // 2)
         self._direction = -1 if number % 2 else 1
         self._stand_in = self._direction * _STAND_INS[number // 2 % len(_STAND_INS)]

@@ -6,10 +6,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hloviz_core.check.arithmetic import FINE, Arithmetic, Perturbed, coarse_nodes, may_round
+from hloviz_core.check.arithmetic import (
+    FINE,
+    Arithmetic,
+    Perturbed,
+    RunContext,
+    coarse_nodes,
+    may_round,
+)
 from hloviz_core.check.floats import epsilon, float_limits
-from hloviz_core.check.machines import Executor
-from hloviz_core.check.predicates import Predicates
 from hloviz_core.check.region import AFTER, BEFORE, NodePair, Region
 from hloviz_core.check.verdict import Inexactness
 from hloviz_core.interpret.arrays import Array, working
@@ -63,27 +68,22 @@ Runs = Callable[[Arithmetic], list[Outputs]]
 class Comparator:
     """Compares the two versions of one region, on one set of inputs after another."""
 
-    def __init__(self, region: Region, executor: Callable[[bool], Executor]) -> None:
-        self.predicates = Predicates()
-        self.undefined = ""  # why the old version had no defined result on the last inputs
+    def __init__(self, region: Region) -> None:
         self.agreed: set[NodePair] = set()  # in numbers, and not only in NaN or by rounding
         self._region = region
-        self._executor = executor
 
-    def mismatch(self, run: Runs, ranges: InputRanges) -> Mismatch | None:
-        """The worst that one run shows."""
-        self.predicates.begin_run()
-        declared = Arithmetic(self._executor(False), self.predicates)
-        outputs = run(declared)
-        self.undefined = declared.undefined
+    def mismatch(self, run: Runs, declared: Arithmetic, ranges: InputRanges) -> Mismatch | None:
+        """Runs both versions on one set of inputs, and returns the worst mismatch."""
+        outputs, context = run(declared), declared.context
         unequal = [_unequal(each.before, each.after) for each in outputs]
         if not any(mask.any() for mask in unequal):
             self._note_agreement(outputs, True)
             return None
-        if not self._has_floats or self.undefined:
+        if not self._has_floats or declared.undefined:
             return _first("differs", outputs, unequal)
-        precise = run(Arithmetic(self._executor(True), self.predicates))
-        if found := _first("differs", outputs, self._wrong(run, precise, unequal, ranges)):
+        precise = run(Arithmetic(context, precise=True))
+        wrong = self._wrong(run, context, precise, unequal, ranges)
+        if found := _first("differs", outputs, wrong):
             return found
         self._note_agreement(precise, ranges.is_ordinary)
         if self._only_regroups_sums:
@@ -94,14 +94,11 @@ class Comparator:
         far = list(map(self._beyond_rounding, outputs, unequal))
         # The plainest witness has ordinary inputs. Of the others, an overflow says most.
         plain = [mask & ranges.is_ordinary for mask in far]
-        special = [
-            m & np.isinf(_distance(*map(working, o[3:]))) for m, o in zip(far, outputs, strict=True)
-        ]
-        if found := next(
-            filter(None, (_first("inexact", outputs, x) for x in (plain, special, far))), None
-        ):
-            exact = next(y for x, y in zip(outputs, precise, strict=True) if x is found.outputs)
-            return found._replace(inexactness=_inexactness(found, exact))
+        overflows = (np.isinf(_distance(working(o.before), working(o.after))) for o in outputs)
+        for masks in (plain, map(np.logical_and, far, overflows), far):
+            if found := _first("inexact", outputs, masks):
+                exact = next(y for x, y in zip(outputs, precise, strict=True) if x is found.outputs)
+                return found._replace(inexactness=_inexactness(found, exact))
         found = _first("inexact", outputs, map(_zeros_apart, outputs, unequal))
         return found and found._replace(inexactness="sign of zero")
 
@@ -113,7 +110,12 @@ class Comparator:
                     self.agreed.add(each.pair)
 
     def _wrong(
-        self, run: Runs, precise: list[Outputs], unequal: list[Array], ranges: InputRanges
+        self,
+        run: Runs,
+        context: RunContext,
+        precise: list[Outputs],
+        unequal: list[Array],
+        ranges: InputRanges,
     ) -> list[Array]:
         """Where the versions still part in higher precision, by more than perturbing explains."""
         gaps = [_distance(each.before, each.after) for each in precise]
@@ -135,7 +137,7 @@ class Comparator:
                 break
             if number >= 2 and any(map(_is_blatant, wrong, gaps, noise)):
                 return list(map(_far_beyond_noise, wrong, gaps, noise))
-            perturbed = Perturbed(self._executor(True), self.predicates, number, coarse)
+            perturbed = Perturbed(context, number, coarse)
             for i, (moved, still) in enumerate(zip(run(perturbed), precise, strict=True)):
                 drift = [_distance(moved.before, still.before), _distance(moved.after, still.after)]
                 noise[i] = np.maximum(noise[i], drift)
@@ -164,7 +166,7 @@ class Comparator:
 
     @cached_property
     def _only_regroups_sums(self) -> bool:
-        """HLO leaves the order of a sum open, and with it whether extreme terms overflow."""
+        """Whether only the order of sums changes, which HLO leaves open, and overflow with it."""
         rounding = [n for n in self._region.lone if may_round(n) and epsilon(n.shape.element_type)]
         old, new = ({n.opcode for n in rounding if n.sides == side} for side in (BEFORE, AFTER))
         if any(node.opcode == "negate" for node in self._region.lone):
@@ -173,7 +175,7 @@ class Comparator:
 
     @cached_property
     def _has_floats(self) -> bool:
-        """A callee is taken to have some."""
+        """Whether the region computes in floats. A callee is taken to do so."""
         nodes = self._region.all_nodes
         leaves = (leaf for node in nodes for leaf in node.shape.leaves())
         return any(n.instruction.callees for n in nodes) or any(

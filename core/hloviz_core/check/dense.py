@@ -81,7 +81,7 @@ class DenseRun:
             if not goes_on.pop():
                 break
             state, trip = self._call(body, state), trip + 1
-            self._arithmetic.executor.spend(INSTRUCTION_WORK)
+            self._arithmetic.spend(INSTRUCTION_WORK)
         return state
 
     def _call(self, body: LoopBody, state: PerDevice) -> PerDevice:

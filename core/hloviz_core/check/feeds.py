@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -52,22 +52,15 @@ class Points(NamedTuple):
         return Points(lanes, devices, rows.reshape(-1))
 
 
-class Feed(Protocol):
-    def arrays(self, node: RegionNode, devices: Devices) -> Sequence[Value]:
-        """An input's value on each device."""
-
-    def elements(self, node: RegionNode, points: Points) -> Array:
-        """Some of an input's elements."""
-
-
 @dataclass(frozen=True)
-class TrialFeed:
-    trial: Trial
+class TrialFeed(Trial):
+    """Seeded values for a region's inputs."""
+
     lane: int = 0  # of whole arrays; points name their own
 
     def elements(self, node: RegionNode, points: Points) -> Array:
         owners = np.array(node.owners, np.int32).take(points.devices)
-        return self.trial.values(node.shape, node.seed, points.lanes, owners, points.places)
+        return self.values(node.shape, node.seed, points.lanes, owners, points.places)
 
     def arrays(self, node: RegionNode, devices: Devices) -> Sequence[Value]:
         made = {owner: self.whole(node.shape, node.seed, owner) for owner in set(node.owners)}
@@ -81,11 +74,11 @@ class TrialFeed:
         with np.errstate(all="ignore"):
             for start in range(0, shape.size, BLOCK):
                 places = np.arange(start, min(start + BLOCK, shape.size))
-                flat[start : start + BLOCK] = self.trial.values(shape, seed, lane, device, places)
+                flat[start : start + BLOCK] = self.values(shape, seed, lane, device, places)
         return flat.reshape(shape.dims)
 
 
-FILLER = TrialFeed(Trial(), KINDS.index("small"))
+FILLER = TrialFeed(lane=KINDS.index("small"))
 """For an input that the user's arrays leave out, such as the result of a custom-call."""
 
 
@@ -96,6 +89,7 @@ class Given:
     arguments: Sequence[Value] | None
     pins: Mapping[str, Array]
     signature: GlobalSignature | None = None  # by which global arguments are cut
+    lane: ClassVar[int] = 0  # there is only one set of inputs
 
     @staticmethod
     def of(
@@ -113,7 +107,7 @@ class Given:
             bind(parameters, self.arguments, devices.total)
 
     def by_position(self) -> dict[str, Array]:
-        """Under names that outlast a renaming."""
+        """Names the arguments' arrays by their position, which outlasts a renaming."""
         arrays = leaves(tuple(self.arguments or ()))
         return numbered([array for array in arrays if array is not TOKEN]) | dict(self.pins)
 
@@ -133,10 +127,8 @@ class Given:
         if self._is_spread(node, array) and (place := argument_place(node.term)):
             own = node.term.origin()[0].instruction
             leaf = [name for name, _ in named_leaves(own.name, own.shape)].index(node.name)
-            for each in (
-                own,
-                *(self.signature.parameters[place[0] :][:1] if self.signature else ()),
-            ):
+            global_parameters = self.signature.parameters if self.signature else ()
+            for each in (own, *global_parameters[place[0] : place[0] + 1]):
                 sharding = leaf_shardings(each.shape, each.sharding)[leaf]
                 if is_global_of(array.shape, node.shape, sharding):
                     array = np.stack(cut(array, sharding, devices))
@@ -153,3 +145,7 @@ class Given:
         if self.arguments is None or (place := argument_place(term)) is None:
             return None
         return next(leaves(element_at(tuple(self.arguments), place)))
+
+
+Feed = TrialFeed | Given
+"""Gives an input's `arrays`, one for each device, or only some of its `elements`."""

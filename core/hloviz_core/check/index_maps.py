@@ -83,7 +83,7 @@ def _constant(site: Tracing, points: Points) -> Gathering:
 def _iota(site: Tracing, points: Points) -> Gathering:
     yield from ()
     counts = points.coordinates(site.dims)[site.instruction.iota_dimension]
-    return cast(counts, dtype_of(site.node.shape.element_type, site.arithmetic.executor.precise))
+    return cast(counts, dtype_of(site.node.shape.element_type, site.arithmetic.precise))
 
 
 def _reshape(site: Tracing, points: Points) -> Gathering:
@@ -363,7 +363,7 @@ def _holders(how: Tiling) -> Array:
 
 def _uninitialized(site: Tracing, points: Points) -> Gathering:
     yield from ()
-    dtype = dtype_of(site.node.shape.element_type, site.arithmetic.executor.precise)
+    dtype = dtype_of(site.node.shape.element_type, site.arithmetic.precise)
     return np.full(points.places.shape, garbage(dtype))
 
 

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
 
 from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.terms import TUPLE, Term
-from hloviz_core.interpret.arrays import Value
-from hloviz_core.interpret.machine import Budget, CannotRun, Machine, OverBudget, PerDevice
-from hloviz_core.interpret.registry import OpSite
-from hloviz_core.ir import Computation, Instruction, Shape
+from hloviz_core.interpret.machine import Budget, CannotRun, Machine
+from hloviz_core.ir import Computation
 from hloviz_core.progress import Progress
-
-if TYPE_CHECKING:
-    from hloviz_core.check.region import RegionNode
 
 _BOUNDLESS = Budget(memory=1 << 200, work=1 << 200)
 _MEMORY = 1 << 30  # bytes, of one instruction on all devices
@@ -44,10 +38,6 @@ class Machines:
         whole = term.origin()[0]
         return not (whole.is_leaf or whole.unfold) and self.obstacle(whole) is not None
 
-    def site(self, node: RegionNode) -> OpSite:
-        """Its work, its assumptions, and whether it depends on the device. Raises `CannotRun`."""
-        return self.machine(node.computations).site(node.instruction, node.operand_shapes)
-
     def machine(
         self,
         computations: Mapping[str, Computation],
@@ -62,33 +52,3 @@ class Machines:
                 computations, devices or Devices(), budget, precise, progress=self.progress
             )
         return self._machines[key]
-
-
-class Executor:
-    """Runs instructions of either version in one precision, within the work allowed for a run."""
-
-    def __init__(self, machines: Machines, devices: Devices, work: int, precise: bool) -> None:
-        machines.progress("")
-        self.devices = devices
-        self.precise = precise
-        self._machines = machines
-        self._left = work
-
-    def spend(self, work: int) -> None:
-        self._left -= work
-        if self._left < 0:
-            raise OverBudget("a run takes more work than a check is allowed")
-
-    def execute(
-        self,
-        node: RegionNode,
-        instruction: Instruction,
-        shapes: Sequence[Shape],
-        operands: Sequence[PerDevice],
-    ) -> list[Value]:
-        machine = self._machines.machine(node.computations, self.devices, self.precise)
-        machine.allow(self._left)
-        try:
-            return machine.execute(instruction, shapes, operands)
-        finally:
-            self._left -= machine.spent

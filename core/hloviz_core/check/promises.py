@@ -30,7 +30,7 @@ def keeping_promises(
         flipped = run([[np.flip(x, instruction.dimensions) for x in each] for each in operands])
         if node.sides == AFTER:
             return flipped
-        if not arithmetic.executor.precise and not _equal(flipped, run(operands)):
+        if not arithmetic.precise and not _equal(flipped, run(operands)):
             arithmetic.undefined = f"{node.name} is not stable, and has ties"
         return run(operands)
     results, position = list(run(operands)), len(operands) // 2

@@ -16,6 +16,7 @@ from hloviz_core.check.terms import TUPLE, Term
 from hloviz_core.interpret.arrays import literal_array
 from hloviz_core.interpret.budget import CannotRun
 from hloviz_core.interpret.ops.loops import known_trip_count
+from hloviz_core.interpret.registry import OpSite
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.element_types import INTEGER
 
@@ -136,6 +137,10 @@ class Region:
         pairs = [(place[p.before], place[p.after], p.is_premise) for p in self.pairs]
         return *parts, *pairs, self.devices
 
+    def site(self, node: RegionNode) -> OpSite:
+        """Plans a node, for its work, assumptions and use of devices. Raises `CannotRun`."""
+        return self.machines.machine(node.computations).site(node.instruction, node.operand_shapes)
+
     def _work(self, nodes: Sequence[RegionNode]) -> int:
         total = 0
         for node in nodes:
@@ -146,7 +151,7 @@ class Region:
                 total += self._work(inner) * _likely_trips(node)
             elif node.opcode not in ("tuple", "get-tuple-element"):
                 trips = _likely_trips(node) if node.opcode == "while" else 1
-                total += self.machines.site(node).work * trips
+                total += self.site(node).work * trips
         return total
 
 
@@ -186,12 +191,9 @@ def region_of(
     pairs = builder.pairs(goals)
     nodes = builder.nodes()
     builder.open_loops(nodes)
-    is_per_device = any(
-        machines.site(n).per_device for n in nodes if n.term.head != TUPLE and not n.is_input
-    )
-    region = Region(
-        scope, machines, nodes, pairs, machines.devices() if is_per_device else Devices()
-    )
+    region = Region(scope, machines, nodes, pairs, Devices())
+    if any(region.site(n).per_device for n in nodes if n.term.head != TUPLE and not n.is_input):
+        region.devices = machines.devices()
     seeds: set[int] = set()
     for node in region.inputs:
         node.seed = seed_of(input_name(node.term))

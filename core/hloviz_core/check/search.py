@@ -13,16 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from hloviz_core.analysis.devices import Devices
-from hloviz_core.check.arithmetic import Arithmetic
+from hloviz_core.check.arithmetic import Arithmetic, RunContext
 from hloviz_core.check.comparison import Comparator, InputRanges, Mismatch, Outputs
 from hloviz_core.check.dense import DenseRun
 from hloviz_core.check.feeds import Feed, Given, Points, TrialFeed
-from hloviz_core.check.machines import Executor
 from hloviz_core.check.pointwise import Pointwise, choose_points, covers, point_count
 from hloviz_core.check.predicates import Predicates, may_be_forced, solutions
 from hloviz_core.check.region import Region, RegionNode, pin_name
 from hloviz_core.check.shrinking import shrinkers
-from hloviz_core.check.trials import KINDS, ORDINARY_KINDS, TAME, Landmarks, Number, Trial
+from hloviz_core.check.trials import KINDS, ORDINARY_KINDS, TAME, Landmarks, Number
 from hloviz_core.check.verdict import Evidence
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, leaves, literal_array, working
@@ -40,6 +39,10 @@ class Effort(NamedTuple):
     elements: int = 20_000_000  # that a run holds; in higher precision each takes some 50 bytes
     points: int = 0  # the fewest single elements that are worth trying
     pursuit: float = inf  # the work of a run, up to which conditions that none met are pursued
+
+    def allows(self, region: Region) -> bool:
+        """Whether the region can be run on whole arrays."""
+        return region.work <= self.run and region.elements <= self.elements
 
 
 NEARBY = Effort(run=4_000_000, shrunken_run=250_000_000, total=6_000_000)
@@ -69,6 +72,7 @@ _MAX_MARKS = 12
 _EXHAUSTIVE_BITS = 16
 _BITS = {"pred": 1, "s8": 8, "u8": 8, "s16": 16, "u16": 16, "f16": 16, "bf16": 16}
 _ORDINARY_SIZE = 1000  # the user's floats are ordinary up to this
+_NO_INPUTS = "one run, as it has no inputs"
 
 
 @dataclass(frozen=True)
@@ -88,17 +92,16 @@ class Counterexample:
     @property
     def needs_rare_inputs(self) -> bool:
         feed = self.feed
-        is_seeded = isinstance(feed, TrialFeed) and not (feed.trial.fixed or feed.trial.bit_offsets)
-        return not (is_seeded and getattr(feed, "lane", 0) % len(KINDS) < ORDINARY_KINDS)
+        is_seeded = isinstance(feed, TrialFeed) and not (feed.fixed or feed.bit_offsets)
+        return not (is_seeded and feed.lane % len(KINDS) < ORDINARY_KINDS)
 
     def traced(self, devices: Sequence[int]) -> tuple[Outputs, Pointwise] | None:
         """This element on some devices, run by itself, where that can be done."""
         if not point_count(self.region):
             return None
-        lane = self.feed.lane if isinstance(self.feed, TrialFeed) else 0
-        points = Points(*np.broadcast_arrays(lane, np.array(devices), self.place))
-        executor = Executor(self.region.machines, Devices(), GIVEN.run, precise=False)
-        run = Pointwise(self.region, self.feed, Arithmetic(executor, Predicates()))
+        points = Points(*np.broadcast_arrays(self.feed.lane, np.array(devices), self.place))
+        context = RunContext(self.region.machines, Devices(), GIVEN.run, Predicates())
+        run = Pointwise(self.region, self.feed, Arithmetic(context))
         pair = self.mismatch.outputs.pair
         before, after = (run.values(node, points)[:, None] for node in pair[1:3])
         return self.mismatch.outputs._replace(before=before, after=after), run
@@ -121,11 +124,20 @@ class SearchOutcome(NamedTuple):
     extent: str  # what was tried
     evidence: Evidence = "sampled"
 
+    @property
+    def is_wrong(self) -> bool:
+        return self.finding is not None and self.finding.is_wrong
+
 
 class _Attempt(NamedTuple):
     feed: Feed
     points: list[Points] | None = None  # None for whole arrays
     ranges: InputRanges | None = None  # where the lanes do not tell
+
+    def outputs(self, region: Region, arithmetic: Arithmetic) -> list[Outputs]:
+        if self.points is None:
+            return DenseRun(region, self.feed, arithmetic).outputs()
+        return Pointwise(region, self.feed, arithmetic).outputs(self.points)
 
 
 def search(region: Region, effort: Effort, hint: Counterexample | None = None) -> SearchOutcome:
@@ -133,26 +145,13 @@ def search(region: Region, effort: Effort, hint: Counterexample | None = None) -
 
     Raises `CannotRun` where the region is too large, or where the runs settle nothing.
     """
-    fits = region.work <= effort.run and region.elements <= effort.elements
+    fits = effort.allows(region)
     count = 0 if fits and len(region.nodes) > _MAX_TRACED else point_count(region)
-    feed = TrialFeed(Trial(_landmarks(region, hint)))
-    if count <= effort.points:
-        return (
-            _on_whole_arrays(region, effort, feed, hint)
-            if fits
-            else _shrunken(region, effort, hint)
-        )
-    outcome = _on_single_elements(region, count, feed, hint)
-    if outcome.finding and outcome.finding.is_wrong:
-        return outcome
-    if hint and not _sample_suffices(region, count, hint):
-        whole = (
-            _on_whole_arrays(region, effort, feed, hint)
-            if fits
-            else _shrunken(region, effort, hint)
-        )
-        return whole if whole.finding else outcome
-    return outcome
+    sampled = _on_single_elements(region, count, hint) if count > effort.points else None
+    if sampled and (sampled.is_wrong or not hint or _sample_suffices(region, count, hint)):
+        return sampled
+    whole = _on_whole_arrays(region, effort, hint) if fits else _shrunken(region, effort, hint)
+    return sampled if sampled and not whole.finding else whole
 
 
 def search_given(region: Region, given: Given) -> SearchOutcome:
@@ -165,7 +164,7 @@ def search_given(region: Region, given: Given) -> SearchOutcome:
         attempt = _Attempt(given, points, InputRanges(False, False))
         if (finding := _Trials(region, GIVEN.run).run(attempt)) and finding.is_wrong:
             return SearchOutcome(finding, "the inputs given", "given")
-    if region.work > GIVEN.run or region.elements > GIVEN.elements:
+    if not GIVEN.allows(region):
         raise _too_large(region)
     arrays = (x for n in region.inputs for x in leaves(tuple(given.arrays(n, region.devices))))
     sizes = [np.abs(working(x)) for x in arrays if working(x).dtype.kind in "fc" and x.size]
@@ -180,23 +179,22 @@ def search_given(region: Region, given: Given) -> SearchOutcome:
 
 def replayed(region: Region, feed: Feed) -> Counterexample | None:
     """What the inputs of a finding show in another region of the same size."""
-    if region.work > THOROUGH.run or region.elements > THOROUGH.elements:
+    if not THOROUGH.allows(region):
         raise _too_large(region)
     if isinstance(feed, Given):
         return search_given(region, feed).finding
     return _Trials(region).run(_Attempt(feed))
 
 
-def _on_single_elements(
-    region: Region, count: int, feed: TrialFeed, hint: Counterexample | None
-) -> SearchOutcome:
+def _on_single_elements(region: Region, count: int, hint: Counterexample | None) -> SearchOutcome:
+    feed = TrialFeed(_landmarks(region, hint))
     shapes = [pair.before.shape for pair in region.pairs]
     sample = _Attempt(feed, [choose_points(region, shape, count) for shape in shapes])
     attempts = [sample]
     evidence: Evidence = "sampled"
     is_covered = all(covers(region, shape, count) for shape in shapes)
     extent = f"{count * len(shapes):,} {'tries of its' if is_covered else 'sampled'} elements"
-    if hint and isinstance(hint.feed, TrialFeed):
+    if hint:
         where = hint.feed.lane, hint.device % region.devices.total
         points = [Points(*(np.array([x]) for x in (*where, hint.place % s.size))) for s in shapes]
         attempts.append(_Attempt(hint.feed, points))
@@ -204,38 +202,31 @@ def _on_single_elements(
         attempts.append(_Attempt(feed))
         extent = f"one set of inputs and {extent}"
     if not region.inputs and (is_covered or region.work <= _CHEAP):
-        extent, evidence = "one run, as it has no inputs", "exhaustive"
+        extent, evidence = _NO_INPUTS, "exhaustive"
     elif every := _every_value(region):
         attempts.append(every)
         extent, evidence = "every value of its inputs", "exhaustive"
     return _Trials(region).conclude(attempts, sample, hint, extent)._replace(evidence=evidence)
 
 
-def _on_whole_arrays(
-    region: Region, effort: Effort, feed: TrialFeed, hint: Counterexample | None
-) -> SearchOutcome:
+def _on_whole_arrays(region: Region, effort: Effort, hint: Counterexample | None) -> SearchOutcome:
     fewest = 1 if region.work > _COSTLY else _FEWEST_LANES
     count = min(_MOST_LANES, max(fewest, effort.total // max(region.work, 1)))
     # Deep models need small floats to say anything, so few runs leave the first kind out.
     lanes = range(count if region.inputs else 1) if count >= ORDINARY_KINDS else range(1, count + 1)
+    feed = TrialFeed(_landmarks(region, hint), lane=lanes[0])
     attempts = [_Attempt(replace(feed, lane=lane)) for lane in lanes]
-    plain = attempts[0]
-    if hint and isinstance(hint.feed, TrialFeed):
-        attempts.insert(0, _Attempt(hint.feed))
     if hint:
-        attempts += _every_index(region, replace(feed, lane=lanes[0]), max(count, _FEW_INDICES))
-    extent = (
-        f"{counted(len(attempts), 'set')} of inputs"
-        if region.inputs
-        else "one run, as it has no inputs"
-    )
-    outcome = _Trials(region).conclude(attempts, plain, hint, extent, region.work <= effort.pursuit)
+        by_index = _every_index(region, feed, max(count, _FEW_INDICES))
+        attempts = [_Attempt(hint.feed), *attempts, *by_index]
+    extent = f"{counted(len(attempts), 'set')} of inputs" if region.inputs else _NO_INPUTS
+    pursues = region.work <= effort.pursuit
+    outcome = _Trials(region).conclude(attempts, _Attempt(feed), hint, extent, pursues)
     is_rare = hint and hint.needs_rare_inputs and region.inputs and count < len(KINDS)
-    if is_rare and not (outcome.finding and outcome.finding.is_wrong):
+    if is_rare and not outcome.is_wrong:
         raise CannotRun("it takes extreme inputs, of which too few can be run here")
-    return (
-        outcome if region.inputs or region.is_shrunken else outcome._replace(evidence="exhaustive")
-    )
+    is_sampled = region.inputs or region.is_shrunken
+    return outcome if is_sampled else outcome._replace(evidence="exhaustive")
 
 
 def _every_index(region: Region, feed: TrialFeed, most: int) -> list[_Attempt]:
@@ -250,8 +241,7 @@ def _every_index(region: Region, feed: TrialFeed, most: int) -> list[_Attempt]:
     if places > most and not region.scope.is_whole:
         raise CannotRun(f"an index can take {places:,} values, and too few can be run here")
     indices = np.unique(np.linspace(0, places, min(places, most) + 1).astype(int)).tolist()
-    trials = (replace(feed.trial, fixed=dict.fromkeys(seeds, index)) for index in indices)
-    return [_Attempt(replace(feed, trial=trial)) for trial in trials]
+    return [_Attempt(replace(feed, fixed=dict.fromkeys(seeds, index))) for index in indices]
 
 
 def _places_sliced(node: RegionNode) -> int:
@@ -265,28 +255,19 @@ def _places_sliced(node: RegionNode) -> int:
 
 
 def _shrunken(region: Region, effort: Effort, hint: Counterexample | None) -> SearchOutcome:
-    """A map of sizes serves only if the hint is still wrong under it."""
+    """Searches on shrunken shapes, under a map of sizes that leaves the hint wrong."""
+    real = hint.region if hint and not hint.region.is_shrunken else None
     for shrinker in shrinkers(region) if effort.shrunken_run else ():
         try:
             small = shrinker.region(region)
             if small.work > effort.shrunken_run or small.elements > effort.elements:
                 continue
-            if hint and not hint.region.is_shrunken:
-                again = search(
-                    shrinker.region(hint.region), effort._replace(shrunken_run=0)
-                ).finding
-                if not (again and again.is_wrong):
-                    continue
+            if real and not search(shrinker.region(real), effort._replace(shrunken_run=0)).is_wrong:
+                continue
         except HloError:
             continue
-        outcome = _on_whole_arrays(small, effort, TrialFeed(Trial(_landmarks(small, hint))), hint)
-        is_confirmed = hint and not hint.region.is_shrunken
-        if (
-            outcome.finding
-            and outcome.finding.is_wrong
-            and not is_confirmed
-            and shrinker.may_mislead(region)
-        ):
+        outcome = _on_whole_arrays(small, effort, hint)
+        if outcome.finding and outcome.is_wrong and not real and shrinker.may_mislead(region):
             label = outcome.finding.mismatch.outputs.label
             raise CannotRun(f"{label} differs on shrunken shapes, but may rely on the real sizes")
         return outcome._replace(extent=f"{outcome.extent}, on shrunken shapes")
@@ -321,7 +302,7 @@ def _every_value(region: Region) -> _Attempt | None:
             return None
     offsets = zip(region.inputs, accumulate(widths, initial=0), strict=False)
     lanes = np.arange(1 << sum(widths))
-    feed = TrialFeed(Trial(bit_offsets={node.seed: offset for node, offset in offsets}))
+    feed = TrialFeed(bit_offsets={node.seed: offset for node, offset in offsets})
     points = [Points(lanes, lanes * 0, lanes * 0)] * len(region.pairs)
     return _Attempt(feed, points, InputRanges(False, False))
 
@@ -333,8 +314,8 @@ class _Trials:
         self.undefined = ""  # why some attempt that parted the versions proves nothing
         self._region = region
         self._work = work or 4 * region.work + _SPARE_WORK
-        self._is_pointwise = False
-        self._comparator = Comparator(region, self._executor)
+        self._predicates = Predicates()
+        self._comparator = Comparator(region)
         self._inexact: Counterexample | None = None
         self._completed = self._defined = 0  # attempts; and those with a defined result
 
@@ -375,18 +356,20 @@ class _Trials:
         return SearchOutcome(self._inexact, extent + on + missed)
 
     def run(self, attempt: _Attempt) -> Counterexample | None:
-        (feed, points, ranges), region, comparator = attempt, self._region, self._comparator
-        self._is_pointwise = points is not None
-        lanes = points[0].lanes if points else np.array(getattr(feed, "lane", 0))
-        kinds = lanes % len(KINDS)
+        (feed, points, ranges), region = attempt, self._region
+        kinds = (points[0].lanes if points else np.array(feed.lane)) % len(KINDS)
         ranges = ranges or InputRanges(kinds < ORDINARY_KINDS, kinds == KINDS.index("small"))
+        devices, work = (Devices(), GIVEN.run) if points else (region.devices, self._work)
+        declared = Arithmetic(RunContext(region.machines, devices, work, self._predicates))
+        self._predicates.begin_run()
         with np.errstate(all="ignore"):
-            mismatch = comparator.mismatch(partial(_outputs, region, attempt), ranges)
+            mismatch = self._comparator.mismatch(partial(attempt.outputs, region), declared, ranges)
         self._completed += 1
-        self._defined += not comparator.undefined
-        if mismatch and comparator.undefined:
-            self.undefined = comparator.undefined
-        if mismatch is None or comparator.undefined:
+        self._defined += not declared.undefined
+        if mismatch is None:
+            return None
+        if declared.undefined:
+            self.undefined = declared.undefined
             return None
         device, place = mismatch.row, mismatch.column
         if points:
@@ -399,20 +382,14 @@ class _Trials:
             self._inexact = finding
         return finding
 
-    def _executor(self, precise: bool) -> Executor:
-        if self._is_pointwise:
-            return Executor(self._region.machines, Devices(), GIVEN.run, precise)
-        return Executor(self._region.machines, self._region.devices, self._work, precise)
-
     def _solved(self, plain: _Attempt, hint: Counterexample | None) -> Iterator[_Attempt]:
-        """Inputs that should give the hint's own inputs again, or meet a rare condition."""
-        region, predicates = self._region, self._comparator.predicates
+        """Yields inputs that should give the hint's own inputs again, or meet a rare condition."""
+        region, predicates = self._region, self._predicates
         feed = plain.feed
         assert isinstance(feed, TrialFeed)
 
         def filled(fixed: dict[int, Number]) -> _Attempt:
-            solved = replace(feed, trial=replace(feed.trial, fixed=fixed))
-            return _Attempt(solved, plain.points, InputRanges(False, False))
+            return _Attempt(replace(feed, fixed=fixed), plain.points, InputRanges(False, False))
 
         wanted = {
             pin_name(n.term): working(x).real.item() for n, _, x in (hint and hint.reads) or []
@@ -428,7 +405,7 @@ class _Trials:
 
     def _force(self, plain: _Attempt) -> None:
         """Raises `CannotRun` if the versions part once the unmet conditions are made to hold."""
-        predicates = self._comparator.predicates
+        predicates = self._predicates
         unmet = {n: x for n, x in predicates.unmet(self._region).items() if may_be_forced(n)}
         if not unmet:
             return
@@ -442,12 +419,6 @@ class _Trials:
                     f"{str(value).lower()}, and no input was found that makes it so"
                 )
         self._inexact = inexact
-
-
-def _outputs(region: Region, attempt: _Attempt, arithmetic: Arithmetic) -> list[Outputs]:
-    if attempt.points is None:
-        return DenseRun(region, attempt.feed, arithmetic).outputs()
-    return Pointwise(region, attempt.feed, arithmetic).outputs(attempt.points)
 
 
 def _too_large(region: Region) -> OverBudget:

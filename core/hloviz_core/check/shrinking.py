@@ -90,7 +90,7 @@ class Shrinker:
                 ]
                 tiling(found[0], whole, part, region.devices.partitions)
             if not (node.bodies or isinstance(node.term.head, int)):
-                region.machines.site(node)
+                small.site(node)
         return small
 
     def may_mislead(self, region: Region) -> bool:

@@ -172,7 +172,7 @@ class ComputationCheck:
     ) -> SearchOutcome:
         region = self.region(scope, goals, is_open)
         calls = (n for n in region.all_nodes if n.opcode == "custom-call" and not n.is_shared)
-        self.assumptions.update(*(self.machines.site(node).assumptions for node in calls))
+        self.assumptions.update(*(region.site(node).assumptions for node in calls))
         if self.given:
             loose = (n for n in region.inputs if n.term.origin()[0].opcode == "parameter")
             if any(not argument_place(n.term) and self.is_unpinned(n.term) for n in loose):

@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 
 from hloviz_core.analysis.devices import Devices, device_counts
-from hloviz_core.check.arithmetic import Arithmetic
+from hloviz_core.check.arithmetic import Arithmetic, RunContext
 from hloviz_core.check.dense import DenseRun
 from hloviz_core.check.feeds import Points, TrialFeed
 from hloviz_core.check.index_maps import GATHERERS
-from hloviz_core.check.machines import Executor, Machines
+from hloviz_core.check.machines import Machines
 from hloviz_core.check.pointwise import Pointwise, point_count
 from hloviz_core.check.predicates import Predicates
 from hloviz_core.check.region import region_of
 from hloviz_core.check.replication import assign_owners
 from hloviz_core.check.scope import CheckScope, Goal
-from hloviz_core.check.trials import Trial
 from hloviz_core.interpret.ops.asynchronous import operation_key
 from hloviz_core.progress import no_progress
 from support.checking import ADD
@@ -74,9 +73,9 @@ def compared_opcodes(module):
         region = assign_owners(region_of(scope, machines, [Goal("", term, term)], lambda _: True))
         if not point_count(region):
             continue
-        feed, size = TrialFeed(Trial(), lane=7), instruction.shape.size
+        feed, size = TrialFeed(lane=7), instruction.shape.size
         alone, together = (
-            Arithmetic(Executor(machines, devices, 10**9, precise=True), Predicates())
+            Arithmetic(RunContext(machines, devices, 10**9, Predicates()), precise=True)
             for devices in (Devices(), region.devices)
         )
         devices, places = np.divmod(np.arange(size * region.devices.total), size)
