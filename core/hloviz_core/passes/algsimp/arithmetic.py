@@ -10,6 +10,7 @@ from hloviz_core.passes.algsimp.match import (
     beside_value,
     is_not,
     neither_is,
+    pair_rule,
     splat,
     wrong_type,
 )
@@ -119,12 +120,9 @@ def difference_from_itself(node: Node) -> Outcome:
     return Replace(filled(node.shape, 0), because=f"both operands are {x.name}")
 
 
-@rule(on="subtract")
-def subtract_what_was_added(subtract: Node) -> Outcome:
+@pair_rule(on="subtract", of="add")
+def subtract_what_was_added(subtract: Node, total: Node, y: Node) -> Outcome:
     """(x + y) - y -> x, for integers"""
-    total, y = subtract.operands
-    if total.opcode != "add":
-        return is_not(total, "add")
     left, right = total.operands
     if y not in (left, right):
         return Decline(f"{y.name} is not a term of {total.name}")
@@ -155,12 +153,9 @@ def add_of_negate(add: Node) -> Outcome:
     return Replace(op("subtract", add.shape, x, y), because=f"adding -{y.name} subtracts it")
 
 
-@rule(on="subtract")
-def subtract_of_negate(subtract: Node) -> Outcome:
+@pair_rule(on="subtract", of="negate", at=1)
+def subtract_of_negate(subtract: Node, x: Node, negate: Node) -> Outcome:
     """x - -y -> x + y"""
-    x, negate = subtract.operands
-    if negate.opcode != "negate":
-        return is_not(negate, "negate")
     (y,) = negate.operands
     return Replace(op("add", subtract.shape, x, y), because=f"subtracting -{y.name} adds it")
 

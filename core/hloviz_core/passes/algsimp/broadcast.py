@@ -3,18 +3,15 @@
 from hloviz_core.analysis.reshapes import unmodified_dimensions
 from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.passes.algsimp.make import reshaped, spread
-from hloviz_core.passes.algsimp.match import is_not
+from hloviz_core.passes.algsimp.match import is_not, pair_rule
 from hloviz_core.rewrite.build import clone, iota, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
 
 
-@rule(on="broadcast")
-def broadcast_of_iota(broadcast: Node) -> Outcome:
+@pair_rule(on="broadcast", of="iota")
+def broadcast_of_iota(broadcast: Node, source: Node) -> Outcome:
     """broadcast(iota) -> iota"""
-    (source,) = broadcast.operands
-    if source.opcode != "iota":
-        return is_not(source, "iota")
     axis = broadcast.dimensions[source.iota_dimension]
     return Replace(
         iota(broadcast.shape, axis),
@@ -22,12 +19,9 @@ def broadcast_of_iota(broadcast: Node) -> Outcome:
     )
 
 
-@rule(on="broadcast")
-def broadcast_of_broadcast(outer: Node) -> Outcome:
+@pair_rule(on="broadcast", of="broadcast")
+def broadcast_of_broadcast(outer: Node, inner: Node) -> Outcome:
     """broadcast(broadcast(x)) -> broadcast(x)"""
-    (inner,) = outer.operands
-    if inner.opcode != "broadcast":
-        return is_not(inner, "broadcast")
     (x,) = inner.operands
     axes = [outer.dimensions[axis] for axis in inner.dimensions]
     return Replace(
@@ -47,12 +41,9 @@ def broadcast_as_reshape(broadcast: Node) -> Outcome:
     return Replace(reshaped(x, broadcast.shape), because=f"it adds {added} to {x.name}")
 
 
-@rule(on="broadcast")
-def broadcast_of_reshape(broadcast: Node) -> Outcome:
+@pair_rule(on="broadcast", of="reshape")
+def broadcast_of_reshape(broadcast: Node, reshape: Node) -> Outcome:
     """broadcast(reshape(x)) -> broadcast(x), where the reshape only adds axes of size 1"""
-    (reshape,) = broadcast.operands
-    if reshape.opcode != "reshape":
-        return is_not(reshape, "reshape")
     (x,) = reshape.operands
     kept = unmodified_dimensions(x.shape, reshape.shape)
     if len(kept) != x.shape.rank:

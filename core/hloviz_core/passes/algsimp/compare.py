@@ -7,8 +7,8 @@ from hloviz_core.passes.algsimp.make import filled
 from hloviz_core.passes.algsimp.match import (
     NUMBERS,
     has_one_user,
-    is_not,
     is_shared,
+    pair_rule,
     splat,
     wrong_type,
 )
@@ -93,12 +93,9 @@ def compare_of_predicate(compare: Node) -> Outcome:
     )
 
 
-@rule(on="not")
-def not_of_compare(node: Node) -> Outcome:
+@pair_rule(on="not", of="compare")
+def not_of_compare(node: Node, compare: Node) -> Outcome:
     """not(x < y) -> x >= y, and the like"""
-    (compare,) = node.operands
-    if compare.opcode != "compare":
-        return is_not(compare, "compare")
     direction = compare.string("direction")
     opposite = _OPPOSITE[direction]
     if direction not in ("EQ", "NE") and _can_be_nan(compare.operand(0)):

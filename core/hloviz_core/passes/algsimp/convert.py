@@ -1,7 +1,7 @@
 """Changes of element type: convert, bitcast-convert, and the parts of complex numbers."""
 
 from hloviz_core.ir.element_types import BITS, integer_range
-from hloviz_core.passes.algsimp.match import INTEGERS, NUMBERS, is_not
+from hloviz_core.passes.algsimp.match import INTEGERS, NUMBERS, pair_rule
 from hloviz_core.rewrite.build import clone, iota, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
@@ -35,12 +35,9 @@ def convert_to_same_type(convert: Node) -> Outcome:
     return Replace(x, because=f"{x.name} is already {x.shape.element_type}")
 
 
-@rule(on="convert")
-def convert_of_convert(outer: Node) -> Outcome:
+@pair_rule(on="convert", of="convert")
+def convert_of_convert(outer: Node, inner: Node) -> Outcome:
     """convert(convert(x)) -> convert(x), where the inner one loses nothing"""
-    (inner,) = outer.operands
-    if inner.opcode != "convert":
-        return is_not(inner, "convert")
     (x,) = inner.operands
     first, middle, last = (each.shape.element_type for each in (x, inner, outer))
     if not _is_lossless(first, middle):
@@ -56,12 +53,9 @@ def convert_of_convert(outer: Node) -> Outcome:
     )
 
 
-@rule(on="convert")
-def convert_of_iota(convert: Node) -> Outcome:
+@pair_rule(on="convert", of="iota")
+def convert_of_iota(convert: Node, source: Node) -> Outcome:
     """convert(iota) -> iota"""
-    (source,) = convert.operands
-    if source.opcode != "iota":
-        return is_not(source, "iota")
     last = source.shape.dims[source.iota_dimension] - 1
     for element_type in (source.shape.element_type, convert.shape.element_type):
         if not _holds_integers(element_type, 0, last):
@@ -71,12 +65,9 @@ def convert_of_iota(convert: Node) -> Outcome:
     )
 
 
-@rule(on="bitcast-convert")
-def merge_bitcast_converts(outer: Node) -> Outcome:
+@pair_rule(on="bitcast-convert", of="bitcast-convert")
+def merge_bitcast_converts(outer: Node, inner: Node) -> Outcome:
     """bitcast-convert(bitcast-convert(x)) -> bitcast-convert(x)"""
-    (inner,) = outer.operands
-    if inner.opcode != "bitcast-convert":
-        return is_not(inner, "bitcast-convert")
     (x,) = inner.operands
     because = f"both keep the bits of {x.name}"
     if x.shape.compatible(outer.shape):
@@ -86,12 +77,9 @@ def merge_bitcast_converts(outer: Node) -> Outcome:
     return Replace(clone(outer, x), because=because)
 
 
-@rule(on=("real", "imag"))
-def part_of_complex(part: Node) -> Outcome:
+@pair_rule(on=("real", "imag"), of="complex")
+def part_of_complex(part: Node, source: Node) -> Outcome:
     """real(complex(x, y)) -> x and imag(complex(x, y)) -> y"""
-    (source,) = part.operands
-    if source.opcode != "complex":
-        return is_not(source, "complex")
     value = source.operands[part.opcode == "imag"]
     return Replace(value, because=f"{value.name} is that part of {source.name}")
 

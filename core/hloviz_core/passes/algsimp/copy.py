@@ -2,7 +2,7 @@
 
 from hloviz_core.analysis.reshapes import reshape_is_bitcast, transpose_is_bitcast
 from hloviz_core.ir import Shape
-from hloviz_core.passes.algsimp.match import is_not
+from hloviz_core.passes.algsimp.match import is_not, pair_rule
 from hloviz_core.rewrite.build import Value, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
@@ -33,12 +33,9 @@ def same_layout(node: Node) -> Outcome:
     return Replace(x, because=f"{x.name} is already {x.shape}")
 
 
-@rule(on="copy")
-def copy_of_copy(outer: Node) -> Outcome:
+@pair_rule(on="copy", of="copy")
+def copy_of_copy(outer: Node, inner: Node) -> Outcome:
     """copy(copy(x)) -> copy(x) or x"""
-    (inner,) = outer.operands
-    if inner.opcode != "copy":
-        return is_not(inner, "copy")
     (x,) = inner.operands
     if len({leaf.layout_details for each in (x, inner, outer) for leaf in each.shape.leaves()}) > 1:
         return Decline("one of the two changes tiles or memory space")
@@ -60,12 +57,9 @@ def bitcast_of_bitcast(outer: Node) -> Outcome:
     return Replace(_viewed(x, outer.shape), because=f"both are views of the bytes of {x.name}")
 
 
-@rule(on=_REARRANGING)
-def absorb_into_bitcast(node: Node) -> Outcome:
+@pair_rule(on=_REARRANGING, of="bitcast")
+def absorb_into_bitcast(node: Node, bitcast: Node) -> Outcome:
     """reshape(bitcast(x)) -> bitcast(x), as for a copy or a transpose that moves nothing"""
-    (bitcast,) = node.operands
-    if bitcast.opcode != "bitcast":
-        return is_not(bitcast, "bitcast")
     if not _moves_nothing(node):
         return Decline("it may move elements in memory")
     (x,) = bitcast.operands

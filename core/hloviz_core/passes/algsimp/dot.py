@@ -4,9 +4,9 @@ from hloviz_core.passes.algsimp.make import filled, reshaped, spread
 from hloviz_core.passes.algsimp.match import (
     NUMBERS,
     has_one_user,
-    is_not,
     is_shared,
     neither_is,
+    pair_rule,
     wrong_type,
 )
 from hloviz_core.rewrite.build import Value, clone, op
@@ -96,12 +96,9 @@ def dot_of_transpose(dot: Node) -> Outcome:
     return decline
 
 
-@rule(on="transpose")
-def transpose_of_dot(transpose: Node) -> Outcome:
+@pair_rule(on="transpose", of="dot")
+def transpose_of_dot(transpose: Node, dot: Node) -> Outcome:
     """transpose(dot(x, y)) -> dot(y, x)"""
-    (dot,) = transpose.operands
-    if dot.opcode != "dot":
-        return is_not(dot, "dot")
     x, y = dot.operands
     left, right = _axes(dot, 0), _axes(dot, 1)
     start, middle = len(left[0]), len(left[0]) + len(left[2])

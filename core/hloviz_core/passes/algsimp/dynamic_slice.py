@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from hloviz_core.ir import Shape
 from hloviz_core.ir.dimensions import Pad, Padding, Range
 from hloviz_core.passes.algsimp.make import sliced, spread
-from hloviz_core.passes.algsimp.match import is_not, repeated_scalar, same_scalar, splat
+from hloviz_core.passes.algsimp.match import pair_rule, repeated_scalar, same_scalar, splat
 from hloviz_core.rewrite.build import clone, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
@@ -55,12 +55,9 @@ def dynamic_slice_as_slice(node: Node) -> Outcome:
     return Replace(sliced(x, node.shape, ranges), because=because)
 
 
-@rule(on="dynamic-slice")
-def dynamic_slice_of_broadcast(node: Node) -> Outcome:
+@pair_rule(on="dynamic-slice", of="broadcast")
+def dynamic_slice_of_broadcast(node: Node, source: Node, *_: Node) -> Outcome:
     """dynamic-slice(broadcast(x)) -> broadcast(x), where it cuts only added axes"""
-    source = node.operand(0)
-    if source.opcode != "broadcast":
-        return is_not(source, "broadcast")
     (x,) = source.operands
     if any(node.shape.dims[axis] != source.shape.dims[axis] for axis in source.dimensions):
         return Decline(f"it cuts an axis of {x.name}")
@@ -68,12 +65,9 @@ def dynamic_slice_of_broadcast(node: Node) -> Outcome:
     return Replace(spread(x, node.shape, source.dimensions), because=because)
 
 
-@rule(on="dynamic-slice")
-def dynamic_slice_of_update(node: Node) -> Outcome:
+@pair_rule(on="dynamic-slice", of="dynamic-update-slice")
+def dynamic_slice_of_update(node: Node, source: Node, *_: Node) -> Outcome:
     """dynamic-slice(dynamic-update-slice(x, u, i), i) -> u"""
-    source = node.operand(0)
-    if source.opcode != "dynamic-update-slice":
-        return is_not(source, "dynamic-update-slice")
     if not _same_window(node, source):
         return Decline(f"it may read another window than {source.name} writes")
     return Replace(source.operands[1], because=f"it reads back just what {source.name} writes")
@@ -90,23 +84,17 @@ def update_of_all_or_nothing(node: Node) -> Outcome:
     return Decline(f"{update.name} overwrites part of {x.name}")
 
 
-@rule(on="dynamic-update-slice")
-def update_with_own_slice(node: Node) -> Outcome:
+@pair_rule(on="dynamic-update-slice", of="dynamic-slice", at=1)
+def update_with_own_slice(node: Node, x: Node, update: Node, *_: Node) -> Outcome:
     """dynamic-update-slice(x, dynamic-slice(x, i), i) -> x"""
-    x, update, *_ = node.operands
-    if update.opcode != "dynamic-slice":
-        return is_not(update, "dynamic-slice")
     if update.operand(0) != x or not _same_window(node, update):
         return Decline(f"{update.name} may come from elsewhere than this window of {x.name}")
     return Replace(x, because=f"it writes back what {x.name} already holds there")
 
 
-@rule(on="dynamic-update-slice")
-def update_of_update(outer: Node) -> Outcome:
+@pair_rule(on="dynamic-update-slice", of="dynamic-update-slice")
+def update_of_update(outer: Node, inner: Node, *rest: Node) -> Outcome:
     """dynamic-update-slice(dynamic-update-slice(x, u, i), v, i) -> dynamic-update-slice(x, v, i)"""
-    inner, *rest = outer.operands
-    if inner.opcode != "dynamic-update-slice":
-        return is_not(inner, "dynamic-update-slice")
     if not _same_window(outer, inner):
         return Decline(f"it may write another window than {inner.name} does")
     because = f"it overwrites all that {inner.name} writes"

@@ -7,8 +7,8 @@ from hloviz_core.passes.algsimp.match import (
     beside_constant,
     beside_value,
     identity_of,
-    is_not,
     neither_is,
+    pair_rule,
     splat,
     wrong_type,
 )
@@ -93,12 +93,9 @@ def bounds_as_clamp(outer: Node) -> Outcome:
     return Replace(clamp, because=f"together they keep {x.name} between {low:g} and {high:g}")
 
 
-@rule(on="clamp")
-def clamp_of_clamp(outer: Node) -> Outcome:
+@pair_rule(on="clamp", of="clamp", at=1)
+def clamp_of_clamp(outer: Node, low: Node, inner: Node, high: Node) -> Outcome:
     """clamp(low, clamp(low, x, high), high) -> clamp(low, x, high)"""
-    low, inner, high = outer.operands
-    if inner.opcode != "clamp":
-        return is_not(inner, "clamp")
     if inner.operands[::2] != (low, high):
         return Decline(f"{inner.name} has other bounds")
     return Replace(inner, because=f"{inner.name} is already within the same bounds")

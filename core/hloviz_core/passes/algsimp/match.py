@@ -1,15 +1,43 @@
 """What the guards of many rules ask of a node, and the declines that they share."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+
 from hloviz_core.ir.element_types import INTEGER, integer_range
 from hloviz_core.ir.literal import Scalar
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline
+from hloviz_core.rewrite.rule import Decline, Outcome, Rule, rule
 
 REALS = frozenset(("f16", "bf16", "f32", "f64"))
 """The floats that have infinities, both zeros, and enough bits for algebra to be worth doing."""
 
 INTEGERS = frozenset(name for name, bits in INTEGER.items() if bits >= 8)
 NUMBERS = REALS | INTEGERS
+
+
+def pair_rule(
+    on: str | tuple[str, ...], of: str | tuple[str, ...], at: int = 0, exact: bool = True
+) -> Callable[[Callable[..., Outcome]], Rule]:
+    """Like `rule`, for a rule that declines unless operand `at` has one of the opcodes `of`.
+
+    The function takes the node, and then its operands.
+    """
+    wanted = (of,) if isinstance(of, str) else of
+    either = " or ".join(wanted)
+
+    def decorate(function: Callable[..., Outcome]) -> Rule:
+        @wraps(function)
+        def matching(node: Node) -> Outcome:
+            operands = node.operands
+            if operands[at].opcode not in wanted:
+                return is_not(operands[at], either)
+            return function(node, *operands)
+
+        line = function.__code__.co_filename, function.__code__.co_firstlineno
+        return replace(rule(on, exact=exact)(matching), line=line)
+
+    return decorate
 
 
 def is_not(operand: Node, wanted: str) -> Decline:

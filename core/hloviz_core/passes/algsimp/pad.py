@@ -2,7 +2,7 @@
 
 from hloviz_core.ir.dimensions import Pad, Padding, Range, Window
 from hloviz_core.passes.algsimp.make import resized, sliced, spread
-from hloviz_core.passes.algsimp.match import is_not, repeated_scalar, same_scalar, splat
+from hloviz_core.passes.algsimp.match import pair_rule, repeated_scalar, same_scalar, splat
 from hloviz_core.rewrite.build import clone
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
@@ -61,12 +61,9 @@ def negative_pad_as_slice(pad: Node) -> Outcome:
     return Replace(sliced(grown, pad.shape, ranges), because="a negative edge cuts elements off")
 
 
-@rule(on="pad")
-def pad_of_pad(outer: Node) -> Outcome:
+@pair_rule(on="pad", of="pad")
+def pad_of_pad(outer: Node, inner: Node, value: Node) -> Outcome:
     """pad(pad(x, v), v) -> pad(x, v)"""
-    inner, value = outer.operands
-    if inner.opcode != "pad":
-        return is_not(inner, "pad")
     x, inner_value = inner.operands
     if not same_scalar(value, inner_value):
         return Decline(f"{inner.name} may pad with another value than {value.name}")
@@ -82,15 +79,12 @@ def pad_of_pad(outer: Node) -> Outcome:
     return Replace(clone(outer, x, value, padding=padding), because=because)
 
 
-@rule(on="convolution", exact=False)
-def convolution_of_pad(convolution: Node) -> Outcome:
+@pair_rule(on="convolution", of="pad", exact=False)
+def convolution_of_pad(convolution: Node, pad: Node, kernel: Node) -> Outcome:
     """convolution(pad(x, 0), k) -> convolution(x, k), with the padding in its window
 
     A backend may skip a window's padding, where 0 times an infinite weight would be NaN.
     """
-    pad, kernel = convolution.operands
-    if pad.opcode != "pad":
-        return is_not(pad, "pad")
     x, value = pad.operands
     if splat(value) != 0:
         return Decline(f"{pad.name} does not pad with the constant 0")

@@ -7,6 +7,7 @@ from hloviz_core.passes.algsimp.match import (
     has_one_user,
     is_not,
     is_shared,
+    pair_rule,
     splat,
     wrong_type,
 )
@@ -53,15 +54,12 @@ def power_as_reciprocal(power: Node) -> Outcome:
     return Replace(reciprocal, because=f"the reciprocal of {x.name} takes only one divide")
 
 
-@rule(on="log", exact=False)
-def log_of_exponential(log: Node) -> Outcome:
+@pair_rule(on="log", of="exponential", exact=False)
+def log_of_exponential(log: Node, source: Node) -> Outcome:
     """log(exp(x)) -> x
 
     In floating point, exp(x) overflows or vanishes where x is large.
     """
-    (source,) = log.operands
-    if source.opcode != "exponential":
-        return is_not(source, "exponential")
     if log.shape.element_type not in REALS:
         return wrong_type(log, "real floats")
     return Replace(source.operand(0), because=f"it undoes {source.name}")
@@ -103,15 +101,12 @@ def sqrt_of_square(sqrt: Node) -> Outcome:
     return Replace(op("abs", sqrt.shape, x), because=f"all that is lost of {x.name} is its sign")
 
 
-@rule(on="divide", exact=False)
-def divide_by_root(divide: Node) -> Outcome:
+@pair_rule(on="divide", of=("sqrt", "rsqrt"), at=1, exact=False)
+def divide_by_root(divide: Node, x: Node, root: Node) -> Outcome:
     """x / sqrt(y) -> x * rsqrt(y) and x / rsqrt(y) -> x * sqrt(y)
 
     The two round differently.
     """
-    x, root = divide.operands
-    if root.opcode not in ("sqrt", "rsqrt"):
-        return is_not(root, "sqrt or rsqrt")
     if divide.shape.element_type not in REALS:
         return wrong_type(divide, "real floats")
     if not has_one_user(root):
@@ -145,15 +140,12 @@ def merge_divides(outer: Node) -> Outcome:
     return Replace(op("divide", outer.shape, *operands), because=because)
 
 
-@rule(on="divide", exact=False)
-def divide_by_broadcast(divide: Node) -> Outcome:
+@pair_rule(on="divide", of="broadcast", at=1, exact=False)
+def divide_by_broadcast(divide: Node, x: Node, broadcast: Node) -> Outcome:
     """x / broadcast(y) -> x * broadcast(1 / y)
 
     The reciprocal is rounded, and overflows where y is tiny.
     """
-    x, broadcast = divide.operands
-    if broadcast.opcode != "broadcast":
-        return is_not(broadcast, "broadcast")
     if divide.shape.element_type not in REALS:
         return wrong_type(divide, "real floats")
     (y,) = broadcast.operands

@@ -12,8 +12,8 @@ from hloviz_core.passes.algsimp.match import (
     NUMBERS,
     has_one_user,
     identity_of,
-    is_not,
     is_shared,
+    pair_rule,
     splat,
     wrong_type,
 )
@@ -74,15 +74,12 @@ def reduce_as_reshape(reduce: Node) -> Outcome:
     return Replace(reshaped(x, reduce.shape), because=because)
 
 
-@rule(on="reduce", exact=False)
-def reduce_of_reduce(outer: Node) -> Outcome:
+@pair_rule(on="reduce", of="reduce", exact=False)
+def reduce_of_reduce(outer: Node, inner: Node, *_: Node) -> Outcome:
     """reduce(reduce(x)) -> reduce(x)
 
     In floating point, the order of a sum or a product matters.
     """
-    inner = outer.operand(0)
-    if inner.opcode != "reduce":
-        return is_not(inner, "reduce")
     if isinstance(reducer := _reducer(outer), Decline):
         return reducer
     if _reducer(inner) != reducer:
@@ -96,15 +93,12 @@ def reduce_of_reduce(outer: Node) -> Outcome:
     return Replace(clone(outer, x, init, dimensions=axes), because=because)
 
 
-@rule(on="reduce", exact=False)
-def reduce_of_transpose(reduce: Node) -> Outcome:
+@pair_rule(on="reduce", of="transpose", exact=False)
+def reduce_of_transpose(reduce: Node, transpose: Node, init: Node, *_: Node) -> Outcome:
     """reduce(transpose(x)) -> reduce(x), where the axes that remain stay in order
 
     In floating point, the order of a sum or a product matters.
     """
-    transpose, init, *_ = reduce.operands
-    if transpose.opcode != "transpose":
-        return is_not(transpose, "transpose")
     if isinstance(reducer := _reducer(reduce), Decline):
         return reducer
     kept = [transpose.dimensions[axis] for axis in _other_axes(transpose, reduce.dimensions)]
@@ -117,15 +111,12 @@ def reduce_of_transpose(reduce: Node) -> Outcome:
     )
 
 
-@rule(on="reduce", exact=False)
-def reduce_of_reshape(reduce: Node) -> Outcome:
+@pair_rule(on="reduce", of="reshape", exact=False)
+def reduce_of_reshape(reduce: Node, reshape: Node, init: Node, *_: Node) -> Outcome:
     """reduce(reshape(x)) -> reduce(x), where only reduced axes are reshaped
 
     In floating point, the grouping of a sum or a product matters.
     """
-    reshape, init, *_ = reduce.operands
-    if reshape.opcode != "reshape":
-        return is_not(reshape, "reshape")
     if isinstance(reducer := _reducer(reduce), Decline):
         return reducer
     (x,) = reshape.operands
@@ -138,15 +129,12 @@ def reduce_of_reshape(reduce: Node) -> Outcome:
     return Replace(clone(reduce, x, init, dimensions=axes), because=because)
 
 
-@rule(on="reduce", exact=False)
-def reduce_of_broadcast(reduce: Node) -> Outcome:
+@pair_rule(on="reduce", of="broadcast", exact=False)
+def reduce_of_broadcast(reduce: Node, broadcast: Node, *_: Node) -> Outcome:
     """reduce(broadcast(x)) -> x * n for a sum, or x for a maximum, over the added axes
 
     In floating point, adding n times rounds more often than multiplying by n.
     """
-    broadcast = reduce.operand(0)
-    if broadcast.opcode != "broadcast":
-        return is_not(broadcast, "broadcast")
     if isinstance(reducer := _reducer(reduce), Decline):
         return reducer
     (x,) = broadcast.operands
@@ -165,15 +153,12 @@ def reduce_of_broadcast(reduce: Node) -> Outcome:
     return Replace(op("multiply", reduce.shape, once, filled(reduce.shape, count)), because=because)
 
 
-@rule(on="reduce", exact=False)
-def sum_of_negate(reduce: Node) -> Outcome:
+@pair_rule(on="reduce", of="negate", exact=False)
+def sum_of_negate(reduce: Node, negate: Node, init: Node, *_: Node) -> Outcome:
     """sum(-x) -> -sum(x)
 
     In floating point, a sum that comes to 0 becomes -0.
     """
-    negate, init, *_ = reduce.operands
-    if negate.opcode != "negate":
-        return is_not(negate, "negate")
     if isinstance(reducer := _reducer(reduce), Decline):
         return reducer
     if reducer != "add":

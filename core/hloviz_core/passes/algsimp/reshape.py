@@ -2,18 +2,15 @@
 
 from hloviz_core.analysis.reshapes import unmodified_dimensions
 from hloviz_core.passes.algsimp.make import reshaped
-from hloviz_core.passes.algsimp.match import is_not
+from hloviz_core.passes.algsimp.match import pair_rule
 from hloviz_core.rewrite.build import iota, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
 
 
-@rule(on="reshape")
-def reshape_of_iota(reshape: Node) -> Outcome:
+@pair_rule(on="reshape", of="iota")
+def reshape_of_iota(reshape: Node, source: Node) -> Outcome:
     """reshape(iota) -> iota"""
-    (source,) = reshape.operands
-    if source.opcode != "iota":
-        return is_not(source, "iota")
     axis = unmodified_dimensions(source.shape, reshape.shape).get(source.iota_dimension)
     if axis is None:
         return Decline(f"it splits or merges the axis along which {source.name} counts")
@@ -23,12 +20,9 @@ def reshape_of_iota(reshape: Node) -> Outcome:
     )
 
 
-@rule(on="reshape")
-def reshape_of_broadcast(reshape: Node) -> Outcome:
+@pair_rule(on="reshape", of="broadcast")
+def reshape_of_broadcast(reshape: Node, source: Node) -> Outcome:
     """reshape(broadcast(x)) -> broadcast(x)"""
-    (source,) = reshape.operands
-    if source.opcode != "broadcast":
-        return is_not(source, "broadcast")
     (x,) = source.operands
     kept = unmodified_dimensions(source.shape, reshape.shape)
     if not all(axis in kept for axis in source.dimensions):
@@ -48,11 +42,8 @@ def reshape_to_same_shape(reshape: Node) -> Outcome:
     return Replace(x, because=f"{x.name} is already {x.shape.without_layout}")
 
 
-@rule(on="reshape")
-def reshape_of_reshape(outer: Node) -> Outcome:
+@pair_rule(on="reshape", of="reshape")
+def reshape_of_reshape(outer: Node, inner: Node) -> Outcome:
     """reshape(reshape(x)) -> reshape(x)"""
-    (inner,) = outer.operands
-    if inner.opcode != "reshape":
-        return is_not(inner, "reshape")
     (x,) = inner.operands
     return Replace(reshaped(x, outer.shape), because=f"both keep the elements of {x.name} in order")

@@ -1,7 +1,7 @@
 """Selects that have no real choice to make."""
 
 from hloviz_core.passes.algsimp.make import filled, spread
-from hloviz_core.passes.algsimp.match import NUMBERS, is_not, splat, wrong_type
+from hloviz_core.passes.algsimp.match import NUMBERS, pair_rule, splat, wrong_type
 from hloviz_core.rewrite.build import op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
@@ -27,12 +27,9 @@ def select_between_equals(select: Node) -> Outcome:
     return Replace(on_true, because=f"both choices are {on_true.name}")
 
 
-@rule(on="select")
-def select_by_not(select: Node) -> Outcome:
+@pair_rule(on="select", of="not")
+def select_by_not(select: Node, predicate: Node, on_true: Node, on_false: Node) -> Outcome:
     """select(not(p), x, y) -> select(p, y, x)"""
-    predicate, on_true, on_false = select.operands
-    if predicate.opcode != "not":
-        return is_not(predicate, "not")
     swapped = op("select", select.shape, *predicate.operands, on_false, on_true)
     return Replace(swapped, because=f"swapping the choices does the work of {predicate.name}")
 

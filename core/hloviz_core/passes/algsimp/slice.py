@@ -2,7 +2,7 @@
 
 from hloviz_core.ir.dimensions import Pad, Range
 from hloviz_core.passes.algsimp.make import resized, sliced, spread
-from hloviz_core.passes.algsimp.match import is_not
+from hloviz_core.passes.algsimp.match import pair_rule
 from hloviz_core.rewrite.build import iota
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
@@ -38,12 +38,9 @@ def slice_of_everything(node: Node) -> Outcome:
     return Replace(x, because=f"it takes all of {x.name}")
 
 
-@rule(on="slice")
-def slice_of_slice(outer: Node) -> Outcome:
+@pair_rule(on="slice", of="slice")
+def slice_of_slice(outer: Node, inner: Node) -> Outcome:
     """slice(slice(x)) -> slice(x)"""
-    (inner,) = outer.operands
-    if inner.opcode != "slice":
-        return is_not(inner, "slice")
     (x,) = inner.operands
     ranges = [
         _taking(range(*first)[slice(*second)])
@@ -52,12 +49,9 @@ def slice_of_slice(outer: Node) -> Outcome:
     return Replace(sliced(x, outer.shape, ranges), because=f"it can read straight from {x.name}")
 
 
-@rule(on="slice")
-def slice_of_iota(node: Node) -> Outcome:
+@pair_rule(on="slice", of="iota")
+def slice_of_iota(node: Node, source: Node) -> Outcome:
     """slice(iota) -> iota, where it still counts 0, 1, 2, ..."""
-    (source,) = node.operands
-    if source.opcode != "iota":
-        return is_not(source, "iota")
     start, _, stride = node.ranges[source.iota_dimension]
     if (start, stride) != (0, 1):
         return Decline(f"it counts from {start} in steps of {stride}")
@@ -67,12 +61,9 @@ def slice_of_iota(node: Node) -> Outcome:
     )
 
 
-@rule(on="slice")
-def slice_of_broadcast(node: Node) -> Outcome:
+@pair_rule(on="slice", of="broadcast")
+def slice_of_broadcast(node: Node, source: Node) -> Outcome:
     """slice(broadcast(x)) -> broadcast(slice(x))"""
-    (source,) = node.operands
-    if source.opcode != "broadcast":
-        return is_not(source, "broadcast")
     (x,), axes = source.operands, source.dimensions
     shape = resized(x.shape, [node.shape.dims[axis] for axis in axes])
     part = sliced(x, shape, [node.ranges[axis] for axis in axes])
@@ -80,12 +71,9 @@ def slice_of_broadcast(node: Node) -> Outcome:
     return Replace(spread(part, node.shape, axes), because=because)
 
 
-@rule(on="slice")
-def slice_of_concatenate(node: Node) -> Outcome:
+@pair_rule(on="slice", of="concatenate")
+def slice_of_concatenate(node: Node, source: Node) -> Outcome:
     """slice(concatenate(x, y)) -> slice(x), where it lies within one operand"""
-    (source,) = node.operands
-    if source.opcode != "concatenate":
-        return is_not(source, "concatenate")
     (axis,), ranges = source.dimensions, list(node.ranges)
     start = 0
     for piece in source.operands:
@@ -98,12 +86,9 @@ def slice_of_concatenate(node: Node) -> Outcome:
     return Decline(f"it does not lie within one operand of {source.name}")
 
 
-@rule(on="slice")
-def slice_of_pad(node: Node) -> Outcome:
+@pair_rule(on="slice", of="pad")
+def slice_of_pad(node: Node, source: Node) -> Outcome:
     """slice(pad(x, v)) -> slice(x) or broadcast(v), where it takes only the one or the other"""
-    (source,) = node.operands
-    if source.opcode != "pad":
-        return is_not(source, "pad")
     x, value = source.operands
     ranges = []
     for part, pad, size in zip(node.ranges, source.padding, x.shape.dims, strict=True):

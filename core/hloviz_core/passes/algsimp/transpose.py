@@ -1,18 +1,15 @@
 """Transposes and reverses that an operand can absorb, or that move nothing."""
 
 from hloviz_core.passes.algsimp.make import reshaped, spread
-from hloviz_core.passes.algsimp.match import is_not
+from hloviz_core.passes.algsimp.match import pair_rule
 from hloviz_core.rewrite.build import clone, iota
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
 
 
-@rule(on="transpose")
-def transpose_of_transpose(outer: Node) -> Outcome:
+@pair_rule(on="transpose", of="transpose")
+def transpose_of_transpose(outer: Node, inner: Node) -> Outcome:
     """transpose(transpose(x)) -> transpose(x) or x"""
-    (inner,) = outer.operands
-    if inner.opcode != "transpose":
-        return is_not(inner, "transpose")
     (x,) = inner.operands
     order = [inner.dimensions[axis] for axis in outer.dimensions]
     if order == sorted(order):
@@ -21,12 +18,9 @@ def transpose_of_transpose(outer: Node) -> Outcome:
     return Replace(clone(outer, x, dimensions=order), because=because)
 
 
-@rule(on="transpose")
-def transpose_of_iota(transpose: Node) -> Outcome:
+@pair_rule(on="transpose", of="iota")
+def transpose_of_iota(transpose: Node, source: Node) -> Outcome:
     """transpose(iota) -> iota"""
-    (source,) = transpose.operands
-    if source.opcode != "iota":
-        return is_not(source, "iota")
     axis = transpose.dimensions.index(source.iota_dimension)
     return Replace(
         iota(transpose.shape, axis),
@@ -34,12 +28,9 @@ def transpose_of_iota(transpose: Node) -> Outcome:
     )
 
 
-@rule(on="transpose")
-def transpose_of_broadcast(transpose: Node) -> Outcome:
+@pair_rule(on="transpose", of="broadcast")
+def transpose_of_broadcast(transpose: Node, source: Node) -> Outcome:
     """transpose(broadcast(x)) -> broadcast(x)"""
-    (source,) = transpose.operands
-    if source.opcode != "broadcast":
-        return is_not(source, "broadcast")
     (x,) = source.operands
     axes = [transpose.dimensions.index(axis) for axis in source.dimensions]
     if axes != sorted(axes):
@@ -68,12 +59,9 @@ def reverse_of_single_elements(reverse: Node) -> Outcome:
     return Replace(x, because="no reversed axis has two elements to swap")
 
 
-@rule(on="reverse")
-def reverse_of_reverse(outer: Node) -> Outcome:
+@pair_rule(on="reverse", of="reverse")
+def reverse_of_reverse(outer: Node, inner: Node) -> Outcome:
     """reverse(reverse(x)) -> reverse(x) or x"""
-    (inner,) = outer.operands
-    if inner.opcode != "reverse":
-        return is_not(inner, "reverse")
     (x,) = inner.operands
     axes = sorted(set(outer.dimensions) ^ set(inner.dimensions))
     return Replace(
@@ -82,12 +70,9 @@ def reverse_of_reverse(outer: Node) -> Outcome:
     )
 
 
-@rule(on="reverse")
-def reverse_of_broadcast(reverse: Node) -> Outcome:
+@pair_rule(on="reverse", of="broadcast")
+def reverse_of_broadcast(reverse: Node, source: Node) -> Outcome:
     """reverse(broadcast(x)) -> broadcast(x), where only added axes are reversed"""
-    (source,) = reverse.operands
-    if source.opcode != "broadcast":
-        return is_not(source, "broadcast")
     if not set(source.dimensions).isdisjoint(reverse.dimensions):
         return Decline(f"it reverses an axis of {source.operand(0).name}")
     return Replace(source, because=f"{source.name} is the same all along each reversed axis")
