@@ -23,10 +23,10 @@ FREE_ELEMENTS = 1024
 """A result may always be this large. A larger one must not outgrow the constants it comes from."""
 
 MAX_ELEMENTS = 1 << 16
-"""Of a result, whatever it comes from."""
+"""No result may be larger, whatever it comes from."""
 
 MAX_WORK = 1 << 22
-"""Of one fold, in the interpreter's units: about one for each element read or written."""
+"""The budget of one fold: about one unit for each element that is read or written."""
 
 _SIMPLEST = ("broadcast", "constant", "iota", "parameter", "tuple")
 _NEVER_FOLDED = {

@@ -33,14 +33,13 @@ def common_subexpression(node: Node) -> Outcome:
         return Decline(f"each {node.opcode} stands for itself")
     if is_elided(instruction.literal):
         return Decline("its value is printed as {...}, so nothing is known to equal it")
-    first = context.memo(_Twins, home).first_like(instruction)
+    first = context.memo(_ValueTable, home).first_like(instruction)
     if first is instruction:
         return Decline("no earlier instruction computes the same")
-    twin = Node(first, home, context)
-    return Replace(twin, because=f"{first.name} already computes the same")
+    return Replace(Node(first, home, context), because=f"{first.name} already computes the same")
 
 
-class _Twins:
+class _ValueTable:
     """A computation's instructions by what they compute. Stale entries are dropped when met.
 
     Most differ from all others in opcode or operands, so attributes are read only for the rest.
@@ -49,22 +48,22 @@ class _Twins:
     def __init__(self, context: Context, computation: Computation) -> None:
         self._context = proxy(context)  # it holds this, and a cycle would outlive the pass
         self._home = computation
-        self._unread: defaultdict[Hashable, list[Instruction]] = defaultdict(list)
-        self._crowded: set[Hashable] = set()
+        self._pending: defaultdict[Hashable, list[Instruction]] = defaultdict(list)
+        self._collided: set[Hashable] = set()
         self._keys: dict[str, tuple[Instruction, Hashable]] = {}
         self._places: defaultdict[Hashable, list[tuple[float, str]]] = defaultdict(list)
         for each in reporting(computation.instructions.values(), context.progress):
-            self._unread[_outline(each)].append(each)
+            self._pending[_cheap_key(each)].append(each)
 
     def first_like(self, instruction: Instruction) -> Instruction:
-        outline = _outline(instruction)
-        unread = self._unread[outline]
-        if not unread or unread[0] is not instruction:
-            unread.append(instruction)
-        if len(unread) == 1 and outline not in self._crowded:
+        cheap_key = _cheap_key(instruction)
+        pending = self._pending[cheap_key]
+        if not pending or pending[0] is not instruction:
+            pending.append(instruction)
+        if len(pending) == 1 and cheap_key not in self._collided:
             return instruction
-        self._crowded.add(outline)
-        for each in self._unread.pop(outline):
+        self._collided.add(cheap_key)
+        for each in self._pending.pop(cheap_key):
             if self._home.instructions.get(each.name) is each:
                 self._key(each)
         return self._first_with(self._key(instruction)) or instruction
@@ -79,18 +78,19 @@ class _Twins:
         return None
 
     def _key(self, instruction: Instruction) -> Hashable:
-        """Also files it under that key, unless others must not come to depend on it."""
+        """Returns the full key, and files the instruction under it unless it has control edges."""
         known = self._keys.get(instruction.name)
         if known and known[0] is instruction:
             return known[1]
-        key = _outline(instruction), _essence(self._context, instruction)
+        key = _cheap_key(instruction), _operation_key(self._context, instruction)
         self._keys[instruction.name] = instruction, key
         if not why_ordered(self._context, self._home, instruction):
             heappush(self._places[key], self._home.place(instruction.name))
         return key
 
 
-def _outline(instruction: Instruction) -> Hashable:
+def _cheap_key(instruction: Instruction) -> Hashable:
+    """The opcode and the operands, or a constant's value."""
     opcode, operands = instruction.opcode, instruction.operands
     if opcode in _COMMUTATIVE:
         operands = tuple(sorted(operands))
@@ -99,18 +99,14 @@ def _outline(instruction: Instruction) -> Hashable:
     return opcode, operands, instruction.literal
 
 
-def _essence(context: Context, instruction: Instruction) -> Hashable:
-    """All that decides what it computes, but for its operands."""
+def _operation_key(context: Context, instruction: Instruction) -> Hashable:
+    """All that decides what an instruction computes, but for its operands."""
     computations = context.module.computations
     callees = tuple(
-        context.memo(_body, computations[name]) if name in computations else name
+        context.memo(_body_key, computations[name]) if name in computations else name
         for name in instruction.callees
     )
-    return _own_essence(context, instruction), callees
-
-
-def _own_essence(context: Context, instruction: Instruction) -> Hashable:
-    return context.memo(_instruction_key, context.module.entry)(instruction)
+    return context.memo(_instruction_key, context.module.entry)(instruction), callees
 
 
 def _instruction_key(context: Context, _: Computation) -> InstructionKey:
@@ -118,13 +114,14 @@ def _instruction_key(context: Context, _: Computation) -> InstructionKey:
     return InstructionKey(ignore if context.has_layouts else ignore | Ignore.LAYOUT)
 
 
-def _body(context: Context, computation: Computation) -> Hashable:
-    """Equal for computations that differ only in names. Front ends make a reducer for each use."""
+def _body_key(context: Context, computation: Computation) -> Hashable:
+    """A key for a computation that ignores names, since front ends make a reducer for each use."""
     if any(is_elided(each.literal) or each.opcode == EXTERNAL for each in computation):
         return computation.name
+    key = context.memo(_instruction_key, context.module.entry)
     numbers = {each.name: number for number, each in enumerate(computation)}
     steps = tuple(
-        (_own_essence(context, each), each.callees, tuple(map(numbers.get, each.predecessors)))
+        (key(each), each.callees, tuple(map(numbers.get, each.predecessors)))
         for each in computation
     )
     return steps, numbers[computation.header.root], computation.header.attributes

@@ -42,7 +42,7 @@ def user_pass(rules: Iterable[Rule]) -> Pass:
 def _opcode_meant(opcode: str) -> str | None:
     """Suggests a known opcode for a misspelt one.
 
-    One that is like none may be newer than hloviz.
+    Returns None for one that is like no other, since it may be newer than hloviz.
     """
     if opcode in OPCODES or split_async(opcode):
         return None

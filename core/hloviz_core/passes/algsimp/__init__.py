@@ -7,48 +7,15 @@ moves one way only: from divide to multiply, from subtracting a constant to addi
 constant on the left to the right, from concatenate and update to pad, and from pad to slice.
 """
 
-from hloviz_core.passes.algsimp import (
-    arithmetic,
-    broadcast,
-    compare,
-    concatenate,
-    constants,
-    convert,
-    copy,
-    dot,
-    dynamic_slice,
-    logic,
-    pad,
-    powers,
-    reduce,
-    reshape,
-    select,
-    slice,
-    transpose,
-)
+from importlib import import_module
+
 from hloviz_core.passes.algsimp.guard import guarded
 from hloviz_core.passes.tuple_simplifier import element_of_known_tuple
 from hloviz_core.rewrite.rule import Pass, Rule
 
-FAMILIES = (
-    reshape,
-    arithmetic,
-    logic,
-    compare,
-    select,
-    convert,
-    broadcast,
-    constants,
-    powers,
-    transpose,
-    slice,
-    dynamic_slice,
-    concatenate,
-    pad,
-    reduce,
-    dot,
-    copy,
-)
+_ORDER = """reshape arithmetic logic compare select convert broadcast constants powers transpose
+    slice dynamic_slice concatenate pad reduce dot copy"""
+FAMILIES = [import_module(f"{__name__}.{name}") for name in _ORDER.split()]
 
 _RULES = [each for family in FAMILIES for each in vars(family).values() if isinstance(each, Rule)]
 

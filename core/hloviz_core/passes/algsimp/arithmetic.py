@@ -6,7 +6,6 @@ from hloviz_core.ir.element_types import COMPLEX, INTEGER, UNSIGNED
 from hloviz_core.passes.algsimp.make import filled
 from hloviz_core.passes.algsimp.match import (
     REALS,
-    beside_opcode,
     beside_value,
     is_not,
     neither_is,
@@ -145,10 +144,10 @@ def double_negation(outer: Node) -> Outcome:
 @rule(on="add")
 def add_of_negate(add: Node) -> Outcome:
     """x + -y -> x - y"""
-    found = beside_opcode(add, "negate")
-    if found is None:
+    left, right = add.operands
+    x, negate = (left, right) if right.opcode == "negate" else (right, left)
+    if negate.opcode != "negate":
         return neither_is("a negate")
-    negate, x = found
     (y,) = negate.operands
     return Replace(op("subtract", add.shape, x, y), because=f"adding -{y.name} subtracts it")
 

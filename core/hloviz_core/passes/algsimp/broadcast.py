@@ -2,7 +2,7 @@
 
 from hloviz_core.analysis.reshapes import unmodified_dimensions
 from hloviz_core.ir.opcodes import OPCODES
-from hloviz_core.passes.algsimp.make import reshaped, spread
+from hloviz_core.passes.algsimp.make import broadcast_to, reshaped
 from hloviz_core.passes.algsimp.match import is_not, pair_rule
 from hloviz_core.rewrite.build import clone, iota, op
 from hloviz_core.rewrite.node import Node
@@ -49,7 +49,7 @@ def broadcast_of_reshape(broadcast: Node, reshape: Node) -> Outcome:
     if len(kept) != x.shape.rank:
         return Decline(f"{reshape.name} splits, merges or drops an axis of {x.name}")
     return Replace(
-        spread(x, broadcast.shape, [broadcast.dimensions[axis] for axis in kept.values()]),
+        broadcast_to(x, broadcast.shape, [broadcast.dimensions[axis] for axis in kept.values()]),
         because=f"it can itself add the axes of size 1 that {reshape.name} adds",
     )
 
@@ -67,15 +67,10 @@ def sink_broadcast(node: Node) -> Outcome:
         return Decline("its operands are repeated along different axes")
     if small.size >= node.shape.size:
         return Decline(f"{widest.name} repeats nothing, so no work would be saved")
-    operands = [
-        spread(
-            each.operand(0), small.with_type(each.shape.element_type), range(len(each.dimensions))
-        )
-        for each in broadcasts
-    ]
-    return Replace(
-        spread(
-            clone(node, *operands, shape=small.with_type(node.shape.element_type)), node.shape, axes
-        ),
-        because=f"done first, it works on {small.size:,} of {node.shape.size:,} elements",
-    )
+    operands = []
+    for each in broadcasts:
+        shape = small.with_type(each.shape.element_type)
+        operands.append(broadcast_to(each.operand(0), shape, range(len(each.dimensions))))
+    result = clone(node, *operands, shape=small.with_type(node.shape.element_type))
+    because = f"done first, it works on {small.size:,} of {node.shape.size:,} elements"
+    return Replace(broadcast_to(result, node.shape, axes), because=because)

@@ -1,6 +1,6 @@
 """Dots that need no sum, and transposes that a dot's dimension numbers can express."""
 
-from hloviz_core.passes.algsimp.make import filled, reshaped, spread
+from hloviz_core.passes.algsimp.make import broadcast_to, filled, reshaped
 from hloviz_core.passes.algsimp.match import (
     NUMBERS,
     has_one_user,
@@ -14,7 +14,7 @@ from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
 
 _SIDES = ("lhs", "rhs")
-_LAID_OUT = Decline("layouts are assigned, and a backend chose these for the dot as it is")
+_HAS_LAYOUTS = Decline("layouts are assigned, and a backend chose these for the dot as it is")
 
 
 def _axes(dot: Node, side: int) -> tuple[tuple[int, ...], tuple[int, ...], list[int]]:
@@ -37,7 +37,7 @@ def _as_factor(dot: Node, side: int) -> Value:
     first_free = dot.shape.rank - len(free) if side else len(batch)
     squeezed = reshaped(x, x.shape.with_dims(x.shape.dims[axis] for axis in (*batch, *free)))
     axes = [*range(len(batch)), *range(first_free, first_free + len(free))]
-    return spread(squeezed, dot.shape, axes)
+    return broadcast_to(squeezed, dot.shape, axes)
 
 
 @rule(on="dot")
@@ -87,7 +87,7 @@ def dot_of_transpose(dot: Node) -> Outcome:
             decline = Decline(f"{transpose.name} reorders free axes, and so the result")
             continue
         if dot.has_layouts:
-            return _LAID_OUT
+            return _HAS_LAYOUTS
         operands[side] = transpose.operand(0)
         return Replace(
             clone(dot, *operands, shape=dot.shape, **_numbers(side, batch, contracting)),
@@ -111,7 +111,7 @@ def transpose_of_dot(transpose: Node, dot: Node) -> Outcome:
     if not has_one_user(dot):
         return is_shared(dot)
     if dot.has_layouts:
-        return _LAID_OUT
+        return _HAS_LAYOUTS
     numbers = _numbers(0, *right[:2]) | _numbers(1, *left[:2])
     because = f"with {y.name} first, the dot gives its axes in this order"
     return Replace(

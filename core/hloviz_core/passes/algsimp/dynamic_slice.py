@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from hloviz_core.ir import Shape
 from hloviz_core.ir.dimensions import Pad, Padding, Range
-from hloviz_core.passes.algsimp.make import sliced, spread
+from hloviz_core.passes.algsimp.make import broadcast_to, sliced
 from hloviz_core.passes.algsimp.match import pair_rule, repeated_scalar, same_scalar, splat
 from hloviz_core.rewrite.build import clone, op
 from hloviz_core.rewrite.node import Node
@@ -62,7 +62,7 @@ def dynamic_slice_of_broadcast(node: Node, source: Node, *_: Node) -> Outcome:
     if any(node.shape.dims[axis] != source.shape.dims[axis] for axis in source.dimensions):
         return Decline(f"it cuts an axis of {x.name}")
     because = f"wherever it starts, it finds the same copies of {x.name}"
-    return Replace(spread(x, node.shape, source.dimensions), because=because)
+    return Replace(broadcast_to(x, node.shape, source.dimensions), because=because)
 
 
 @pair_rule(on="dynamic-slice", of="dynamic-update-slice")
@@ -128,4 +128,4 @@ def gather_of_broadcast(gather: Node) -> Outcome:
         return Decline(f"{source.name} is not a broadcast of a scalar")
     if source.shape.size == 0:
         return Decline(f"{source.name} has no elements to gather")
-    return Replace(spread(value, gather.shape), because=f"every index finds {value.name}")
+    return Replace(broadcast_to(value, gather.shape), because=f"every index finds {value.name}")

@@ -28,8 +28,8 @@ def guarded(rule: Rule) -> Rule:
         outcome = rule.function(node)
         if not isinstance(outcome, Replace):
             return outcome
-        if doubt := _doubt(node, outcome.value):
-            return Decline(doubt)
+        if reason := _why_unsafe(node, outcome.value):
+            return Decline(reason)
         if rule.exact or node.shape.element_type not in FLOAT | COMPLEX:
             return outcome
         return replace(outcome, because=f"{outcome.because} (exact only on real numbers)")
@@ -37,11 +37,11 @@ def guarded(rule: Rule) -> Rule:
     return replace(rule, function=function)
 
 
-def _doubt(node: Node, value: Value) -> str | None:
+def _why_unsafe(node: Node, value: Value) -> str | None:
     made, kept = unfold(value)
     for each in _bypassed(node, set(kept)):
-        if doubt := _against_bypassing(each):
-            return doubt
+        if reason := _against_bypassing(each):
+            return reason
     for new in made:
         if _mixes_layouts(new) and node.has_layouts:
             return f"layouts are assigned, and the new {new.opcode} would mix them"

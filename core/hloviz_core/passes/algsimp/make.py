@@ -17,7 +17,7 @@ def filled(shape: Shape, value: Scalar) -> Value:
     return constant(shape, value)
 
 
-def spread(source: Value, shape: Shape, axes: Sequence[int] = ()) -> Value:
+def broadcast_to(source: Value, shape: Shape, axes: Sequence[int] = ()) -> Value:
     """A broadcast, or `source` itself where that would change nothing."""
     if tuple(axes) == tuple(range(shape.rank)):
         return source

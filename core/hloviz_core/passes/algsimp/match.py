@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
+from math import inf
 
 from hloviz_core.ir.element_types import INTEGER, integer_range
 from hloviz_core.ir.literal import Scalar
@@ -94,14 +95,6 @@ def beside_value(binary: Node, value: Scalar) -> Node | None:
     return right if splat(left) == value else None
 
 
-def beside_opcode(binary: Node, opcode: str) -> tuple[Node, Node] | None:
-    """Returns the operand that has this opcode, if either has, and then the other."""
-    left, right = binary.operands
-    if right.opcode == opcode:
-        return right, left
-    return (left, right) if left.opcode == opcode else None
-
-
 def beside_constant(binary: Node) -> tuple[Node, Scalar] | None:
     """Returns the other operand and the constant's value, if one operand is uniform."""
     left, right = binary.operands
@@ -118,9 +111,14 @@ def identity_of(opcode: str, element_type: str) -> Scalar | None:
         return 1
     if opcode == "and":
         return all_ones(element_type)
-    if opcode in ("maximum", "minimum") and (ends := extremes(element_type)):
-        return ends[opcode == "minimum"]
-    return None
+    if opcode not in ("maximum", "minimum"):
+        return None
+    is_highest = opcode == "minimum"
+    if element_type in INTEGER:
+        return integer_range(element_type)[is_highest]
+    if element_type in REALS:
+        return inf if is_highest else -inf
+    return is_highest if element_type == "pred" else None
 
 
 def all_ones(element_type: str) -> int:
@@ -128,12 +126,3 @@ def all_ones(element_type: str) -> int:
     if element_type in INTEGER:
         return sum(integer_range(element_type))
     return True
-
-
-def extremes(element_type: str) -> tuple[float, float] | None:
-    """The values that no other of the type lies outside of."""
-    if element_type in INTEGER:
-        return integer_range(element_type)
-    if element_type in REALS:
-        return float("-inf"), float("inf")
-    return (False, True) if element_type == "pred" else None

@@ -1,7 +1,7 @@
 """Pads that add nothing, that merge, or that a window can do for itself."""
 
 from hloviz_core.ir.dimensions import Pad, Padding, Range, Window
-from hloviz_core.passes.algsimp.make import resized, sliced, spread
+from hloviz_core.passes.algsimp.make import broadcast_to, resized, sliced
 from hloviz_core.passes.algsimp.match import pair_rule, repeated_scalar, same_scalar, splat
 from hloviz_core.rewrite.build import clone
 from hloviz_core.rewrite.node import Node
@@ -40,7 +40,8 @@ def pad_of_its_own_value(pad: Node) -> Outcome:
     inside = repeated_scalar(x)
     if x.shape.size and not (inside and same_scalar(inside, value)):
         return Decline(f"{x.name} may hold other values than {value.name}")
-    return Replace(spread(value, pad.shape), because=f"every element of the result is {value.name}")
+    because = f"every element of the result is {value.name}"
+    return Replace(broadcast_to(value, pad.shape), because=because)
 
 
 @rule(on="pad")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from math import prod
 
 from hloviz_core.analysis.reshapes import unmodified_dimensions
-from hloviz_core.passes.algsimp.make import filled, reshaped, spread
+from hloviz_core.passes.algsimp.make import broadcast_to, filled, reshaped
 from hloviz_core.passes.algsimp.match import (
     NUMBERS,
     has_one_user,
@@ -22,7 +22,7 @@ from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
 from hloviz_core.words import counted
 
-_PLAIN = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
+_ASSOCIATIVE = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
 
 
 def _reducer(reduce: Node) -> str | Decline:
@@ -31,8 +31,8 @@ def _reducer(reduce: Node) -> str | Decline:
         return Decline("it reduces several arrays at once")
     x, init = reduce.operands
     root = reduce.called("to_apply")
-    if root is None or root.opcode not in _PLAIN:
-        return Decline(f"its reducer is not one of {', '.join(_PLAIN)}")
+    if root is None or root.opcode not in _ASSOCIATIVE:
+        return Decline(f"its reducer is not one of {', '.join(_ASSOCIATIVE)}")
     if [each.opcode for each in set(root.operands)] != ["parameter", "parameter"]:
         return Decline(f"its reducer is not a plain {root.opcode} of its two parameters")
     if len({each.shape.element_type for each in (x, init, root, reduce)}) > 1:
@@ -55,7 +55,7 @@ def reduce_of_empty(reduce: Node) -> Outcome:
         return Decline(f"{x.name} has {counted(x.shape.size, 'element')}")
     if others:
         return Decline("it reduces several arrays at once")
-    return Replace(spread(init, reduce.shape), because=f"{x.name} has no elements to fold in")
+    return Replace(broadcast_to(init, reduce.shape), because=f"{x.name} has no elements to fold in")
 
 
 @rule(on="reduce", exact=False)
@@ -144,7 +144,7 @@ def reduce_of_broadcast(reduce: Node, broadcast: Node, *_: Node) -> Outcome:
     if reducer in ("multiply", "xor") or count == 0:
         return Decline(f"the {reducer} of {count:,} copies has no simpler form")
     kept = _other_axes(broadcast, reduce.dimensions)
-    once = spread(x, reduce.shape, [kept.index(axis) for axis in broadcast.dimensions])
+    once = broadcast_to(x, reduce.shape, [kept.index(axis) for axis in broadcast.dimensions])
     because = f"each result is the {reducer} of {count:,} copies of one element of {x.name}"
     if reducer != "add":
         return Replace(once, because=because)

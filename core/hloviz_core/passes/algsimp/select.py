@@ -1,6 +1,6 @@
 """Selects that have no real choice to make."""
 
-from hloviz_core.passes.algsimp.make import filled, spread
+from hloviz_core.passes.algsimp.make import broadcast_to, filled
 from hloviz_core.passes.algsimp.match import NUMBERS, pair_rule, splat, wrong_type
 from hloviz_core.rewrite.build import op
 from hloviz_core.rewrite.node import Node
@@ -57,7 +57,7 @@ def select_of_truth_values(select: Node) -> Outcome:
         return Decline("its choices are not the constants true and false")
     answer = predicate if splat(on_true) else op("not", predicate.shape, predicate)
     return Replace(
-        spread(answer, select.shape, range(predicate.shape.rank)),
+        broadcast_to(answer, select.shape, range(predicate.shape.rank)),
         because=f"its choices only spell out {predicate.name}",
     )
 

@@ -1,14 +1,14 @@
 """Slices that can read from further up."""
 
 from hloviz_core.ir.dimensions import Pad, Range
-from hloviz_core.passes.algsimp.make import resized, sliced, spread
+from hloviz_core.passes.algsimp.make import broadcast_to, resized, sliced
 from hloviz_core.passes.algsimp.match import pair_rule
 from hloviz_core.rewrite.build import iota
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
 
 
-def _taking(positions: range) -> Range:
+def _as_range(positions: range) -> Range:
     """The tightest way to write a slice of these positions."""
     if not positions:
         return Range(0, 0)
@@ -20,7 +20,7 @@ def _within(taken: range, held: range) -> Range | None:
     if not taken or not all(each in held for each in (*taken[:2], taken[-1])):
         return None
     stride = max(1, taken.step // held.step)
-    return _taking(range(held.index(taken[0]), held.index(taken[-1]) + 1, stride))
+    return _as_range(range(held.index(taken[0]), held.index(taken[-1]) + 1, stride))
 
 
 def _unpadded(pad: Pad, size: int) -> range:
@@ -43,7 +43,7 @@ def slice_of_slice(outer: Node, inner: Node) -> Outcome:
     """slice(slice(x)) -> slice(x)"""
     (x,) = inner.operands
     ranges = [
-        _taking(range(*first)[slice(*second)])
+        _as_range(range(*first)[slice(*second)])
         for first, second in zip(inner.ranges, outer.ranges, strict=True)
     ]
     return Replace(sliced(x, outer.shape, ranges), because=f"it can read straight from {x.name}")
@@ -68,7 +68,7 @@ def slice_of_broadcast(node: Node, source: Node) -> Outcome:
     shape = resized(x.shape, [node.shape.dims[axis] for axis in axes])
     part = sliced(x, shape, [node.ranges[axis] for axis in axes])
     because = f"only the part of {x.name} that is kept needs repeating"
-    return Replace(spread(part, node.shape, axes), because=because)
+    return Replace(broadcast_to(part, node.shape, axes), because=because)
 
 
 @pair_rule(on="slice", of="concatenate")
@@ -94,7 +94,7 @@ def slice_of_pad(node: Node, source: Node) -> Outcome:
     for part, pad, size in zip(node.ranges, source.padding, x.shape.dims, strict=True):
         held = _unpadded(pad, size)
         if part.limit <= held.start or part.start >= held.stop:
-            return Replace(spread(value, node.shape), because="all that it takes is padding")
+            return Replace(broadcast_to(value, node.shape), because="all that it takes is padding")
         if inside := _within(range(*part), held):
             ranges.append(inside)
     if len(ranges) < x.shape.rank:

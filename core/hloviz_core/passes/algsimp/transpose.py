@@ -1,6 +1,6 @@
 """Transposes and reverses that an operand can absorb, or that move nothing."""
 
-from hloviz_core.passes.algsimp.make import reshaped, spread
+from hloviz_core.passes.algsimp.make import broadcast_to, reshaped
 from hloviz_core.passes.algsimp.match import pair_rule
 from hloviz_core.rewrite.build import clone, iota
 from hloviz_core.rewrite.node import Node
@@ -36,7 +36,7 @@ def transpose_of_broadcast(transpose: Node, source: Node) -> Outcome:
     if axes != sorted(axes):
         return Decline(f"it reorders the axes of {x.name}")
     because = f"the axes of {x.name} stay in order"
-    return Replace(spread(x, transpose.shape, axes), because=because)
+    return Replace(broadcast_to(x, transpose.shape, axes), because=because)
 
 
 @rule(on="transpose")

@@ -29,14 +29,14 @@ def slice_of_all_gather(cut: Node) -> Outcome:
 
 
 @dataclass(frozen=True)
-class Match:
+class SlicedGather:
     """An all-gather, and the slice of it that each device keeps."""
 
     gather: Node
     pairs: Pairs  # sorted by source
 
 
-def match(cut: Node) -> Match | Decline:
+def match(cut: Node) -> SlicedGather | Decline:
     source = cut.operand(0)
     gather = source.operand(0) if source.opcode == "reshape" else source
     if gather.opcode != "all-gather":
@@ -59,7 +59,7 @@ def match(cut: Node) -> Match | Decline:
                     "its offsets are no permutation of whole shards: "
                     f"partitions {other} and {target} both take shard {taken[target]}"
                 )
-    return Match(gather, tuple(sorted(senders.items())))
+    return SlicedGather(gather, tuple(sorted(senders.items())))
 
 
 def _devices(context: Context, entry: Computation) -> Devices:

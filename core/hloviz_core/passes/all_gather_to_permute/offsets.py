@@ -47,12 +47,12 @@ def _by_partition(offset: Node, partitions: int) -> list[int] | Decline:
     # numpy is slow to import, and few modules get this far.
     from hloviz_core.interpret.machine import Budget, CannotRun, Machine
 
-    recipe = _offset_computation(offset)
-    if isinstance(recipe, Decline):
-        return recipe
-    machine = Machine({recipe.name: recipe}, Devices(1, partitions), Budget(devices=partitions))
+    lookup = _offset_computation(offset)
+    if isinstance(lookup, Decline):
+        return lookup
+    machine = Machine({lookup.name: lookup}, Devices(1, partitions), Budget(devices=partitions))
     try:
-        values = machine.run(recipe.name, [])
+        values = machine.run(lookup.name, [])
     except CannotRun as error:
         return Decline(f"its offset {offset.name} cannot be worked out: {error.cause}")
     return [int(value.item()) for value in values if not isinstance(value, tuple)]

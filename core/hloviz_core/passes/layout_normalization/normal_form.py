@@ -33,8 +33,10 @@ def bitcast_to(shape: Shape, value: Value) -> Value:
     return value if value.shape == shape else op("bitcast", shape, value)
 
 
-def obstacle(node: Node, operands: Sequence[Node], keep: Container[int] = ()) -> Decline | None:
-    """Why a node and these operands have no normal form to move to."""
+def why_no_normal_form(
+    node: Node, operands: Sequence[Node], keep: Container[int] = ()
+) -> Decline | None:
+    """Declines where a node and these operands have no normal form to move to."""
     for each in (node, *operands):
         if not each.shape.is_array:
             return Decline(f"{each.name} is a {each.shape.element_type}, not an array")
@@ -45,10 +47,12 @@ def obstacle(node: Node, operands: Sequence[Node], keep: Container[int] = ()) ->
     return None
 
 
-def changed_layout(
+def why_no_shared_form(
     node: Node, operands: Sequence[Node], keep: Container[int] = ()
 ) -> Decline | None:
-    """Objects if the order of dimensions in memory changes, which this opcode cannot do."""
+    """Like `why_no_normal_form`, for an opcode that cannot reorder the dimensions in memory."""
+    if refusal := why_no_normal_form(node, operands, keep):
+        return refusal
     for each in operands:
         if normal_axes(each.shape, keep) != normal_axes(node.shape, keep):
             return unmet_layout(node, each)

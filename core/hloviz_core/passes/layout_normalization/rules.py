@@ -5,12 +5,12 @@ from hloviz_core.ir.dimensions import Pad, Padding
 from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.passes.layout_normalization.normal_form import (
     bitcast_to,
-    changed_layout,
     normal_axes,
     normal_input,
     normal_shape,
-    obstacle,
     unmet_layout,
+    why_no_normal_form,
+    why_no_shared_form,
 )
 from hloviz_core.rewrite.build import Value, clone, op
 from hloviz_core.rewrite.node import Node
@@ -46,7 +46,7 @@ def _elementwise(node: Node) -> Outcome:
     operands = node.operands
     if operands[0].shape.minor_to_major != node.shape.minor_to_major:
         return unmet_layout(node, operands[0])
-    if refusal := obstacle(node, operands) or changed_layout(node, operands):
+    if refusal := why_no_shared_form(node, operands):
         return refusal
     return Replace(
         _on_normal_forms(node, *map(normal_input, operands)),
@@ -58,7 +58,7 @@ def _elementwise(node: Node) -> Outcome:
 def normalize_concatenate(node: Node) -> Outcome:
     """concatenate(bitcast(x), ...) -> bitcast(concatenate(x, ...)), keeping the joined dimension"""
     operands, joined = node.operands, node.dimensions
-    if refusal := obstacle(node, operands, joined) or changed_layout(node, operands, joined):
+    if refusal := why_no_shared_form(node, operands, joined):
         return refusal
     axis = normal_axes(node.shape, joined).index(joined[0])
     inputs = [normal_input(each, joined) for each in operands]
@@ -72,7 +72,7 @@ def normalize_concatenate(node: Node) -> Outcome:
 def normalize_broadcast(node: Node) -> Outcome:
     """broadcast(bitcast(x)) -> bitcast(broadcast(x)), transposing x if its order differs"""
     (source,) = node.operands
-    if refusal := obstacle(node, [source]):
+    if refusal := why_no_normal_form(node, [source]):
         return refusal
     axes = normal_axes(node.shape)
     targets = [axes.index(node.dimensions[axis]) for axis in normal_axes(source.shape)]
@@ -90,7 +90,7 @@ def normalize_broadcast(node: Node) -> Outcome:
 def normalize_reshape(node: Node) -> Outcome:
     """reshape(bitcast(x)) -> bitcast(reshape(x)), for a reshape that is a bitcast"""
     (source,) = node.operands
-    if refusal := obstacle(node, [source]):
+    if refusal := why_no_normal_form(node, [source]):
         return refusal
     if not reshape_is_bitcast(source.shape, node.shape):
         return Decline(
@@ -107,7 +107,7 @@ def normalize_reshape(node: Node) -> Outcome:
 def normalize_transpose(node: Node) -> Outcome:
     """transpose(bitcast(x)) -> bitcast(x) where no element moves, else bitcast(transpose(x))"""
     (source,) = node.operands
-    if refusal := obstacle(node, [source]):
+    if refusal := why_no_normal_form(node, [source]):
         return refusal
     same_memory = source.shape.layout_details == node.shape.layout_details
     if same_memory and transpose_is_bitcast(source.shape, node.shape, node.dimensions):
@@ -125,7 +125,7 @@ def normalize_transpose(node: Node) -> Outcome:
 def normalize_copy(node: Node) -> Outcome:
     """copy(bitcast(x)) -> bitcast(transpose(x))"""
     (source,) = node.operands
-    if refusal := obstacle(node, [source]):
+    if refusal := why_no_normal_form(node, [source]):
         return refusal
     if source.shape.layout_details != node.shape.layout_details:
         return Decline("it changes more of the layout than the order of dimensions")
@@ -140,7 +140,7 @@ def normalize_copy(node: Node) -> Outcome:
 def normalize_reverse(node: Node) -> Outcome:
     """reverse(bitcast(x)) -> bitcast(reverse(x))"""
     (source,) = node.operands
-    if refusal := obstacle(node, [source]) or changed_layout(node, [source]):
+    if refusal := why_no_shared_form(node, [source]):
         return refusal
     flipped = [new for new, old in enumerate(normal_axes(node.shape)) if old in node.dimensions]
     return Replace(
@@ -154,7 +154,7 @@ def normalize_pad(node: Node) -> Outcome:
     """pad(bitcast(x), v) -> bitcast(pad(x, v)), keeping the padded dimensions"""
     source, fill = node.operands
     padded = tuple(axis for axis, pad in enumerate(node.padding) if pad != Pad())
-    if refusal := obstacle(node, [source], padded) or changed_layout(node, [source], padded):
+    if refusal := why_no_shared_form(node, [source], padded):
         return refusal
     value = normal_input(source, padded)
     padding = Padding(node.padding[axis] for axis in normal_axes(node.shape, padded))
@@ -184,7 +184,7 @@ def bitcast_pair(node: Node) -> Outcome:
     """x -> bitcast(bitcast(x)), by way of its normal form, for any other opcode"""
     if own := next((each for each in BY_OPCODE if each.is_on(node.opcode)), None):
         return Decline(f"{node.opcode} is left to {own.name}")
-    if refusal := obstacle(node, []):
+    if refusal := why_no_normal_form(node, []):
         return refusal
     if not node.user_count:
         return Decline("it has no users")
