@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hloviz_core.ir import Computation, Instruction, Module
-from hloviz_core.ir.opcodes import async_stage, facts_of
+from hloviz_core.ir.opcodes import async_stage
 
 # A TPU spreads one collective over a chain of fusions, each of which holds a copy of it.
 _TPU_STAGES = {'"AsyncCollectiveStart"': "start", '"AsyncCollectiveDone"': "done"}
@@ -58,7 +58,7 @@ def collectives_of(
         if (start := start_of(computation, instruction)) is None:
             return []
         stage, instruction = parts.stage, synchronous(start)
-    facts = facts_of(instruction.opcode)
+    facts = instruction.facts
     if facts.collective:
         return [CollectiveStage(instruction, computation, stage)]
     if not (facts.inlinable and (parts or instruction.opcode == "fusion")):
@@ -66,9 +66,10 @@ def collectives_of(
     found = []
     names = list(instruction.callees)
     for name in names:
-        body = module.computations.get(name)
-        for each in body.instructions.values() if body else ():
-            if body and each.facts.collective:
+        if (body := module.computations.get(name)) is None:
+            continue
+        for each in body.instructions.values():
+            if each.facts.collective:
                 found.append((synchronous(each), body))
             elif each.facts.inlinable:
                 names += [callee for callee in each.callees if callee not in names]

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.dimensions import Ints
-from hloviz_core.ir.opcodes import facts_of, split_async
+from hloviz_core.ir.opcodes import OPCODES, facts_of, split_async
 
-_HAVE_GLOBAL_IDS = ("all-gather", "all-reduce", "collective-reduce", "reduce-scatter")
+_HAVE_GLOBAL_IDS = tuple(
+    name for name, facts in OPCODES.items() if "use_global_device_ids" in facts.attributes
+)
 
 
 class Devices(NamedTuple):

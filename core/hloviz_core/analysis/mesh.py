@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from functools import lru_cache
 from itertools import product
 from math import prod
@@ -49,13 +48,12 @@ def _named_mesh(text: str) -> Mesh | None:
         mesh = parse_mesh(text)
     except HloError:
         return None
-    return mesh if _are_the_programs(mesh.names) else None
+    return mesh if _are_user_names(mesh.names) else None
 
 
-def _are_the_programs(names: Iterable[str]) -> bool:
+def _are_user_names(names: Axes) -> bool:
     """Whether there are names, and none is one that XLA makes up."""
-    invented = [bool(_INVENTED_NAME.match(name)) for name in names]
-    return bool(invented) and not any(invented)
+    return bool(names) and not any(map(_INVENTED_NAME.match, names))
 
 
 @lru_cache(maxsize=16)
@@ -69,23 +67,23 @@ def _coordinates(mesh: Mesh | None) -> dict[int, Ints]:
 def collective_axes(collective: Instruction, mesh: Mesh | None) -> Axes | None:
     """The mesh axes that its replica groups or source-target pairs span. None where unknown."""
     groups = collective.replica_groups
-    if groups.axes and _are_the_programs(groups.axes):
+    if groups.axes and _are_user_names(groups.axes):
         return groups.axes
     if mesh is None or not _coordinates(mesh):
         return None
     if "source_target_pairs" in collective.attributes:
-        return axes_spanned(collective.source_target_pairs, mesh)
+        return _axes_spanned(collective.source_target_pairs, mesh)
     mode = group_mode(collective)
     if not groups.count or mode is GroupMode.CROSS_REPLICA_AND_PARTITION:
-        everyone = (tuple(_coordinates(mesh)),)
-        return None if mode is GroupMode.CROSS_REPLICA else axes_spanned(everyone, mesh)
+        all_devices = (tuple(_coordinates(mesh)),)
+        return None if mode is GroupMode.CROSS_REPLICA else _axes_spanned(all_devices, mesh)
     if groups.count * (groups.group_size or 0) not in (0, mesh.order.count):
         return None
-    return axes_spanned(groups.groups, mesh)
+    return _axes_spanned(groups.groups, mesh)
 
 
 @lru_cache(maxsize=256)
-def axes_spanned(groups: tuple[Ints, ...], mesh: Mesh) -> Axes | None:
+def _axes_spanned(groups: tuple[Ints, ...], mesh: Mesh) -> Axes | None:
     """The axes along which the devices of some group differ. None if the mesh lacks a device."""
     places = _coordinates(mesh)
     if not all(device in places for group in groups for device in group):
@@ -102,7 +100,7 @@ def sharding_axes(sharding: Sharding, mesh: Mesh | None) -> tuple[Axes | None, .
 
     A dimension that is whole has `()`. One that no list of whole axes describes has None.
     """
-    if sharding.axes is not None and _are_the_programs(sum(sharding.axes, ())):
+    if sharding.axes is not None and _are_user_names(sum(sharding.axes, ())):
         return sharding.axes
     return _deduced_axes(sharding, mesh)
 

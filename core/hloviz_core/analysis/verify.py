@@ -30,7 +30,7 @@ class Problem(NamedTuple):
 
 
 def verify(module: Module) -> list[Problem]:
-    """Lists every problem, in the order of the text. What a fragment leaves out is none."""
+    """Lists every problem, in the order of the text. What a fragment omits is no problem."""
     problems = chain.from_iterable(verify_in_parts(module))
     return sorted(problems, key=lambda problem: _place(module, problem))
 

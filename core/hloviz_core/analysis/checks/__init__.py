@@ -1,1 +1,1 @@
-"""The verifier's checks. One on an instruction raises `HloError` at the first fault it finds."""
+"""The verifier's checks. A check of one instruction raises `HloError` at its first fault."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from hloviz_core.analysis.devices import GroupMode, group_mode
+from hloviz_core.analysis.devices import Devices, GroupMode, group_mode, id_count
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.collectives import parse_pairs, parse_replica_groups
@@ -13,6 +13,8 @@ from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.shape import TOKEN, UNKNOWN
 from hloviz_core.ir.sharding import Sharding, parse_sharding
 from hloviz_core.words import counted
+
+_ID_NOUNS = {GroupMode.FLATTENED_ID: "device", GroupMode.CROSS_PARTITION: "partition"}
 
 
 def check_collective(module: Module, computation: Computation, op: Instruction) -> None:
@@ -28,11 +30,8 @@ def _numbering(module: Module, op: Instruction) -> tuple[int, str]:
     As in XLA, a count of 1 means that none is stated.
     """
     mode = group_mode(op)
-    if mode is GroupMode.FLATTENED_ID:
-        return module.replica_count * module.num_partitions, "device"
-    if mode is GroupMode.CROSS_PARTITION:
-        return module.num_partitions, "partition"
-    return module.replica_count, "replica"
+    count = id_count(mode, Devices(module.replica_count, module.num_partitions))
+    return count, _ID_NOUNS.get(mode, "replica")
 
 
 def _check_groups(module: Module, op: Instruction) -> None:

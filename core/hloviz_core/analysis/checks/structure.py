@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 from hloviz_core.analysis.asynchronous import start_of
 from hloviz_core.analysis.checks.results import entry_faults
-from hloviz_core.analysis.shapes.site import expect
+from hloviz_core.analysis.shapes.site import signature_of
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module
 from hloviz_core.ir.opcodes import async_stage, split_async
-from hloviz_core.words import counted
 
-Fault = tuple[str, str]  # an instruction's name, and a message
+Violation = tuple[str, str]  # an instruction's name, and a message
 
 
 def check_references(module: Module, computation: Computation, op: Instruction) -> None:
@@ -58,24 +57,21 @@ def _check_all_bound(done: Instruction, last: Instruction, callee: Computation |
     if callee is None or callee.externals or callee.header.root not in callee:
         return
     if last.opcode.startswith("async") and last.shape.elements:
-        bound, parameters = last.shape.elements[0].elements, callee.parameters
-        if len(bound) != len(parameters):
-            has = counted(len(parameters), "parameter")
-            raise HloError(f"{callee.name} has {has}, but is given {len(bound)}")
+        bound, signature = last.shape.elements[0].elements, signature_of(callee)
+        signature.check_arity(len(bound))
         if last.opcode == "async-update":
-            for number, (given, taken) in enumerate(zip(bound, parameters, strict=True)):
-                expect(f"parameter {number} of {callee.name}", taken.shape, given)
-            expect(f"the root of {callee.name}", callee.root.shape, done.shape)
+            signature.check_call(bound)
+            signature.check_result(done.shape)
 
 
-def computation_faults(computation: Computation) -> Iterator[Fault]:
+def computation_faults(computation: Computation) -> Iterator[Violation]:
     if computation.header.root not in computation:
         yield computation.header.root, f"it is the root, but {computation.name} does not define it"
     yield from _parameter_faults(computation)
     yield from _cycles(computation)
 
 
-def _parameter_faults(computation: Computation) -> Iterator[Fault]:
+def _parameter_faults(computation: Computation) -> Iterator[Violation]:
     parameters = computation.parameters
     may_have_gaps = bool(computation.externals)
     holders: dict[int, str] = {}
@@ -89,7 +85,7 @@ def _parameter_faults(computation: Computation) -> Iterator[Fault]:
         holders.setdefault(number, each.name)
 
 
-def _cycles(computation: Computation) -> Iterator[Fault]:
+def _cycles(computation: Computation) -> Iterator[Violation]:
     """Finds the instructions on a cycle.
 
     The order puts operands first wherever no cycle prevents it.
@@ -127,7 +123,7 @@ def module_faults(module: Module) -> Iterator[tuple[str, str, str]]:
             yield computation.name, name, message
 
 
-def _unused(computation: Computation, is_fused: bool) -> Iterator[Fault]:
+def _unused(computation: Computation, is_fused: bool) -> Iterator[Violation]:
     """Finds fused instructions and unfinished asynchronous operations that lack a user."""
     instructions = computation.instructions.values()
     in_flight = [each for each in instructions if _stage(each.opcode)[1] in ("start", "update")]

@@ -82,7 +82,7 @@ def _short_async_rule(opcode: str) -> Rule | None:
     parts = split_async(opcode)
     if parts is None:
         return None
-    return _short_async_start if parts[1] == "start" else RULES[f"async-{parts[1]}"]
+    return _short_async_start if parts.stage == "start" else RULES[f"async-{parts.stage}"]
 
 
 def _short_async_start(site: Site) -> Shape:

@@ -7,7 +7,6 @@ from hloviz_core.analysis.shapes.transfers import async_state
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Shape
 from hloviz_core.ir.shape import UNBOUNDED
-from hloviz_core.words import counted
 
 
 def _shard_count(site: Site, whole: Shape, shard: Shape, axis: int) -> int:
@@ -54,9 +53,8 @@ def _check_split(site: Site, index: int, axis: int, count: int) -> None:
 def _check_reducer(site: Site) -> None:
     """Checks only the reducer's form, since XLA lets one serve operands of several types."""
     reducer = site.callee("to_apply")
-    if len(reducer.parameters) not in (2, 2 * len(site.operands)):
-        has = counted(len(reducer.parameters), "parameter")
-        raise HloError(f"{reducer.name} has {has}, but is given 2")
+    if len(reducer.parameters) != 2 * len(site.operands):
+        reducer.check_arity(2)
 
 
 def _reduce_scatter(site: Site) -> Shape:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import reduce
 
-from hloviz_core.analysis.shapes.site import PRED, S32, Rule, Site, each_of
+from hloviz_core.analysis.shapes.site import PRED, S32, Rule, Site, each_of, signature_of
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Shape
 from hloviz_core.ir.shape import TOKEN
@@ -60,7 +60,7 @@ def _while(site: Site) -> Shape:
 
 
 def _conditional(site: Site) -> Shape:
-    branches = [site.signature(name) for name in site.op.callees]
+    branches = [signature_of(site.computations[name]) for name in site.op.callees]
     if not branches or len(site.operands) != len(branches) + 1:
         raise HloError(
             f"it takes a selector and one operand a branch, but has "

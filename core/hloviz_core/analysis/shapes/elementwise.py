@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from hloviz_core.analysis.shapes.agreement import higher_precision, types_agree
-from hloviz_core.analysis.shapes.site import Dim, Rule, Site, array_of, dims_of, each_of
+from hloviz_core.analysis.shapes.agreement import higher_precision, sizes_agree, types_agree
+from hloviz_core.analysis.shapes.site import Dim, Rule, Site, array_of, dims_of, each_of, tighter
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Shape
 from hloviz_core.ir.element_types import (
@@ -72,11 +72,9 @@ def _joined(site: Site) -> Shape:
 def _stretched(site: Site, a: Dim, b: Dim) -> Dim:
     if a.size == 1 or b.size == 1:
         return b if a.size == 1 else a
-    if a.size == b.size:
-        return Dim(a.size, a.dynamic or b.dynamic)
-    if UNBOUNDED in (a.size, b.size):
-        return b if a.size == UNBOUNDED else a
-    raise _unequal(site, "dimensions")
+    if not sizes_agree(a.size, b.size):
+        raise _unequal(site, "dimensions")
+    return tighter(a, b)
 
 
 def _unequal(site: Site, what: str) -> HloError:

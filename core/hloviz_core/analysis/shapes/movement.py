@@ -12,6 +12,7 @@ from hloviz_core.analysis.shapes.site import (
     check_axes,
     check_count,
     dims_of,
+    tighter,
 )
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Shape
@@ -145,19 +146,13 @@ def _concatenate(site: Site) -> Shape:
                 f"but they may differ only in dimension {joined}"
             )
         pairs = enumerate(zip(dims, dims_of(other), strict=True))
-        dims = [_sum(a, b) if axis == joined else _tighter(a, b) for axis, (a, b) in pairs]
+        dims = [_sum(a, b) if axis == joined else tighter(a, b) for axis, (a, b) in pairs]
     return array_of(higher_precision(*(shape.element_type for shape in shapes)), dims)
 
 
 def _sum(a: Dim, b: Dim) -> Dim:
     size = UNBOUNDED if UNBOUNDED in (a.size, b.size) else a.size + b.size
     return Dim(size, a.dynamic or b.dynamic)
-
-
-def _tighter(a: Dim, b: Dim) -> Dim:
-    if UNBOUNDED in (a.size, b.size):
-        return b if a.size == UNBOUNDED else a
-    return Dim(a.size, a.dynamic or b.dynamic)
 
 
 def _pad(site: Site) -> Shape:

@@ -55,7 +55,7 @@ def check_reducer(
     return accumulators
 
 
-def _alike(site: Site, count: int) -> list[Shape]:
+def _same_dimensions(site: Site, count: int) -> list[Shape]:
     """The first operands, which must have the same dimensions."""
     shapes = site.arrays()[:count]
     for index, shape in enumerate(shapes):
@@ -69,7 +69,7 @@ def _inputs_and_initial(site: Site) -> tuple[list[Shape], Sequence[Shape]]:
     if odd or not count:
         has = counted(len(site.operands), "operand")
         raise HloError(f"{site.op.opcode} takes N arrays and N initial values, but has {has}")
-    inputs = _alike(site, count)
+    inputs = _same_dimensions(site, count)
     for index, shape in enumerate(inputs, count):
         site.expect(index, Shape.array(shape.element_type), any_precision=True)
     return inputs, site.operands[count:]
@@ -125,7 +125,7 @@ def _map(site: Site) -> Shape:
 
 
 def _sort(site: Site) -> Shape:
-    shapes = _alike(site, len(site.operands))
+    shapes = _same_dimensions(site, len(site.operands))
     site.axis(shapes[0].rank)
     comparator = site.callee("to_apply")
     pairs = [shape.with_dims(()) for shape in shapes for _ in range(2)]

@@ -7,7 +7,7 @@ from hloviz_core.analysis.shapes.agreement import agree
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.attributes import spell
-from hloviz_core.ir.shape import UNKNOWN, descending
+from hloviz_core.ir.shape import UNBOUNDED, UNKNOWN, descending
 from hloviz_core.words import counted
 
 PRED = Shape.array("pred")
@@ -21,14 +21,19 @@ class Dim(NamedTuple):
 
 
 class Signature(NamedTuple):
+    """The shapes that a called computation takes and returns."""
+
     name: str
     parameters: list[Shape]
     result: Shape
 
-    def check_call(self, arguments: Sequence[Shape], *, any_precision: bool = False) -> None:
-        if len(arguments) != len(self.parameters):
+    def check_arity(self, count: int) -> None:
+        if count != len(self.parameters):
             has = counted(len(self.parameters), "parameter")
-            raise HloError(f"{self.name} has {has}, but is given {len(arguments)}")
+            raise HloError(f"{self.name} has {has}, but is given {count}")
+
+    def check_call(self, arguments: Sequence[Shape], *, any_precision: bool = False) -> None:
+        self.check_arity(len(arguments))
         for number, (given, taken) in enumerate(zip(arguments, self.parameters, strict=True)):
             expect(f"parameter {number} of {self.name}", taken, given, any_precision=any_precision)
 
@@ -46,6 +51,7 @@ class Site(NamedTuple):
     partitions: int
 
     def is_known(self) -> bool:
+        """Whether the text shows every operand's shape and every callee."""
         for shape in self.operands:
             if shape.element_type == UNKNOWN.element_type:
                 return False
@@ -109,11 +115,7 @@ class Site(NamedTuple):
         names = self.op.attributes.references(key)
         if len(names) != 1:
             raise HloError(f"{key} must name one computation")
-        return self.signature(names[0])
-
-    def signature(self, name: str) -> Signature:
-        callee = self.computations[name]
-        return Signature(name, [each.shape for each in callee.parameters], callee.root.shape)
+        return signature_of(self.computations[names[0]])
 
 
 Rule = Callable[[Site], Shape]
@@ -121,6 +123,10 @@ Rule = Callable[[Site], Shape]
 
 def each_of(opcodes: str, rule: Rule) -> dict[str, Rule]:
     return dict.fromkeys(opcodes.split(), rule)
+
+
+def signature_of(callee: Computation) -> Signature:
+    return Signature(callee.name, [each.shape for each in callee.parameters], callee.root.shape)
 
 
 def mismatch(subject: str, found: Shape, expected: Shape) -> HloError:
@@ -165,6 +171,13 @@ def dims_of(shape: Shape) -> list[Dim]:
 def dims_without(shape: Shape, axes: Iterable[int]) -> list[Dim]:
     dropped = set(axes)
     return [dim for axis, dim in enumerate(dims_of(shape)) if axis not in dropped]
+
+
+def tighter(a: Dim, b: Dim) -> Dim:
+    """Merges two dimensions whose sizes agree. A bound wins over `?`."""
+    if UNBOUNDED in (a.size, b.size):
+        return b if a.size == UNBOUNDED else a
+    return Dim(a.size, a.dynamic or b.dynamic)
 
 
 def array_of(element_type: str, dims: Sequence[Dim]) -> Shape:

@@ -22,7 +22,7 @@ def async_state(shape: Shape, subject: str) -> tuple[Shape, ...]:
     return shape.elements
 
 
-def _started(site: Site) -> tuple[Shape, ...]:
+def _operand_state(site: Site) -> tuple[Shape, ...]:
     if not site.operands or (site.operands[1:] and not site.op.opcode.endswith("-update")):
         raise HloError(f"{site.op.opcode} takes 1 operand, but has {len(site.operands)}")
     return async_state(site.operands[0], f"operand {site.op.operands[0]}")
@@ -44,7 +44,7 @@ def _async_start(site: Site) -> Shape:
 
 def _async_update(site: Site) -> Shape:
     """Infers an update's shape. Its further operands follow those that are bound already."""
-    bound, result, *context = _started(site)
+    bound, result, *context = _operand_state(site)
     if site.has_shape:
         _, written, *context = async_state(site.declared, "its shape")
         result = written if _is_prefix(result, written) else result
@@ -54,7 +54,7 @@ def _async_update(site: Site) -> Shape:
 
 
 def _async_done(site: Site) -> Shape:
-    result = _started(site)[1]
+    result = _operand_state(site)[1]
     return site.op.shape if site.has_shape and _is_prefix(result, site.op.shape) else result
 
 
@@ -73,16 +73,16 @@ def _recv(site: Site) -> Shape:
 
 
 RULES: dict[str, Rule] = {
-    **each_of("all-gather-done collective-permute-done", lambda site: _started(site)[1]),
+    **each_of("all-gather-done collective-permute-done", lambda site: _operand_state(site)[1]),
     "async-start": _async_start,
     "async-update": _async_update,
     "async-done": _async_done,
-    "copy-done": lambda site: _started(site)[0],
+    "copy-done": lambda site: _operand_state(site)[0],
     "copy-start": lambda site: Shape.tuple_of([site.operands[0], site.operands[0], U32]),
     "infeed": _infeed,
     "outfeed": _outfeed,
     "recv": _recv,
-    "recv-done": lambda site: Shape.tuple_of([_started(site)[0], TOKEN]),
+    "recv-done": lambda site: Shape.tuple_of([_operand_state(site)[0], TOKEN]),
     "send": lambda site: Shape.tuple_of([site.operands[0], U32, TOKEN]),
     "send-done": lambda site: TOKEN,
 }
