@@ -19,6 +19,8 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 class Cursor:
+    """A position in a text. Looking for a token skips the space and comments before it."""
+
     def __init__(self, text: str, file: str = "", original: str | None = None) -> None:
         """Starts at the beginning. `text` is `original` with parts blanked, but nothing moved."""
         self.text = text
@@ -114,9 +116,6 @@ class Cursor:
         return HloError(
             cause, Location(self.file, self.line(offset), offset - start + 1, line_text)
         )
-
-    def warning(self, message: str, offset: int) -> str:
-        return f"{self.file}:{self.line(offset)}: {message}"
 
     def line(self, offset: int) -> int:
         known, line = self._counted

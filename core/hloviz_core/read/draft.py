@@ -45,7 +45,7 @@ class ModuleDraft:
         self._next_suffix: dict[str, int] = {}
 
     def warn(self, message: str, offset: int) -> None:
-        self.warnings.append(self.cursor.warning(message, offset))
+        self.warnings.append(f"{self.cursor.file}:{self.cursor.line(offset)}: {message}")
 
     def unused_name(self, stem: str) -> str:
         """Returns `stem`, then `stem.1` and so on, as XLA names what the text leaves nameless."""

@@ -13,7 +13,7 @@ from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.ir.syntax import STRING
 from hloviz_core.read.cursor import CUT, NAME, SPACE
 from hloviz_core.read.draft import Body, ModuleDraft
-from hloviz_core.read.old_spellings import modernized, todays_key
+from hloviz_core.read.old_spellings import RENAMED_KEYS, modernized
 from hloviz_core.read.shapes import SHAPE_START, read_shape
 from hloviz_core.read.values import (
     LIST_KEYS,
@@ -96,7 +96,7 @@ class BodyReader:
             raise cursor.error(f"{parts.name} is defined twice, first on line {first}", start)
         if is_root and self.body.root is not None:
             raise cursor.error(f"a second ROOT: {self.body.root} is the root already", start)
-        with self._salvaging_cut_line(parts):
+        with self._tolerating_cut_line(parts):
             self._read_operation(parts)
             if parts.opcode == "parameter" and _EXTERNAL_MARK.match(cursor.text, cursor.position):
                 parts.opcode, parts.literal = EXTERNAL, ""
@@ -117,12 +117,12 @@ class BodyReader:
     def read_attributes(self) -> Attributes:
         """Reads the attributes of a module or a computation."""
         parts = _Parts("")
-        with self._salvaging_cut_line(parts):
+        with self._tolerating_cut_line(parts):
             self._read_attributes(parts)
         return Attributes(parts.attributes)
 
     @contextmanager
-    def _salvaging_cut_line(self, parts: _Parts) -> Iterator[None]:
+    def _tolerating_cut_line(self, parts: _Parts) -> Iterator[None]:
         """Where the line ends in `...`, keeps what stands whole before that."""
         cursor = self.cursor
         line_end, text_end = cursor.line_end(), cursor.end
@@ -231,7 +231,7 @@ class BodyReader:
                 continue
             if not (written := cursor.take(_KEY)):
                 raise cursor.expected("an attribute after ',', such as dimensions={0}")
-            key = todays_key(written[1])
+            key = RENAMED_KEYS.get(written[1], written[1])
             if key in parts.attributes:
                 raise cursor.error(f"{key} is given twice", written.start())
             if left_out := cursor.take(_LEFT_OUT):

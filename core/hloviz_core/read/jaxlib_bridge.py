@@ -6,8 +6,9 @@ XLA aborts on some inputs, so the work is done in a child process, by `xla_worke
 import re
 from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
+from hloviz_core.child import ChildEndedError, ChildProcess
 from hloviz_core.errors import HloError
 from hloviz_core.read import xla_worker
 from hloviz_core.read.xla_worker import XlaError
@@ -19,25 +20,17 @@ _FATAL_LOG_LINE = re.compile(r"^F\d{4} [^\]]*\] (.*)", re.MULTILINE)
 _ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "1"}
 
 
-class XlaProcess:
+class XlaProcess(ChildProcess):
     """The real XLA, on the CPU. Raises `XlaError` where XLA refuses, aborts or takes too long."""
 
     def __init__(self, purpose: str = "this compiles with XLA") -> None:
         """`purpose` begins the message that says how to install jaxlib."""
-        from hloviz_core.child import ChildProcess  # slow to import, and most commands need none
-
         if find_spec("jaxlib") is None:
             raise HloError(
                 f"{purpose}, which needs jaxlib. Install the extra with pip install 'hloviz[xla]' "
                 "(in a clone, pip install '.[xla]')"
             )
-        self._child = ChildProcess(_ENVIRONMENT)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._child.stop()
+        super().__init__(_ENVIRONMENT)
 
     @property
     def release(self) -> str:
@@ -70,10 +63,8 @@ class XlaProcess:
 
     def call(self, function: Callable[..., T], *given: object, seconds: float | None = None) -> T:
         """Calls a function of `xla_worker` in the child."""
-        from hloviz_core.child import ChildEndedError
-
         try:
-            return self._child.call(function, *given, seconds=seconds)
+            return super().call(function, *given, seconds=seconds)
         except ChildEndedError as error:
             fatal = _FATAL_LOG_LINE.search(error.output)
             raise XlaError(f"XLA failed: {fatal[1] if fatal else error}") from None

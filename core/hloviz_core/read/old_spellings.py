@@ -17,7 +17,7 @@ _OPCODES = {
     "generate-token": "after-all",
     **dict.fromkeys(_DIRECTIONS, "compare"),
 }
-_KEYS = {
+RENAMED_KEYS = {
     "all_reduce_id": "channel_id",
     "elided_window_dims": "collapsed_slice_dims",
     "gather_dims_to_operand_dims": "start_index_map",
@@ -26,14 +26,11 @@ _KEYS = {
 }
 
 OLD_OPCODES = frozenset(_OPCODES)
-OLD_KEYS = frozenset((*_KEYS, "barrier", "replica_group_ids"))
-
-
-def todays_key(key: str) -> str:
-    return _KEYS.get(key, key)
+OLD_KEYS = frozenset((*RENAMED_KEYS, "barrier", "replica_group_ids"))
 
 
 def modernized(instruction: Instruction, module: ModuleDraft, offset: int) -> Instruction:
+    """Respells an old opcode, and the attributes that went with it."""
     opcode, attributes = instruction.opcode, instruction.attributes
     changes: dict[str, object] = {}
     if opcode in _DIRECTIONS:

@@ -42,7 +42,7 @@ def parse_modules(text: str, file: str = "<text>", memo: Memo | None = None) -> 
     refuse_other_text(original, file)
     with collector_paused():
         cursor = Cursor(blank_clutter(original), file, original)
-        return _Document(
+        return _TextReader(
             cursor, memo or Memo(is_shared=False), labelled_allocations(original)
         ).read()
 
@@ -52,7 +52,7 @@ def parse_module(text: str, file: str = "<text>", memo: Memo | None = None) -> M
     return parse_modules(text, file, memo)[0]
 
 
-class _Document:
+class _TextReader:
     """Reads one text. Between and around computations, whatever is not HLO is skipped as prose."""
 
     def __init__(self, cursor: Cursor, memo: Memo, allocations: dict[int, Allocation]) -> None:

@@ -5,7 +5,6 @@ import gzip
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
 from hloviz_core.ir.literal import is_elided
-from hloviz_core.read.jaxlib_bridge import text_to_proto
 
 
 def content_for(module: Module, file: str) -> bytes:
@@ -18,6 +17,8 @@ def content_for(module: Module, file: str) -> bytes:
             f"{name} is printed as {{...}}, and a proto would hold invented values for it. "
             "Write text, or dump again with --xla_dump_large_constants"
         )
+    from hloviz_core.read.jaxlib_bridge import text_to_proto  # slow to import
+
     return text_to_proto(str(module), file)
 
 
