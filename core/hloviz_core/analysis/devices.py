@@ -3,9 +3,10 @@
 from enum import Enum
 from typing import NamedTuple
 
+from hloviz_core.analysis.asynchronous import synchronous
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.dimensions import Ints
-from hloviz_core.ir.opcodes import OPCODES, facts_of, split_async
+from hloviz_core.ir.opcodes import OPCODES
 
 _HAVE_GLOBAL_IDS = tuple(
     name for name, facts in OPCODES.items() if "use_global_device_ids" in facts.attributes
@@ -69,9 +70,9 @@ def device_counts(module: Module) -> Devices:
     """Returns the header's counts of devices, or else the least that the collectives need."""
     needed = dict.fromkeys(GroupMode, 1)
     spans = 1  # the size of a group of whole replicas, divided by their number
-    for computation, instruction in module.walk():
-        wrapped = split_async(instruction.opcode) if instruction.opcode.endswith("-start") else None
-        if not facts_of(wrapped[0] if wrapped else instruction.opcode).collective:
+    for computation, written in module.walk():
+        instruction = synchronous(written)
+        if not instruction.facts.collective:
             continue
         mode = group_mode(instruction)
         listed, size = _ids_listed(instruction), _size_by_shapes(computation, instruction)
@@ -108,12 +109,10 @@ def _size_by_shapes(computation: Computation, collective: Instruction) -> int:
         return len(collective.operands)
     if not collective.operands or collective.operands[0] not in computation:
         return 1
-    operand, result = computation[collective.operands[0]].shape, collective.shape
-    if collective.opcode.endswith("-start") and len(result.elements) > 1:
-        result = result.elements[1]
-    result = next(result.leaves(), result)
-    if collective.opcode.startswith("all-gather"):
+    operand = computation[collective.operands[0]].shape
+    result = next(collective.shape.leaves(), collective.shape)
+    if collective.opcode == "all-gather":
         return result.size // max(operand.size, 1)
-    if collective.opcode.startswith("reduce-scatter"):
+    if collective.opcode == "reduce-scatter":
         return operand.size // max(result.size, 1)
     return 1

@@ -22,6 +22,8 @@ GLOBAL = "channel_id=1, use_global_device_ids=true"
         ("", "f32[8] all-gather(x), dimensions={0}, channel_id=1, replica_groups={{0,1}}", (2, 2)),
         ("", "(f32[2], f32[6]) all-gather-start(x), dimensions={0}, channel_id=1", (1, 3)),
         ("", "(f32[2], f32[2]) all-to-all(x, x)", (2, 1)),
+        ("", "((f32[2], f32[2]), (f32[2], f32[2])) all-to-all-start(x, x)", (2, 1)),
+        ("", "((f32[2]), f32[1]) reduce-scatter-start(x), dimensions={0}, to_apply=sum", (2, 1)),
         (
             "",
             f"f32[4] all-gather(x), dimensions={{0}}, {GLOBAL}, replica_groups=[50000000,2]<=[100000000]",
