@@ -1,12 +1,10 @@
 """The one definition of "the same instruction": a key, with what it ignores as its argument."""
 
-from collections.abc import Hashable
 from enum import Flag, auto
 from functools import lru_cache
 from itertools import chain
 
 from hloviz_core.ir import Attributes, Instruction, Shape
-from hloviz_core.ir.attributes import ANNOTATION_KEYS, REFERENCE_KEYS
 from hloviz_core.ir.literal import format_literal, is_elided, written_values
 
 _Pairs = frozenset[tuple[str, str]]
@@ -18,52 +16,40 @@ _LONGEST_RESPELLED = 2000
 class Ignore(Flag):
     """What two instructions may differ in, and still have one key."""
 
-    NAMES = auto()  # its own, and those of its operands, callees and control predecessors
-    METADATA = auto()
+    LABELS = 0  # names and metadata, which every key ignores
     LAYOUT = auto()  # with tiles and memory space
     SHARDING = auto()
     FRONTEND_ATTRIBUTES = auto()
     BACKEND_CONFIG = auto()
     CHANNEL_ID = auto()  # its number; whether there is one decides what replica groups mean
     SPELLING = auto()  # of a constant: 1, 1.0 and 1e0, but not 0 and -0
-
-    LABELS = NAMES | METADATA
     PLACEMENT = LAYOUT | SHARDING | FRONTEND_ATTRIBUTES
 
 
 _ATTRIBUTES = {
-    Ignore.NAMES: REFERENCE_KEYS,
-    Ignore.METADATA: ANNOTATION_KEYS,
-    Ignore.SHARDING: {"sharding"},
-    Ignore.FRONTEND_ATTRIBUTES: {"frontend_attributes"},
-    Ignore.BACKEND_CONFIG: {"backend_config"},
-    Ignore.CHANNEL_ID: {"channel_id"},
+    Ignore.SHARDING: "sharding",
+    Ignore.FRONTEND_ATTRIBUTES: "frontend_attributes",
+    Ignore.BACKEND_CONFIG: "backend_config",
+    Ignore.CHANNEL_ID: "channel_id",
 }
+PLACEMENT_KEYS = frozenset(key for flag, key in _ATTRIBUTES.items() if flag in Ignore.PLACEMENT)
 
 
 class InstructionKey:
     """Called with an instruction, gives a key that is equal for instructions that are the same.
 
-    With `Ignore.NAMES` the key says nothing of operands and callees: callers compare those in their
+    The key holds no name, so callers compare operands, callees and control predecessors in their
     own terms. An instance remembers the attributes that it has read, so keep one for a whole job.
     """
 
     def __init__(self, ignore: Ignore = Ignore.LABELS) -> None:
-        self._ignored = {
-            key for flag, keys in _ATTRIBUTES.items() if flag in ignore for key in keys
-        }
-        self._verbatim = sorted((REFERENCE_KEYS | ANNOTATION_KEYS) - self._ignored)
-        self._has_names = Ignore.NAMES not in ignore
+        self._ignored = {key for flag, key in _ATTRIBUTES.items() if flag in ignore}
         self._has_layout = Ignore.LAYOUT not in ignore
         self._respells = Ignore.SPELLING in ignore
         # By identity, which is much faster to hash. An entry keeps its object alive.
         self._read: dict[int, tuple[_Pairs, Attributes]] = {}
 
-    def __call__(self, instruction: Instruction) -> Hashable:
-        key = self.parts(instruction)
-        return (key, instruction.name, instruction.operands) if self._has_names else key
-
-    def parts(self, instruction: Instruction) -> tuple[str, str, str, _Pairs]:
+    def __call__(self, instruction: Instruction) -> tuple[str, str, str, _Pairs]:
         """Its opcode, shape, literal and attributes, as they count for this key."""
         _, opcode, shape, _, attributes, literal = instruction
         read = self._read.get(id(attributes))
@@ -75,7 +61,6 @@ class InstructionKey:
 
     def _attributes(self, attributes: Attributes) -> _Pairs:
         pairs = [pair for pair in attributes.essence() if pair[0] not in self._ignored]
-        pairs += [(key, attributes[key]) for key in self._verbatim if key in attributes]
         if "channel_id" in attributes:
             pairs.append(("channel_id", ""))
         return frozenset(pairs)

@@ -9,7 +9,6 @@ from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.dimensions import parse_int
 from hloviz_core.match.key import Ignore, InstructionKey
 
-PLACEMENT_KEYS = ("sharding", "frontend_attributes")
 _ANNOTATING_TARGETS = ('"Sharding"', '"xla.sdy.FuncResultSharding"')
 # Calls can nest to exponential size, and to any depth. Past these bounds a callee is opaque.
 MAX_DEPTH = 40
@@ -74,7 +73,7 @@ class Forms:
     """
 
     def __init__(self) -> None:
-        self._key = InstructionKey(Ignore.LABELS | Ignore.PLACEMENT)
+        self._key = InstructionKey(Ignore.PLACEMENT)
         self._numbers: dict[Hashable, int] = {}
         self._known: dict[int, int] = {}  # by identity, which is much faster to hash
         self._alive: list[Instruction] = []

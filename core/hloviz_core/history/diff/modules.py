@@ -75,7 +75,7 @@ def twins(a: Module, b: Module) -> Iterator[tuple[Place, Place]]:
 def compare(a: Module, b: Module) -> Difference:
     """Matches two modules, and lists what is left over or differs."""
     matching = match(without_channel_numbers(a), without_channel_numbers(b), guess)
-    key = InstructionKey(Ignore.LABELS | Ignore.SPELLING)
+    key = InstructionKey(Ignore.SPELLING)
     sections = []
     for pair in sorted(matching.pairs.values(), key=lambda pair: pair.after.name != b.entry.name):
         before, after = a.computations[pair.before.name], b.computations[pair.after.name]

@@ -60,7 +60,7 @@ class ProvenanceIndex:
     def __init__(self, history: History, progress: Progress) -> None:
         self.timeline = HistoryCursor(history)
         self.by_name: dict[str, list[InstructionRecord]] = defaultdict(list)  # oldest first
-        self._key = InstructionKey(Ignore.LABELS | Ignore.PLACEMENT)
+        self._key = InstructionKey(Ignore.PLACEMENT)
         self.alive: dict[Place, InstructionRecord] = {}
         homes = self.timeline.module.computations.values()
         records = (InstructionRecord(Place(h.name, each.name), each) for h in homes for each in h)

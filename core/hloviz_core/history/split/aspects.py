@@ -8,8 +8,8 @@ from hloviz_core.analysis.mesh import describe_sharding
 from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.attributes import CALLEE_KEYS
 from hloviz_core.ir.device_order import Mesh
+from hloviz_core.match.key import PLACEMENT_KEYS
 from hloviz_core.match.pair import changed_attributes, without_memory_space
-from hloviz_core.match.values import PLACEMENT_KEYS
 from hloviz_core.words import listed
 
 _LONGEST_QUOTE = 120

@@ -1,8 +1,8 @@
 """Which matched instructions can be trusted to hold the same value before and after a pass."""
 
 from hloviz_core.ir import Instruction, Shape
+from hloviz_core.match.key import PLACEMENT_KEYS
 from hloviz_core.match.pair import ComputationPair, changed_attributes, without_memory_space
-from hloviz_core.match.values import PLACEMENT_KEYS
 
 READS_BYTES = ("bitcast", "fusion")
 """Opcodes to which an operand in a new layout is a new value."""
