@@ -4,17 +4,17 @@ One difference changes the value of everything downstream. So matches spread alo
 those already made, and new ones are seeded where the nearest few levels of operands agree.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 
 from hloviz_core.ir import Computation, Instruction
-from hloviz_core.match.pair import ComputationPair
+from hloviz_core.match.pair import ComputationPair, equal_groups
 from hloviz_core.match.values import ValueTable
 
 _DEPTHS = (6, 3, 1, 0)
 
 
 def guess(pair: ComputationPair, table: ValueTable) -> None:
+    """Adds to the pair's origins what is only alike, and not known to hold the same value."""
     if len(pair.origins) < min(len(pair.before), len(pair.after)):
         _Guesser(pair, table).run()
 
@@ -22,9 +22,8 @@ def guess(pair: ComputationPair, table: ValueTable) -> None:
 class _Guesser:
     def __init__(self, pair: ComputationPair, table: ValueTable) -> None:
         self._before, self._after, self._origins = pair.before, pair.after, pair.origins
-        self._table = table
+        self._pair, self._table = pair, table
         self._taken = set(pair.origins.values())
-        self._old_users, self._new_users = _users(pair.before), _users(pair.after)
 
     def run(self) -> None:
         before, after, form = self._before, self._after, self._table.form
@@ -53,13 +52,14 @@ class _Guesser:
     def _spread(
         self, waiting: list[str], agree: Callable[[Instruction, Instruction], bool]
     ) -> None:
-        """To the operands of matched instructions, and to users that leave no choice."""
+        """Matches the operands of matched instructions, and users that leave no choice."""
         before, after = self._before, self._after
         while waiting:
             new = after[waiting.pop()]
             old = before[self._origins[new.name]]
             neighbours = list(zip(old.operands, new.operands, strict=False))
-            neighbours += self._sole_users(old.name, new.name)
+            if _is_telling(new):
+                neighbours += self._sole_users(old.name, new.name)
             for was, now in neighbours:
                 is_parameter = "parameter" in (before[was].opcode, after[now].opcode)
                 if not is_parameter and agree(before[was], after[now]) and self._join(was, now):
@@ -71,20 +71,16 @@ class _Guesser:
         def key(user: Instruction, rename: Callable[[str], str | None]) -> Hashable:
             return self._table.form(user), tuple(map(rename, user.operands))
 
-        olds = [user for user in self._old_users[old] if user.name not in self._taken]
-        news = [user for user in self._new_users[new] if user.name not in self._origins]
+        olds = [user for user in self._before.users(old) if user.name not in self._taken]
+        news = [user for user in self._after.users(new) if user.name not in self._origins]
         if not olds or not news:
             return []
-        was = _group((key(u, lambda name: name if name in self._taken else None), u) for u in olds)
-        now = _group((key(u, self._origins.get), u) for u in news)
-        return [
-            (was[each][0], names[0])
-            for each, names in now.items()
-            if len(names) == len(was.get(each, ())) == 1 and not _is_shared_by_all(self._after[new])
-        ]
+        was = ((key(u, lambda name: name if name in self._taken else None), u) for u in olds)
+        now = ((key(u, self._origins.get), u) for u in news)
+        return [(a[0], b[0]) for a, b in equal_groups(was, now) if len(a) == 1]
 
     def _same_inputs(self, old: Instruction, new: Instruction) -> bool:
-        return bool(old.operands) and old.operands == tuple(map(self._origins.get, new.operands))
+        return bool(old.operands) and self._pair.same_operands(old, new)
 
     def _views(self, computation: Computation) -> list[dict[str, int]]:
         """By depth, a number for what each instruction looks like down to there."""
@@ -103,35 +99,16 @@ class _Guesser:
         return views
 
     def _seed(self, old_view: dict[str, int], new_view: dict[str, int]) -> list[str]:
-        """Those that look alike, in order, if both sides have as many of them."""
-        was = _group((old_view[i.name], i) for i in self._before if i.name not in self._taken)
-        now = _group((new_view[i.name], i) for i in self._after if i.name not in self._origins)
+        """Matches those that look alike, in order, if both sides have as many of them."""
+        was = ((old_view[i.name], i) for i in self._before if i.name not in self._taken)
+        now = ((new_view[i.name], i) for i in self._after if i.name not in self._origins)
         seeds = []
-        for view, names in now.items():
-            if len(names) == len(was.get(view, ())) and not _is_shared_by_all(
-                self._after[names[0]]
-            ):
-                seeds += [
-                    new for old, new in zip(was[view], names, strict=True) if self._join(old, new)
-                ]
+        for olds, news in equal_groups(was, now):
+            if _is_telling(self._after[news[0]]):
+                seeds += [new for old, new in zip(olds, news, strict=True) if self._join(old, new)]
         return seeds
 
 
-def _is_shared_by_all(instruction: Instruction) -> bool:
-    """A constant says nothing on where in the computation it belongs."""
-    return instruction.opcode == "constant"
-
-
-def _users(computation: Computation) -> dict[str, list[Instruction]]:
-    users = defaultdict(list)
-    for user in computation:
-        for name in dict.fromkeys(user.operands):
-            users[name].append(user)
-    return users
-
-
-def _group(keyed: Iterable[tuple[Hashable, Instruction]]) -> dict[Hashable, list[str]]:
-    groups = defaultdict(list)
-    for key, instruction in keyed:
-        groups[key].append(instruction.name)
-    return groups
+def _is_telling(instruction: Instruction) -> bool:
+    """Whether it says anything on where in the computation it belongs. A constant does not."""
+    return instruction.opcode != "constant"

@@ -43,6 +43,8 @@ def similar_callers(
     before: Module, olds: Sequence[Instruction], after: Module, news: Sequence[Instruction]
 ) -> dict[str, Instruction]:
     """For each new loop or conditional, the old one whose callees are most like its own."""
+    if not olds:
+        return {}
     if len(olds) * len(news) > _MOST_COMPARED:
         pairs = zip(olds, news, strict=False)
         return {new.name: old for old, new in pairs if _same_kind(old, new)}
@@ -105,14 +107,14 @@ class LoopMatcher:
         old_argument: int | None = None,
         new_argument: int | None = None,
     ) -> AlignedValues:
-        """The arguments are the values of the computations' one parameter, where they are known."""
+        """Numbers both and pairs their loops. An argument is the value of the one parameter."""
         olds, news = (
-            [e for e in home if e.opcode in NESTING and is_well_typed(module, home, e)]
+            [e for e in home if e.opcode in NESTING and _is_well_typed(module, home, e)]
             for module, home in ((self._before, before), (self._after, after))
         )
         if (olds or news) and not all(map(has_sound_plumbing, (before, after))):
             olds, news = [], []
-        partners = similar_callers(self._before, olds, self._after, news) if olds else {}
+        partners = similar_callers(self._before, olds, self._after, news)
         states: dict[str, tuple[list[int], set[int], Sequence[int]]] = {}
         pairs = []
 
@@ -191,20 +193,15 @@ class LoopMatcher:
                 invariant.add(slot)
                 state.append(init)
             else:
-                key = (
-                    numbering is self._old,
-                    home.name,
-                    loop.name,
-                    init,
-                    update.name if update else slot,
-                )
+                updated_by = update.name if update else slot
+                key = numbering is self._old, home.name, loop.name, init, updated_by
                 state.append(self._unpacked(self._table.number(key), loop.shape.elements[slot]))
         return state, invariant
 
     def _map_slots(
         self, old: Instruction, old_inits: Sequence[int], new: Instruction, inits: Sequence[int]
     ) -> dict[int, int]:
-        """By what goes into a slot and what updates it. XLA keeps the order of equal ones."""
+        """Pairs slots by what goes in and what updates them. XLA keeps the order of equal ones."""
         old_body = self._before.computations[old.callee("body")]
         new_body = self._after.computations[new.callee("body")]
         if (old.name, old_body.name, len(old_inits)) == (new.name, new_body.name, len(inits)) and (
@@ -223,7 +220,7 @@ class LoopMatcher:
         return dict(sorted(slots.items()))
 
 
-def is_well_typed(module: Module, home: Computation, each: Instruction) -> bool:
+def _is_well_typed(module: Module, home: Computation, each: Instruction) -> bool:
     """Whether it is a loop over a tuple, or a conditional, whose callees and operands fit it."""
     if each.opcode not in NESTING or not module.computations.keys() >= set(each.callees):
         return False

@@ -6,48 +6,43 @@ of that, the modules are matched a second time without names, and the better mat
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable, Set
 
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.match.fuzzy_match import guess
 from hloviz_core.match.loops import NESTING, similar_callers
-from hloviz_core.match.pair import ComputationPair, Matching, same_signature
+from hloviz_core.match.pair import ComputationPair, Keyed, Matching, equal_groups, same_signature
 from hloviz_core.match.values import Numbering, Numbers, ValueTable
 from hloviz_core.progress import Progress, no_progress
-
-Guesser = Callable[[ComputationPair, ValueTable], None]
-"""Adds to a pair's origins what is only alike, and not known to hold the same value."""
 
 
 def match(
     before: Module,
     after: Module,
-    guess: Guesser | None = None,
+    fuzzy: bool = False,
     table: ValueTable | None = None,
     progress: Progress = no_progress,
 ) -> Matching:
+    """Pairs what holds the same value in both modules, and with `fuzzy` what is only alike too."""
     old = Numbering(before, table := table or ValueTable())
-    named = _ModuleMatcher(old, Numbering(after, table, old), table, guess, by_name=True)
-    pairs = named.run(progress).matching.pairs.values()
-    if not (named.doubts_names or (pairs and (guess or _may_be_renaming(pairs, table)))):
+    named = _ModuleMatcher(old, after, fuzzy, progress, by_name=True)
+    pairs = named.run().pairs.values()
+    if not (named.doubts_names or (pairs and (fuzzy or _may_be_renaming(pairs, table)))):
         return named.matching
-    nameless = _ModuleMatcher(old, Numbering(after, table), table, guess, by_name=False).run(
-        progress
-    )
+    nameless = _ModuleMatcher(old, after, fuzzy, progress, by_name=False)
+    nameless.run()
     winner_of_ties_first = (nameless, named) if named.doubts_names else (named, nameless)
     return max(winner_of_ties_first, key=_ModuleMatcher.score).matching
 
 
 def _may_be_renaming(pairs: Collection[ComputationPair], table: ValueTable) -> bool:
     """Whether both sides have the same instructions, and yet the names connect them otherwise."""
-    if sum(len(pair.before) - len(pair.after) for pair in pairs) or all(
-        map(_is_wired_alike, pairs)
-    ):
+    shrinkage = sum(len(pair.before) - len(pair.after) for pair in pairs)
+    if shrinkage or all(map(_is_wired_alike, pairs)):
         return False
-    old = Counter(table.form(each) for pair in pairs for each in pair.before.instructions.values())
-    return old == Counter(
-        table.form(each) for pair in pairs for each in pair.after.instructions.values()
-    )
+    olds = (each for pair in pairs for each in pair.before.instructions.values())
+    news = (each for pair in pairs for each in pair.after.instructions.values())
+    return Counter(map(table.form, olds)) == Counter(map(table.form, news))
 
 
 def _is_wired_alike(pair: ComputationPair) -> bool:
@@ -66,38 +61,33 @@ def _is_wired_alike(pair: ComputationPair) -> bool:
 
 class _ModuleMatcher:
     def __init__(
-        self,
-        old: Numbering,
-        new: Numbering,
-        table: ValueTable,
-        guess: Guesser | None,
-        by_name: bool,
+        self, old: Numbering, after: Module, fuzzy: bool, progress: Progress, by_name: bool
     ) -> None:
-        self._old, self._new, self._table = old, new, table
-        self._guess, self._by_name = guess, by_name
+        self._old, self._new = old, Numbering(after, old.table, old if by_name else None)
+        self._before, self._after, self._table = old.module, after, old.table
+        self._fuzzy, self._progress, self._by_name = fuzzy, progress, by_name
         self._taken: set[str] = set()
         self._waiting: deque[tuple[Computation, Computation]] = deque()
         self.matching = Matching()
-        self.doubts_names = old.module.header.entry != new.module.header.entry
+        self.doubts_names = old.module.header.entry != after.header.entry
 
-    def run(self, progress: Progress) -> "_ModuleMatcher":
-        before, after = self._old.module, self._new.module
-        self._pair_computations(before.header.entry, after.header.entry)
+    def run(self) -> Matching:
+        self._pair_computations(self._before.header.entry, self._after.header.entry)
         if self._by_name:
-            for name in after.computations:
+            for name in self._after.computations:
                 self._pair_computations(name, name)
-        self._match_waiting(progress)
+        self._match_waiting()
         if not self._by_name:
-            self._pair_uncalled(progress)
-        return self
+            self._pair_uncalled()
+        return self.matching
 
     def score(self) -> int:
         """How many instructions are found unchanged."""
         matching, form = self.matching, self._table.form
         identical = matching.computations.keys() - matching.pairs.keys()
-        return sum(len(self._new.module.computations[name]) for name in identical) + sum(
+        return sum(len(self._after.computations[name]) for name in identical) + sum(
             form(old := pair.before[origin]) == form(new := pair.after[name])
-            and old.operands == tuple(map(pair.origins.get, new.operands))
+            and pair.same_operands(old, new)
             and old.callees == tuple(map(matching.computations.get, new.callees))
             for pair in matching.pairs.values()
             if pair.after.name not in matching.merely_alike
@@ -105,29 +95,29 @@ class _ModuleMatcher:
         )
 
     def _pair_computations(self, old: str, new: str) -> None:
-        before = self._old.module.computations.get(old)
-        after = self._new.module.computations.get(new)
+        before = self._before.computations.get(old)
+        after = self._after.computations.get(new)
         is_free = old not in self._taken and new not in self.matching.computations
         if is_free and before is not None and after is not None:
             self._taken.add(old)
             self.matching.computations[new] = old
             self._waiting.append((before, after))
 
-    def _pair_uncalled(self, progress: Progress) -> None:
-        """Those that no matched instruction calls, where they are equal."""
+    def _pair_uncalled(self) -> None:
+        """Pairs the computations that no matched instruction calls, where they are equal."""
         twins = defaultdict(list)
-        for computation in self._old.module.ordered():
+        for computation in self._before.ordered():
             if computation.name not in self._taken:
                 twins[self._old.callee(computation.name)].append(computation)
-        for computation in reversed(self._new.module.ordered()):
+        for computation in reversed(self._after.ordered()):
             while computation.name not in self.matching.computations and (
                 equals := twins[self._new.callee(computation.name)]
             ):
                 if same_signature(twin := equals.pop(), computation):
                     self._pair_computations(twin.name, computation.name)
-                    self._match_waiting(progress)
+                    self._match_waiting()
 
-    def _match_waiting(self, progress: Progress) -> None:
+    def _match_waiting(self) -> None:
         while self._waiting:
             before, after = self._waiting.popleft()
             is_identical = (
@@ -137,15 +127,15 @@ class _ModuleMatcher:
                 and before.instructions == after.instructions
             )
             if not is_identical:
-                progress("")
+                self._progress("")
                 pair = self.matching.pairs[after.name] = self._match_instructions(before, after)
                 self._pair_callees(pair)
 
     def _match_instructions(self, before: Computation, after: Computation) -> ComputationPair:
         # A clone shares no names with its original.
-        by_name = self._by_name and (before.name == after.name or after is self._new.module.entry)
+        by_name = self._by_name and (before.name == after.name or after is self._after.entry)
         pair = ComputationPair.by_name(before, after) if by_name else ComputationPair(before, after)
-        if by_name and not self._guess and _is_wired_alike(pair):
+        if by_name and not self._fuzzy and _is_wired_alike(pair):
             return pair
         if not by_name:
             pair.origins = _by_metadata(before, after)
@@ -159,18 +149,17 @@ class _ModuleMatcher:
                 for new, old in pair.origins.items()
                 if pair.equal_values(old, new) and twins[pair.old_values[old]] == 1
             }
-        guesser = guess if after.name in self.matching.merely_alike else self._guess
-        if guesser or same_signature(before, after):
-            doubted = self.doubts_names
-            self._match_parameters(pair)
-            self.doubts_names = self.doubts_names if by_name else doubted
+        is_fuzzy = self._fuzzy or after.name in self.matching.merely_alike
+        if is_fuzzy or same_signature(before, after):
+            if _match_parameters(pair) and by_name:
+                self.doubts_names = True
             self._match_equal_values(pair, by_name)
-        if guesser:
-            guesser(pair, self._table)
+        if is_fuzzy:
+            guess(pair, self._table)
         return pair
 
     def _number(self, pair: ComputationPair, by_name: bool) -> None:
-        """What structure cannot place is assumed to hold the value of its origin."""
+        """Numbers both sides. What structure cannot place is taken to equal its origin."""
         old_values = pair.old_values = self._old.of(pair.before)
         known, structural = set(old_values.values()), self._new.structural
         before, origins = pair.before.instructions, pair.origins
@@ -191,7 +180,7 @@ class _ModuleMatcher:
         pair.new_values = self._new.assuming(pair.after, number)
 
     def _drop_false_namesakes(self, pair: ComputationPair) -> None:
-        """A name has changed hands if each of its two holders is found under another name."""
+        """Unpairs namesakes where the old one's value is now found under another name."""
         moved = [name for name in pair.origins if not pair.equal_values(name, name)]
         arrivals = {
             value for name, value in pair.new_values.items() if pair.old_values.get(name) != value
@@ -204,19 +193,8 @@ class _ModuleMatcher:
         if any(before[name].opcode != after[name].opcode for name in pair.origins):
             self.doubts_names = True
 
-    def _match_parameters(self, pair: ComputationPair) -> None:
-        numbered = {old.literal: old.name for old in pair.before.parameters}
-        wanted = {
-            n.name: numbered[n.literal] for n in pair.after.parameters if n.literal in numbered
-        }
-        if not wanted.items() <= pair.origins.items():
-            self.doubts_names = True
-            taken = set(wanted.values())
-            pair.origins = {new: old for new, old in pair.origins.items() if old not in taken}
-            pair.origins.update(wanted)
-
     def _match_equal_values(self, pair: ComputationPair, by_name: bool) -> None:
-        """From the root up, so that users can tell which of several equal operands is theirs."""
+        """Pairs equal values from the root up, so that users pick among equal operands."""
         before, after, origins, form = pair.before, pair.after, pair.origins, self._table.form
         if len(origins) in (len(before), len(after)):
             return
@@ -247,26 +225,16 @@ class _ModuleMatcher:
                 old = pair.before[pair.origins[name]]
                 for was, now in zip(old.callees, new.callees, strict=False):
                     is_free = was not in self._taken and now not in self.matching.computations
-                    if is_free and (self._guess or self._same_job(pair, old, new, was, now)):
+                    if is_free and (self._fuzzy or self._same_job(pair, old, new, was, now)):
                         self._pair_computations(was, now)
         self._pair_rebuilt_loops(pair)
 
     def _pair_rebuilt_loops(self, pair: ComputationPair) -> None:
         """Pairs bodies that are not known to be equal, so that only their difference is edited."""
         matching = self.matching
-        olds, news = (
-            [
-                each
-                for each in home.instructions.values()
-                if each.opcode in NESTING and paired.isdisjoint(each.callees)
-            ]
-            for home, paired in (
-                (pair.before, self._taken),
-                (pair.after, matching.computations.keys()),
-            )
-        )
-        before, after = self._old.module, self._new.module
-        for name, old in similar_callers(before, olds, after, news).items() if olds else ():
+        olds = _unpaired_loops(pair.before, self._taken)
+        news = _unpaired_loops(pair.after, matching.computations.keys())
+        for name, old in similar_callers(self._before, olds, self._after, news).items():
             for was, now in zip(old.callees, pair.after[name].callees, strict=True):
                 self._pair_computations(was, now)
                 if matching.computations.get(now) == was:
@@ -276,8 +244,8 @@ class _ModuleMatcher:
         self, pair: ComputationPair, old: Instruction, new: Instruction, was: str, now: str
     ) -> bool:
         """Whether two callees can be taken to compute the same."""
-        before = self._old.module.computations.get(was)
-        after = self._new.module.computations.get(now)
+        before = self._before.computations.get(was)
+        after = self._after.computations.get(now)
         if before is None or after is None or not same_signature(before, after):
             return False
         same_operands = all(map(pair.equal_values, old.operands, new.operands))
@@ -286,20 +254,34 @@ class _ModuleMatcher:
         )
 
 
+def _match_parameters(pair: ComputationPair) -> bool:
+    """Pairs the parameters by their numbers. Returns whether any was not paired so already."""
+    numbered = {old.literal: old.name for old in pair.before.parameters}
+    wanted = {n.name: numbered[n.literal] for n in pair.after.parameters if n.literal in numbered}
+    if wanted.items() <= pair.origins.items():
+        return False
+    taken = set(wanted.values())
+    pair.origins = {new: old for new, old in pair.origins.items() if old not in taken} | wanted
+    return True
+
+
+def _unpaired_loops(home: Computation, paired: Set[str]) -> list[Instruction]:
+    loops = (each for each in home.instructions.values() if each.opcode in NESTING)
+    return [each for each in loops if paired.isdisjoint(each.callees)]
+
+
 def _is_commonplace(home: Computation, instruction: Instruction) -> bool:
-    """Passes make and drop constants and their broadcasts all the time: that is no renaming."""
+    """Whether it reads only constants. Passes make and drop those, which is no renaming."""
     return all(home[name].opcode == "constant" for name in instruction.operands)
 
 
 def _by_metadata(before: Computation, after: Computation) -> dict[str, str]:
     """Instructions that alone, on both sides, have their opcode, shape and op_name."""
-    old, new = _unique_labels(before), _unique_labels(after)
-    return {name: old[label] for label, name in new.items() if label in old}
+    groups = equal_groups(_labelled(before), _labelled(after))
+    return {news[0]: olds[0] for olds, news in groups if len(olds) == 1}
 
 
-def _unique_labels(computation: Computation) -> dict[Hashable, str]:
-    labelled = defaultdict(list)
+def _labelled(computation: Computation) -> Keyed:
     for each in computation.instructions.values():
         if op_name := each.metadata.get("op_name"):
-            labelled[each.opcode, each.shape.without_layout, op_name].append(each.name)
-    return {label: names[0] for label, names in labelled.items() if len(names) == 1}
+            yield (each.opcode, each.shape.without_layout, op_name), each

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from hloviz_core.ir import Computation, Instruction, Shape
+from hloviz_core.ir import Attributes, Computation, Instruction, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS
 from hloviz_core.match.values import Numbers
 
 _MEMORY_SPACE = re.compile(r"(?<![A-Z])S\(\d+\)")
+
+Keyed = Iterable[tuple[Hashable, Instruction]]
 
 
 @dataclass
@@ -29,38 +33,61 @@ class ComputationPair:
     def equal_values(self, old: str, new: str) -> bool:
         return old in self.old_values and self.old_values[old] == self.new_values.get(new)
 
+    def same_operands(self, old: Instruction, new: Instruction) -> bool:
+        """Whether each operand of `new` is matched to that of `old`."""
+        return old.operands == tuple(map(self.origins.get, new.operands))
+
 
 @dataclass
 class Matching:
+    """The pairs of two modules, by their names after. Identical computations need no pair."""
+
     computations: dict[str, str] = field(default_factory=dict)  # as `ComputationPair.origins`
-    pairs: dict[str, ComputationPair] = field(
-        default_factory=dict
-    )  # by name after; none for the identical
+    pairs: dict[str, ComputationPair] = field(default_factory=dict)
     # Computations that are paired for their names only, and may compute something else.
     merely_alike: set[str] = field(default_factory=set)
 
 
+def equal_groups(olds: Keyed, news: Keyed) -> Iterator[tuple[list[str], list[str]]]:
+    """Yields the old and the new names under each key that both sides have equally often."""
+    was, now = _grouped(olds), _grouped(news)
+    return ((was[key], names) for key, names in now.items() if len(names) == len(was[key]))
+
+
+def _grouped(keyed: Keyed) -> defaultdict[Hashable, list[str]]:
+    groups = defaultdict(list)
+    for key, instruction in keyed:
+        groups[key].append(instruction.name)
+    return groups
+
+
+def signature_pairs(
+    before: Computation, after: Computation
+) -> Iterator[tuple[Instruction, Instruction]]:
+    """Pairs the parameters, of which both must have as many, and then the roots."""
+    return zip([*before.parameters, before.root], [*after.parameters, after.root], strict=True)
+
+
 def same_signature(before: Computation, after: Computation) -> bool:
-    """Whatever the layouts."""
-    old, new = ([*each.parameters, each.root] for each in (before, after))
-    return len(old) == len(new) and all(
-        was.shape.compatible(now.shape) for was, now in zip(old, new, strict=True)
+    """Whether both take and return the same shapes, whatever the layouts."""
+    return len(before.parameters) == len(after.parameters) and all(
+        old.shape.compatible(new.shape) for old, new in signature_pairs(before, after)
     )
 
 
-def without_memory_space(shape: Shape) -> str:
-    """As text. Shapes that agree in this have the same bytes, wherever those are kept."""
-    text = str(shape)
-    return (
-        _MEMORY_SPACE.sub("", text).replace(":}", "}").replace("[]{}", "[]")
-        if "S(" in text
-        else text
-    )
+def same_bytes(old: Shape, new: Shape) -> bool:
+    """Whether two shapes differ at most in their memory spaces."""
+    return old is new or _without_memory_space(old) == _without_memory_space(new)
 
 
-def changed_attributes(old: Instruction, new: Instruction) -> list[str]:
-    """Their keys, without metadata and the like."""
-    was, now = old.attributes, new.attributes
+def _without_memory_space(shape: Shape) -> str:
+    if "S(" not in (text := str(shape)):
+        return text
+    return _MEMORY_SPACE.sub("", text).replace(":}", "}").replace("[]{}", "[]")
+
+
+def changed_attributes(was: Attributes, now: Attributes) -> list[str]:
+    """Lists the keys whose values differ, without metadata and the like."""
     if was is now:
         return []
     keys = dict.fromkeys((*was, *now))
@@ -68,11 +95,11 @@ def changed_attributes(old: Instruction, new: Instruction) -> list[str]:
 
 
 def same_but_for_operands(old: Instruction, new: Instruction) -> bool:
-    """And but for names and metadata."""
+    """Whether they print alike, apart from their own names, their operands and their metadata."""
     return (
         old.opcode == new.opcode
         and old.literal == new.literal
         and len(old.operands) == len(new.operands)
         and (old.shape is new.shape or old.shape == new.shape)
-        and not changed_attributes(old, new)
+        and not changed_attributes(old.attributes, new.attributes)
     )

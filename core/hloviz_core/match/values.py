@@ -36,13 +36,9 @@ def handed_on(home: Computation, name: str) -> str | None:
     if passes_through(instruction):
         return instruction.operands[0]
     if instruction.opcode == "get-tuple-element" and len(instruction.operands) == 1:
-        whole = home[instruction.operands[0]]
-        elements = {str(index): element for index, element in enumerate(whole.operands)}
-        return (
-            elements.get(instruction.attributes.get("index", ""))
-            if whole.opcode == "tuple"
-            else None
-        )
+        whole, index = home[instruction.operands[0]], instruction.integer("index", -1)
+        if whole.opcode == "tuple" and 0 <= index < len(whole.operands):
+            return whole.operands[index]
     return None
 
 
@@ -142,8 +138,7 @@ class Numbering:
         Without `enters_calls`, a fusion equals only a fusion, which is much faster to find.
         """
         self._enters_calls = enters_calls
-        self.module = module
-        self._table = table
+        self.module, self.table = module, table
         self._namesakes = namesakes
         self._plain: dict[str, Numbers] = {}
         self._open: list[str] = []
@@ -157,7 +152,7 @@ class Numbering:
     def assuming(
         self, computation: Computation, number: Callable[[Computation, Instruction, Numbers], int]
     ) -> Numbers:
-        """With another rule than `structural` for the computation's own instructions."""
+        """Numbers a computation, with `number` in place of `structural` for its instructions."""
         numbers: Numbers = {}
         self._open.append(computation.name)
         for instruction in computation.ordered():
@@ -170,12 +165,12 @@ class Numbering:
             return self._namesakes.callee(name)
         computation = self._enterable(name)
         if computation is None:
-            return self._table.number(name)
+            return self.table.number(name)
         return self.of(computation)[computation.header.root]
 
     def structural(self, home: Computation, instruction: Instruction, numbers: Numbers) -> int:
-        """`numbers` lacks an operand only on a cycle."""
-        table, opcode = self._table, instruction.opcode
+        """Numbers an instruction by its form and operands. Only on a cycle is one unnumbered."""
+        table, opcode = self.table, instruction.opcode
         operands = tuple(map(numbers.get, instruction.operands, _UNKNOWN))
         extra: Hashable = None
         if callees := instruction.attributes.callees:

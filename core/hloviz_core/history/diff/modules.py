@@ -1,6 +1,6 @@
 """The difference between two modules, whatever their names, order and metadata."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ from hloviz_core.analysis.asynchronous import synchronous
 from hloviz_core.ir import Computation, Editor, Instruction, Module
 from hloviz_core.ir.literal import is_elided
 from hloviz_core.match.correspondence import Place
-from hloviz_core.match.fuzzy_match import guess
 from hloviz_core.match.key import Ignore, InstructionKey
 from hloviz_core.match.modules import match
 from hloviz_core.match.pair import ComputationPair, Matching
@@ -61,20 +60,22 @@ def without_channel_numbers(module: Module) -> Module:
     return editor.module
 
 
+def _match(a: Module, b: Module) -> Matching:
+    return match(without_channel_numbers(a), without_channel_numbers(b), fuzzy=True)
+
+
 def twins(a: Module, b: Module) -> Iterator[tuple[Place, Place]]:
     """Yields each instruction of `a` with the one of `b` that it is matched to."""
-    matching = match(without_channel_numbers(a), without_channel_numbers(b), guess)
+    matching = _match(a, b)
     for after, before in matching.computations.items():
-        pair = matching.pairs.get(after)
-        origins = (
-            pair.origins if pair else {name: name for name in b.computations[after].instructions}
-        )
-        yield from ((Place(before, old), Place(after, new)) for new, old in origins.items())
+        identical = b.computations[after]
+        pair = matching.pairs.get(after) or ComputationPair.by_name(identical, identical)
+        yield from ((Place(before, old), Place(after, new)) for new, old in pair.origins.items())
 
 
 def compare(a: Module, b: Module) -> Difference:
     """Matches two modules, and lists what is left over or differs."""
-    matching = match(without_channel_numbers(a), without_channel_numbers(b), guess)
+    matching = _match(a, b)
     key = InstructionKey(Ignore.SPELLING)
     sections = []
     for pair in sorted(matching.pairs.values(), key=lambda pair: pair.after.name != b.entry.name):
@@ -100,15 +101,11 @@ def compare(a: Module, b: Module) -> Difference:
 
 
 def _attributes(a: Module, b: Module) -> dict[str, tuple[str | None, str | None]]:
-    old, new = (_stated(module) for module in (a, b))
+    old, new = (dict(module.header.attributes.essence()) for module in (a, b))
     differing = sorted({key for key, _ in old.items() ^ new.items()})
     if _LAYOUT not in old or _LAYOUT not in new:  # it is optional, and the entry says the same
         differing = [key for key in differing if key != _LAYOUT]
     return {key: (old.get(key), new.get(key)) for key in differing}
-
-
-def _stated(module: Module) -> dict[str, str]:
-    return dict(module.header.attributes.essence())
 
 
 def _lines(pair: ComputationPair, matching: Matching, key: InstructionKey) -> Iterator[Line]:
@@ -124,7 +121,7 @@ def _lines(pair: ComputationPair, matching: Matching, key: InstructionKey) -> It
         old = pair.before[pair.origins[new.name]]
         is_root = old is pair.before.root, new is pair.after.root
         is_alike = is_root[0] == is_root[1] and key(old) == key(new)
-        if not (is_alike and _same_inputs(old, new, pair.origins, matching.computations)):
+        if not (is_alike and _same_inputs(old, new, pair, matching)):
             while removed and places[removed[-1].name] < places[old.name]:
                 yield Line(removed.pop(), None)
             yield from (*added, Line(old, new))
@@ -134,11 +131,11 @@ def _lines(pair: ComputationPair, matching: Matching, key: InstructionKey) -> It
 
 
 def _same_inputs(
-    old: Instruction, new: Instruction, origins: Mapping[str, str], callees: Mapping[str, str]
+    old: Instruction, new: Instruction, pair: ComputationPair, matching: Matching
 ) -> bool:
     """Whether they refer to instructions and computations that are matched."""
     return (
-        old.operands == tuple(map(origins.get, new.operands))
-        and set(old.control_predecessors) == set(map(origins.get, new.control_predecessors))
-        and old.callees == tuple(callees.get(name, name) for name in new.callees)
+        pair.same_operands(old, new)
+        and set(old.control_predecessors) == set(map(pair.origins.get, new.control_predecessors))
+        and old.callees == tuple(matching.computations.get(name, name) for name in new.callees)
     )

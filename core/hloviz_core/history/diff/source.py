@@ -6,8 +6,6 @@ from hloviz_core.history.diff.modules import without_channel_numbers
 from hloviz_core.history.split.splitter import split
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
-from hloviz_core.match.fuzzy_match import guess
-from hloviz_core.match.modules import match
 from hloviz_core.rewrite.rewrite import Rewrite
 
 
@@ -21,6 +19,5 @@ class DiffSource:
         self._target = without_channel_numbers(b)
 
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
-        module = self.initial.copy()
-        for rewrite in split(module, self._target, match(module, self._target, guess)):
+        for rewrite in split(self.initial.copy(), self._target, fuzzy=True):
             yield self.passes[0], rewrite

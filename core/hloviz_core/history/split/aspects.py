@@ -9,7 +9,7 @@ from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.attributes import CALLEE_KEYS
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.match.key import PLACEMENT_KEYS
-from hloviz_core.match.pair import changed_attributes, without_memory_space
+from hloviz_core.match.pair import changed_attributes, same_bytes
 from hloviz_core.words import listed
 
 _LONGEST_QUOTE = 120
@@ -64,7 +64,7 @@ def _aspects(old: Instruction, new: Instruction, mesh: Mesh | None) -> Iterator[
         yield _change("value" if new.opcode == "constant" else "number", old.literal, new.literal)
     if old.shape is not new.shape and old.shape != new.shape:
         yield _of_shape(old.shape, new.shape)
-    for key in changed_attributes(old, new):
+    for key in changed_attributes(old.attributes, new.attributes):
         was, now = old.attributes.get(key, "none"), new.attributes.get(key, "none")
         if key == "sharding" and not new.shape.is_tuple:
             texts = [
@@ -92,16 +92,14 @@ def _of_shape(old: Shape, new: Shape) -> tuple[str, str]:
             word = _of_shape(*differing[0][1])[0]
             return word, f"the {word} of element {listed([str(index) for index, _ in differing])}"
     if not (old.is_array and new.is_array and (old.dims, old.dynamic) == (new.dims, new.dynamic)):
-        word = "shape"
-    elif old.element_type != new.element_type:
-        word = "type"
-    elif old.minor_to_major != new.minor_to_major:
-        word = "layout"
-    else:
-        word = "memory space" if without_memory_space(old) == without_memory_space(new) else "tiles"
-    if word == "memory space":
-        return _change(word, old.memory_space, new.memory_space)
-    return _change(word, *((old.element_type, new.element_type) if word == "type" else (old, new)))
+        return _change("shape", old, new)
+    if old.element_type != new.element_type:
+        return _change("type", old.element_type, new.element_type)
+    if old.minor_to_major != new.minor_to_major:
+        return _change("layout", old, new)
+    if same_bytes(old, new):
+        return _change("memory space", old.memory_space, new.memory_space)
+    return _change("tiles", old, new)
 
 
 def _changed_fields(was: str, now: str) -> list[str] | None:

@@ -11,7 +11,7 @@ from hloviz_core.ir import Delta, Edit, Instruction
 from hloviz_core.ir.opcodes import async_stage
 from hloviz_core.match.correspondence import Place
 from hloviz_core.match.loops import NESTING
-from hloviz_core.match.pair import ComputationPair
+from hloviz_core.match.pair import ComputationPair, changed_attributes
 from hloviz_core.words import counted, listed
 
 _MOST_OPERANDS = 3  # that a pattern shows
@@ -23,11 +23,7 @@ _PLUMBING = ("tuple", "get-tuple-element")
 def describe_order(delta: Delta) -> Words:
     """Describes a difference that is in no instruction."""
     old, new = delta.header_before, delta.header_after
-    keys = [
-        key
-        for key in dict.fromkeys((*old.attributes, *new.attributes))
-        if old.attributes.get(key) != new.attributes.get(key)
-    ]
+    keys = changed_attributes(old.attributes, new.attributes)
     moved = counted(sum(len(edit.after.ranks) for edit in delta.edits), "instruction")
     if "is_scheduled" in keys and "is_scheduled" in new.attributes:
         return Words("schedule", f"only the order changes, and is now fixed: {moved} moved")

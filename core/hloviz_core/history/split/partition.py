@@ -16,6 +16,7 @@ from hloviz_core.history.split.renaming import rename_only
 from hloviz_core.ir import Attributes, Computation, Instruction, Module, Shape
 from hloviz_core.ir.sharding import parse_sharding
 from hloviz_core.match.correspondence import Correspondence, Place
+from hloviz_core.match.pair import same_signature, signature_pairs
 from hloviz_core.match.shards import (
     REPLICATED,
     TO_FULL,
@@ -34,11 +35,11 @@ def is_partitioning(module: Module, target: Module) -> bool:
     whole, local = module.entry, target.entry
     if len(whole.parameters) != len(local.parameters) or module.is_fragment or target.is_fragment:
         return False
-    ends = list(zip([*whole.parameters, whole.root], [*local.parameters, local.root], strict=True))
     is_renamed = local.name.endswith("_spmd") and not whole.name.endswith("_spmd")
-    if not is_renamed and all(old.shape.compatible(new.shape) for old, new in ends):
+    if not is_renamed and same_signature(whole, local):
         return False
     computations = (*module.computations.values(), *target.computations.values())
+    ends = signature_pairs(whole, local)
     fits = all(is_shard(new.shape, old.shape, _sharding(old)) for old, new in ends)
     return fits and all(map(has_sound_plumbing, computations))
 
@@ -202,7 +203,7 @@ class _ComputationPartitioner:
             is_loop, is_test = caller.opcode == "while", caller.opcode == "while" and not position
             stated = {p.name: sharding if is_loop else _sharding(p) for p in home.parameters}
             stated[home.header.root] = _sharding(home.root) if is_test else sharding
-            ends = zip([*home.parameters, home.root], [*local.parameters, local.root], strict=True)
+            ends = signature_pairs(home, local)
             is_shared = len(module.callers(old)) > 1 or caller.callees.count(old) > 1
             if is_shared or not all(is_shard(b.shape, a.shape, stated[a.name]) for a, b in ends):
                 return []

@@ -13,12 +13,12 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
-from hloviz_core.history.split.preserved import READS_BYTES, same_bytes
+from hloviz_core.history.split.preserved import READS_BYTES
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.element_types import FLOAT
 from hloviz_core.ir.walk import reached
 from hloviz_core.match.loops import NESTING
-from hloviz_core.match.pair import ComputationPair, same_but_for_operands
+from hloviz_core.match.pair import ComputationPair, same_but_for_operands, same_bytes
 from hloviz_core.match.values import handed_on
 
 Swap = tuple[str, str]  # an old value and the new one

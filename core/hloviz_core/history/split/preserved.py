@@ -1,19 +1,15 @@
 """Which matched instructions can be trusted to hold the same value before and after a pass."""
 
-from hloviz_core.ir import Instruction, Shape
+from hloviz_core.ir import Instruction
 from hloviz_core.match.key import PLACEMENT_KEYS
-from hloviz_core.match.pair import ComputationPair, changed_attributes, without_memory_space
+from hloviz_core.match.pair import ComputationPair, changed_attributes, same_bytes
 
 READS_BYTES = ("bitcast", "fusion")
 """Opcodes to which an operand in a new layout is a new value."""
 
 
-def same_bytes(old: Shape, new: Shape) -> bool:
-    return old is new or without_memory_space(old) == without_memory_space(new)
-
-
 def preserved_names(pair: ComputationPair) -> set[str]:
-    """Of a pair whose matched names are equal."""
+    """Names the instructions that keep their values. The pair's matched names must be equal."""
     before, after = pair.before.instructions, pair.after.instructions
     changed = [name for name in pair.origins if before[name] != after[name]]
     return pair.origins.keys() - _reshaped(pair, changed) - _repurposed(pair, changed)
@@ -63,11 +59,8 @@ def _doubts(
     """The operands swapped for others that are not known to be equal. None for any other change."""
     if new.opcode == "parameter":
         return set()
-    if (old.opcode, old.literal, len(old.operands)) != (
-        new.opcode,
-        new.literal,
-        len(new.operands),
-    ) or any(key not in PLACEMENT_KEYS for key in changed_attributes(old, new)):
+    was, now = ((each.opcode, each.literal, len(each.operands)) for each in (old, new))
+    if was != now or set(changed_attributes(old.attributes, new.attributes)) - PLACEMENT_KEYS:
         return {None}
     swaps = zip(old.operands, new.operands, strict=True)
     return {swap for swap in swaps if swap[0] != swap[1] and not _is_replacement(pair, *swap)}

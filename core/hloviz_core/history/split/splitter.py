@@ -13,13 +13,13 @@ from hloviz_core.history.split.log import StepDescription, StepLog
 from hloviz_core.history.split.partition import is_partitioning, partition
 from hloviz_core.history.split.patcher import ComputationPatcher, ModulePatcher
 from hloviz_core.history.split.plan import plan
-from hloviz_core.history.split.preserved import preserved_names, same_bytes
+from hloviz_core.history.split.preserved import preserved_names
 from hloviz_core.history.split.renaming import rename
 from hloviz_core.history.split.states.driver import change_states
 from hloviz_core.ir import Module
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.match.modules import match
-from hloviz_core.match.pair import ComputationPair, Matching, same_signature
+from hloviz_core.match.pair import ComputationPair, same_bytes, same_signature
 from hloviz_core.match.values import Forms
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
@@ -30,14 +30,15 @@ Pairs = dict[str, ComputationPair]
 def split(
     module: Module,
     target: Module,
-    matching: Matching | None = None,
+    fuzzy: bool = False,
     mesh: Mesh | None = None,
     forms: Forms | None = None,
     progress: Progress = no_progress,
 ) -> list[Rewrite]:
     """Changes `module` until it prints as `target` does, and returns the rewrites.
 
-    With a `matching`, only its pairs are used. `mesh` has the axis names for descriptions.
+    `fuzzy` is for modules that no pass connects: what is only alike is paired too, and nothing is
+    taken for partitioning or a change of loop state. `mesh` has the axis names for descriptions.
     One `forms` for all passes of a dump saves reading their instructions again.
     """
     with collector_paused():
@@ -45,13 +46,14 @@ def split(
         log = StepLog(module, mesh, forms, progress)
         frames = target.header.stack_frames
         log.editor.set_module_header(module.header._replace(stack_frames=frames))
-        if matching is None and is_partitioning(module, target):
+        if fuzzy:
+            _change_module(log, target, fuzzy=True)
+        elif is_partitioning(module, target):
             _change_module(log, partition(log, target))
             _change_signature(log, target, "each device now takes and returns only its shards")
         else:
-            if matching is None:
-                change_states(log, target)
-            _change_module(log, target, matching)
+            change_states(log, target)
+            _change_module(log, target)
         _settle(log, target)
         return log.rewrites
 
@@ -61,9 +63,9 @@ def _change_signature(log: StepLog, target: Module, reason: str) -> None:
     log.end_step(StepDescription("change signature", reason, target.header.entry))
 
 
-def _change_module(log: StepLog, target: Module, matching: Matching | None = None) -> None:
+def _change_module(log: StepLog, target: Module, fuzzy: bool = False) -> None:
     module = log.module
-    matching = matching or match(module, target, table=log.table, progress=log.progress)
+    matching = match(module, target, fuzzy, log.table, log.progress)
     pairs = rename(log, matching, target.computations)
     preserved = {name: preserved_names(pair) for name, pair in pairs.items()}
     recast = {name for name in pairs if not _lasts(module, pairs, name, preserved[name])}
