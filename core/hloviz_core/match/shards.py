@@ -29,8 +29,10 @@ _MADE_AS_SHARDED = ("broadcast", "get-tuple-element", "parameter", "tuple")
 
 @dataclass
 class ShardMap:
-    """Keys are the names of global instructions."""
+    """Maps the names in `whole`, which is global, to those in its partitioned form `local`."""
 
+    whole: Computation
+    local: Computation
     shardings: dict[str, str]
     cores: dict[str, str] = field(default_factory=dict)
     shards: dict[str, str] = field(default_factory=dict)
@@ -74,14 +76,14 @@ def is_resharding(instruction: Instruction) -> bool:
 
 
 def find_shards(whole: Computation, local: Computation, stated: dict[str, str]) -> ShardMap:
-    """`stated` has the shardings that a caller imposes on the parameters and the root."""
+    """Maps `whole` to `local`. `stated` has the shardings that a caller imposes on `whole`."""
     return _ShardFinder(whole, local, stated).run()
 
 
 class _ShardFinder:
     def __init__(self, whole: Computation, local: Computation, stated: dict[str, str]) -> None:
         self._whole, self._local = whole, local
-        self._map = ShardMap(_shardings(whole, stated))
+        self._map = ShardMap(whole, local, _shardings(whole, stated))
         bits: dict[Hashable, int] = {}
         self._needs, self._has = _inputs(whole, bits), _inputs(local, bits)
         self._lookalikes = Counter(self._label(each, self._needs) for each in whole)

@@ -1,10 +1,10 @@
-"""Words for what differs between two versions of an instruction, apart from their operands."""
+"""Describes what differs between two versions of an instruction, apart from their operands."""
 
 import json
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from hloviz_core.analysis.mesh import describe_sharding
+from hloviz_core.history.split.log import Description
 from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.attributes import CALLEE_KEYS
 from hloviz_core.ir.device_order import Mesh
@@ -17,16 +17,10 @@ _DEFAULTS = "empty fields of backend_config"
 _OF_LAYOUT = ("layout", "tiles", "memory space")
 
 
-class Words(NamedTuple):
-    rule: str
-    reason: str
-    bookkeeping: bool = False
-
-
 def describe_aspects(
     old: Instruction, new: Instruction, mesh: Mesh | None, is_entry: bool
-) -> Words | None:
-    """None if they differ only in names, metadata and callees."""
+) -> Description | None:
+    """Describes how they differ. None if only in names, metadata and callees."""
     aspects = dict(_aspects(old, new, mesh))
     if not aspects:
         return None
@@ -34,28 +28,23 @@ def describe_aspects(
         aspects.pop(_DEFAULTS, None)
     reason = f"{new.name} changes {' and '.join(aspects.values())}"
     if aspects.keys() <= {*PLACEMENT_KEYS, _DEFAULTS}:
-        return Words(f"change {', '.join(aspects)}", reason, True)
+        return Description(f"change {', '.join(aspects)}", reason, True)
     # These hold no array of their own, and follow the layouts of what they hand on.
     follows = new.opcode in ("tuple", "get-tuple-element") or (
         new.opcode == "parameter" and not is_entry
     )
     is_minor = follows and aspects.keys() <= {*_OF_LAYOUT, *PLACEMENT_KEYS}
     is_minor |= aspects.keys() == {"tiles"} and not old.shape.layout_details  # the default ones
-    if (
-        "memory space" in aspects
-        and new.shape.is_array
-        and aspects.keys().isdisjoint(("type", "shape"))
-    ):
-        return Words(f"put {new.opcode} in memory space {new.shape.memory_space}", reason, is_minor)
-    if "type" in aspects and new.shape.is_array:
+    rule = f"change {', '.join(aspects)} of {new.opcode}"
+    if new.shape.is_array and "memory space" in aspects:
+        rule = f"put {new.opcode} in memory space {new.shape.memory_space}"
+    elif new.shape.is_array and "type" in aspects:
         types = f"from {old.shape.element_type} to {new.shape.element_type}"
-        return Words(f"change type of {new.opcode} {types}", reason)
-    if aspects.keys() == {"control-predecessors"}:
+        rule = f"change type of {new.opcode} {types}"
+    elif aspects.keys() == {"control-predecessors"}:
         names = listed(new.control_predecessors) or "nothing but its operands"
-        return Words(
-            f"change control-predecessors of {new.opcode}", f"{new.name} waits for {names}"
-        )
-    return Words(f"change {', '.join(aspects)} of {new.opcode}", reason, is_minor)
+        reason = f"{new.name} waits for {names}"
+    return Description(rule, reason, is_minor)
 
 
 def _aspects(old: Instruction, new: Instruction, mesh: Mesh | None) -> Iterator[tuple[str, str]]:

@@ -1,47 +1,37 @@
-"""Words for a step of partitioning, in the names of the program's mesh axes."""
+"""Describes a step of partitioning, in the names of the program's mesh axes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from hloviz_core.analysis.mesh import WHOLE, collective_axes, describe_sharding, sharding_axes
-from hloviz_core.history.split.log import StepDescription
-from hloviz_core.ir import Computation, Instruction
+from hloviz_core.history.split.log import Description
+from hloviz_core.ir import Instruction
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.ir.sharding import parse_sharding
 from hloviz_core.ir.walk import reached
 from hloviz_core.match.shards import TO_FULL, TO_SHARD, ShardMap, is_resharding, operand_shardings
 
+_SUMMING = {
+    "dot": "contracts",
+    "convolution": "contracts",
+    "reduce": "reduces",
+    "scatter": "accumulates",
+}
 
-def describe_partitioning(
-    whole: Computation,
-    local: Computation,
-    shards: ShardMap,
-    subject: Instruction,
-    made: Iterable[str],
-    mesh: Mesh | None,
-) -> StepDescription:
+
+class PartitioningDescriber:
     """Says what became of the global `subject`, for which the instructions `made` are added."""
-    rule, reason = _ShardWords(whole, local, shards, subject, made, mesh).describe()
-    return StepDescription(rule, reason, whole.name, subject.name)
 
-
-class _ShardWords:
     def __init__(
-        self,
-        whole: Computation,
-        local: Computation,
-        shards: ShardMap,
-        subject: Instruction,
-        made: Iterable[str],
-        mesh: Mesh | None,
+        self, shards: ShardMap, subject: Instruction, made: Iterable[str], mesh: Mesh | None
     ) -> None:
-        self._whole, self._local, self._map, self._mesh = whole, local, shards, mesh
-        self._subject, self._made = subject, {name: local[name] for name in made}
+        self._whole, self._local, self._map, self._mesh = shards.whole, shards.local, shards, mesh
+        self._subject, self._made = subject, {name: shards.local[name] for name in made}
         self._core = self._made.get(shards.cores.get(subject.name, ""))
         self._unexplained = [
             each for each in self._made.values() if each.facts.collective and each is not self._core
         ]
 
-    def describe(self) -> tuple[str, str]:
+    def describe(self) -> Description:
         name, opcode = self._subject.name, self._subject.opcode
         collectives = self._listed(self._unexplained)
         reshards = list(self._reshards())
@@ -50,13 +40,13 @@ class _ShardWords:
         reason = "; ".join([*reshards, *operands, self._result()])
         if is_resharding(self._subject) and not cause:
             if reshards:
-                return reshards[0], self._result()
+                return Description(reshards[0], self._result())
             target = self._subject.attributes.get("custom_call_target", "")
             rules = {TO_SHARD: "enter shard_map", TO_FULL: "leave shard_map", "": "partition copy"}
-            return rules.get(target, "partition sharding constraint"), reason
+            return Description(rules.get(target, "partition sharding constraint"), reason)
         if collectives:
-            return f"partition {name}: {cause or collectives}", reason
-        return f"partition {opcode}", reason
+            return Description(f"partition {name}: {cause or collectives}", reason)
+        return Description(f"partition {opcode}", reason)
 
     def _operands(self) -> str:
         names = [name for name in self._subject.operands if self._whole[name].shape.rank]
@@ -106,12 +96,9 @@ class _ShardWords:
 
     def _cause(self) -> str:
         """Why the collectives that reshard no operand are there."""
-        subject, listed = self._subject, self._listed(self._unexplained)
         sums = [e for e in self._unexplained if e.opcode in ("all-reduce", "reduce-scatter")]
-        verbs = {"dot": "contracts", "convolution": "contracts", "reduce": "reduces"}
-        verb = (verbs | {"scatter": "accumulates"}).get(subject.opcode)
-        if not (verb and sums):
-            return f"needs data of other devices, so {listed}"
+        if not (sums and (verb := _SUMMING.get(self._subject.opcode))):
+            return f"needs data of other devices, so {self._listed(self._unexplained)}"
         over = "+".join(collective_axes(sums[0], self._mesh) or ()) or "a split dimension"
         kinds = ", ".join(dict.fromkeys(each.opcode for each in self._unexplained))
         return f"{verb} over {over}, so {kinds}"

@@ -6,6 +6,7 @@ from itertools import count, groupby, pairwise
 
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.ir import Computation, Editor, Instruction, Module
+from hloviz_core.ir.walk import dependencies_first, reached
 
 Ranks = Mapping[str, float]
 
@@ -70,21 +71,19 @@ def sweep(
 def needed(
     names: Iterable[str], needs: Callable[[str], Iterable[str]], present: Container[str]
 ) -> list[str]:
-    """Those that are not present, and all that they need, each after what it needs."""
-    ordered, seen = [], set()
-    stack = [("", iter(names))]
-    while stack:
-        name = next((n for n in stack[-1][1] if n not in present and n not in seen), None)
-        if name is None:
-            ordered.append(stack.pop()[0])
-        else:
-            seen.add(name)
-            stack.append((name, iter(needs(name))))
-    return ordered[:-1]
+    """Lists the `names` that are not present and all that they need, each after what it needs."""
+    starts = [name for name in names if name not in present]
+    missing = reached(starts, lambda name: [each for each in needs(name) if each not in present])
+    return dependencies_first([*starts, *missing], needs)
+
+
+def with_callees(caller: Instruction, new_names: Mapping[str, str]) -> Instruction:
+    attributes = caller.attributes.with_callees_renamed(lambda name: new_names.get(name, name))
+    return caller._replace(attributes=attributes)
 
 
 def spare_name(name: str, *taken: Container[str], suffix: str = "old") -> str:
-    """For what must stay a while after something else has been given its name."""
+    """Makes a free name from `name`, as for an old value that stays while another takes it."""
     spares = (f"{name}.{suffix}{number or ('' if suffix else 0)}" for number in count())
     return next(spare for spare in spares if not any(spare in names for names in taken))
 

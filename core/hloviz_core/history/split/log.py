@@ -1,6 +1,6 @@
 """Collects edits to a module into described steps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from hloviz_core.ir import Delta, Editor, Module
@@ -10,22 +10,22 @@ from hloviz_core.match.links import Linker
 from hloviz_core.match.values import Forms, ValueTable
 from hloviz_core.progress import Progress
 from hloviz_core.rewrite.rewrite import Rewrite
+from hloviz_core.words import listed
 
 SMALL_STEP = 40
 """The most instructions that a step should edit, where there is a choice: about one screen."""
 
 
-class StepDescription(NamedTuple):
+class Description(NamedTuple):
+    """What a step does, as the fields of its `Rewrite`."""
+
     rule: str
     reason: str
-    computation: str
-    subject: str = ""
-    replacements: tuple[tuple[str, str], ...] = ()
     bookkeeping: bool = False
 
 
 class StepLog:
-    """Edit through `editor`, then call `end_step`."""
+    """The steps of one module so far. Edit through `editor`, then call `end_step`."""
 
     def __init__(
         self, module: Module, mesh: Mesh | None, forms: Forms | None, progress: Progress
@@ -36,18 +36,15 @@ class StepLog:
         self.editor = self.last_editor = Editor(module)
         self.rewrites: list[Rewrite] = []
         self.table = ValueTable(forms)
-        self._linker = Linker(self.table)
-
-    def link(
-        self, delta: Delta, subject: Place, swaps: Sequence[tuple[str, str]]
-    ) -> Correspondence:
-        return self._linker.link(self.module, delta, subject, swaps)
+        self.linker = Linker(self.table)
 
     def end_step(
         self,
-        words: StepDescription,
+        description: Description,
+        subject: Place,
         links: Correspondence | None = None,
         delta: Delta | None = None,
+        replacements: tuple[tuple[str, str], ...] = (),
         kind: type[Rewrite] = Rewrite,
     ) -> None:
         """Makes a step of the edits so far, if there are any. `links` default to inferred ones."""
@@ -55,18 +52,18 @@ class StepLog:
         delta = delta or self.editor.delta()
         if not delta.edits:
             return
-        rule, reason, home, subject, swaps, bookkeeping = words
-        links = links or self.link(delta, Place(home, subject), swaps)
-        self.rewrites.append(
-            kind(
-                *(rule, reason, home, delta, subject, swaps, True),
-                correspondence=links,
-                bookkeeping=bookkeeping,
-            )
-        )
+        rule, reason, bookkeeping = description
+        links = links or self.linker.link(self.module, delta, subject, replacements)
+        fields = rule, reason, subject.computation, delta, subject.name, replacements, True
+        self.rewrites.append(kind(*fields, correspondence=links, bookkeeping=bookkeeping))
         self.last_editor, self.editor = self.editor, Editor(self.module)
 
     def roll_back(self) -> None:
         """Undoes the edits since the last step."""
         self.editor.roll_back()
         self.editor = Editor(self.module)
+
+
+def distinct(names: Iterable[str]) -> str:
+    """Lists names for a description, each once."""
+    return listed(list(dict.fromkeys(names)))

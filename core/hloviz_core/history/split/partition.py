@@ -7,10 +7,11 @@ keeps its global signature until the last step, so each step computes what the o
 
 from collections.abc import Iterable
 from math import prod
+from typing import NamedTuple
 
-from hloviz_core.history.split.describe_shards import describe_partitioning
-from hloviz_core.history.split.editing import needed, spare_name, sweep
-from hloviz_core.history.split.log import StepDescription, StepLog
+from hloviz_core.history.split.describe_shards import PartitioningDescriber
+from hloviz_core.history.split.editing import needed, spare_name, sweep, with_callees
+from hloviz_core.history.split.log import Description, StepLog
 from hloviz_core.history.split.patcher import ModulePatcher
 from hloviz_core.history.split.renaming import rename_only
 from hloviz_core.ir import Attributes, Computation, Instruction, Module, Shape
@@ -21,13 +22,12 @@ from hloviz_core.match.shards import (
     REPLICATED,
     TO_FULL,
     TO_SHARD,
-    ShardMap,
     find_shards,
     is_shard,
 )
 from hloviz_core.match.values import MAX_DEPTH, has_sound_plumbing
 
-_GROUP = 8  # of instructions that need no thought, in one step
+_GROUP = 8  # of trivial instructions, in one step
 
 
 def is_partitioning(module: Module, target: Module) -> bool:
@@ -51,9 +51,9 @@ def partition(log: StepLog, target: Module) -> Module:
     attributes = module.header.attributes.updated({"num_partitions": target.num_partitions})
     log.editor.set_module_header(module.header._replace(attributes=attributes))
     whole = module.entry.copy()
-    partitioner = _Partitioner(log, target)
-    partitioner.run(module.entry, target.entry)
-    rename_only(log, partitioner.computations, {})
+    job = _Partitioning(log, target, ModulePatcher(log, target), {whole.name: target.entry.name})
+    _ComputationPartitioner(job, module.entry, target.entry, {}, depth=0).run()
+    rename_only(log, job.computations, {})
 
     local = target.entry
     body = dict(local.instructions)
@@ -63,7 +63,7 @@ def partition(log: StepLog, target: Module) -> Module:
     if root.opcode != "parameter":
         body[root.name] = _adapter(root.name, root.shape, local.header.root, _sharding(whole.root))
     halfway = target.copy()
-    halfway.header = module.header._replace(stack_frames=target.header.stack_frames)
+    halfway.header = module.header
     halfway.computations[local.name] = Computation(
         local.name, body, local.header._replace(root=root.name)
     )
@@ -71,7 +71,7 @@ def partition(log: StepLog, target: Module) -> Module:
 
 
 def _free_names(log: StepLog, target: Module) -> None:
-    """Both versions of a computation stand side by side, so they may share no name."""
+    """Renames the instructions whose names the target has, since both will stand side by side."""
     module = log.module
     callees = (i.callees for _, i in module.walk() if i.facts.control_flow)
     homes = {module.header.entry}.union(*callees) & module.computations.keys()
@@ -103,16 +103,11 @@ def _joined(whole: Instruction, shard: str, sharding: str) -> Instruction:
     return adapter._replace(attributes=adapter.attributes.updated(labels))
 
 
-class _Partitioner:
-    def __init__(self, log: StepLog, target: Module) -> None:
-        self.log, self.target = log, target
-        shared = log.module.computations.keys() & target.computations.keys()
-        self.patcher = ModulePatcher(log.module, target, shared)
-        self.computations: dict[str, str] = {}  # from a global name to the partitioned one
-
-    def run(self, home: Computation, local: Computation) -> None:
-        self.computations[home.name] = local.name
-        _ComputationPartitioner(self, home, local, {}, depth=0).run()
+class _Partitioning(NamedTuple):
+    log: StepLog
+    target: Module
+    patcher: ModulePatcher
+    computations: dict[str, str]  # from a global name to the partitioned one
 
 
 class _ComputationPartitioner:
@@ -120,15 +115,15 @@ class _ComputationPartitioner:
 
     def __init__(
         self,
-        owner: _Partitioner,
+        job: _Partitioning,
         home: Computation,
         local: Computation,
         stated: dict[str, str],
         depth: int,
     ) -> None:
-        self._owner, self._log, self._depth = owner, owner.log, depth
+        self._job, self._log, self._depth = job, job.log, depth
         self._home, self._whole, self._local = home, home.copy(), local
-        self._map: ShardMap = find_shards(self._whole, local, stated)
+        self._map = find_shards(self._whole, local, stated)
         self._origins = {core: name for name, core in self._map.cores.items()}
         self._group: list[Instruction] = []  # done, and yet to be made a step
         self._made: dict[str, str] = {}  # since the last step, each with its global instruction
@@ -138,7 +133,7 @@ class _ComputationPartitioner:
         for each in whole.parameters if not self._depth else ():
             shard = self._local.parameters[each.parameter_number]
             self._put(_adapter(shard.name, shard.shape, each.name), each)
-            self._end_step(each)
+            self._add_to_group(each)
         self._end_group()
         for each in _elements_first(whole):
             if each.opcode == "parameter" or each.name not in self._home:
@@ -152,20 +147,18 @@ class _ComputationPartitioner:
         self._end_group()
 
     def _partition(self, each: Instruction, shard: str) -> None:
-        home, local, editor = self._home, self._local, self._log.editor
+        home, local = self._home, self._local
         names = needed([shard], lambda name: local[name].predecessors, home)
-        if not self._is_trivial(each, names) or (
-            self._group and _is_element(self._group[0]) != _is_element(each)
-        ):
+        is_trivial = self._is_trivial(each, names)
+        if not is_trivial or (self._group and _is_element(self._group[0]) != _is_element(each)):
             self._end_group()
-            editor = self._log.editor
+        editor = self._log.editor
         callees: list[_ComputationPartitioner] = []
         for new in map(local.__getitem__, names):
             if self._origins.get(new.name) == each.name and (callees := self._enter(each, new)):
-                old = dict(zip(new.callees, each.callees, strict=True))
-                new = new._replace(attributes=new.attributes.with_callees_renamed(old.__getitem__))
+                new = with_callees(new, dict(zip(new.callees, each.callees, strict=True)))
             else:
-                self._owner.patcher.install(editor, new.callees)
+                self._job.patcher.install(new.callees)
             self._put(new, each)
         loose = [*home[each.name].predecessors, each.name]
         if each.opcode != "parameter":
@@ -174,8 +167,12 @@ class _ComputationPartitioner:
             loose.append(home.header.root)
             editor.set_root(home.name, shard)
         gone = sweep(editor, home, [n for n in loose if n not in local], keep=local)
-        self._owner.patcher.sweep(editor, [c for old in (each, *gone) for c in old.callees])
-        self._end_step(each, self._is_trivial(each, names))
+        self._job.patcher.sweep([c for old in (each, *gone) for c in old.callees])
+        if is_trivial:
+            self._add_to_group(each)
+        else:
+            describer = PartitioningDescriber(self._map, each, self._made, self._log.mesh)
+            self._end_step(describer.describe(), each)
         for callee in callees:
             callee.run()
 
@@ -192,12 +189,12 @@ class _ComputationPartitioner:
 
     def _enter(self, caller: Instruction, core: Instruction) -> list["_ComputationPartitioner"]:
         """Makes the callees of a loop, call or conditional take and return shards."""
-        module, owner = self._log.module, self._owner
+        module, job = self._log.module, self._job
         if not caller.facts.control_flow or len(caller.callees) != len(core.callees):
             return []
         sharding, plans = self._map.shardings[caller.name], []
         for position, (old, new) in enumerate(zip(caller.callees, core.callees, strict=True)):
-            home, local = module.computations.get(old), owner.target.computations.get(new)
+            home, local = module.computations.get(old), job.target.computations.get(new)
             if home is None or local is None or len(home.parameters) != len(local.parameters):
                 return []
             is_loop, is_test = caller.opcode == "while", caller.opcode == "while" and not position
@@ -210,14 +207,14 @@ class _ComputationPartitioner:
             plans.append((home, local, stated))
         if self._depth > MAX_DEPTH:
             return []
-        bodies = [_ComputationPartitioner(owner, *plan, self._depth + 1) for plan in plans]
+        bodies = [_ComputationPartitioner(job, *plan, self._depth + 1) for plan in plans]
         for body in bodies:
             body._take_shards()
         return bodies
 
     def _take_shards(self) -> None:
         home, local, editor = self._home, self._local, self._log.editor
-        self._owner.computations[home.name] = local.name
+        self._job.computations[home.name] = local.name
         shardings = self._map.shardings
         for old, new in zip(self._whole.parameters, local.parameters, strict=True):
             editor.put(home.name, new, home.ranks[old.name])
@@ -233,13 +230,7 @@ class _ComputationPartitioner:
         self._log.editor.put(self._home.name, new, self._whole.ranks[whole.name])
         self._made[new.name] = whole.name
 
-    def _end_step(self, each: Instruction, is_trivial: bool = True) -> None:
-        if not is_trivial:
-            bodies = self._whole, self._local
-            self._record(
-                describe_partitioning(*bodies, self._map, each, self._made, self._log.mesh)
-            )
-            return
+    def _add_to_group(self, each: Instruction) -> None:
         self._group.append(each)
         if len(self._group) == _GROUP:
             self._end_group()
@@ -255,9 +246,9 @@ class _ComputationPartitioner:
             rule, reason = "partition tuple elements", f"each device reads its shard of {listed}"
         else:
             rule, reason = "partition unsplit values", f"each device computes all of {listed}"
-        self._record(StepDescription(rule, reason, self._home.name, group[0].name, (), True))
+        self._end_step(Description(rule, reason, bookkeeping=True), group[0])
 
-    def _record(self, words: StepDescription) -> None:
+    def _end_step(self, description: Description, subject: Instruction) -> None:
         home, delta = self._home.name, self._log.editor.delta()
         touched = {n for e in delta.edits if e.computation == home for n in e.before.instructions}
         resharded, rewritten = {}, {}
@@ -268,9 +259,10 @@ class _ComputationPartitioner:
                 rewritten[Place(home, name)] = Place(home, whole)
         for edit in delta.edits:  # reducers, and the ends of a loop's body
             for name in edit.added if edit.computation != home else ():
-                rewritten[Place(edit.computation, name)] = Place(home, words.subject)
+                rewritten[Place(edit.computation, name)] = Place(home, subject.name)
         self._made = {}
-        self._log.end_step(words, Correspondence({}, resharded, rewritten), delta)
+        links = Correspondence(resharded=resharded, rewritten=rewritten)
+        self._log.end_step(description, Place(home, subject.name), links, delta)
 
 
 def _is_element(each: Instruction) -> bool:
@@ -278,7 +270,7 @@ def _is_element(each: Instruction) -> bool:
 
 
 def _is_constant(home: Computation, each: Instruction) -> bool:
-    """These go with their users."""
+    """Whether it is a constant or a broadcast of one. Those go with their users."""
     operands = (home[name].opcode for name in each.operands)
     return each.opcode == "constant" or (each.opcode, *operands) == ("broadcast", "constant")
 

@@ -9,21 +9,25 @@ from hloviz_core.history.split.editing import (
     needed,
     overwrite,
     spare_name,
+    with_callees,
 )
+from hloviz_core.history.split.log import StepLog
 from hloviz_core.history.split.plan import Move, PlannedChange
-from hloviz_core.ir import Editor, Instruction, Module
+from hloviz_core.ir import Instruction, Module
 from hloviz_core.match.pair import ComputationPair, same_but_for_operands
 
 
 class ModulePatcher:
-    """Brings whole computations from `target` into `module`, and takes old ones out."""
+    """Brings whole computations from `target` into the log's module, and takes old ones out."""
 
-    def __init__(self, module: Module, target: Module, lasting: Iterable[str]) -> None:
-        self._module, self._target = module, target
-        self._ranks = computation_ranks(module, target)
-        self.final = set(lasting)  # the computations that mean what they mean in the target
+    def __init__(self, log: StepLog, target: Module, lasting: Iterable[str] | None = None) -> None:
+        """`lasting` computations mean the same in the target. By default, all namesakes do."""
+        self._log, self._module, self._target = log, log.module, target
+        self._ranks = computation_ranks(log.module, target)
+        shared = log.module.computations.keys() & target.computations.keys()
+        self.final = shared if lasting is None else set(lasting)  # grows as others are installed
 
-    def install(self, editor: Editor, names: Iterable[str]) -> None:
+    def install(self, names: Iterable[str]) -> None:
         computations = self._target.computations
 
         def callees(name: str) -> list[str]:
@@ -31,12 +35,12 @@ class ModulePatcher:
             return [callee for callee in found if callee in computations]
 
         for name in needed([n for n in names if n in computations], callees, self.final):
-            displaced = [self._set_aside(editor, name)] if name in self._module.computations else []
-            overwrite(editor, computations[name], self._ranks[name])
+            displaced = [self._set_aside(name)] if name in self._module.computations else []
+            overwrite(self._log.editor, computations[name], self._ranks[name])
             self.final.add(name)
-            self.sweep(editor, displaced)
+            self.sweep(displaced)
 
-    def sweep(self, editor: Editor, names: Iterable[str]) -> None:
+    def sweep(self, names: Iterable[str]) -> None:
         """Removes those of them that are old and no longer called, and so on for their callees."""
         module, waiting = self._module, list(names)
         while waiting:
@@ -44,28 +48,25 @@ class ModulePatcher:
             if name not in self.final and name in module.computations and not module.callers(name):
                 for instruction in module.computations[name].instructions.values():
                     waiting += instruction.callees
-                editor.remove_computation(name)
+                self._log.editor.remove_computation(name)
 
-    def _set_aside(self, editor: Editor, name: str) -> str:
-        """Its callers need the old version until their own turn comes."""
+    def _set_aside(self, name: str) -> str:
+        """Copies it to a spare name, for callers that need the old version until their own turn."""
         old = self._module.computations[name].copy()
         old.name = spare_name(name, self._module.computations, self._target.computations)
-        editor.add_computation(old)
+        self._log.editor.add_computation(old)
         for home, caller in self._module.callers(name):
-            attributes = caller.attributes.with_callees_renamed(
-                lambda callee: old.name if callee == name else callee
-            )
-            editor.put(home.name, caller._replace(attributes=attributes))
+            self._log.editor.put(home.name, with_callees(caller, {name: old.name}))
         return old.name
 
 
 class ComputationPatcher:
-    """Does the same for the instructions of one computation."""
+    """Brings the target's instructions into one computation, and takes old ones out."""
 
     def __init__(
-        self, modules: ModulePatcher, pair: ComputationPair, preserved: Iterable[str]
+        self, log: StepLog, modules: ModulePatcher, pair: ComputationPair, preserved: Iterable[str]
     ) -> None:
-        self._modules = modules
+        self._log, self._modules = log, modules
         self._home, self._target = pair.before, pair.after
         self._ranks = instruction_ranks(pair.before, pair.after)
         self._final = set(preserved)  # the instructions that hold their values of the target
@@ -78,45 +79,45 @@ class ComputationPatcher:
                 for name in old.intersection(user.predecessors):
                     self._users[name][user.name] = None
 
-    def apply(self, editor: Editor, change: PlannedChange) -> None:
+    def apply(self, change: PlannedChange) -> None:
         self._loose += change.remove
         for name in change.define:
-            self._install(editor, [name])
-            self._define(editor, name)
+            self._install([name])
+            self._define(name)
         for name in change.adapt:
-            self._adapt(editor, name)
+            self._adapt(name)
         for move in change.moves:
             if move.uses or move.is_root or move.old in self._home:
-                self._install(editor, [move.new])
-                self._move(editor, move)
-        self._sweep(editor)
+                self._install([move.new])
+                self._move(move)
+        self._sweep()
 
-    def _install(self, editor: Editor, names: Iterable[str]) -> None:
+    def _install(self, names: Iterable[str]) -> None:
         for name in needed(names, lambda name: self._target[name].predecessors, self._final):
             if name in self._home:
-                self._set_aside(editor, name)
+                self._set_aside(name)
             self._final.add(name)
-            self._define(editor, name)
+            self._define(name)
 
-    def _define(self, editor: Editor, name: str) -> None:
+    def _define(self, name: str) -> None:
         instruction = self._target[name]
         if not self._final.issuperset(instruction.predecessors):
-            self._install(editor, instruction.predecessors)
+            self._install(instruction.predecessors)
         if instruction.attributes.callees:
-            self._modules.install(editor, instruction.callees)
-        self._put(editor, instruction, self._home.ranks.get(name, self._ranks[name]))
+            self._modules.install(instruction.callees)
+        self._put(instruction, self._home.ranks.get(name, self._ranks[name]))
 
-    def _adapt(self, editor: Editor, name: str) -> None:
+    def _adapt(self, name: str) -> None:
         """Gives it its new definition, and its old users a convert or a copy of that."""
         home, new = self._home, self._target[name]
         if name in self._final or name not in home:
             return
         spare, old = spare_name(name, home, self._target), home[name]
-        self._install(editor, [name])
+        self._install([name])
         opcode = "copy" if old.shape.compatible(new.shape) else "convert"
-        self._put(editor, Instruction(spare, opcode, old.shape, (name,)))
+        self._put(Instruction(spare, opcode, old.shape, (name,)))
 
-    def _move(self, editor: Editor, move: Move) -> None:
+    def _move(self, move: Move) -> None:
         home = self._home
         rewired: dict[str, list[str]] = {}
         for user, place in move.uses:
@@ -124,32 +125,32 @@ class ComputationPatcher:
         for user, operands in rewired.items():
             moved, final = home[user]._replace(operands=tuple(operands)), self._target[user]
             is_done = moved.operands == final.operands and same_but_for_operands(moved, final)
-            self._put(editor, final if is_done else moved)
+            self._put(final if is_done else moved)
         if move.takes_all:
             for user in [user for user in self._users[move.old] if user not in self._final]:
-                self._put(editor, home[user].rewired({move.old: move.new}))
+                self._put(home[user].rewired({move.old: move.new}))
         if move.is_root:
             self._loose.append(home.header.root)
-            editor.set_root(home.name, move.new)
+            self._log.editor.set_root(home.name, move.new)
 
-    def _set_aside(self, editor: Editor, name: str) -> None:
-        """Its users need the old value until their own turn comes."""
+    def _set_aside(self, name: str) -> None:
+        """Copies it to a spare name, for users that need the old value until their own turn."""
         home = self._home
         spare = spare_name(name, home, self._target)
-        self._put(editor, home[name]._replace(name=spare), home.ranks[name])
+        self._put(home[name]._replace(name=spare), home.ranks[name])
         for user in list(self._users[name]):
-            self._put(editor, home[user].rewired({name: spare}))
+            self._put(home[user].rewired({name: spare}))
         if home.header.root == name:
-            editor.set_root(home.name, spare)
+            self._log.editor.set_root(home.name, spare)
         self._loose.append(spare)
 
-    def _put(self, editor: Editor, instruction: Instruction, rank: float | None = None) -> None:
+    def _put(self, instruction: Instruction, rank: float | None = None) -> None:
         if old := self._home.instructions.get(instruction.name):
             self._release(old)
         for name in instruction.predecessors:
             if name not in self._final:
                 self._users[name][instruction.name] = None
-        editor.put(self._home.name, instruction, rank)
+        self._log.editor.put(self._home.name, instruction, rank)
 
     def _release(self, user: Instruction) -> None:
         self._loose_callees += user.attributes.callees
@@ -158,13 +159,13 @@ class ComputationPatcher:
                 self._users[name].pop(user.name, None)
                 self._loose.append(name)
 
-    def _sweep(self, editor: Editor) -> None:
+    def _sweep(self) -> None:
         home = self._home
         while self._loose:
             name = self._loose.pop()
             is_needed = name in self._final or self._users[name] or name == home.header.root
             if not is_needed and name in home:
                 self._release(home[name])
-                editor.remove(home.name, name)
-        self._modules.sweep(editor, self._loose_callees)
+                self._log.editor.remove(home.name, name)
+        self._modules.sweep(self._loose_callees)
         self._loose_callees = []

@@ -45,9 +45,7 @@ class PlannedChange:
     remove: list[str] = field(default_factory=list)  # unused already
     define: list[str] = field(default_factory=list)  # these take their new definitions
     moves: list[Move] = field(default_factory=list)
-    adapt: list[str] = field(
-        default_factory=list
-    )  # as `define`, but old users get a convert or copy
+    adapt: list[str] = field(default_factory=list)  # as `define`; old users get a convert or copy
 
     @property
     def rewritten(self) -> list[str]:
@@ -55,14 +53,9 @@ class PlannedChange:
         return [*self.define, *(user for move in self.moves for user, _ in move.uses)]
 
 
-def plan(
-    pair: ComputationPair, preserved: set[str], lasting_callees: Container[str], target: Module
-) -> list[PlannedChange]:
-    """`lasting_callees` are the computations that mean the same on both sides."""
-    return _ChangePlanner(pair, preserved, lasting_callees, target).changes()
+class ChangePlanner:
+    """Plans one computation. `lasting_callees` are those that mean the same on both sides."""
 
-
-class _ChangePlanner:
     def __init__(
         self,
         pair: ComputationPair,
@@ -78,12 +71,12 @@ class _ChangePlanner:
         self._moves: dict[Swap, Move] = {}
         self._defined: set[str] = set()
 
-    def changes(self) -> list[PlannedChange]:
+    def plan(self) -> list[PlannedChange]:
         pair = self._pair
         altered = self._altered()
-        attested = {swap for each in altered for swap in self._certain_swaps(each)}
+        certain = {swap for each in altered for swap in self._certain_swaps(each)}
         for each in altered:
-            self._plan_instruction(each, attested)
+            self._plan_instruction(each, certain)
         old_root, new_root = pair.before.header.root, pair.after.header.root
         if old_root != new_root or old_root not in self._preserved:
             self._move(old_root, new_root).is_root = True
@@ -121,9 +114,8 @@ class _ChangePlanner:
         return {at: (was, now) for at, (was, now) in operands if was != now or now in self._reused}
 
     def _only_operands_differ(self, new: Instruction) -> bool:
-        return same_but_for_operands(self._before[new.name], new) and not self._attributes_mislead(
-            new
-        )
+        old = self._before[new.name]
+        return same_but_for_operands(old, new) and not self._attributes_mislead(new)
 
     def _certain_swaps(self, new: Instruction) -> set[Swap]:
         """Those that this user shows to be replacements, because it keeps its own value."""
@@ -132,10 +124,10 @@ class _ChangePlanner:
             return swaps
         return swaps if len(swaps) == 1 and self._only_operands_differ(new) else set()
 
-    def _plan_instruction(self, new: Instruction, attested: set[Swap]) -> None:
+    def _plan_instruction(self, new: Instruction, certain: set[Swap]) -> None:
         swaps = self._swaps(new)
         fitting = {swap for swap in swaps.values() if self._fits(new, *swap)}
-        safe = {swap for swap in fitting if swap in attested or self._pair.equal_values(*swap)}
+        safe = {swap for swap in fitting if swap in certain or self._pair.equal_values(*swap)}
         doubtful = set(swaps.values()) - safe
         # If every other operand keeps its value, so does this user with the last one swapped.
         if len(doubtful) <= 1 and doubtful <= fitting and self._only_operands_differ(new) and swaps:
@@ -160,7 +152,7 @@ class _ChangePlanner:
         return self._moves[old, new]
 
     def _move_wrapped(self, old: str, new: str) -> None:
-        """If `old` only hands on a value that goes too, replacing that is a rewrite of its own."""
+        """Plans a move of its own for a value that `old` only hands on, if that goes too."""
         pair, inner = self._pair, old
         for _ in range(_MAX_WRAPPERS):
             if inner in self._after or not (source := handed_on(pair.before, inner)):
@@ -176,23 +168,23 @@ class _ChangePlanner:
         return same_layout and self._pair.equal_values(old, new)
 
     def _find_inner_duplicates(self) -> None:
-        """Where one duplicate merges into another, so did their operands before them."""
+        """Plans the merges of operands that came before one duplicate merged into another."""
         waiting = [swap for swap, move in self._moves.items() if move.takes_all]
         while waiting:
             old, new = waiting.pop()
-            if new in self._preserved and self._before[old].opcode == self._after[new].opcode:
-                for swap in zip(
-                    self._before[old].operands, self._after[new].operands, strict=False
-                ):
+            was, now = self._before[old], self._after[new]
+            if new in self._preserved and was.opcode == now.opcode:
+                for swap in zip(was.operands, now.operands, strict=False):
                     is_merged = swap[0] not in self._after and swap[1] in self._preserved
                     if is_merged and swap not in self._moves and self._are_equal(*swap):
                         self._move(*swap)
                         waiting.append(swap)
 
     def _find_inner_fusions(self) -> None:
-        """A fusion that only other new fusions use has no preserved user to show what it replaces.
+        """Plans moves by value for fusions that only other new fusions use.
 
-        The same goes for an inlined call that only other inlined calls used.
+        They have no preserved user to show what they replace. The same goes for an inlined call
+        that only other inlined calls used.
         """
         pair = self._pair
         known = [swap for swap, move in self._moves.items() if move.takes_all]
@@ -227,7 +219,7 @@ class _ChangePlanner:
                     sizes[new.name] = size
 
     def _maker(self, name: str) -> str:
-        """The elements of a new tuple arrive with it, and a send's end changes with its start."""
+        """Names the instruction that it changes with: its new tuple, its start, or else itself."""
         new = self._after[name]
         if len(new.predecessors) != 1:
             return name

@@ -3,8 +3,8 @@
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
-from hloviz_core.history.split.editing import overwrite, spare_name
-from hloviz_core.history.split.log import StepDescription, StepLog
+from hloviz_core.history.split.editing import overwrite, spare_name, with_callees
+from hloviz_core.history.split.log import Description, StepLog
 from hloviz_core.ir import Computation, Editor, Instruction
 from hloviz_core.match.correspondence import Correspondence, Place
 from hloviz_core.match.pair import ComputationPair, Matching, same_but_for_operands
@@ -85,8 +85,8 @@ def _end_step(log: StepLog, computations: Names, moved: dict[Place, Place]) -> N
     rule, reason = "rename", f"only names change: {'; '.join(parts)}"
     if not parts:
         rule, reason = "update metadata", f"only the metadata of {changed} changes"
-    words = StepDescription(rule, reason, home, bookkeeping=True)
-    log.end_step(words, Correspondence(moved), delta, Renaming)
+    description = Description(rule, reason, bookkeeping=True)
+    log.end_step(description, Place(home, ""), Correspondence(moved), delta, kind=Renaming)
 
 
 def _new_names(origins: Names, before: Container[str], after: Container[str]) -> dict[str, str]:
@@ -100,10 +100,7 @@ def _new_names(origins: Names, before: Container[str], after: Container[str]) ->
 def _renamed(computation: Computation, computations: Names, names: Names) -> Computation:
     def renamed(instruction: Instruction) -> Instruction:
         if not computations.keys().isdisjoint(instruction.callees):
-            attributes = instruction.attributes.with_callees_renamed(
-                lambda callee: computations.get(callee, callee)
-            )
-            instruction = instruction._replace(attributes=attributes)
+            instruction = with_callees(instruction, computations)
         instruction, name = instruction.rewired(names), names.get(instruction.name)
         return instruction._replace(name=name) if name else instruction
 

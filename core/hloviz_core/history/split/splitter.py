@@ -9,15 +9,16 @@ from dataclasses import replace
 from hloviz_core.collector import collector_paused
 from hloviz_core.history.split.describe import describe_order, end_change
 from hloviz_core.history.split.editing import overwrite_module
-from hloviz_core.history.split.log import StepDescription, StepLog
+from hloviz_core.history.split.log import Description, StepLog
 from hloviz_core.history.split.partition import is_partitioning, partition
 from hloviz_core.history.split.patcher import ComputationPatcher, ModulePatcher
-from hloviz_core.history.split.plan import plan
+from hloviz_core.history.split.plan import ChangePlanner
 from hloviz_core.history.split.preserved import preserved_names
 from hloviz_core.history.split.renaming import rename
 from hloviz_core.history.split.states.driver import change_states
 from hloviz_core.ir import Module
 from hloviz_core.ir.device_order import Mesh
+from hloviz_core.match.correspondence import Place
 from hloviz_core.match.modules import match
 from hloviz_core.match.pair import ComputationPair, same_bytes, same_signature
 from hloviz_core.match.values import Forms
@@ -54,13 +55,13 @@ def split(
         else:
             change_states(log, target)
             _change_module(log, target)
-        _settle(log, target)
+        _apply_order_and_header(log, target)
         return log.rewrites
 
 
 def _change_signature(log: StepLog, target: Module, reason: str) -> None:
     overwrite_module(log.editor, target)
-    log.end_step(StepDescription("change signature", reason, target.header.entry))
+    log.end_step(Description("change signature", reason), Place(target.header.entry, ""))
 
 
 def _change_module(log: StepLog, target: Module, fuzzy: bool = False) -> None:
@@ -68,32 +69,32 @@ def _change_module(log: StepLog, target: Module, fuzzy: bool = False) -> None:
     matching = match(module, target, fuzzy, log.table, log.progress)
     pairs = rename(log, matching, target.computations)
     preserved = {name: preserved_names(pair) for name, pair in pairs.items()}
-    recast = {name for name in pairs if not _lasts(module, pairs, name, preserved[name])}
-    recast |= matching.merely_alike
-    if target.header.entry in recast:
+    replaced = {name for name in pairs if not _lasts(module, pairs, name, preserved[name])}
+    replaced |= matching.merely_alike
+    if target.header.entry in replaced:
         reason = "the parameters or the result change shape, so all the rest changes with them"
         _change_signature(log, target, reason)
         return
-    lasting = matching.computations.keys() - recast
-    for name in recast | (module.computations.keys() & target.computations.keys() - lasting):
+    lasting = matching.computations.keys() - replaced
+    for name in replaced | (module.computations.keys() & target.computations.keys() - lasting):
         for home, _ in module.callers(name):
             if home.name in lasting and home.name not in pairs:
                 pairs[home.name] = ComputationPair.by_name(home, target.computations[home.name])
                 preserved[home.name] = set(home.instructions)
-    modules = ModulePatcher(module, target, lasting)
+    modules = ModulePatcher(log, target, lasting)
     _remove_uncalled(log, modules)
     for name in target.computations:
         log.progress("")
         pair = pairs.get(name) if name in lasting else None
-        if pair and (changes := plan(pair, preserved[name], lasting, target)):
-            patcher = ComputationPatcher(modules, pair, preserved[name])
+        if pair and (changes := ChangePlanner(pair, preserved[name], lasting, target).plan()):
+            patcher = ComputationPatcher(log, modules, pair, preserved[name])
             for change in changes:
-                patcher.apply(log.editor, change)
+                patcher.apply(change)
                 end_change(log, pair, change)
     for name in reversed(target.computations):
         if name not in modules.final:
-            modules.install(log.editor, [name])
-            log.end_step(_of_uncalled("add unused computation", name))
+            modules.install([name])
+            _end_uncalled(log, "add unused computation", name)
     _remove_uncalled(log, modules)
 
 
@@ -116,15 +117,15 @@ def _lasts(module: Module, pairs: Pairs, name: str, preserved: set[str]) -> bool
 def _remove_uncalled(log: StepLog, modules: ModulePatcher) -> None:
     for name in [name for name in log.module.computations if name not in modules.final]:
         if name in log.module.computations and not log.module.callers(name):
-            modules.sweep(log.editor, [name])
-            log.end_step(_of_uncalled("remove dead computation", name))
+            modules.sweep([name])
+            _end_uncalled(log, "remove dead computation", name)
 
 
-def _of_uncalled(rule: str, name: str) -> StepDescription:
-    return StepDescription(rule, f"nothing calls {name}", name, bookkeeping=True)
+def _end_uncalled(log: StepLog, rule: str, name: str) -> None:
+    log.end_step(Description(rule, f"nothing calls {name}", bookkeeping=True), Place(name, ""))
 
 
-def _settle(log: StepLog, target: Module) -> None:
+def _apply_order_and_header(log: StepLog, target: Module) -> None:
     """Order and the module's header go with the last step, or are a step if there is none."""
     overwrite_module(log.last_editor, target)
     delta = log.last_editor.delta()

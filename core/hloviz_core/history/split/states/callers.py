@@ -3,17 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hloviz_core.history.split.log import StepDescription, StepLog
+from hloviz_core.history.split.log import Description, StepLog, distinct
 from hloviz_core.history.split.patcher import ModulePatcher
 from hloviz_core.history.split.states.tuples import Path, TupleEditor
 from hloviz_core.ir import Computation
 from hloviz_core.match.correspondence import Correspondence, Place
-from hloviz_core.match.key import InstructionKey
-from hloviz_core.match.loops import (
-    AlignedValues,
-    LoopPair,
-)
-from hloviz_core.words import listed
+from hloviz_core.match.loops import AlignedValues, LoopPair
 
 
 class AlignedComputation(NamedTuple):
@@ -24,23 +19,19 @@ class AlignedComputation(NamedTuple):
     values: AlignedValues
 
 
-class StateContext(NamedTuple):
-    log: StepLog
-    patcher: ModulePatcher  # brings in the computations that a hoisted or sunk fusion calls
-    key: InstructionKey
-
-
 class CallerSteps:
     """Edits one loop or conditional together with its callees."""
 
     def __init__(
         self,
-        context: StateContext,
+        log: StepLog,
+        patcher: ModulePatcher,
         outside: AlignedComputation,
         inside: Sequence[AlignedComputation],
         pair: LoopPair,
     ) -> None:
-        self._log, self._patcher, self._key = context
+        self._log = log
+        self._patcher = patcher  # brings in the computations that a hoisted or sunk fusion calls
         self._outside, self._inside = outside, inside
         self._pair, self._name = pair, pair.old.name
         self._slots = dict(pair.slots)  # from a slot of the target's loop to one of this
@@ -54,14 +45,14 @@ class CallerSteps:
     def _sweep(self) -> None:
         for each in (self._outer, *self._inner):
             callees = [callee for gone in each.sweep() for callee in gone.callees]
-            self._patcher.sweep(self._log.editor, callees)
+            self._patcher.sweep(callees)
 
     def _end_step(self, rule: str, reason: str, subject: Place | None = None) -> None:
         self._sweep()
         computations = self._log.module.computations
         moved = {new: old for new, old in self._moved.items() if new.name in computations[new[0]]}
-        words = StepDescription(rule, reason, *(subject or (self._outside.home.name, self._name)))
-        self._log.end_step(words, Correspondence(moved))
+        subject = subject or Place(self._outside.home.name, self._name)
+        self._log.end_step(Description(rule, reason), subject, Correspondence(moved))
         self._begin()
 
     def _give_up(self) -> None:
@@ -80,7 +71,3 @@ def named_slots(noun: str, numbers: Iterable[int]) -> str:
 
 def plural(noun: str, count: int) -> str:
     return noun if count == 1 else f"{noun}s"
-
-
-def distinct(names: Iterable[str]) -> str:
-    return listed(list(dict.fromkeys(names)))

@@ -7,11 +7,7 @@ from hloviz_core.history.split.states.loops import LoopSteps
 from hloviz_core.history.split.states.tuples import Path
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.attributes import NO_ATTRIBUTES
-from hloviz_core.match.loops import (
-    slot_read,
-    slot_updates,
-    source,
-)
+from hloviz_core.match.loops import slot_read, slot_updates, source
 
 
 class CounterSteps(LoopSteps):

@@ -2,19 +2,13 @@
 
 from hloviz_core.history.split.log import StepLog
 from hloviz_core.history.split.patcher import ModulePatcher
-from hloviz_core.history.split.states.callers import AlignedComputation, StateContext
+from hloviz_core.history.split.states.callers import AlignedComputation
 from hloviz_core.history.split.states.conditionals import ConditionalSteps
 from hloviz_core.history.split.states.counters import CounterSteps
 from hloviz_core.history.split.states.invariants import InvariantSteps
 from hloviz_core.history.split.states.loops import LoopSteps
 from hloviz_core.ir import Computation, Instruction, Module
-from hloviz_core.match.key import InstructionKey
-from hloviz_core.match.loops import (
-    NESTING,
-    AlignedValues,
-    LoopMatcher,
-    LoopPair,
-)
+from hloviz_core.match.loops import NESTING, AlignedValues, LoopMatcher, LoopPair
 from hloviz_core.match.values import MAX_DEPTH
 
 
@@ -24,10 +18,9 @@ def change_states(log: StepLog, target: Module) -> None:
     for name, after in target.computations.items():
         before = module.entry if after is target.entry else module.computations.get(name)
         if before is not None and before.instructions != after.instructions:
+            olds = before.instructions
             nesting = (each for each in after.instructions.values() if each.opcode in NESTING)
-            if any(
-                _is_rebuilt(module, before.instructions.get(e.name), target, e) for e in nesting
-            ):
+            if any(_is_rebuilt(module, olds.get(each.name), target, each) for each in nesting):
                 homes.append((before, after))
     if homes and not (module.is_fragment or target.is_fragment):
         changer = _StateChanger(log, target)
@@ -52,9 +45,7 @@ class _StateChanger:
     def __init__(self, log: StepLog, target: Module) -> None:
         self._log, self._target = log, target
         self.matcher = LoopMatcher(log.module, target, log.table)
-        shared = log.module.computations.keys() & target.computations.keys()
-        patcher = ModulePatcher(log.module, target, shared)
-        self._context = StateContext(log, patcher, InstructionKey())
+        self._patcher = ModulePatcher(log, target)
 
     def visit(
         self, home: Computation, after: Computation, values: AlignedValues, depth: int
@@ -67,7 +58,7 @@ class _StateChanger:
                 pair.old.callees, pair.new.callees, self._arguments(pair, values), strict=True
             )
             inside = [self._enter(old, new, arguments, depth) for old, new, arguments in callees]
-            site = self._context, AlignedComputation(home, after, values), inside, pair
+            site = self._log, self._patcher, AlignedComputation(home, after, values), inside, pair
             if pair.old.opcode == "conditional":
                 ConditionalSteps(*site).run()
             elif not (

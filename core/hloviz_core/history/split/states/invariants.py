@@ -6,22 +6,15 @@ from typing import NamedTuple, TypeVar
 
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.history.split.editing import needed
-from hloviz_core.history.split.log import SMALL_STEP
-from hloviz_core.history.split.states.callers import (
-    AlignedComputation,
-    distinct,
-    named_slots,
-    plural,
-)
+from hloviz_core.history.split.log import SMALL_STEP, distinct
+from hloviz_core.history.split.states.callers import AlignedComputation, named_slots, plural
 from hloviz_core.history.split.states.loops import LoopSteps
 from hloviz_core.history.split.states.tuples import TupleEditor
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.walk import reached
 from hloviz_core.match.correspondence import Place
-from hloviz_core.match.loops import (
-    NESTING,
-    slot_read,
-)
+from hloviz_core.match.key import InstructionKey
+from hloviz_core.match.loops import NESTING, slot_read
 
 T = TypeVar("T")
 
@@ -198,7 +191,7 @@ class InvariantSteps(LoopSteps):
             is_movable = each.opcode not in ("parameter", *NESTING) and not has_own_effect(each)
             if not is_movable or each.control_predecessors:
                 return ""
-            self._patcher.install(self._log.editor, each.callees)
+            self._patcher.install(each.callees)
             own = tuple(names.get(operand) or str(present(operand)) for operand in each.operands)
             made = names[each.name] = editor.add(each._replace(operands=own), beside)
             known.setdefault(values[each.name], []).append(made)
@@ -209,7 +202,7 @@ class InvariantSteps(LoopSteps):
 
     def _origin(self, new: Instruction, value: int, home: Computation) -> Place | None:
         """The same instruction on the other side of the loop's boundary."""
-        key = self._key
+        key = InstructionKey()
         scopes = self._inside[::-1] if home is self._outside.home else [self._outside]
         places = (
             Place(scope.home.name, name)
