@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hloviz_core.ir import Computation, Instruction, Module, Shape
+from hloviz_core.match.pair import ComputationPair
 from hloviz_core.match.values import Numbering, Numbers, ValueTable, handed_on, has_sound_plumbing
 
 NESTING = ("while", "conditional")
@@ -21,6 +22,8 @@ _MOST_COPIES = 8  # around one slot; ill-formed text may hold a cycle of them
 
 @dataclass
 class LoopPair:
+    """Two versions of a loop. A conditional has no state, and so only `old` and `new`."""
+
     old: Instruction
     new: Instruction
     slots: dict[int, int] = field(default_factory=dict)  # from a new slot to an old one
@@ -28,15 +31,6 @@ class LoopPair:
     new_state: Sequence[int] = ()
     old_invariant: set[int] = field(default_factory=set)
     new_invariant: set[int] = field(default_factory=set)
-
-
-@dataclass
-class AlignedValues:
-    """The values of two versions of a computation, and the loops and conditionals of both."""
-
-    old: Numbers
-    new: Numbers
-    pairs: list[LoopPair]
 
 
 def similar_callers(
@@ -106,7 +100,7 @@ class LoopMatcher:
         after: Computation,
         old_argument: int | None = None,
         new_argument: int | None = None,
-    ) -> AlignedValues:
+    ) -> tuple[ComputationPair, list[LoopPair]]:
         """Numbers both and pairs their loops. An argument is the value of the one parameter."""
         olds, news = (
             [e for e in home if e.opcode in NESTING and _is_well_typed(module, home, e)]
@@ -140,7 +134,7 @@ class LoopMatcher:
             for new in news
             if new.opcode == "conditional" and new.name in partners
         ]
-        return AlignedValues(old_values, new_values, pairs)
+        return ComputationPair(before, after, {}, old_values, new_values), pairs
 
     def _number(
         self,

@@ -1,22 +1,14 @@
 """What the steps of loops and of conditionals share."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from hloviz_core.history.split.log import Description, StepLog, distinct
 from hloviz_core.history.split.patcher import ModulePatcher
 from hloviz_core.history.split.states.tuples import Path, TupleEditor
-from hloviz_core.ir import Computation
+from hloviz_core.ir import Instruction
 from hloviz_core.match.correspondence import Correspondence, Place
-from hloviz_core.match.loops import AlignedValues, LoopPair
-
-
-class AlignedComputation(NamedTuple):
-    """A computation as it is now, as the target has it, and the values of both."""
-
-    home: Computation
-    after: Computation
-    values: AlignedValues
+from hloviz_core.match.loops import LoopPair
+from hloviz_core.match.pair import ComputationPair
 
 
 class CallerSteps:
@@ -26,8 +18,8 @@ class CallerSteps:
         self,
         log: StepLog,
         patcher: ModulePatcher,
-        outside: AlignedComputation,
-        inside: Sequence[AlignedComputation],
+        outside: ComputationPair,
+        inside: Sequence[ComputationPair],
         pair: LoopPair,
     ) -> None:
         self._log = log
@@ -37,9 +29,14 @@ class CallerSteps:
         self._slots = dict(pair.slots)  # from a slot of the target's loop to one of this
         self._begin()
 
+    @property
+    def _caller(self) -> Instruction:
+        """The loop or conditional, as the edits so far leave it."""
+        return self._outer.home[self._name]
+
     def _begin(self) -> None:
-        self._outer = TupleEditor(self._log.editor, self._outside.home)
-        self._inner = [TupleEditor(self._log.editor, each.home) for each in self._inside]
+        self._outer = TupleEditor(self._log.editor, self._outside.before)
+        self._inner = [TupleEditor(self._log.editor, each.before) for each in self._inside]
         self._moved: dict[Place, Place] = {}
 
     def _sweep(self) -> None:
@@ -51,7 +48,7 @@ class CallerSteps:
         self._sweep()
         computations = self._log.module.computations
         moved = {new: old for new, old in self._moved.items() if new.name in computations[new[0]]}
-        subject = subject or Place(self._outside.home.name, self._name)
+        subject = subject or Place(self._outside.before.name, self._name)
         self._log.end_step(Description(rule, reason), subject, Correspondence(moved))
         self._begin()
 

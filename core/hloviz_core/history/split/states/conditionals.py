@@ -7,17 +7,15 @@ from hloviz_core.history.split.states.callers import CallerSteps, named_slots, n
 
 class ConditionalSteps(CallerSteps):
     def run(self) -> None:
-        old, new, values = self._pair.old, self._pair.new, self._outside.values
-        branches = self._inside
-        elements = self._log.table.elements
-        old_results = [
-            elements.get(each.values.old[each.home.header.root], ()) for each in branches
-        ]
-        results = [elements.get(each.values.new[each.after.header.root], ()) for each in branches]
+        old, new, outside = self._pair.old, self._pair.new, self._outside
+        branches, elements = self._inside, self._log.table.elements
+        old_results = [elements.get(b.old_values[b.before.header.root], ()) for b in branches]
+        results = [elements.get(b.new_values[b.after.header.root], ()) for b in branches]
         if kept := _subset(zip(*old_results, strict=False), zip(*results, strict=False)):
             self._narrow_result(kept)
         for position, (was, now) in enumerate(zip(old.operands[1:], new.operands[1:], strict=True)):
-            olds, news = elements.get(values.old[was], ()), elements.get(values.new[now], [0])
+            olds = elements.get(outside.old_values[was], ())
+            news = elements.get(outside.new_values[now], [0])
             if (kept := _subset(olds, news)) is not None:
                 self._narrow_operand(position, kept)
 

@@ -4,7 +4,6 @@ from functools import partial
 from itertools import permutations
 
 from hloviz_core.history.split.states.loops import LoopSteps
-from hloviz_core.history.split.states.tuples import Path
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.attributes import NO_ATTRIBUTES
 from hloviz_core.match.loops import slot_read, slot_updates, source
@@ -13,8 +12,8 @@ from hloviz_core.match.loops import slot_read, slot_updates, source
 class CounterSteps(LoopSteps):
     def merge(self) -> bool:
         """Derives induction variables from the trip counter, as the target does. False if none."""
-        pair, (home, after, _) = self._pair, self._inside[1]
-        steps = _increments(home)
+        pair, body = self._pair, self._inside[1]
+        steps = _increments(body.before)
         merged = {
             own: steps[own]
             for slot, own in self._slots.items()
@@ -23,7 +22,7 @@ class CounterSteps(LoopSteps):
         inits = self._outside.after[pair.new.operands[0]]
         counters = [
             slot
-            for slot, step in _increments(after).items()
+            for slot, step in _increments(body.after).items()
             if step.literal == "1" and inits.opcode == "tuple"
             if _is_zero(self._outside.after[inits.operands[slot]])
         ]
@@ -31,7 +30,7 @@ class CounterSteps(LoopSteps):
             return False
         shape = pair.new.shape.elements[counters[0]]
         counter = self._slots.get(counters[0], -1)
-        init = self._outer.element(self._outer.home[self._name].operands[0], (max(counter, 0),))
+        init = self._init(max(counter, 0))
         is_counter = counter in steps and steps[counter].literal == "1"
         if not is_counter or not _is_zero(self._outer.home[init]):
             counter = self._add_counter(shape)
@@ -41,33 +40,29 @@ class CounterSteps(LoopSteps):
         return True
 
     def _add_counter(self, shape: Shape) -> int:
-        count, body = len(self._outer.home[self._name].shape.elements), self._inner[1]
-        parts: list[Path | str] = [(slot,) for slot in range(count)]
+        parts, body = self._all_slots(), self._inner[1]
         zero = self._outer.add(Instruction("zero", "constant", shape, literal="0"), self._name)
-        self._restate([*parts, zero])
-        read = body.element(body.home.parameters[0].name, (count,))
+        self._set_state([*parts, zero])
+        read = body.slot(len(parts))
         one = body.add(Instruction("one", "constant", shape, literal="1"), read)
-        body.repack(
-            None, 0, [*parts, body.add(Instruction("trips", "add", shape, (read, one)), read)]
-        )
-        self._end_step("widen loop state", f"{self._name} counts its trips in slot {count}")
-        return count
+        trips = body.add(Instruction("trips", "add", shape, (read, one)), read)
+        body.repack(None, 0, [*parts, trips])
+        self._end_step("widen loop state", f"{self._name} counts its trips in slot {len(parts)}")
+        return len(parts)
 
     def _derive(self, slot: int, step: Instruction, counter: int) -> None:
         """Makes a slot keep its first value, and its readers add `step` for each trip so far."""
         for editor, name in self._readers():
             editor.unpack(name)
-            for read in editor.reads(name):
-                if read.tuple_index == slot:
-                    first = editor.add(read._replace(name=f"{read.name}.first"), read.name)
-                    size = editor.add(step._replace(name=f"{read.name}.step"), read.name)
-                    factors = editor.element(name, (counter,)), size
-                    product = Instruction(f"{read.name}.offset", "multiply", step.shape, factors)
-                    terms = first, editor.add(product, read.name)
-                    editor.change(read.name, opcode="add", operands=terms, attributes=NO_ATTRIBUTES)
-        body = self._inner[1]
-        parts: list[Path | str] = [(at,) for at in range(len(body.home.root.shape.elements))]
-        parts[slot] = body.element(body.home.parameters[0].name, (slot,))
+            for read in editor.reads(name, slot):
+                first = editor.add(read._replace(name=f"{read.name}.first"), read.name)
+                size = editor.add(step._replace(name=f"{read.name}.step"), read.name)
+                factors = editor.element(name, (counter,)), size
+                product = Instruction(f"{read.name}.offset", "multiply", step.shape, factors)
+                terms = first, editor.add(product, read.name)
+                editor.change(read.name, opcode="add", operands=terms, attributes=NO_ATTRIBUTES)
+        parts, body = self._all_slots(), self._inner[1]
+        parts[slot] = body.slot(slot)
         body.repack(None, 0, parts)
         reason = f"slot {slot} of {self._name} grows by {step.literal} a trip, "
         self._end_step("merge induction variable", f"{reason}so it follows from slot {counter}")

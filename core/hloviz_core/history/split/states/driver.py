@@ -2,13 +2,13 @@
 
 from hloviz_core.history.split.log import StepLog
 from hloviz_core.history.split.patcher import ModulePatcher
-from hloviz_core.history.split.states.callers import AlignedComputation
 from hloviz_core.history.split.states.conditionals import ConditionalSteps
 from hloviz_core.history.split.states.counters import CounterSteps
 from hloviz_core.history.split.states.invariants import InvariantSteps
 from hloviz_core.history.split.states.loops import LoopSteps
-from hloviz_core.ir import Computation, Instruction, Module
-from hloviz_core.match.loops import NESTING, AlignedValues, LoopMatcher, LoopPair
+from hloviz_core.ir import Instruction, Module
+from hloviz_core.match.loops import NESTING, LoopMatcher, LoopPair
+from hloviz_core.match.pair import ComputationPair
 from hloviz_core.match.values import MAX_DEPTH
 
 
@@ -26,19 +26,21 @@ def change_states(log: StepLog, target: Module) -> None:
         changer = _StateChanger(log, target)
         for before, after in homes:
             if module.computations.get(before.name) is before:
-                changer.visit(before, after, changer.matcher.align(before, after), depth=0)
+                changer.visit(*changer.matcher.align(before, after), depth=0)
 
 
 def _is_rebuilt(module: Module, old: Instruction | None, target: Module, new: Instruction) -> bool:
     if old is None or old.callees != new.callees or not old.shape.compatible(new.shape):
         return True
-    ends = (
-        [(p.name, p.shape.without_layout) for p in each.computations[name].parameters]
+    return any(
+        _parameters(module, name) != _parameters(target, name)
         for name in new.callees
         if name in module.computations and name in target.computations
-        for each in (module, target)
     )
-    return any(was != now for was, now in zip(ends, ends, strict=True))
+
+
+def _parameters(module: Module, name: str) -> list[tuple[str, str]]:
+    return [(each.name, each.shape.without_layout) for each in module.computations[name].parameters]
 
 
 class _StateChanger:
@@ -47,18 +49,15 @@ class _StateChanger:
         self.matcher = LoopMatcher(log.module, target, log.table)
         self._patcher = ModulePatcher(log, target)
 
-    def visit(
-        self, home: Computation, after: Computation, values: AlignedValues, depth: int
-    ) -> None:
+    def visit(self, outside: ComputationPair, loops: list[LoopPair], depth: int) -> None:
         """Makes the steps of the loops in one computation, the inner ones first."""
-        for pair in values.pairs if depth < MAX_DEPTH else ():
-            if pair.old.name not in home or not self._can_change(pair):
+        for pair in loops if depth < MAX_DEPTH else ():
+            if pair.old.name not in outside.before or not self._can_change(pair):
                 continue
-            callees = zip(
-                pair.old.callees, pair.new.callees, self._arguments(pair, values), strict=True
-            )
-            inside = [self._enter(old, new, arguments, depth) for old, new, arguments in callees]
-            site = self._log, self._patcher, AlignedComputation(home, after, values), inside, pair
+            arguments = self._arguments(pair, outside)
+            callees = zip(pair.old.callees, pair.new.callees, arguments, strict=True)
+            inside = [self._enter(*callee, depth) for callee in callees]
+            site = self._log, self._patcher, outside, inside, pair
             if pair.old.opcode == "conditional":
                 ConditionalSteps(*site).run()
             elif not (
@@ -76,22 +75,21 @@ class _StateChanger:
         )
         return is_own and _is_rebuilt(module, pair.old, self._target, pair.new)
 
-    def _arguments(self, pair: LoopPair, values: AlignedValues) -> list[tuple[int, int]]:
+    def _arguments(self, pair: LoopPair, outside: ComputationPair) -> list[tuple[int, int]]:
         """For each callee, the value of its parameter before and after."""
         if pair.old.opcode == "while":
             tuple_of = self._log.table.tuple_of
             return [(tuple_of(tuple(pair.old_state)), tuple_of(tuple(pair.new_state)))] * 2
         operands = zip(pair.old.operands[1:], pair.new.operands[1:], strict=True)
-        return [(values.old[was], values.new[now]) for was, now in operands]
+        return [(outside.old_values[was], outside.new_values[now]) for was, now in operands]
 
-    def _enter(
-        self, old: str, new: str, arguments: tuple[int, int], depth: int
-    ) -> AlignedComputation:
-        """A callee, once the loops inside it have had their steps."""
+    def _enter(self, old: str, new: str, arguments: tuple[int, int], depth: int) -> ComputationPair:
+        """Makes the steps of the loops inside a callee, and numbers it as they leave it."""
         home, after = self._log.module.computations[old], self._target.computations[new]
-        values, steps = self.matcher.align(home, after, *arguments), len(self._log.rewrites)
+        steps = len(self._log.rewrites)
+        inside, loops = self.matcher.align(home, after, *arguments)
         if old != new:  # under its own name, it has had its visit
-            self.visit(home, after, values, depth + 1)
+            self.visit(inside, loops, depth + 1)
         if len(self._log.rewrites) > steps:
-            values = self.matcher.align(home, after, *arguments)
-        return AlignedComputation(home, after, values)
+            inside, _ = self.matcher.align(home, after, *arguments)
+        return inside

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.history.split.editing import needed
 from hloviz_core.history.split.log import SMALL_STEP, distinct
-from hloviz_core.history.split.states.callers import AlignedComputation, named_slots, plural
+from hloviz_core.history.split.states.callers import named_slots, plural
 from hloviz_core.history.split.states.loops import LoopSteps
 from hloviz_core.history.split.states.tuples import TupleEditor
 from hloviz_core.ir import Computation, Instruction
@@ -15,6 +15,7 @@ from hloviz_core.ir.walk import reached
 from hloviz_core.match.correspondence import Place
 from hloviz_core.match.key import InstructionKey
 from hloviz_core.match.loops import NESTING, slot_read
+from hloviz_core.match.pair import ComputationPair
 
 T = TypeVar("T")
 
@@ -41,7 +42,7 @@ class InvariantSteps(LoopSteps):
         for callee, scope in enumerate(self._inside):
             for user, position, wanted in _wanted_operands(scope, self._pair.old_invariant):
                 use = _Use(callee, user.name, position, user.operands[position])
-                slot, was = slot_read(scope.after, wanted), slot_read(scope.home, use.operand)
+                slot, was = slot_read(scope.after, wanted), slot_read(scope.before, use.operand)
                 own = self._slots.get(slot, -1) if slot is not None else -1
                 if slot is not None and own != was:
                     if self._holds_same(slot):
@@ -71,9 +72,9 @@ class InvariantSteps(LoopSteps):
             if not all(names):
                 self._give_up()
                 return False
-            count = len(outside.home[self._name].shape.elements)
-            self._restate([*((slot,) for slot in range(count)), *names])
-            self._slots |= {slot: count + offset for offset, slot in enumerate(group)}
+            present = self._all_slots()
+            self._set_state([*present, *names])
+            self._slots |= {slot: own for own, slot in enumerate(group, len(present))}
             uses = [use for slot in group for use in self._read_slot(slot, to_slots.get(slot, ()))]
             where = named_slots("slot", map(self._slots.__getitem__, group))
             hoisted = [old for new, old in self._moved.items() if new.name in names]
@@ -92,8 +93,7 @@ class InvariantSteps(LoopSteps):
         for use in uses:
             editor = self._inner[use.callee]
             if use.user in editor.home:
-                read = editor.element(editor.home.parameters[0].name, (self._slots[slot],))
-                editor.set_operand(use.user, use.position, read)
+                editor.set_operand(use.user, use.position, editor.slot(self._slots[slot]))
                 yield use
 
     def _sink(self, sunk: Mapping[tuple[int, str], list[_Use]]) -> None:
@@ -102,19 +102,19 @@ class InvariantSteps(LoopSteps):
             kinds = {name: scope.after[name].opcode for name in wanted}
             sizes = {name: _EDITS_PER_SLOT + len(sunk[callee, name]) for name in wanted}
             for group in _grouped(wanted, sizes, kinds):
-                editor, parameter = self._inner[callee], scope.home.parameters[0].name
+                editor, parameter = self._inner[callee], scope.before.parameters[0].name
                 known = {
-                    self._pair.new_state[slot]: [editor.element(parameter, (own,))]
+                    self._pair.new_state[slot]: [editor.slot(own)]
                     for slot, own in self._slots.items()
                     if kinds[group[0]] != "constant" and self._holds_same(slot)
                 }
                 slots = set()
                 for name in group:
-                    known.pop(scope.values.new[name], None)
-                    uses = [use for use in sunk[callee, name] if use.user in scope.home]
+                    known.pop(scope.new_values[name], None)
+                    uses = [use for use in sunk[callee, name] if use.user in scope.before]
                     made = uses and self._import(editor, scope, parameter, known, name)
                     for use in uses if made else ():
-                        slots.add(slot_read(scope.home, use.operand) or 0)
+                        slots.add(slot_read(scope.before, use.operand) or 0)
                         editor.set_operand(use.user, use.position, str(made))
                 if not slots:
                     self._give_up()
@@ -123,19 +123,18 @@ class InvariantSteps(LoopSteps):
                 reason = f"the {part} of {self._name} computes {distinct(group)} itself, "
                 reason += f"and no longer reads {named_slots('slot', slots)} for that"
                 rule = f"sink {plural(kinds[group[0]], len(group))} into {part}"
-                self._end_step(rule, reason, Place(scope.home.name, ""))
+                self._end_step(rule, reason, Place(scope.before.name, ""))
 
     def _narrow(self, to_slots: Mapping[int, list[_Use]]) -> None:
         """Drops the slots that the target lacks, and puts the others in its order."""
-        pair, outer = self._pair, self._outer
+        pair = self._pair
         kept = [self._slots[slot] for slot in range(len(pair.new_state))]
-        dropped = set(range(len(outer.home[self._name].shape.elements))).difference(kept)
+        dropped = set(range(len(self._caller.shape.elements))).difference(kept)
         uses = [use for slot in pair.slots for use in self._read_slot(slot, to_slots.get(slot, ()))]
         if uses:
             replaced = distinct(use.operand for use in uses)
-            where = named_slots(
-                "slot", (self._slots[slot] for slot in pair.slots if slot in to_slots)
-            )
+            slots = (self._slots[slot] for slot in pair.slots if slot in to_slots)
+            where = named_slots("slot", slots)
             reason = f"{self._name} carries the value of {replaced} already, in {where}"
             self._end_step("read value from loop state", reason)
         if kept == list(range(len(kept))) and not dropped:
@@ -145,49 +144,45 @@ class InvariantSteps(LoopSteps):
         twins = {pair.old_state[slot]: slot for slot in pair.slots.values()}
         for read in outer.reads(self._name):
             if (slot := read.tuple_index) in dropped & pair.old_invariant:
-                outer.replace(read.name, outer.element(outer.home[self._name].operands[0], (slot,)))
+                outer.replace(read.name, self._init(slot))
             elif slot in dropped and (twin := twins.get(pair.old_state[slot])) is not None:
                 outer.replace(read.name, outer.element(self._name, (twin,)))
-        if not self._restate([(slot,) for slot in kept]):
+        if not self._set_state([(slot,) for slot in kept]):
             self._give_up()
             return
         if dropped:
             where = named_slots("slot", dropped)
             self._end_step(f"drop unused {where}", f"{self._name} has no need to carry {where}")
         else:
-            order = ", ".join(map(str, kept))
-            self._end_step(
-                "reorder loop state", f"{self._name} now has its old slots in the order {order}"
-            )
+            reason = f"{self._name} now has its old slots in the order {', '.join(map(str, kept))}"
+            self._end_step("reorder loop state", reason)
 
     def _import(
         self,
         editor: TupleEditor,
-        scope: AlignedComputation,
+        scope: ComputationPair,
         beside: str,
         known: dict[int, list[str]],
         name: str,
     ) -> str:
         """Adds what it takes to have the target's instruction `name`. Empty if that cannot be."""
-        after, values, home = scope.after, scope.values.new, scope.home
+        after, values, home = scope.after, scope.new_values, scope.before
 
         def present(name: str) -> str | None:
-            equals = [each for each in known.get(values[name], ()) if each in home]
+            new, value = after[name], values[name]
+            equals = [each for each in known.get(value, ()) if each in home]
             if name in equals:
                 return name
-            is_moved = after[name].opcode == "constant" or self._origin(
-                after[name], values[name], home
-            )
-            is_plumbing = after[name].opcode in ("get-tuple-element", "tuple")
+            is_moved = new.opcode == "constant" or self._origin(new, value, home)
+            is_plumbing = new.opcode in ("get-tuple-element", "tuple")
             return equals[0] if equals and (is_plumbing or not is_moved) else None
 
         def operands(name: str) -> list[str]:
             return [each for each in after[name].operands if not present(each)]
 
         names: dict[str, str] = {}
-        for each in map(
-            after.__getitem__, needed([name] if not present(name) else [], operands, ())
-        ):
+        missing = needed([] if present(name) else [name], operands, ())
+        for each in map(after.__getitem__, missing):
             is_movable = each.opcode not in ("parameter", *NESTING) and not has_own_effect(each)
             if not is_movable or each.control_predecessors:
                 return ""
@@ -195,7 +190,7 @@ class InvariantSteps(LoopSteps):
             own = tuple(names.get(operand) or str(present(operand)) for operand in each.operands)
             made = names[each.name] = editor.add(each._replace(operands=own), beside)
             known.setdefault(values[each.name], []).append(made)
-            scope.values.old[made] = values[each.name]
+            scope.old_values[made] = values[each.name]
             if origin := self._origin(each, values[each.name], home):
                 self._moved[Place(home.name, made)] = origin
         return names.get(name) or present(name) or ""
@@ -203,21 +198,21 @@ class InvariantSteps(LoopSteps):
     def _origin(self, new: Instruction, value: int, home: Computation) -> Place | None:
         """The same instruction on the other side of the loop's boundary."""
         key = InstructionKey()
-        scopes = self._inside[::-1] if home is self._outside.home else [self._outside]
+        scopes = self._inside[::-1] if home is self._outside.before else [self._outside]
         places = (
-            Place(scope.home.name, name)
+            Place(scope.before.name, name)
             for scope in scopes
-            for name, held in scope.values.old.items()
-            if held == value and name in scope.home and key(scope.home[name]) == key(new)
+            for name, held in scope.old_values.items()
+            if held == value and name in scope.before and key(scope.before[name]) == key(new)
         )
         return next(places, None)
 
 
 def _wanted_operands(
-    scope: AlignedComputation, invariant: set[int]
+    scope: ComputationPair, invariant: set[int]
 ) -> Iterator[tuple[Instruction, int, str]]:
     """Each use of a value, with the instruction that provides that value in the target."""
-    home, after, (old, new) = scope.home, scope.after, (scope.values.old, scope.values.new)
+    home, after, old, new = scope.before, scope.after, scope.old_values, scope.new_values
     providers: dict[tuple[int, bool], str] = {}  # by value, and whether it reads a slot
     twins = defaultdict(list)
     for each in reversed(after.ordered()):
@@ -234,19 +229,17 @@ def _wanted_operands(
             if wanted and new[wanted[0]] == old[name]:
                 yield user, position, wanted[0]
                 continue
-            is_read = slot_read(home, name) is not None
-            if other := providers.get((old[name], is_read)) or providers.get(
-                (old[name], not is_read)
-            ):
+            value, is_read = old[name], slot_read(home, name) is not None
+            if other := providers.get((value, is_read)) or providers.get((value, not is_read)):
                 yield user, position, other
 
 
-def _by_value(scope: AlignedComputation, before: str) -> dict[int, list[str]]:
+def _by_value(scope: ComputationPair, before: str) -> dict[int, list[str]]:
     """The instructions that hold each value, of those that do not depend on `before`."""
-    found, later = defaultdict(list), reached([before], scope.home.successors)
-    for each in scope.home:
-        if each.name not in later and each.name in scope.values.old:
-            found[scope.values.old[each.name]].append(each.name)
+    found, later = defaultdict(list), reached([before], scope.before.successors)
+    for each in scope.before:
+        if each.name not in later and each.name in scope.old_values:
+            found[scope.old_values[each.name]].append(each.name)
     return found
 
 

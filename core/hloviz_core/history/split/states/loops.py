@@ -12,11 +12,10 @@ class LoopSteps(CallerSteps):
         """Unpacks the nested tuples of the state, if the target has. False if it has not."""
         old, new = self._pair.old.shape, self._pair.new.shape
         paths = leaf_paths(old)
-        if [(slot,) for slot in range(len(paths))] != leaf_paths(new) or len(paths) <= len(
-            old.elements
-        ):
+        is_flat = leaf_paths(new) == [(slot,) for slot in range(len(paths))]
+        if not is_flat or len(paths) <= len(old.elements):
             return False
-        self._restate(paths)
+        self._set_state(paths)
         self._end_step("flatten loop state", f"{self._name} now carries no nested tuples")
         return True
 
@@ -28,22 +27,19 @@ class LoopSteps(CallerSteps):
             if not (old.is_array and old.dims == new.dims) or old.compatible(new):
                 continue
             outer, body = self._outer, self._inner[1]
-            elements = list(outer.home[self._name].shape.elements)
-            parts: list[Path | str] = [(at,) for at in range(len(elements))]
+            elements, parts = list(self._caller.shape.elements), self._all_slots()
             elements[own] = new
-            readers = self._readers()
-            for editor, name in readers:
+            for editor, name in self._readers():
                 editor.unpack(name)
                 editor.change(name, shape=Shape.tuple_of(elements))
-                for read in editor.reads(name):
-                    if read.tuple_index == own:
-                        editor.change(read.name, shape=new)
-                        editor.replace(read.name, _converted(editor, read.name, old, "old"))
-            init = outer.element(outer.home[self._name].operands[0], (own,))
+                for read in editor.reads(name, own):
+                    editor.change(read.name, shape=new)
+                    editor.replace(read.name, _converted(editor, read.name, old, "old"))
+            init = self._init(own)
             parts[own] = _converted(outer, init, new)
             outer.repack(self._name, 0, parts)
             if own in pair.old_invariant:
-                parts[own] = body.element(readers[2][1], (own,))
+                parts[own] = body.slot(own)
             else:
                 parts[own] = _converted(body, body.element(body.home.header.root, (own,)), new)
             body.repack(None, 0, parts)
@@ -52,31 +48,33 @@ class LoopSteps(CallerSteps):
             self._end_step(f"change slot {types}", reason)
         return len(self._log.rewrites) > steps
 
-    def _restate(self, parts: Sequence[Path | str]) -> bool:
+    def _set_state(self, parts: Sequence[Path | str]) -> bool:
         """Makes the state these old elements and outer instructions. False if others are read."""
-        slots, count = numbered(parts), len(self._outer.home[self._name].shape.elements)
-        readers = self._readers()
+        old, slots, readers = self._caller.shape, numbered(parts), self._readers()
         for editor, name in readers:
             editor.unpack(name)
-        old = self._outer.home[self._name].shape
         shape = Shape.tuple_of(
             self._outer.home[part].shape if isinstance(part, str) else _element_shape(old, part)
             for part in parts
         )
         self._outer.repack(self._name, 0, parts)
-        body, parameter = readers[2]
-        if len(slots) < count:  # the dropped slots' updates go first, since they read the slots
+        body = self._inner[1]
+        if len(slots) < len(old.elements):  # dropped slots' updates read them, and so go first
             body.repack(None, 0, parts)
             self._sweep()
             return all(editor.reread(name, shape, slots) for editor, name in readers)
         for editor, name in readers:
             editor.reread(name, shape, slots)
-        handed_on = (
-            body.element(parameter, (slot,)) if isinstance(part, str) else part
-            for slot, part in enumerate(parts)
-        )
-        body.repack(None, 0, list(handed_on))
+        handed_on = [body.slot(at) if isinstance(p, str) else p for at, p in enumerate(parts)]
+        body.repack(None, 0, handed_on)
         return True
+
+    def _all_slots(self) -> list[Path | str]:
+        return [(slot,) for slot in range(len(self._caller.shape.elements))]
+
+    def _init(self, slot: int) -> str:
+        """An instruction before the loop that holds a slot's first value."""
+        return self._outer.element(self._caller.operands[0], (slot,))
 
     def _readers(self) -> list[tuple[TupleEditor, str]]:
         """The three places that hold the state: the loop's result, and its callees' parameters."""

@@ -16,7 +16,7 @@ class TupleEditor:
         self._loose: list[str] = []
 
     def add(self, instruction: Instruction, beside: str) -> str:
-        """Returns its name, which is another if the computation has that one already."""
+        """Adds an instruction. Returns its name, which is another if that one is taken."""
         home, name = self.home, instruction.name
         if name in home:
             name = spare_name(name, home, suffix="")
@@ -25,7 +25,7 @@ class TupleEditor:
         return name
 
     def change(self, name: str, **fields: object) -> None:
-        """A sharding goes with the shape that it was for."""
+        """Replaces fields of an instruction. A tuple that gets a new shape loses its sharding."""
         old = self.home[name]
         new = old._replace(**fields)  # type: ignore[arg-type]
         if "shape" in fields and old.shape.is_tuple and "sharding" in new.attributes:
@@ -40,11 +40,7 @@ class TupleEditor:
 
     def replace(self, old: str, new: str) -> None:
         """Hands the users of `old` to `new`, which may be one of them."""
-        for user in self.home.users(old):
-            if user.name != new:
-                self.change(user.name, operands=user.rewired({old: new}).operands)
-        if self.home.header.root == old:
-            self._editor.set_root(self.home.name, new)
+        self._redirect([each for each in self.home.users(old) if each.name != new], old, new)
         self._loose.append(old)
 
     def element(self, name: str, path: Path) -> str:
@@ -54,12 +50,18 @@ class TupleEditor:
             if whole.opcode == "tuple":
                 name = whole.operands[index]
             else:
-                reads = (each.name for each in self.reads(name) if each.tuple_index == index)
+                reads = (each.name for each in self.reads(name, index))
                 name = next(reads, "") or self._read(name, index, whole.shape.elements[index])
         return name
 
-    def reads(self, name: str) -> list[Instruction]:
-        return [each for each in self.home.users(name) if each.opcode == "get-tuple-element"]
+    def slot(self, index: int) -> str:
+        """An instruction that holds this element of the computation's parameter."""
+        return self.element(self.home.parameters[0].name, (index,))
+
+    def reads(self, name: str, index: int | None = None) -> list[Instruction]:
+        """Lists the users that take an element out of a tuple: this one, or else any."""
+        reads = (each for each in self.home.users(name) if each.opcode == "get-tuple-element")
+        return [each for each in reads if index is None or each.tuple_index == index]
 
     def unpack(self, name: str) -> None:
         """Makes all that uses the whole tuple use one that is packed from its elements."""
@@ -68,10 +70,7 @@ class TupleEditor:
         if users or home.header.root == name:
             indices = range(len(home[name].shape.elements))
             packed = self._pack(name, [self.element(name, (index,)) for index in indices])
-            for user in users:
-                self.change(user.name, operands=user.rewired({name: packed}).operands)
-            if home.header.root == name:
-                self._editor.set_root(home.name, packed)
+            self._redirect(users, name, packed)
 
     def repack(self, user: str | None, position: int, parts: Sequence[Path | str]) -> Shape:
         """Makes an operand of `user`, or else the root, a tuple of these elements and names."""
@@ -105,9 +104,8 @@ class TupleEditor:
         for read in reads:
             if (path := (read.tuple_index,)) in slots:
                 if slots[path] != path[0]:
-                    self.change(
-                        read.name, attributes=read.attributes.updated({"index": slots[path]})
-                    )
+                    attributes = read.attributes.updated({"index": slots[path]})
+                    self.change(read.name, attributes=attributes)
             elif any(at[0] == path[0] for at in slots):
                 attributes = read.attributes.updated({"index": None})
                 operands = tuple(nested(path, read.shape))
@@ -121,6 +119,12 @@ class TupleEditor:
     def sweep(self) -> list[Instruction]:
         loose, self._loose = self._loose, []
         return sweep(self._editor, self.home, loose)
+
+    def _redirect(self, users: Sequence[Instruction], old: str, new: str) -> None:
+        for user in users:
+            self.change(user.name, operands=user.rewired({old: new}).operands)
+        if self.home.header.root == old:
+            self._editor.set_root(self.home.name, new)
 
     def _read(self, name: str, index: int, shape: Shape) -> str:
         attributes = Attributes({"index": str(index)})
