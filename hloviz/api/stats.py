@@ -14,6 +14,7 @@ from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.work import (
     Measure,
     bytes_written,
+    equal_work,
     flops,
     flops_with_libraries,
     padded_bytes_written,
@@ -106,16 +107,24 @@ def stats(
 
 
 def module_stats(module: Module) -> ModuleStats:
+    groups = {c.name: equal_work(c.instructions.values()) for c in module.computations.values()}
+
+    def by_opcode(model: CostModel, measure: Measure) -> Counter[str]:
+        shares = Counter[str]()
+        for _, instruction, share in model.shares(measure, groups):
+            shares[instruction.opcode] += share
+        return shares
+
     counts = Counter([each.opcode for _, each in module.walk()])
     del counts[EXTERNAL]
     once, looped = CostModel(module, count_loops=False), CostModel(module)
     loops = tuple(LoopTrips(i.name, home, looped.trips(home, i)) for home, i in looped.loops())
     columns = [
         counts,
-        _by_opcode(once, bytes_written),
-        _by_opcode(once, flops),
-        _by_opcode(looped, bytes_written),
-        _by_opcode(looped, flops_with_libraries),
+        by_opcode(once, bytes_written),
+        by_opcode(once, flops),
+        by_opcode(looped, bytes_written),
+        by_opcode(looped, flops_with_libraries),
     ]
     ranked = sorted(counts, key=lambda opcode: (-counts[opcode], opcode))
     return ModuleStats(
@@ -126,7 +135,7 @@ def module_stats(module: Module) -> ModuleStats:
         module.entry.root.shape.byte_size,
         {opcode: Counts._make(column[opcode] for column in columns) for opcode in ranked},
         loops,
-        _by_opcode(once, padded_bytes_written).total(),
+        by_opcode(once, padded_bytes_written).total(),
     )
 
 
@@ -134,13 +143,6 @@ def refuse_uncountable(name: str, *counts: int) -> None:
     """Raises `HloError` for a count that readers of JSON would take for infinity."""
     if max(counts, default=0) > sys.float_info.max:
         raise HloError(f"the counts of {name} are too large for JSON. Leave out --json")
-
-
-def _by_opcode(model: CostModel, measure: Measure) -> Counter[str]:
-    shares = Counter[str]()
-    for _, instruction, share in model.shares(measure):
-        shares[instruction.opcode] += share
-    return shares
 
 
 def _as_json(found: ModuleStats) -> dict[str, Any]:

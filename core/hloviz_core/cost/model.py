@@ -1,8 +1,9 @@
 """What the instructions of a module cost, and how often each runs."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import repeat
 
 from hloviz_core.cost.loops import trip_count
 from hloviz_core.cost.totals import Totals, shapes_in
@@ -16,6 +17,9 @@ from hloviz_core.cost.work import (
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.walk import dependencies_first
 from hloviz_core.progress import Progress, no_progress, reporting
+
+Groups = Mapping[str, Sequence[tuple[Instruction, int]]]
+"""The result of `equal_work` for each computation."""
 
 
 class CostModel:
@@ -68,21 +72,25 @@ class CostModel:
         for name, sites in self._sites.items():
             yield from ((name, site) for site in sites if site.opcode == "while")
 
-    def shares(self, measure: Measure) -> Iterator[tuple[Computation, Instruction, int]]:
+    def shares(
+        self, measure: Measure, groups: Groups | None = None
+    ) -> Iterator[tuple[Computation, Instruction, int]]:
         """Yields each instruction's part of the module's total, where that is not 0.
 
         A dot in a fusion or a loop has its own part. The add of a reduce is part of the reduce.
+        With `groups`, one instruction of each group is charged for all of it.
         """
         totals, runs = self._totals_by(measure), self._runs_by(measure)
         for home in self.computations():
             if times := runs[home.name]:
                 shape_of = shapes_in(home.instructions)
-                for each in reporting(home.instructions.values(), self.progress):
+                body = groups[home.name] if groups else zip(home.instructions.values(), repeat(1))
+                for each, copies in reporting(body, self.progress):
                     own, calls = measure(each, shape_of)
                     if calls and not runs_callees_whole(each):
                         own += sum(count * totals.of(callee) for callee, count in calls)
                     if own:
-                        yield home, each, own * times
+                        yield home, each, own * times * copies
 
     def _runs_by(self, measure: Measure) -> Counter[str]:
         runs = Counter({self.module.header.entry: 1})

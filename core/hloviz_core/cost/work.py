@@ -5,7 +5,8 @@ get some count, never an error.
 """
 
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from hloviz_core.analysis.asynchronous import synchronous
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, Instruction, Shape
 from hloviz_core.ir.dimensions import WindowDimension
-from hloviz_core.ir.opcodes import async_stage
+from hloviz_core.ir.opcodes import OPCODES, async_stage
 
 ShapeOf = Callable[[str], Shape]
 
@@ -78,6 +79,18 @@ def flops_with_libraries(op: Instruction, shape_of: ShapeOf) -> Work:
     if op.opcode != "custom-call" or not op.operands:
         return flops(op, shape_of)
     return _library_call(op, [shape_of(name) for name in op.operands[:2]])
+
+
+def equal_work(instructions: Iterable[Instruction]) -> list[tuple[Instruction, int]]:
+    """Groups instructions that do the same work by every measure, as one of them and their count.
+
+    For most, the opcode and the shape decide, and the reader shares one object among equal shapes.
+    """
+    groups = defaultdict[Hashable, list[Instruction]](list)
+    for op in instructions:
+        is_plain = op.opcode in _BY_SHAPE_ALONE and not op.attributes.callees
+        groups[(op.opcode, id(op.shape)) if is_plain else op.name].append(op)
+    return [(group[0], len(group)) for group in groups.values()]
 
 
 def _unwrapped(op: Instruction) -> Instruction:
@@ -206,3 +219,4 @@ _FLOPS: dict[str, Callable[[Instruction, list[Shape]], Work]] = {
     "sort": lambda op, x: Work(x[0].size * max(x[0].size - 1, 0).bit_length()),
     "triangular-solve": lambda op, x: Work(2 * _extent(x[0], -1) * x[-1].size),
 }
+_BY_SHAPE_ALONE = {each for each in OPCODES if not async_stage(each)} - {*_FLOPS, "custom-call"}

@@ -2,6 +2,7 @@ import json
 import random
 import subprocess
 import sys
+from dataclasses import astuple
 from itertools import product
 
 import pytest
@@ -210,3 +211,28 @@ def test_a_library_call_executes_the_flops_of_what_it_replaced(call, plain):
     (found,) = hloviz.stats(parse(one_op(*call.split(" -> ")))).modules
     assert found.total.executed_flops == module_cost(parse(one_op(plain))).flops > 0
     assert found.total.flops == 0
+
+
+@pytest.mark.parametrize("name", ["mobilenet_v2", "dlrm_keras_jax_f32_train_step"])
+def test_stats_counts_groups_as_their_instructions_add_up(name):
+    module = parse(model_text(name))
+    (found,) = hloviz.stats(module).modules
+    assert found.total[:3] == astuple(module_cost(module))
+
+
+def test_instructions_of_one_shape_may_do_different_work():
+    (found,) = hloviz.stats(
+        parse("""ENTRY e {
+          a = f32[2,3] parameter(0)
+          b = f32[2,5] parameter(1)
+          x = f32[2,2] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={1}
+          y = f32[2,2] dot(b, b), lhs_contracting_dims={1}, rhs_contracting_dims={1}
+          s = f32[2,2] add(x, y)
+          ROOT t = f32[2,2] add(s, y)
+        }""")
+    ).modules
+    assert {opcode: each.flops for opcode, each in found.opcodes.items()} == {
+        "add": 8,
+        "dot": 24 + 40,
+        "parameter": 0,
+    }
