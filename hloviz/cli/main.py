@@ -8,7 +8,6 @@ INTERRUPTED = 130  # as a shell reports SIGINT
 def main(arguments: list[str] | None = None) -> None:
     """Runs the process's command line, or the given arguments."""
     try:
-        from hloviz.cli.commands import run_command
         from hloviz.cli.streams import clean_streams, set_up_streams
         from hloviz_core.collector import collect_rarely
 
@@ -16,6 +15,8 @@ def main(arguments: list[str] | None = None) -> None:
             arguments = sys.argv[1:]
             collect_rarely()
             set_up_streams()
+        from hloviz.cli.commands import run_command
+
         with clean_streams():
             run_command(arguments)
     except KeyboardInterrupt:

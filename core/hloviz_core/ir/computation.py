@@ -31,6 +31,7 @@ class Computation:
 
     __slots__ = (
         "_graph",
+        "_has_cycle",
         "_ordered",
         "_own_edges",
         "_parameters",
@@ -56,6 +57,7 @@ class Computation:
         self._successors: dict[str, dict[str, int]] | None = None  # edges to each
         self._own_edges: set[str] | None = None  # once copies share those, the ones that none has
         self._ordered = list(instructions.values()) if is_ordered else None
+        self._has_cycle = False  # known once `_ordered` is
         self._parameters: list[Instruction] | None = None
 
     @staticmethod
@@ -159,17 +161,24 @@ class Computation:
             has_ties = len(set(ranks.values())) < len(ranks)
             names = sorted(sorted(ranks) if has_ties else ranks, key=ranks.__getitem__)
             ordered = list(map(instructions.__getitem__, names))
-            if not follows_predecessors(ordered):
+            if not (is_sorted := _follows_predecessors(ordered)):
                 names = dependencies_first(names, lambda name: instructions[name].predecessors)
                 ordered = list(map(instructions.__getitem__, names))
+            self._has_cycle = not (is_sorted or _follows_predecessors(ordered))
             self._ordered = ordered
         return self._ordered
+
+    @property
+    def has_cycle(self) -> bool:
+        """Whether no order puts each instruction after all that it depends on."""
+        self.ordered()
+        return self._has_cycle
 
     def copy(self) -> Computation:
         twin = Computation(self.name, {}, self.header)
         twin.instructions = self.instructions.copy()
         twin._ranks = None if self._ranks is None else self._ranks.copy()
-        twin._ordered = self._ordered
+        twin._ordered, twin._has_cycle = self._ordered, self._has_cycle
         if self._successors is not None:
             twin._successors = self._successors.copy()
             self._own_edges, twin._own_edges = set(), set()
@@ -213,7 +222,7 @@ class Computation:
                 del edges[name]
 
 
-def follows_predecessors(instructions: Iterable[Instruction]) -> bool:
+def _follows_predecessors(instructions: Iterable[Instruction]) -> bool:
     """Whether each instruction comes after all that it depends on."""
     seen: set[str] = set()
     for each in instructions:

@@ -94,7 +94,9 @@ class _Change:
         for new in instructions:
             rank += _RANK_STEP
             attributes = _inherit(new.attributes, old, is_result=new.name == result)
-            self.editor.put(home.name, new._replace(attributes=attributes), rank)
+            if attributes is not new.attributes:
+                new = new._replace(attributes=attributes)
+            self.editor.put(home.name, new, rank)
             if new.opcode == "bitcast":
                 self.context.has_layouts = True
         for user in users:

@@ -20,23 +20,6 @@ def ask(pass_: Pass, rule: Rule, node: Node) -> Outcome:
 
 def decide(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     """Asks a rule, in a computation that the pass enters. Its faults raise `HloError`."""
-    outcome = _guarded(pass_, rule, node)
-    if isinstance(outcome, (Decline, Remove)):
-        return outcome  # the guards have looked at what is removed
-    context, home, instruction = site_of(node)
-    if not context.has_unknown_attributes:
-        return outcome
-    # The rule must fire again without the sight of any instruction that it might misread.
-    context.masked.clear()
-    masked = MaskingNode(instruction, home, context)
-    if not context.masked:
-        with suppress(HloError):
-            if not isinstance(outcome := _guarded(pass_, rule, masked), Decline):
-                return outcome
-    return Decline(context.masked[0]) if context.masked else outcome
-
-
-def _guarded(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     try:
         outcome = rule.function(node)
     except (Exception, SystemExit, GeneratorExit) as error:
@@ -49,8 +32,25 @@ def _guarded(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     except Fault as fault:
         return faults.decline_or_raise(rule, node, fault)
     assert not isinstance(outcome, Decline)
-    reason = _flaw(node, outcome) or objection(pass_, node, outcome)
-    return outcome if reason is None else Decline(reason)
+    if reason := _flaw(node, outcome) or objection(pass_, node, outcome):
+        return Decline(reason)
+    if isinstance(outcome, Remove) or isinstance(node, MaskingNode):
+        return outcome  # the guards have looked at what is removed
+    return _decide_masked(pass_, rule, node, outcome)
+
+
+def _decide_masked(pass_: Pass, rule: Rule, node: Node, outcome: Outcome) -> Outcome:
+    """Asks a rule that fired again, without the sight of any instruction that it might misread."""
+    context, home, instruction = site_of(node)
+    if not context.has_unknown_attributes:
+        return outcome
+    context.masked.clear()
+    masked = MaskingNode(instruction, home, context)
+    if not context.masked:
+        with suppress(HloError):
+            if not isinstance(outcome := decide(pass_, rule, masked), Decline):
+                return outcome
+    return Decline(context.masked[0]) if context.masked else outcome
 
 
 def _require_sound(pass_: Pass, node: Node, outcome: object) -> None:

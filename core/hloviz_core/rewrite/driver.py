@@ -1,6 +1,7 @@
 """Runs a pass over a module, one rewrite at a time."""
 
 from collections.abc import Container, Iterator
+from operator import attrgetter
 
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Computation, Module
@@ -41,7 +42,7 @@ def run_once(module: Module, pass_: Pass, rule: Rule, computation: str, name: st
 
 
 def _has_candidates(pass_: Pass, computation: Computation) -> bool:
-    return any(pass_.rules_on(each.opcode) for each in computation.instructions.values())
+    return any(map(pass_.rules_on, map(attrgetter("opcode"), computation.instructions.values())))
 
 
 def _settle(
@@ -67,9 +68,10 @@ def _sweep(
 ) -> Iterator[Rewrite]:
     """Visits each instruction once, operands first. What a rewrite makes is visited next."""
     worklist = [each.name for each in reversed(computation.ordered())]
+    instructions, rules_on = computation.instructions, pass_.rules_on
     while worklist:
-        instruction = computation.instructions.get(worklist.pop())
-        if instruction is None or not (rules := pass_.rules_on(instruction.opcode)):
+        instruction = instructions.get(worklist.pop())
+        if instruction is None or not (rules := rules_on(instruction.opcode)):
             continue
         context.progress("")
         node = Node(instruction, computation, context)

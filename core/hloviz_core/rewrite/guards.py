@@ -1,10 +1,8 @@
 """What the driver refuses, whatever a rule proposes. Each guard gives its reason, or None."""
 
 from hloviz_core.ir import EXTERNAL, Computation, Instruction
-from hloviz_core.ir.computation import follows_predecessors
 from hloviz_core.ir.opcodes import async_stage
 from hloviz_core.ir.shape import UNKNOWN
-from hloviz_core.progress import reporting
 from hloviz_core.rewrite.build import Value, unfold
 from hloviz_core.rewrite.context import Context, mixes_layouts
 from hloviz_core.rewrite.node import Node, site_of
@@ -20,13 +18,9 @@ def why_closed(context: Context, pass_: Pass, computation: Computation) -> str |
             if "calls" in caller.attributes:
                 body = f"{computation.name} is the body of {caller.opcode} {caller.name}"
                 return f"{body}, which {pass_.name} leaves alone"
-    if context.memo(_has_cycle, computation):
+    if computation.has_cycle:
         return f"{computation.name} has a cycle"
     return None
-
-
-def _has_cycle(context: Context, computation: Computation) -> bool:
-    return not follows_predecessors(reporting(computation, context.progress))
 
 
 def why_pinned(context: Context, home: Computation, instruction: Instruction) -> str | None:
