@@ -23,9 +23,7 @@ from hloviz_core.interpret.arrays import (
     Value,
     carried,
     leaves,
-    literal_array,
     map_distinct,
-    working,
 )
 from hloviz_core.interpret.budget import OverBudget
 from hloviz_core.interpret.machine import PerDevice
@@ -69,11 +67,8 @@ def coarse_nodes(region: Region) -> set[RegionNode]:
     )
     if old == new:
         return set()
-    sizes = {
-        node: frozenset(np.abs(working(literal_array(node.instruction.literal, node.shape))).flat)
-        for node in region.all_nodes
-        if node.opcode == "constant" and epsilon(node.shape.element_type)
-    }
+    constants = (node for node in region.all_nodes if node.opcode == "constant")
+    sizes = {n: set(np.abs(n.literal).flat) for n in constants if epsilon(n.shape.element_type)}
     held = {
         side: {x for n in sizes if n.sides & side for x in sizes[n]} for side in (BEFORE, AFTER)
     }

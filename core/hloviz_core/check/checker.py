@@ -1,7 +1,8 @@
 """Gives a verdict on one rewrite, or on two whole modules."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.check.feeds import Given
@@ -43,23 +44,22 @@ class Checker:
         quick: bool = False,
         surroundings: Surroundings = _ALONE,
     ) -> Verdict:
-        """Only reads the module. With `quick`, `differs` is only a suspicion, and comes sooner."""
+        """Gives a step's verdict. With `quick`, `differs` is only a suspicion, and comes sooner."""
         scope = CheckScope.of_step(module_after, rewrite.delta)
         # XLA has passes whose job is to change the result's shape. A rule has no such excuse.
-        verdict = self._decide(scope, progress, quick, surroundings, may_retype=rewrite.inferred)
-        if verdict is UNREAD and not any(
-            e.before.instructions or e.added for e in rewrite.delta.edits
-        ):
+        verdict = self.check_scope(scope, progress, rewrite.inferred, quick, surroundings)
+        edits = rewrite.delta.edits
+        if verdict is UNREAD and not any(e.before.instructions or e.added for e in edits):
             return replace(verdict, reason="no instruction changes")
         return verdict
 
-    def _decide(
+    def check_scope(
         self,
         scope: CheckScope,
         progress: Progress,
-        quick: bool,
-        around: Surroundings,
         may_retype: bool,
+        quick: bool = False,
+        around: Surroundings = _ALONE,
         effort: Effort = THOROUGH,
     ) -> Verdict:
         """The gravest verdict on any changed computation, with the weakest evidence."""
@@ -67,16 +67,13 @@ class Checker:
             if scope.is_whole:
                 scope = across_partitioning(scope, self._signature)
                 if reason := _changed_signature(scope):
-                    is_wrong = not (may_retype or scope.signature)
-                    return (
-                        Verdict("differs", reason, None, "structure")
-                        if is_wrong
-                        else Verdict("unchecked", reason)
-                    )
+                    if may_retype or scope.signature:
+                        return Verdict("unchecked", reason)
+                    return Verdict("differs", reason, None, "structure")
             given = None
             if self._inputs is not None:
                 given = Given.of(self._inputs, scope.before.entry.parameters, self._signature)
-            machines, worst = Machines(self._counter(scope), progress), UNREAD
+            machines, worst = Machines(partial(self._devices_of, scope), progress), UNREAD
             for name in scope.changed:
                 check = ComputationCheck(
                     scope, name, machines, self._memo, around, given, quick, effort
@@ -88,15 +85,12 @@ class Checker:
             return Verdict("unchecked", error.cause)
         return worst
 
-    def _counter(self, scope: CheckScope) -> Callable[[], Devices]:
-        def count() -> Devices:
-            """Counted once, since it walks the module."""
-            key = scope.after.header.attributes
-            if key not in self._devices:
-                self._devices[key] = _devices_for(scope.before.module, scope.module)
-            return self._devices[key]
-
-        return count
+    def _devices_of(self, scope: CheckScope) -> Devices:
+        """Counts the devices, only once for each header, since that walks the module."""
+        key = scope.after.header.attributes
+        if key not in self._devices:
+            self._devices[key] = _devices_for(scope.before.module, scope.module)
+        return self._devices[key]
 
 
 def check_modules(
@@ -105,7 +99,6 @@ def check_modules(
     inputs: Mapping[str, Array] | None = None,
     progress: Progress = no_progress,
     *,
-    quick: bool = False,
     signature: GlobalSignature | None = None,
     effort: Effort = THOROUGH,
 ) -> Verdict:
@@ -125,14 +118,12 @@ def check_modules(
         except HloError:
             given.check_fit(parameters, _devices_for(before, after))
     may_retype = max(before.num_partitions, after.num_partitions) > 1
-    checker = Checker(inputs, signature)
-    return checker._decide(
-        CheckScope.of_modules(before, after), progress, quick, _ALONE, may_retype, effort
-    )
+    scope = CheckScope.of_modules(before, after)
+    return Checker(inputs, signature).check_scope(scope, progress, may_retype, effort=effort)
 
 
 def across_partitioning(scope: CheckScope, signature: GlobalSignature | None = None) -> CheckScope:
-    """If just one version is partitioned, with its arguments cut and its results joined."""
+    """If just one version is partitioned, makes the scope cut its arguments and join results."""
     versions = scope.before, scope.after
     for whole, part in (versions, versions[::-1]):
         own = GlobalSignature.of(whole.module)

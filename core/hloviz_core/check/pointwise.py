@@ -16,7 +16,7 @@ from hloviz_core.check.feeds import Feed, Points
 from hloviz_core.check.index_maps import Gathering, Tracing, gatherer_of, terms_read
 from hloviz_core.check.region import Region, RegionNode
 from hloviz_core.check.trials import KINDS
-from hloviz_core.interpret.arrays import Array, leaves, literal_array
+from hloviz_core.interpret.arrays import Array, leaves
 from hloviz_core.interpret.budget import OverBudget
 from hloviz_core.ir import Shape
 from hloviz_core.ir.element_types import INTEGER
@@ -75,7 +75,7 @@ def covers(region: Region, shape: Shape, count: int) -> bool:
 def _boundaries(node: RegionNode) -> list[int]:
     instruction = node.instruction
     if node.opcode == "constant" and not node.shape.rank and node.shape.element_type in INTEGER:
-        position = abs(int(literal_array(instruction.literal, node.shape)))  # if it is an index
+        position = abs(int(node.literal))  # if it is an index
         return [position] if position < 1 << 62 else []
     if node.opcode == "pad" and node.shape.rank:
         return [*node.shape.dims, *(abs(end) for pad in instruction.padding for end in pad)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from hloviz_core.check.region import Region, RegionNode
 from hloviz_core.check.trials import Number
-from hloviz_core.interpret.arrays import Value, leaves, literal_array, working
+from hloviz_core.interpret.arrays import Value, leaves, working
 from hloviz_core.interpret.machine import PerDevice
 from hloviz_core.ir.element_types import INTEGER, integer_range
 from hloviz_core.ir.walk import reached
@@ -44,11 +44,8 @@ class Predicates:
         arrays = list(leaves(tuple(results)))
         if node in self.forced:
             return [np.full(each.shape, self.forced[node]) for each in arrays]
-        if (
-            notes
-            and node.opcode in _DECIDING
-            and len(seen := self._seen.setdefault(node, set())) < 2
-        ):
+        is_noted = notes and node.opcode in _DECIDING
+        if is_noted and len(seen := self._seen.setdefault(node, set())) < 2:
             seen.update(value for x in arrays for value in (True, False) if (x == value).any())
             sides = [working(next(leaves(each[0]))) for each in operands]
             if node.instruction.string("direction") in ("LT", "LE", "GT", "GE"):
@@ -76,7 +73,7 @@ class Predicates:
 
 
 def may_be_forced(node: RegionNode) -> bool:
-    """Not so an `and` or an `or` of a constant, or of conditions that may exclude each other."""
+    """Whether a condition may take either value. An `and` or `or` needs independent operands."""
     if node.opcode not in ("and", "or"):
         return True
     one, other = (
@@ -183,7 +180,7 @@ def _constant(node: RegionNode) -> Number | None:
         node = node.operands[0]
     if node.opcode != "constant" or not (node.shape.is_array and node.shape.size):
         return None
-    number: Number = working(literal_array(node.instruction.literal, node.shape)).real.item(0)
+    number: Number = node.literal.real.item(0)
     return number
 
 
@@ -201,7 +198,7 @@ def _range(node: RegionNode, depth: int) -> tuple[Number, Number]:
     widest: tuple[Number, Number] = (0, 1) if element_type == "pred" else (-math.inf, math.inf)
     widest = integer_range(element_type) if element_type in INTEGER else widest
     if opcode == "constant" and node.shape.is_array and node.shape.size:
-        values = working(literal_array(node.instruction.literal, node.shape)).real
+        values = node.literal.real
         return values.min().item(), values.max().item()
     if not depth or len(node.operands) > 3 or opcode == "collective-permute":
         return widest

@@ -13,7 +13,7 @@ from hloviz_core.check.machines import Machines
 from hloviz_core.check.operations import adapter_sharding, is_elided_constant
 from hloviz_core.check.scope import CheckScope, Goal
 from hloviz_core.check.terms import TUPLE, Term
-from hloviz_core.interpret.arrays import literal_array
+from hloviz_core.interpret.arrays import Array, literal_array, working
 from hloviz_core.interpret.budget import CannotRun
 from hloviz_core.interpret.ops.loops import known_trip_count
 from hloviz_core.interpret.registry import OpSite
@@ -56,6 +56,11 @@ class RegionNode:
         return self.term.name
 
     @property
+    def literal(self) -> Array:
+        """A constant's value, in a type that numpy computes in."""
+        return working(literal_array(self.instruction.literal, self.shape))
+
+    @property
     def is_shared(self) -> bool:
         return self.sides == BOTH
 
@@ -96,7 +101,7 @@ class Region:
 
     @cached_property
     def all_nodes(self) -> list[RegionNode]:
-        """With those within its loops."""
+        """Its nodes, and those within its loops."""
         return list(_within(self.nodes))
 
     @cached_property
@@ -179,9 +184,10 @@ def _likely_trips(loop: RegionNode) -> int:
 def region_of(
     scope: CheckScope, machines: Machines, goals: Sequence[Goal], is_open: Callable[[Term], bool]
 ) -> Region:
-    """What both versions share is an input, unless it is a fact or `is_open`, and so is computed.
+    """Builds the region that the goals depend on.
 
-    What no machine can run is an input too, as long as both versions have it.
+    What both versions share is an input, unless it `is_open` or is always computed. What no machine
+    can run is an input too, as long as both versions have it.
     """
     for label, before, after in goals:
         if not before.shape.compatible(after.shape):
@@ -233,10 +239,9 @@ def _apply_precisions(lone: Sequence[RegionNode]) -> None:
     lowest = {n: min(text.strip("{}").replace(" ", "").split(",")) for n, text in asked.items()}
     old, new = ({lowest[n] for n in products if n.sides == side} for side in (BEFORE, AFTER))
     for node in products if old and new and old != new else ():
-        if lowest[node] in _ALGORITHMS and "algorithm" not in node.instruction.attributes:
-            attributes = node.instruction.attributes.updated(
-                {"algorithm": _ALGORITHMS[lowest[node]]}
-            )
+        attributes = node.instruction.attributes
+        if lowest[node] in _ALGORITHMS and "algorithm" not in attributes:
+            attributes = attributes.updated({"algorithm": _ALGORITHMS[lowest[node]]})
             node.instruction = node.instruction._replace(attributes=attributes)
 
 
@@ -255,7 +260,7 @@ class _RegionBuilder:
         return list(self._nodes.values())
 
     def pairs(self, goals: Sequence[Goal]) -> list[NodePair]:
-        """Also pairs the instructions that cannot be run, and are alike but for their operands."""
+        """Pairs the goals' nodes, and the operands of like instructions that cannot be run."""
         while True:
             self._nodes, self._node_of = {}, {}
             pairs = [NodePair(label, self._node(x), self._node(y)) for label, x, y in goals]
@@ -278,17 +283,14 @@ class _RegionBuilder:
     def open_loops(self, nodes: Sequence[RegionNode]) -> None:
         """Gives each loop that only one version has its nodes, so that they can be perturbed."""
         terms = self._scope.terms
-        loops = [node for node in nodes if node.opcode == "while" and not node.is_shared]
-        for loop in loops:
+        for loop in (node for node in nodes if node.opcode == "while" and not node.is_shared):
             for callee in loop.instruction.callees:
                 inner = _RegionBuilder(self._scope, self._machines, lambda _: True)
                 root = inner._node(terms.root(terms.function(loop.term.frame, callee)))
-                loop.bodies += (LoopBody(inner.nodes(), root),)
-        inside = [(loop, n) for loop in loops for body in loop.bodies for n in body.nodes]
-        for loop, node in inside:
-            node.sides = loop.sides
-        if inside:
-            self.open_loops([node for _, node in inside])
+                loop.bodies += (body := LoopBody(inner.nodes(), root),)
+                for node in body.nodes:
+                    node.sides = loop.sides
+                self.open_loops(body.nodes)
 
     def _node(self, root: Term) -> RegionNode:
         known, stack, entered = self._node_of, [root], set()
@@ -296,7 +298,7 @@ class _RegionBuilder:
             if (asked := stack[-1]) in known:
                 stack.pop()
                 continue
-            term = self._resolved(asked)
+            term = asked.unfolded(until=self._stays_folded)
             is_input = term.is_leaf or self._is_cut(term) or self._machines.is_opaque(term)
             if is_input and term.shape.is_tuple:
                 term, is_input = self._scope.terms.regrouped(term), False
@@ -316,14 +318,8 @@ class _RegionBuilder:
             known[stack.pop()] = self._nodes.setdefault(key, node)
         return known[root]
 
-    def _resolved(self, term: Term) -> Term:
-        seen = set()
-        while term.unfold and not (self._is_cut(term) or (term.is_leaf and term.shape.is_tuple)):
-            if term in seen:
-                raise CannotRun(f"{term.name} depends on itself")
-            seen.add(term)
-            term = term.unfold()
-        return term
+    def _stays_folded(self, term: Term) -> bool:
+        return self._is_cut(term) or (term.is_leaf and term.shape.is_tuple)
 
     def _is_cut(self, term: Term) -> bool:
         if not (term.is_leaf or term.origin()[0].in_both) or term.shape.is_tuple:
@@ -336,7 +332,7 @@ class _RegionBuilder:
         return not (definition.is_leaf or _is_fact(definition))
 
     def _find_twins(self) -> bool:
-        """Raises `CannotRun` for what cannot be run, and has no counterpart."""
+        """Pairs what cannot be run, and says if it found a new pair. Raises where one is left."""
         sides: dict[Term, int] = {}
         for node in self._nodes.values():
             if node.is_input and self._machines.is_opaque(node.term):

@@ -22,12 +22,12 @@ _DROPPED = dict.fromkeys((*ANNOTATION_KEYS, CONTROL_KEY, "sharding"))
 
 
 def case_of(finding: Counterexample, excerpt: Counterexample) -> Case:
-    """It no longer reads the module, which is free to move on."""
+    """Packs a finding into a `Case`, which no longer reads the module, so that may be edited."""
     scope = finding.region.scope
     whole = scope.after if scope.partitioned is scope.before else scope.before
     arguments = partial(_arguments, finding, whole.entry.parameters)
-    modules = (_module(excerpt, side) for side in (BEFORE, AFTER))
-    return Case(arguments, next(modules), next(modules), partial(_small_arguments, excerpt))
+    before, after = _module(excerpt, BEFORE), _module(excerpt, AFTER)
+    return Case(arguments, before, after, partial(_small_arguments, excerpt))
 
 
 def _array(finding: Counterexample, node: RegionNode) -> Array:
@@ -37,7 +37,7 @@ def _array(finding: Counterexample, node: RegionNode) -> Array:
 
 
 def _arguments(finding: Counterexample, parameters: Sequence[Instruction]) -> Mapping[str, Array]:
-    """Parameters that play no part get what a replay would give them, if there is room."""
+    """The arrays that replay a finding. Unused parameters are filled too, if there is room."""
     if finding.region.is_shrunken:
         raise HloError("the witness is on shrunken shapes, which the module does not take")
     inputs = [node for node in finding.region.inputs if node.shape.is_array]
@@ -66,16 +66,16 @@ def _small_arguments(excerpt: Counterexample) -> Mapping[str, Array]:
 
 
 def _check_size(shapes: Sequence[Shape], finding: Counterexample) -> None:
-    if (
-        size := sum(shape.byte_size for shape in shapes) * finding.region.devices.total
-    ) > _MAX_BYTES:
+    size = sum(shape.byte_size for shape in shapes) * finding.region.devices.total
+    if size > _MAX_BYTES:
         raise HloError(f"the witness holds {size:,} bytes, past the {_MAX_BYTES:,} that are saved")
 
 
 def _module(finding: Counterexample, side: int) -> Module:
     builder = _ExcerptBuilder()
     for number, node in enumerate(finding.region.inputs):
-        builder.add(node, Instruction(node.name, "parameter", node.shape, literal=str(number)))
+        parameter = Instruction(node.name, "parameter", node.shape, literal=str(number))
+        builder.names[node] = builder.add(parameter)
     for node in finding.region.nodes:
         if node.sides & side and not node.is_input:
             builder.add_made(node)
@@ -84,11 +84,9 @@ def _module(finding: Counterexample, side: int) -> Module:
     root = builder.names[roots[0]]
     if len(roots) > 1:
         shape, names = Shape.tuple_of(n.shape for n in roots), map(builder.names.__getitem__, roots)
-        root = builder.add(None, Instruction("results", "tuple", shape, tuple(names)))
-    counts = {
-        "replica_count": finding.region.devices.replicas,
-        "num_partitions": finding.region.devices.partitions,
-    }
+        root = builder.add(Instruction("results", "tuple", shape, tuple(names)))
+    replicas, partitions = finding.region.devices
+    counts = {"replica_count": replicas, "num_partitions": partitions}
     attributes = NO_ATTRIBUTES.updated({key: n for key, n in counts.items() if n > 1})
     entry = Computation.of(builder.unused("main"), builder.instructions, root)
     header = ModuleHeader("before" if side == BEFORE else "after", entry.name, attributes)
@@ -109,19 +107,17 @@ class _ExcerptBuilder:
         self._taken.add(name)
         return name
 
-    def add(self, node: RegionNode | None, instruction: Instruction) -> str:
+    def add(self, instruction: Instruction) -> str:
         name = self.unused(instruction.name)
         self.instructions.append(_bare(instruction)._replace(name=name))
-        if node is not None:
-            self.names[node] = name
         return name
 
     def add_made(self, node: RegionNode) -> None:
         operands = [self.names[each] for each in node.operands]
         if node.opcode == "bitcast" and node.operands[0].shape != node.operand_shapes[0]:
             copy = Instruction("copy", "copy", node.operand_shapes[0], (operands[0],))
-            operands = [self.add(None, copy)]  # it reads the layout, which terms leave out
-        self.add(node, node.instruction._replace(operands=tuple(operands)))
+            operands = [self.add(copy)]  # it reads the layout, which terms leave out
+        self.names[node] = self.add(node.instruction._replace(operands=tuple(operands)))
         waiting, version = list(node.instruction.callees), node.computations
         while waiting:
             if (name := waiting.pop()) not in self.callees and name in version:
@@ -131,5 +127,5 @@ class _ExcerptBuilder:
 
 
 def _bare(instruction: Instruction) -> Instruction:
-    """Without what refers to the rest of its module."""
+    """Drops the attributes that refer to the rest of its module."""
     return instruction._replace(attributes=instruction.attributes.updated(_DROPPED))

@@ -11,14 +11,15 @@ from typing import NamedTuple
 from hloviz_core.check.operations import acts_outside, adapter
 from hloviz_core.check.terms import CallFrame, Path, Term, Terms
 from hloviz_core.check.versions import Version
+from hloviz_core.interpret.plan import MAX_CALL_DEPTH
 from hloviz_core.interpret.signature import GlobalSignature, fitting_shardings
 from hloviz_core.ir import Delta, Edit, Instruction, Module, Shape
 from hloviz_core.ir.sharding import Sharding
+from hloviz_core.ir.walk import reached
 from hloviz_core.ir.wide import differing_operands
 
 _WIDE = 32  # operands; of a wider tuple or concatenation, only those that change get a term
 _CALLS_OPENED = 4  # levels, in the search for side effects, before the rest is scanned
-_MAX_LEVELS = 64  # of calls, as in the interpreter
 _ELEMENT = "get-tuple-element"
 _READ_LAYOUTS = ("bitcast", "custom-call")
 
@@ -36,7 +37,10 @@ class Goal(NamedTuple):
 
 @dataclass(frozen=True)
 class CheckScope:
-    """By induction, nothing differs if no changed value does where unchanged code reads it."""
+    """Two versions of a module, and the parts of them that are compared.
+
+    By induction, nothing differs if no changed value does where unchanged code reads it.
+    """
 
     before: Version
     after: Version
@@ -67,7 +71,7 @@ class CheckScope:
         return CheckScope(Version(before), Version(after), after, {}, frozenset()).whole()
 
     def whole(self) -> CheckScope:
-        """With nothing taken to be equal but the entry's arguments."""
+        """This scope with nothing taken to be equal but the entry's arguments."""
         if self.is_whole:
             return self
         changed, distinct = {self.entry: frozenset[str]()}, frozenset((*self.before, *self.after))
@@ -84,8 +88,9 @@ class CheckScope:
 
     @cached_property
     def _entries(self) -> list[CallFrame]:
+        argument = self.terms.parameter_leaf
         return [
-            CallFrame(v, v.header.entry, self._shard if v is self.partitioned else self._argument)
+            CallFrame(v, v.header.entry, self._shard if v is self.partitioned else argument)
             for v in (self.before, self.after)
         ]
 
@@ -103,10 +108,9 @@ class CheckScope:
         roots = self.before.root(computation), self.after.root(computation)
         exits = [(name, name) for name in sorted(changed) if not changed >= home.successors(name)]
         exits += [roots] if roots[0] != roots[1] or roots[0] in changed else []
+        parts = (pair for each in exits for pair in self._changed_parts(computation, *each))
         goals = []
-        for was, now in (
-            pair for each in exits for pair in self._changed_parts(computation, *each)
-        ):
+        for was, now in parts:
             x, y = terms.value(old, was), terms.value(new, now)
             users = [home[name] for name in home.successors(now) - changed] if was == now else []
             if was not in roots and x.opcode == "while" and {u.opcode for u in users} == {_ELEMENT}:
@@ -128,7 +132,7 @@ class CheckScope:
         return lone_effects(self.terms, self.frames(computation), names)
 
     def grown(self, computation: str, levels: int) -> CheckScope:
-        """With the users of what changed, and theirs in turn, no longer taken to be equal."""
+        """This scope with some levels of the users of what changed compared too."""
         changed, home = set(self.names(computation)), self.module.computations[computation]
         edge = set(changed)
         while edge and levels:
@@ -140,7 +144,7 @@ class CheckScope:
         return replace(self, changed=everything, focus=focus)
 
     def lifted(self, computations: Iterable[str]) -> CheckScope:
-        """With these compared through their callers, not in place."""
+        """This scope with these computations compared through their callers, not in place."""
         lifted = frozenset(computations)
         distinct = self.distinct | lifted
         changed = {name: names for name, names in self.changed.items() if name not in lifted}
@@ -150,15 +154,13 @@ class CheckScope:
                     changed[home.name] = changed.get(home.name, frozenset()) | {caller.name}
         return replace(self, changed=changed, distinct=distinct, focus=None)
 
-    def homes_of_calls(self, callees: Iterable[str]) -> list[str]:
+    def homes_of_calls(self, callees: Iterable[str]) -> set[str]:
         """The nearest computations that lead to lifted ones, and are compared in place."""
-        homes: list[str] = []
-        seen = set(waiting := list(callees))
-        while waiting:
-            for name in sorted({x.name for x, _ in self.module.callers(waiting.pop())} - seen):
-                seen.add(name)
-                (homes if name in self.changed else waiting).append(name)
-        return homes
+
+        def callers(name: str) -> list[str]:
+            return [] if name in self.changed else [x.name for x, _ in self.module.callers(name)]
+
+        return reached(callees, callers).intersection(self.changed)
 
     def _changed_parts(self, computation: str, was: str, now: str) -> list[tuple[str, str]]:
         old, new = self.before.find(computation, was), self.after.find(computation, now)
@@ -175,15 +177,13 @@ class CheckScope:
         fit = all(find[0](computation, x).shape == find[1](computation, y).shape for x, y in parts)
         return parts if fit and old.attributes == new.attributes else [(was, now)]
 
-    def _argument(self, parameter: Instruction, frame: CallFrame) -> Term:
-        return self.terms.parameter_leaf(parameter, frame)
-
     def _shard(self, parameter: Instruction, frame: CallFrame) -> Term:
         """A parameter of the partitioned version, as cut from the other's."""
         assert self.signature is not None
-        whole = self.signature.parameters[parameter.parameter_number]
+        number = parameter.parameter_number
+        whole = self.signature.parameters[number]
         other = next(each for each in self._entries if each is not frame)
-        source = self._argument(other.version.entry.parameters[parameter.parameter_number], other)
+        source = self.terms.parameter_leaf(other.version.entry.parameters[number], other)
         return self._adapted(frame, source, parameter, fitting_shardings(whole, parameter), True)
 
     def _result(self, frame: CallFrame) -> Term:
@@ -256,7 +256,7 @@ def lone_effects(
                 yield terms.value(frame, each.name)
 
     sides = [Counter(within(frame, names, False)) for frame in frames]
-    for turn in range(2 * _MAX_LEVELS):  # a side at a time, as one may be the other inlined
+    for turn in range(2 * MAX_CALL_DEPTH):  # a side at a time, as one may be the other inlined
         sides = [sides[0] - sides[1], sides[1] - sides[0]]
         calls = [[t for t in side.elements() if t.instruction.facts.inlinable] for side in sides]
         if not any(calls):
@@ -282,9 +282,8 @@ def _changed_by(module: Module, edit: Edit) -> frozenset[str]:
     home = module.computations[edit.computation]
     for name in edit.changed:
         was, now = edit.before.instructions[name], edit.after.instructions[name]
-        if was.shape != now.shape or was.attributes.get("sharding") != now.attributes.get(
-            "sharding"
-        ):
+        is_resharded = was.attributes.get("sharding") != now.attributes.get("sharding")
+        if was.shape != now.shape or is_resharded:
             is_retyped = not was.shape.compatible(now.shape)
             users = map(home.__getitem__, home.successors(name))
             changed.update(x.name for x in users if is_retyped or x.opcode in _READ_LAYOUTS)

@@ -24,7 +24,7 @@ from hloviz_core.check.shrinking import shrinkers
 from hloviz_core.check.trials import KINDS, ORDINARY_KINDS, TAME, Landmarks, Number
 from hloviz_core.check.verdict import Evidence
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, leaves, literal_array, working
+from hloviz_core.interpret.arrays import Array, leaves, working
 from hloviz_core.interpret.budget import CannotRun, OverBudget
 from hloviz_core.ir.element_types import INTEGER
 from hloviz_core.words import counted
@@ -431,7 +431,7 @@ def _landmarks(region: Region, hint: Counterexample | None) -> Landmarks:
     """The values that showed the hint, then the region's constants, its own ones first."""
     arrays = [value for _, _, value in (hint and hint.reads) or []]
     arrays += [
-        literal_array(node.instruction.literal, node.shape)
+        node.literal
         for node in sorted(region.all_nodes, key=lambda node: node.is_shared)
         if node.opcode == "constant" and node.shape.is_array and node.shape.size <= 4
     ]

@@ -63,7 +63,7 @@ class Shrinker:
         self._bases, fresh = {unit: small}, count(2 * small + 2, 2)
         self._mapped: dict[int, int] = {}
         self._shapes: dict[int, tuple[Shape, Shape]] = {}  # by id: a loop's state is slow to hash
-        self._computations: dict[int, Mapping[str, Computation]] = {}
+        self._callees: dict[int, Mapping[str, Computation]] = {}
         large = sorted(size for size in self._sizes if size >= unit)
         for size in large:
             is_roundest = size & -size >= max(n & -n for n in large if abs(n - size) <= _NEAR)
@@ -73,7 +73,7 @@ class Shrinker:
                 self._bases[size] = next(sums, 0) or next(fresh)
 
     def region(self, region: Region) -> Region:
-        """Raises `HloError` where the map does not suit the region."""
+        """Shrinks a region. Raises `HloError` where the map does not suit it."""
         for node in region.all_nodes:  # most maps fail here, before any node is made
             if node.opcode in ("bitcast", "reshape") and node.operands:
                 ends = node.operand_shapes[0], node.shape
@@ -85,9 +85,8 @@ class Shrinker:
         small = Region(region.scope, region.machines, nodes, pairs, region.devices, True)
         for node in (each for each in small.all_nodes if each.operands and each.opcode != "tuple"):
             if found := adapter_sharding(node.instruction):
-                whole, part = (node.operand_shapes[0].dims, node.shape.dims)[
-                    :: 1 if found[1] else -1
-                ]
+                dims = node.operand_shapes[0].dims, node.shape.dims
+                whole, part = dims if found[1] else dims[::-1]
                 tiling(found[0], whole, part, region.devices.partitions)
             if not (node.bodies or isinstance(node.term.head, int)):
                 small.site(node)
@@ -100,7 +99,7 @@ class Shrinker:
         for node in region.lone:
             is_integer = node.shape.element_type in INTEGER
             if node.opcode == "constant" and not is_integer and node.shape.size == 1:
-                value = abs(working(literal_array(node.instruction.literal, node.shape)).item())
+                value = abs(node.literal.item())
                 if not node.term.in_both and np.isclose(telling, value, rtol=0.01, atol=0).any():
                     return True
             if node.opcode in _BITWISE and is_integer:
@@ -119,7 +118,7 @@ class Shrinker:
         return None
 
     def _size(self, size: int) -> int:
-        """Two large numbers never become one, which could hide a fault."""
+        """Maps a size. Two large ones never become one, which could hide a fault."""
         small = self._known(size)
         if small is None or small <= 0 < size:
             raise CannotRun(f"{size} cannot be shrunk")
@@ -150,13 +149,10 @@ class Shrinker:
             changes["backend_config"] = _TRIP_COUNT.sub(
                 lambda m: f"{m[1]}{self._size(int(m[2]))}", config
             )
-        literal = (
-            self._literal(instruction, shape)
-            if instruction.opcode == "constant"
-            else instruction.literal
-        )
+        if instruction.opcode == "constant":
+            instruction = instruction._replace(literal=self._literal(instruction, shape))
         attributes = attributes.updated(changes) if changes else attributes
-        return instruction._replace(shape=shape, attributes=attributes, literal=literal)
+        return instruction._replace(shape=shape, attributes=attributes)
 
     def _literal(self, constant: Instruction, shape: Shape) -> str:
         if shape.dims == constant.shape.dims and shape.element_type not in INTEGER:
@@ -178,40 +174,31 @@ class Shrinker:
         self, nodes: list[RegionNode], made: dict[RegionNode, RegionNode]
     ) -> list[RegionNode]:
         for node in nodes:
-            instruction, shapes = node.instruction, node.operand_shapes
-            if node.is_input:
-                made[node] = replace(
-                    node, instruction=instruction._replace(shape=self._shape(node.shape))
-                )
-                continue
-            if node.opcode == "bitcast":
-                *sources, target = memory_layouts(node)
-                instruction, shapes = instruction._replace(shape=target), tuple(sources)
-            small = self._instruction(instruction)
-            if (
-                node.opcode == "constant"
-                and not node.term.in_both
-                and small.shape.dims != node.shape.dims
-            ):
-                raise CannotRun(f"the constant {node.name} cannot be shrunk")
-            is_scalar = all(_is_scalar(node.computations[name]) for name in instruction.callees)
-            made[node] = replace(
-                node,
-                instruction=small,
-                operand_shapes=tuple(map(self._shape, shapes)),
-                computations=node.computations
-                if is_scalar and node.opcode != "while"
-                else self._callees(node),
-                operands=tuple(made[each] for each in node.operands),
-                bodies=tuple(
-                    LoopBody(self._nodes(x.nodes, made), made[x.root]) for x in node.bodies
-                ),
-            )
+            made[node] = self._node(node, made)
         return [made[node] for node in nodes]
 
-    def _callees(self, node: RegionNode) -> Mapping[str, Computation]:
-        key = id(node.computations)
-        return self._computations.setdefault(key, _ShrunkenComputations(self, node.computations))
+    def _node(self, node: RegionNode, made: dict[RegionNode, RegionNode]) -> RegionNode:
+        instruction, shapes = node.instruction, node.operand_shapes
+        if node.is_input:
+            return replace(node, instruction=instruction._replace(shape=self._shape(node.shape)))
+        if node.opcode == "bitcast":
+            *sources, target = memory_layouts(node)
+            instruction, shapes = instruction._replace(shape=target), tuple(sources)
+        small = self._instruction(instruction)
+        is_resized = small.shape.dims != node.shape.dims
+        if node.opcode == "constant" and is_resized and not node.term.in_both:
+            raise CannotRun(f"the constant {node.name} cannot be shrunk")
+        callees = node.computations
+        if node.opcode == "while" or not all(_is_scalar(callees[x]) for x in instruction.callees):
+            callees = self._callees.setdefault(id(callees), _ShrunkenComputations(self, callees))
+        return replace(
+            node,
+            instruction=small,
+            operand_shapes=tuple(map(self._shape, shapes)),
+            computations=callees,
+            operands=tuple(made[each] for each in node.operands),
+            bodies=tuple(LoopBody(self._nodes(x.nodes, made), made[x.root]) for x in node.bodies),
+        )
 
     def computation(self, original: Computation) -> Computation:
         bitcasts = [x for x in original if x.opcode == "bitcast"]

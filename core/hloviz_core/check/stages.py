@@ -139,7 +139,7 @@ class ComputationCheck:
         return Verdict("same", f"no difference beyond rounding on {extent}", None, evidence)
 
     def _note(self, found: Counterexample) -> None:
-        """Of two findings of a kind, that on the rewritten value itself says more."""
+        """Records a finding. Of two of a kind, that on the rewritten value itself says more."""
         label = found.mismatch.outputs.label
         is_news = self.excerpt is None or self.excerpt.is_wrong != found.is_wrong
         is_same = self.excerpt is not None and self.excerpt.mismatch.outputs.label == label
@@ -234,9 +234,8 @@ def _with_operands(check: ComputationCheck, all_levels: Sequence[int]) -> Verdic
             if opened and (number, len(opened)) not in tried:
                 tried.add((number, len(opened)))
                 if verdict := check.test(scope, goals, opened.__contains__, _effort(check)):
-                    return replace(
-                        verdict, reason=f"{verdict.reason}, given how its operands are made"
-                    )
+                    reason = f"{verdict.reason}, given how its operands are made"
+                    return replace(verdict, reason=reason)
     return None
 
 
@@ -257,7 +256,8 @@ def _with_users(check: ComputationCheck) -> Verdict | None:
     """Takes in the users, which may cut a changed value off or cancel it."""
     home, names = check.computation, check.scope.names(check.computation)
     for levels in () if check.scope.is_whole else _levels(check, _LEVELS_DOWN):
-        if names == (names := (scope := check.scope.grown(home, levels)).names(home)):
+        scope = check.scope.grown(home, levels)
+        if names == (names := scope.names(home)):
             break
         if check.is_inexact and _has_large_loop(scope, home):
             break  # planning its run would take long, only to find it too large
@@ -267,16 +267,17 @@ def _with_users(check: ComputationCheck) -> Verdict | None:
 
 
 def _as_inexact(check: ComputationCheck) -> Verdict | None:
-    """An inexact value is followed no further, unless the whole module is run in any case."""
+    """Ends the check at an inexact value, unless the whole module is run in any case."""
     if check.finding and check.is_inexact and not (check.scope.is_whole or check.given):
         return check.verdict(check.finding)
     return None
 
 
 def _as_suspected(check: ComputationCheck) -> Verdict | None:
-    """For a search that confirms its last candidate itself, such as the reducer's."""
-    is_enough = check.is_quick and check.finding and not check.scope.is_whole
-    return check.verdict(check.finding) if is_enough and check.finding else None
+    """Takes a suspicion for the verdict, for a caller that confirms it, as the reducer does."""
+    if check.is_quick and check.finding and not check.scope.is_whole:
+        return check.verdict(check.finding)
+    return None
 
 
 def _through_callers(check: ComputationCheck) -> Verdict | None:
@@ -284,7 +285,7 @@ def _through_callers(check: ComputationCheck) -> Verdict | None:
     scope, homes = check.scope, [check.computation]
     while check.given is None and (callees := [each for each in homes if each != scope.entry]):
         scope = scope.lifted(callees)
-        homes = sorted({*scope.homes_of_calls(callees), *homes} - {*callees})
+        homes = sorted(scope.homes_of_calls(callees).union(homes).difference(callees))
         if verdict := _in_wider_scope(check, scope, homes) or _as_inexact(check):
             return _prefixed(f"as {check.computation} is called", verdict)
     return None
@@ -309,7 +310,7 @@ def _on_whole_module(check: ComputationCheck) -> Verdict | None:
 
 
 def _on_whole_pass(check: ComputationCheck) -> Verdict | None:
-    """XLA vouches only for its snapshots, so an inferred step is wrong only if its pass is."""
+    """Clears an inferred step if its pass is right, since XLA vouches only for its snapshots."""
     if not (check.finding and (whole := check.surroundings.whole_pass())):
         return None
     scope, name = whole
@@ -396,10 +397,6 @@ def decide(check: ComputationCheck) -> Verdict:
     raise AssertionError("the last stage always gives a verdict")
 
 
-def _never(_: Term) -> bool:
-    return False
-
-
 def _prefixed(words: str, verdict: Verdict) -> Verdict:
     return replace(verdict, reason=f"{words}, {verdict.reason}")
 
@@ -445,4 +442,4 @@ def _has_large_loop(scope: CheckScope, computation: str) -> bool:
 def _opened(
     check: ComputationCheck, scope: CheckScope, goals: Sequence[Goal], levels: int
 ) -> Set[Term]:
-    return opened_terms(region_of(scope, check.machines, goals, _never), levels)
+    return opened_terms(region_of(scope, check.machines, goals, lambda _: False), levels)

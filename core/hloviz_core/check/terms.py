@@ -7,7 +7,7 @@ and calls unfold into their definitions only on demand, so the graph follows the
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -27,14 +27,13 @@ from hloviz_core.interpret.ops import OPERATIONS
 from hloviz_core.interpret.ops.asynchronous import operation_key, wrapped_instruction
 from hloviz_core.interpret.ops.sharding import explicit
 from hloviz_core.interpret.ops.tpu import with_collective_operands
+from hloviz_core.interpret.plan import MAX_CALL_DEPTH
 from hloviz_core.interpret.shards import leaf_shardings
 from hloviz_core.ir import NO_ATTRIBUTES, Attributes, Instruction, Shape
 from hloviz_core.ir.opcodes import async_stage
 from hloviz_core.ir.sharding import Sharding
-from hloviz_core.ir.walk import reached
 
 _MAX_TERMS = 300_000  # about 200 MB
-_MAX_CALL_DEPTH = 64  # as in the interpreter
 _SMALL_CALLEE = 16  # instructions; one this small is known by its content, whatever its name
 _ONE_FOR_EACH_OPERAND = ("all-gather", "all-reduce", "reduce-scatter")
 
@@ -78,10 +77,10 @@ class Term:
             term = term.operands[0]
         return term, tuple(path)
 
-    def unfolded(self) -> Term:
-        """Its definition, past all leaves and calls."""
+    def unfolded(self, until: Callable[[Term], bool] | None = None) -> Term:
+        """Its definition past all leaves and calls, or the first one for which `until` holds."""
         term, seen = self, set()
-        while term.unfold:
+        while term.unfold and not (until and until(term)):
             if term in seen:
                 raise CannotRun(f"{term.name} depends on itself")
             seen.add(term)
@@ -188,8 +187,8 @@ class Terms:
         return self._intern(Term(TRIPS, (term,), term.instruction, (), term.frame))
 
     def root(self, frame: CallFrame) -> Term:
-        if frame.depth > _MAX_CALL_DEPTH:
-            raise CannotRun(f"calls nest more than {_MAX_CALL_DEPTH} deep at {frame.computation}")
+        if frame.depth > MAX_CALL_DEPTH:
+            raise CannotRun(f"calls nest more than {MAX_CALL_DEPTH} deep at {frame.computation}")
         if frame.computation not in frame.version:
             raise CannotRun(f"the text does not show the computation {frame.computation}")
         return self.value(frame, frame.version.root(frame.computation))
@@ -518,11 +517,7 @@ def _sliced_whole(parts: Sequence[Term], shape: Shape) -> Term | None:
 def _is_pure(frame: CallFrame, conditional: Instruction) -> bool:
     """Whether it does no harm to run the branches that are not taken."""
     version, shape = frame.version, conditional.shape
-
-    def within(name: str) -> Iterator[Instruction]:
-        return iter(version[name].instructions.values() if name in version else ())
-
-    called = reached(conditional.callees, lambda n: (c for x in within(n) for c in x.callees))
-    inside = (each for name in called for each in within(name))
+    called = (version[name] for name in version.called_by(conditional) if name in version)
+    inside = (each for callee in called for each in callee.instructions.values())
     is_risky = any(x.opcode == "while" or x.facts.collective or acts_outside(x) for x in inside)
     return not is_risky and shape.is_static and all(leaf.is_array for leaf in shape.leaves())

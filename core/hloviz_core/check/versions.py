@@ -76,10 +76,13 @@ class Version(Mapping[str, Computation]):
 
     def reaches_effect(self, instruction: Instruction) -> bool:
         """Whether it acts on the outside, itself or through what it calls."""
-        if acts_outside(instruction):
-            return True
-        called = reached(instruction.callees, lambda name: self._contents(name)[0])
-        return any(self._contents(name)[1] for name in called)
+        return acts_outside(instruction) or any(
+            self._contents(name)[1] for name in self.called_by(instruction)
+        )
+
+    def called_by(self, instruction: Instruction) -> set[str]:
+        """Names the computations that it calls, however indirectly."""
+        return reached(instruction.callees, lambda name: self._contents(name)[0])
 
     def _contents(self, computation: str) -> tuple[set[str], bool]:
         """What a computation calls, and whether one of its own instructions has an effect."""

@@ -10,6 +10,7 @@ from hloviz_core.check.region import AFTER, BEFORE, RegionNode
 from hloviz_core.check.search import Counterexample
 from hloviz_core.check.verdict import EXCESS_PRECISION_FLAG, Case, Verdict, Witness
 from hloviz_core.interpret.arrays import Array, leaves, literal_text, working
+from hloviz_core.ir.walk import reached
 
 _MAX_INPUTS = 8  # in a witness's lines
 _MAX_LISTED = 500  # with those that a report unfolds
@@ -57,9 +58,8 @@ def _drops_a_rounding(finding: Counterexample) -> bool:
 def _witness(finding: Counterexample, case: Case) -> Witness:
     _, outputs, row, column, *_ = finding.mismatch
     count = finding.region.devices.total
-    if len(outputs.before) < count <= _MAX_TRACED_DEVICES and (
-        found := finding.traced(range(count))
-    ):
+    lacks_devices = len(outputs.before) < count <= _MAX_TRACED_DEVICES
+    if lacks_devices and (found := finding.traced(range(count))):
         outputs, row, column = found[0], finding.device, 0
     by_device = tuple(
         (literal_text(before[column, ...]), literal_text(after[column, ...]))
@@ -87,10 +87,7 @@ def _inputs(finding: Counterexample) -> Iterator[tuple[str, str]]:
             index = ",".join(map(str, _index(place, node.shape.dims)))
             yield f"{node.name}[{index}]" if index else node.name, literal_text(value[0, ...])
         return
-    needed = set(finding.mismatch.outputs.pair[1:3])
-    for node in reversed(finding.region.nodes):
-        if node in needed:
-            needed.update(node.operands)
+    needed = reached(finding.mismatch.outputs.pair[1:3], lambda node: node.operands)
     nodes = [node for node in finding.region.inputs if node in needed and node.shape.is_array]
     for number, node in enumerate(nodes):
         is_made = number < _MAX_LISTED and node.shape.size <= _MAX_MADE

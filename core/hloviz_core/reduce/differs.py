@@ -25,11 +25,9 @@ def first_wrong_step(
     cursor, checker = HistoryCursor(History(RuleSource(module, pipeline))), Checker()
     for step in cursor:
         progress(f"checking step {step.number:,}")
-        is_wanted = rule in (None, step.rewrite.rule)
-        if (
-            is_wanted
-            and checker.check(cursor.module, step.rewrite, quick=quick).status == "differs"
-        ):
+        if rule not in (None, step.rewrite.rule):
+            continue
+        if checker.check(cursor.module, step.rewrite, quick=quick).status == "differs":
             return step
     return None
 

@@ -28,9 +28,8 @@ def extract(
     """
     body = [_within(each, kept, home) for each in home if each.name in kept]
     used = {name for each in body for name in each.operands}
-    cut = [each for each in home if each.name in used and each.name not in kept]
-    given = [each for each in home.parameters if each.name in used and each.name not in kept]
-    cut = given + [each for each in cut if each.opcode != "parameter"]
+    values = (*home.parameters, *(each for each in home if each.opcode != "parameter"))
+    cut = [each for each in values if each.name in used and each.name not in kept]
     fresh = fresh_names("arg", home)
     names = {each.name: next(fresh) for each in cut if not keep_names and each.opcode not in INPUTS}
     inputs = [each._replace(name=names.get(each.name, each.name)) for each in cut]

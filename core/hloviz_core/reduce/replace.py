@@ -1,6 +1,6 @@
 """Replaces instructions by simpler values, in the entry and in the computations that it runs."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.ir import Computation, Instruction, Module, Shape
@@ -140,14 +140,13 @@ def _rebuilt(home: Computation, instructions: list[Instruction], root: str) -> C
 
 
 def without_attributes(module: Module, keys: Collection[str]) -> Module:
-    def stripped(home: Computation) -> Iterator[Instruction]:
-        for each in home:
-            yield each._replace(attributes=each.attributes.updated(dict.fromkeys(keys)))
+    dropped = dict.fromkeys(keys)
 
-    header = module.header._replace(
-        attributes=module.header.attributes.updated(dict.fromkeys(keys))
-    )
+    def stripped(home: Computation) -> Computation:
+        body = [each._replace(attributes=each.attributes.updated(dropped)) for each in home]
+        return _rebuilt(home, body, home.header.root)
+
+    header = module.header._replace(attributes=module.header.attributes.updated(dropped))
     if "metadata" in keys:
         header = header._replace(stack_frames=StackFrames())
-    homes = module.ordered()
-    return Module(header, [_rebuilt(h, list(stripped(h)), h.header.root) for h in homes])
+    return Module(header, map(stripped, module.ordered()))
