@@ -161,7 +161,7 @@ def compile_program(
 
 
 def _copy_propagation_settings(header: str, build: Any) -> None:
-    """These are options of the compile, so the conversion to StableHLO would lose them."""
+    """Copies these from the header to the build options, since StableHLO has no place for them."""
     for end in ("parameters", "output"):
         name = f"allow_spmd_sharding_propagation_to_{end}"
         if listed := header.partition(f"{name}={{")[2].partition("}")[0]:
@@ -224,5 +224,5 @@ def _tiling(sharding: Any, rank: int, devices: int) -> tuple[list[int], list[tup
 
 
 def _slices(tile: Sequence[int], dims: Sequence[int]) -> tuple[Any, ...]:
-    """An index that gives an array, also at rank 0."""
+    """The index of a tile of size `dims`. Its ellipsis makes it give an array at rank 0 too."""
     return *(slice(i * size, (i + 1) * size) for i, size in zip(tile, dims, strict=True)), ...

@@ -75,7 +75,7 @@ def check_shape_attributes(module: Module, computation: Computation, op: Instruc
         )
         for output, operand in aliases:
             if "xla_skip_custom_call_alias" not in attributes.get("frontend_attributes", ""):
-                expect("an aliased output", _unpinned(output), _unpinned(operand))
+                expect("an aliased output", _without_buffer(output), _without_buffer(operand))
 
 
 def entry_faults(module: Module) -> Iterator[str]:
@@ -118,7 +118,7 @@ def _element(key: str, shape: Shape, path: str) -> Shape:
     return shape
 
 
-def _unpinned(shape: Shape) -> Shape:
+def _without_buffer(shape: Shape) -> Shape:
     """The array in a buffer."""
     return shape.elements[0] if shape.elements and not shape.is_tuple else shape
 

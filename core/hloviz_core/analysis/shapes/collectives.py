@@ -51,7 +51,7 @@ def _check_split(site: Site, index: int, axis: int, count: int) -> None:
 
 
 def _check_reducer(site: Site) -> None:
-    """Checks only the reducer's form, since XLA lets one serve operands of several types."""
+    """Checks only the reducer's arity, since XLA lets one serve operands of several types."""
     reducer = site.callee("to_apply")
     if len(reducer.parameters) != 2 * len(site.operands):
         reducer.check_arity(2)

@@ -20,7 +20,7 @@ def _moves_nothing(node: Node) -> bool:
     return reshape_is_bitcast(source, target)
 
 
-def _viewed(x: Node, shape: Shape) -> Value:
+def _bitcast_to(x: Node, shape: Shape) -> Value:
     return x if x.shape == shape else op("bitcast", shape, x)
 
 
@@ -54,7 +54,7 @@ def bitcast_of_bitcast(outer: Node) -> Outcome:
     if inner.opcode != "bitcast" and not _moves_nothing(inner):
         return Decline(f"{inner.name} may move elements in memory")
     (x,) = inner.operands
-    return Replace(_viewed(x, outer.shape), because=f"both are views of the bytes of {x.name}")
+    return Replace(_bitcast_to(x, outer.shape), because=f"both are views of the bytes of {x.name}")
 
 
 @pair_rule(on=_REARRANGING, of="bitcast")
@@ -63,4 +63,4 @@ def absorb_into_bitcast(node: Node, bitcast: Node) -> Outcome:
     if not _moves_nothing(node):
         return Decline("it may move elements in memory")
     (x,) = bitcast.operands
-    return Replace(_viewed(x, node.shape), because=f"both are views of the bytes of {x.name}")
+    return Replace(_bitcast_to(x, node.shape), because=f"both are views of the bytes of {x.name}")

@@ -14,7 +14,7 @@ from hloviz_core.rewrite.node import Node, site_of
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace, Rule
 
 _DEPTH = 3
-"""No rule matches more levels than (x + broadcast(c)) + d does."""
+"""The most levels of operands that a rule matches, as in (x + broadcast(c)) + d."""
 
 _MAY_CHANGE_TYPE = ("bitcast", "bitcast-convert", "convert", "convolution", "dot")
 _KEEP_LAYOUT = ("concatenate", "dynamic-update-slice", "pad", "reverse", "slice")
