@@ -1,7 +1,7 @@
 """What the instructions of a module cost, and how often each runs."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 
@@ -137,18 +137,17 @@ class CostModel:
 
     @cached_property
     def _in_unknown_loops(self) -> set[str]:
-        found: set[str] = set()
-        for name, sites in self._sites.items():
-            for site in sites:
-                if name in found or (site.opcode == "while" and self.trips(name, site) is None):
-                    found.update(site.callees)
-        return found
+        return self._within(lambda home, op: op.opcode == "while" and self.trips(home, op) is None)
 
     @cached_property
     def _fused(self) -> set[str]:
+        return self._within(lambda _, op: op.opcode.startswith("fusion"))
+
+    def _within(self, is_chosen: Callable[[str, Instruction], bool]) -> set[str]:
+        """The computations that the chosen instructions run, however indirectly."""
         found: set[str] = set()
         for name, sites in self._sites.items():
             for site in sites:
-                if name in found or site.opcode.startswith("fusion"):
+                if name in found or is_chosen(name, site):
                     found.update(site.callees)
         return found

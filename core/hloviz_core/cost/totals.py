@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from hloviz_core.cost.work import Measure, ShapeOf, Work, bytes_written, flops
 from hloviz_core.ir import EXTERNAL, Computation, Delta, Edit, Instruction, Module, Shape
 from hloviz_core.ir.shape import UNKNOWN
-from hloviz_core.ir.walk import dependencies_first
+from hloviz_core.ir.walk import breadth_first, dependencies_first
 from hloviz_core.progress import Progress, no_progress, reporting
 
 Body = Mapping[str, Instruction]
@@ -68,13 +69,11 @@ class Totals:
             return self._totals[computation]
         own: dict[str, int] = {}
         calls: dict[str, Counter[str]] = {}
-        waiting = [computation]
-        while waiting:
-            if (name := waiting.pop()) not in own and name not in self._totals:
-                body = self._body_of(name)
-                instructions = reporting(body.values(), self._progress)
-                own[name], calls[name] = _summed(self._in(name), instructions, shapes_in(body))
-                waiting += calls[name]
+        is_known = self._totals.__contains__
+        for name in breadth_first([computation], lambda name: filterfalse(is_known, calls[name])):
+            body = self._body_of(name)
+            instructions = reporting(body.values(), self._progress)
+            own[name], calls[name] = _summed(self._in(name), instructions, shapes_in(body))
         for name in dependencies_first(list(own), calls.__getitem__):
             called = (times * self._totals.get(callee, 0) for callee, times in calls[name].items())
             self._totals[name] = own[name] + sum(called)
@@ -189,15 +188,11 @@ def _edit_change(measure: Measure, module: Module, edit: Edit, before: Totals) -
 def _runs(measure: Measure, module: Module, computations: list[str]) -> dict[str, int]:
     """How often these computations, and all above them, run in one run of the entry."""
     callers: dict[str, Counter[str]] = {}
-    waiting = list(computations)
-    while waiting:
-        if (name := waiting.pop()) in callers:
-            continue
+    for name in breadth_first(computations, callers.__getitem__):
         callers[name] = Counter()
         for home, site in module.callers(name):
             calls = measure(site, shapes_in(home.instructions)).calls
             callers[name][home.name] += sum(times for callee, times in calls if callee == name)
-        waiting += callers[name]
     runs: dict[str, int] = {}
     for name in dependencies_first(list(callers), callers.__getitem__):
         called = (times * runs.get(home, 0) for home, times in callers[name].items())

@@ -1,6 +1,6 @@
-"""The two walks along edges: of instructions, of computations, or of a picture's cards."""
+"""The walks along edges: of instructions, of computations, or of a picture's cards."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 T = TypeVar("T", bound=Hashable)
@@ -18,6 +18,21 @@ def reached(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[
         found |= fresh
         waiting += fresh
     return found
+
+
+def breadth_first(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """Yields everything reachable from `starts` once, nearest first, and only as far as is asked.
+
+    The neighbours of each are looked up after it is yielded.
+    """
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for each in found:
+        yield each
+        for neighbour in neighbours(each):
+            if neighbour not in seen:
+                seen.add(neighbour)
+                found.append(neighbour)
 
 
 def dependencies_first(names: Sequence[T], dependencies: Callable[[T], Iterable[T]]) -> list[T]:

@@ -9,6 +9,7 @@ from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.ir.shape import UNKNOWN
+from hloviz_core.ir.walk import breadth_first
 from hloviz_core.read.cursor import Cursor
 from hloviz_core.read.draft import ModuleDraft
 from hloviz_core.read.instructions import BodyReader
@@ -36,7 +37,7 @@ def decline_or_raise(rule: Rule, node: Node, fault: Fault) -> Decline:
     Rules may assume valid HLO.
     """
     context, home, _ = site_of(node)
-    for instruction in islice(_ancestry(node), _NEARBY):
+    for instruction in _nearby(node):
         if flaw := flaw_in(context.module, home, instruction) or _gap_in(
             context.module, instruction
         ):
@@ -61,16 +62,11 @@ def _gap_in(module: Module, instruction: Instruction) -> str | None:
     return None
 
 
-def _ancestry(node: Node) -> Iterator[Instruction]:
-    """The node and what it depends on, nearest first."""
+def _nearby(node: Node) -> Iterator[Instruction]:
+    """Yields the node and the nearest of what it depends on."""
     _, home, _ = site_of(node)
-    names = [node.name]
-    seen = {node.name}
-    for name in names:
-        yield home[name]
-        fresh = [each for each in dict.fromkeys(home[name].operands) if each not in seen]
-        names += fresh
-        seen.update(fresh)
+    names = breadth_first([node.name], lambda name: home[name].operands)
+    return map(home.__getitem__, islice(names, _NEARBY))
 
 
 def require_same_shape(node: Node, outcome: Replace) -> None:
@@ -117,7 +113,7 @@ def _require_values(outcome: Replace) -> None:
 
 def _depending_on(node: Node, others: list[Node]) -> str | None:
     unsure = {each.name for each in others}
-    for instruction in islice(_ancestry(node), _NEARBY):
+    for instruction in _nearby(node):
         unsure.discard(instruction.name)
         if not unsure:
             return None
