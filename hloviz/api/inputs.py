@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from numbers import Integral
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -51,10 +51,15 @@ def optional_count(number: Any, name: str, least: int = 1) -> int | None:
     return None if number is None else expect_count(number, name, least)
 
 
-def expect_path(value: Any, wanted: str) -> Path:
-    if "\0" in str(expect(value, (str, PathLike), wanted)):
+def expect_text(value: Any, wanted: str) -> str:
+    """Returns text that the operating system can take as a path or a command."""
+    if "\0" in (text := str(expect(value, str, wanted))):
         raise HloError(f"expected {wanted}, but got text with a null character")
-    return Path(value)
+    return text
+
+
+def expect_path(value: Any, wanted: str) -> Path:
+    return Path(expect_text(fspath(value) if isinstance(value, PathLike) else value, wanted))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from hloviz.api.inputs import Input, expect
+from hloviz.api.inputs import Input, optional_count
 from hloviz_core.errors import HloError
 from hloviz_core.ir import Module
 
@@ -22,8 +22,7 @@ class ModuleAtStep:
     """Reads the module, its history and XLA's reports, each only when it is asked for."""
 
     def __init__(self, given: Input, step: int | None = None) -> None:
-        if step is not None and expect(step, int, "a step's number") < 0:
-            raise HloError(f"there is no step {step}: the input is step 0")
+        step = optional_count(step, "the step", least=0)
         self.given, self.step, self.progress = given, step, given.progress
 
     @property

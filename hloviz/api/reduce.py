@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from hloviz.api.inputs import Input, Passes, Target, expect
+from hloviz.api.inputs import Input, Passes, Target, expect, expect_count, expect_text
 from hloviz.api.result import Result
 from hloviz_core.child import ChildProcess
 from hloviz_core.errors import HloError
@@ -68,13 +68,14 @@ def reduce(
     """
     by_steps = passes is not None or bool(rules)
     if test is not None and not callable(test):
-        expect(test, str, "a function of a Module, or a command")
+        expect_text(test, "a function of a Module, or a command")
     if test is not None and (by_steps or not str(test).strip()):
         raise HloError("give --test a command, or give --passes and --rules, but not both")
     if test is None and not by_steps and not around:
         raise HloError("say what to keep: --test COMMAND, --passes A,B, --rules or --around NAME")
-    if expect(size, int, "a size") < 1 or expect(timeout, (int, float), "a timeout") <= 0:
-        raise HloError("the size and the timeout must be above 0")
+    size = expect_count(size, "the size")
+    if not expect(timeout, (int, float), "a timeout") > 0:
+        raise HloError("the timeout must be above 0")
     source = Input(target, module, num_partitions, replica_count, passes, rules, progress)
     path = source.destination(output)
     best = original = source.module()

@@ -49,7 +49,9 @@ def test_rules_in_memory_are_reduced_too():
     [
         ({"test": 3}, "expected a function"),
         ({"test": lambda _: False}, "nothing to keep"),
-        ({"around": "pooled", "size": 0}, "above 0"),
+        ({"around": "pooled", "size": 0}, "at least 1"),
+        ({"around": "pooled", "timeout": float("nan")}, "above 0"),
+        ({"test": "true\0"}, "null character"),
         ({"around": 4}, "instruction's name"),
         ({"around": "pooled", "output": 1}, "expected a path"),
     ],
