@@ -24,6 +24,7 @@ from hloviz_core.interpret.shards import Tiling, tiling
 from hloviz_core.ir import Attributes, Instruction, Shape
 from hloviz_core.ir.dimensions import WindowDimension
 from hloviz_core.ir.element_types import BITS
+from hloviz_core.ir.walk import reached
 
 Gathering: TypeAlias = Generator[tuple[RegionNode, Points], Array, Array]
 """Asks for elements of operands, one request after another, and returns its own."""
@@ -410,7 +411,7 @@ def gatherer_of(node: RegionNode) -> Callable[[Tracing, Points], Gathering] | No
     elif node.opcode == "bitcast-convert":
         is_possible = BITS[shape.element_type] == BITS[operands[0].element_type]
     elif node.opcode == "reduce":
-        is_possible = node.operands[1].is_constant
+        is_possible = _is_one_constant(node.operands[1])
     elif node.opcode.startswith("dynamic-"):  # old text gives the starts as one vector
         is_possible = not any(
             x.rank for x in operands[1 if node.opcode == "dynamic-slice" else 2 :]
@@ -419,6 +420,16 @@ def gatherer_of(node: RegionNode) -> Callable[[Tracing, Points], Gathering] | No
         is_batched = instruction.integer("batch_group_count", 1) > 1
         is_possible = not is_batched and (node.opcode != "collective-permute" or len(operands) == 1)
     return gatherer if is_possible else None
+
+
+def _is_one_constant(node: RegionNode) -> bool:
+    """Whether a node has the same value on all inputs and on all devices."""
+    return node.is_constant and not any(
+        each.opcode in ("partition-id", "replica-id")
+        or each.instruction.facts.collective
+        or (each.shape.rank and adapter_sharding(each.instruction))
+        for each in reached([node], lambda each: each.operands)
+    )
 
 
 def terms_read(node: RegionNode) -> int:

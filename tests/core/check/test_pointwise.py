@@ -5,6 +5,7 @@ import pytest
 
 from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.check.arithmetic import Arithmetic, RunContext
+from hloviz_core.check.checker import check_modules
 from hloviz_core.check.dense import DenseRun
 from hloviz_core.check.feeds import Points, TrialFeed
 from hloviz_core.check.index_maps import GATHERERS
@@ -16,7 +17,7 @@ from hloviz_core.check.replication import assign_owners
 from hloviz_core.check.scope import CheckScope, Goal
 from hloviz_core.interpret.ops.asynchronous import operation_key
 from hloviz_core.progress import no_progress
-from support.checking import ADD
+from support.checking import ADD, marked
 from support.random_modules import random_module
 from support.rules import module_of
 
@@ -96,3 +97,29 @@ def test_both_ways_agree_on_every_opcode(count):
     modules = [*written, *map(random_module, range(count))]
     seen = {opcode for module in modules for opcode in compared_opcodes(module)}
     assert seen >= GATHERERS.keys() - {"elementwise"}
+
+
+@pytest.mark.parametrize(
+    "initial",
+    [
+        "p = u32[] partition-id()\nz = s32[] convert(p)",
+        "c = s32[] constant(1)\n"
+        "z = s32[] collective-permute(c), channel_id=1, source_target_pairs={{0,1}}",
+    ],
+)
+@pytest.mark.parametrize("rows", [2, 100_000])
+def test_a_reduce_starts_from_each_devices_own_initial_value(initial, rows):
+    text = f"""HloModule m, num_partitions=2
+        {ADD.replace("f32", "s32")}ENTRY main {{
+        x = s32[{rows},3] parameter(0)
+        {initial}
+        zero = s32[] constant(0)
+        -ROOT r = s32[{rows}] reduce(x, z), dimensions={{1}}, to_apply=add
+        +n = s32[{rows},3] negate(x)
+        +s = s32[{rows}] reduce(n, zero), dimensions={{1}}, to_apply=add
+        +ROOT r = s32[{rows}] negate(s)
+        }}"""
+    verdict = check_modules(*map(module_of, marked(text)))
+    assert verdict.status == "differs", verdict
+    witness = verdict.witness
+    assert (witness.device, int(witness.before) - int(witness.after)) == (1, 1)
