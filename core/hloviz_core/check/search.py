@@ -191,7 +191,6 @@ def _on_single_elements(region: Region, count: int, hint: Counterexample | None)
     shapes = [pair.before.shape for pair in region.pairs]
     sample = _Attempt(feed, [choose_points(region, shape, count) for shape in shapes])
     attempts = [sample]
-    evidence: Evidence = "sampled"
     is_covered = all(covers(region, shape, count) for shape in shapes)
     extent = f"{count * len(shapes):,} {'tries of its' if is_covered else 'sampled'} elements"
     if hint:
@@ -201,12 +200,13 @@ def _on_single_elements(region: Region, count: int, hint: Counterexample | None)
     if not is_covered and region.work <= _CHEAP:
         attempts.append(_Attempt(feed))
         extent = f"one set of inputs and {extent}"
+    exhaustive = ""
     if not region.inputs and (is_covered or region.work <= _CHEAP):
-        extent, evidence = _NO_INPUTS, "exhaustive"
+        exhaustive = _NO_INPUTS
     elif every := _every_value(region):
         attempts.append(every)
-        extent, evidence = "every value of its inputs", "exhaustive"
-    return _Trials(region).conclude(attempts, sample, hint, extent)._replace(evidence=evidence)
+        exhaustive = "every value of its inputs"
+    return _Trials(region).conclude(attempts, sample, hint, extent, exhaustive)
 
 
 def _on_whole_arrays(region: Region, effort: Effort, hint: Counterexample | None) -> SearchOutcome:
@@ -220,13 +220,13 @@ def _on_whole_arrays(region: Region, effort: Effort, hint: Counterexample | None
         by_index = _every_index(region, feed, max(count, _FEW_INDICES))
         attempts = [_Attempt(hint.feed), *attempts, *by_index]
     extent = f"{counted(len(attempts), 'set')} of inputs" if region.inputs else _NO_INPUTS
+    exhaustive = "" if region.inputs or region.is_shrunken else _NO_INPUTS
     pursues = region.work <= effort.pursuit
-    outcome = _Trials(region).conclude(attempts, _Attempt(feed), hint, extent, pursues)
+    outcome = _Trials(region).conclude(attempts, _Attempt(feed), hint, extent, exhaustive, pursues)
     is_rare = hint and hint.needs_rare_inputs and region.inputs and count < len(KINDS)
     if is_rare and not outcome.is_wrong:
         raise CannotRun("it takes extreme inputs, of which too few can be run here")
-    is_sampled = region.inputs or region.is_shrunken
-    return outcome if is_sampled else outcome._replace(evidence="exhaustive")
+    return outcome
 
 
 def _every_index(region: Region, feed: TrialFeed, most: int) -> list[_Attempt]:
@@ -325,9 +325,13 @@ class _Trials:
         plain: _Attempt,
         hint: Counterexample | None,
         extent: str,
+        exhaustive: str,
         pursues: bool = True,
     ) -> SearchOutcome:
-        """Runs the attempts, then pursues the conditions that they did not meet, like `plain`."""
+        """Runs the attempts, then pursues the conditions that they did not meet, like `plain`.
+
+        Where the attempts cover all inputs, `exhaustive` says how. That holds only if all are run.
+        """
         region, failures = self._region, list[CannotRun]()
         for attempt in attempts:
             try:
@@ -337,6 +341,7 @@ class _Trials:
                 failures.append(error)
                 if sum(isinstance(each, OverBudget) for each in failures) == _MAX_FAILED_RUNS:
                     break
+        missed = len(attempts) - self._completed
         if self._completed <= len(attempts) // 3:
             raise failures[0]
         if self.undefined and not self._defined:
@@ -352,8 +357,10 @@ class _Trials:
             if has_values and pair not in self._comparator.agreed:
                 raise CannotRun(f"NaN or overflow hides {pair.label} on every input tried")
         on = f" on {region.devices.total} devices" if region.devices.total > 1 else ""
-        missed = f", though {len(failures)} could not be run" if failures else ""
-        return SearchOutcome(self._inexact, extent + on + missed)
+        if exhaustive and not missed:
+            return SearchOutcome(self._inexact, exhaustive + on, "exhaustive")
+        though = f", though {missed} could not be run" if missed else ""
+        return SearchOutcome(self._inexact, extent + on + though)
 
     def run(self, attempt: _Attempt) -> Counterexample | None:
         (feed, points, ranges), region = attempt, self._region

@@ -176,6 +176,17 @@ def test_f64_needs_no_wider_type(change, status, long_double, monkeypatch):
     assert (verdict := verdict_on(F64 + change)).status == status, verdict
 
 
+@pytest.mark.parametrize(("length", "evidence"), [(2, "exhaustive"), (400, "sampled")])
+def test_evidence_is_exhaustive_only_if_every_value_was_run(length, evidence):
+    """The longer chain is past the budget of a run on all 65,536 values."""
+    shape = "s16[10000000]"
+    chain = "".join(f"+v{i + 1} = {shape} not(v{i})\n" for i in range(length))
+    roots = f"-ROOT r = {shape} copy(v0)\n+ROOT r = {shape} copy(v{length})"
+    verdict = verdict_on(f"v0 = {shape} parameter(0)\n{chain}{roots}")
+    assert (verdict.status, verdict.evidence) == ("same", evidence)
+    assert ("every value" in verdict.reason) == (evidence == "exhaustive")
+
+
 def test_an_internal_error_is_no_verdict(monkeypatch):
     monkeypatch.setattr(stages, "search", lambda *_: len(None))
     with pytest.raises(TypeError):
