@@ -85,7 +85,7 @@ def record_compile(
     with XlaProcess() as xla:
         is_new = make_empty_directory(directory)
         try:
-            xla.compile(program, options, *counts)
+            xla.compile(program, options, *counts, file=name)
         except XlaError as error:
             failure = f"{name}: {error}"
     if failure and not any(directory.iterdir()):

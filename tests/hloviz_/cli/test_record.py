@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+import hloviz
 from hloviz_core.dump import Dump
 from hloviz_core.history.replay import DumpSource
 from support.cli import run, run_process
@@ -129,6 +130,14 @@ def test_a_file_gets_the_real_passes(text, tmp_path):
     steps = run("steps", tmp_path / "d", "--json").json_lines
     assert "algsimp" in {step["pass"] for step in steps}
     assert all(step["inferred"] for step in steps)
+
+
+@pytest.mark.xla
+def test_an_operation_of_stablehlo_is_blamed_on_its_line_of_the_file(tmp_path):
+    (file := tmp_path / "bug.mlir").write_text(STABLEHLO)
+    run("record", "-o", tmp_path / "d", "--compile", file)
+    module = hloviz.replay(tmp_path / "d").module
+    assert str(module.stack(module.entry.root)[0]) == f"{file}:3"
 
 
 @pytest.mark.xla
