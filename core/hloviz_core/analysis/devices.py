@@ -110,7 +110,7 @@ def _size_by_shapes(computation: Computation, collective: Instruction) -> int:
     if not collective.operands or collective.operands[0] not in computation:
         return 1
     operand = computation[collective.operands[0]].shape
-    result = next(collective.shape.leaves(), collective.shape)
+    result = collective.shape.first_leaf
     if collective.opcode == "all-gather":
         return result.size // max(operand.size, 1)
     if collective.opcode == "reduce-scatter":

@@ -108,10 +108,6 @@ def _extent(shape: Shape, axis: int) -> int:
     return abs(shape.dims[axis]) if -shape.rank <= axis < shape.rank else 1
 
 
-def _first_size(shape: Shape) -> int:
-    return next(shape.leaves(), shape).size
-
-
 def _every_element(op: Instruction, operands: list[Shape]) -> Work:
     return Work(sum(leaf.size for leaf in op.shape.leaves()))
 
@@ -139,7 +135,7 @@ def _convolution(op: Instruction, operands: list[Shape]) -> Work:
 
 
 def _library_call(op: Instruction, operands: list[Shape]) -> Work:
-    target, result = op.string("custom_call_target"), next(op.shape.leaves(), op.shape)
+    target, result = op.string("custom_call_target"), op.shape.first_leaf
     if target.startswith("__cublas"):
         found = _GEMM_CONTRACTION.search(op.attributes.get("backend_config", ""))
         axes = re.findall(r"\d{1,9}", found[1]) if found else []
@@ -189,7 +185,7 @@ def _select_and_scatter(op: Instruction, operands: list[Shape]) -> Work:
 
 def _scan(op: Instruction, operands: list[Shape]) -> Work:
     has_input = len(op.operands) > op.integer("num_carries")
-    scanned = operands[0] if has_input else next(op.shape.leaves(), op.shape)
+    scanned = operands[0] if has_input else op.shape.first_leaf
     return _each_callee(op, _extent(scanned, next(iter(op.dimensions), 0)))
 
 
@@ -208,8 +204,10 @@ _FLOPS: dict[str, Callable[[Instruction, list[Shape]], Work]] = {
     "fma": lambda op, x: Work(2 * op.shape.size),
     "map": lambda op, x: _each_callee(op, op.shape.size),
     "ragged-dot": _ragged_dot,
-    "reduce": lambda op, x: _each_callee(op, x[0].size - _first_size(op.shape)),
-    "reduce-window": lambda op, x: _each_callee(op, (_window_size(op) - 1) * _first_size(op.shape)),
+    "reduce": lambda op, x: _each_callee(op, x[0].size - op.shape.first_leaf.size),
+    "reduce-window": lambda op, x: _each_callee(
+        op, (_window_size(op) - 1) * op.shape.first_leaf.size
+    ),
     "rng": _every_element,
     "rng-bit-generator": _every_element,
     "scaled-dot": _dot,

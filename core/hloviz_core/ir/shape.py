@@ -123,6 +123,11 @@ class Shape:
         for element in self.elements:
             yield from element.leaves()
 
+    @property
+    def first_leaf(self) -> Shape:
+        """Itself, or the first shape within that is no tuple, if there is one."""
+        return next(self.leaves(), self)
+
     def with_type(self, element_type: str) -> Shape:
         details = self.layout_details
         if element_type != self.element_type:

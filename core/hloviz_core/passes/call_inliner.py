@@ -3,7 +3,6 @@
 import re
 
 from hloviz_core.analysis.effects import reachable
-from hloviz_core.ir import Computation
 from hloviz_core.progress import reporting
 from hloviz_core.rewrite.context import Context
 from hloviz_core.rewrite.node import Node, site_of
@@ -39,7 +38,7 @@ def inline_call(call: Node) -> Outcome:
         return Decline(f"{name} is the body of a shard_map, which the partitioner needs whole")
     if callee.header.attributes != home.header.attributes:
         return Decline(f"{name} runs on another thread")
-    calls = context.memo(_CallTree, context.module.entry)
+    calls = context.memo(_CallTree)
     if calls.has_cycle and home.name in reachable(context.module, [name]):
         return Decline(f"{name} calls itself")
     if calls.inlined_size > calls.limit and len(context.module.callers(name)) > 1:
@@ -56,7 +55,7 @@ def inline_call(call: Node) -> Outcome:
 class _CallTree:
     """How deep the module's calls go, and how large it would be without them."""
 
-    def __init__(self, context: Context, entry: Computation) -> None:
+    def __init__(self, context: Context) -> None:
         module = context.module
         sizes: dict[str, int] = {}
         depths: dict[str, int] = {}
@@ -76,7 +75,7 @@ class _CallTree:
 
 
 def _is_deep(context: Context) -> bool:
-    calls = context.memo(_CallTree, context.module.entry)
+    calls = context.memo(_CallTree)
     return calls.depth > _DEEP and not calls.has_cycle
 
 

@@ -106,10 +106,10 @@ def _operation_key(context: Context, instruction: Instruction) -> Hashable:
         context.memo(_body_key, computations[name]) if name in computations else name
         for name in instruction.callees
     )
-    return context.memo(_instruction_key, context.module.entry)(instruction), callees
+    return context.memo(_instruction_key)(instruction), callees
 
 
-def _instruction_key(context: Context, _: Computation) -> InstructionKey:
+def _instruction_key(context: Context) -> InstructionKey:
     ignore = Ignore.LABELS | Ignore.SPELLING
     return InstructionKey(ignore if context.has_layouts else ignore | Ignore.LAYOUT)
 
@@ -118,7 +118,7 @@ def _body_key(context: Context, computation: Computation) -> Hashable:
     """A key for a computation that ignores names, since front ends make a reducer for each use."""
     if any(is_elided(each.literal) or each.opcode == EXTERNAL for each in computation):
         return computation.name
-    key = context.memo(_instruction_key, context.module.entry)
+    key = context.memo(_instruction_key)
     numbers = {each.name: number for number, each in enumerate(computation)}
     steps = tuple(
         (key(each), each.callees, tuple(map(numbers.get, each.predecessors)))

@@ -36,7 +36,7 @@ def modernized(instruction: Instruction, module: ModuleDraft, offset: int) -> In
     if opcode in _DIRECTIONS:
         changes["direction"] = _DIRECTIONS[opcode]
     if opcode == "cross-replica-sum" and "to_apply" not in attributes:
-        element_type = next(instruction.shape.leaves(), instruction.shape).element_type
+        element_type = instruction.shape.first_leaf.element_type
         changes["to_apply"] = f"%{_add_sum(module, element_type)}"
     if opcode in ("all-reduce", "all-to-all", "cross-replica-sum"):
         if barrier := attributes.get("barrier"):

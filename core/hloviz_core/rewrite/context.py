@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import TypeVar, cast
+from typing import TypeVar, TypeVarTuple, cast
 
 from hloviz_core.analysis.effects import Effects
 from hloviz_core.analysis.reshapes import transpose_is_bitcast
@@ -14,6 +14,7 @@ from hloviz_core.match.links import Linker
 from hloviz_core.progress import Progress, no_progress, reporting
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 class Context:
@@ -24,13 +25,12 @@ class Context:
         self.effects = Effects(module)
         self.linker = Linker()
         self.masked: list[str] = []  # for each instruction that a rule was not shown, why not
-        self._memos: dict[tuple[object, str], object] = {}
+        self._memos: dict[object, object] = {}
 
-    def memo(self, work_out: Callable[[Context, Computation], T], computation: Computation) -> T:
-        """Returns `work_out(self, computation)`, which is computed only the first time."""
-        key = (work_out, computation.name)
-        if key not in self._memos:
-            self._memos[key] = work_out(self, computation)
+    def memo(self, work_out: Callable[[Context, *Ts], T], *arguments: *Ts) -> T:
+        """Returns `work_out(self, *arguments)`, which is computed only the first time."""
+        if (key := (work_out, arguments)) not in self._memos:
+            self._memos[key] = work_out(self, *arguments)
         return cast(T, self._memos[key])
 
     @cached_property

@@ -23,10 +23,6 @@ def _shard_count(site: Site, whole: Shape, shard: Shape, axis: int) -> int:
     return implied if count == 1 else count
 
 
-def _first_array(shape: Shape) -> Shape:
-    return next(shape.leaves(), shape)
-
-
 def _resized(shape: Shape, axis: int, size: int) -> Shape:
     if shape.dims[axis] == UNBOUNDED:
         return shape
@@ -36,7 +32,7 @@ def _resized(shape: Shape, axis: int, size: int) -> Shape:
 def _gathered(site: Site, declared: Shape) -> Shape:
     shapes = site.arrays()
     axis = site.axis(min(shape.rank for shape in shapes))
-    count = _shard_count(site, _first_array(declared), shapes[0], axis)
+    count = _shard_count(site, declared.first_leaf, shapes[0], axis)
     return one_or_tuple([_resized(shape, axis, shape.dims[axis] * count) for shape in shapes])
 
 
@@ -61,7 +57,7 @@ def _reduce_scatter(site: Site) -> Shape:
     shapes = site.arrays()
     _check_reducer(site)
     axis = site.axis(min(shape.rank for shape in shapes))
-    count = _shard_count(site, shapes[0], _first_array(site.op.shape), axis)
+    count = _shard_count(site, shapes[0], site.op.shape.first_leaf, axis)
     for index in range(len(shapes)):
         _check_split(site, index, axis, count)
     return one_or_tuple([_resized(shape, axis, shape.dims[axis] // count) for shape in shapes])

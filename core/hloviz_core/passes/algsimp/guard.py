@@ -39,9 +39,13 @@ def guarded(rule: Rule) -> Rule:
 
 def _why_unsafe(node: Node, value: Value) -> str | None:
     made, kept = unfold(value)
+    context, home, _ = site_of(node)
     for each in _bypassed(node, set(kept)):
         if reason := _against_bypassing(each):
             return reason
+        # The driver verifies the node itself.
+        if each is not node and (flaw := flaw_in(context.module, home, home[each.name])):
+            return flaw
     for new in made:
         if _mixes_layouts(new) and node.has_layouts:
             return f"layouts are assigned, and the new {new.opcode} would mix them"
@@ -59,7 +63,6 @@ def _bypassed(node: Node, kept: set[Node]) -> list[Node]:
 
 
 def _against_bypassing(node: Node) -> str | None:
-    context, home, instruction = site_of(node)
     operands = node.operands
     for each in (node, *operands):
         if each.shape == UNKNOWN:
@@ -73,7 +76,7 @@ def _against_bypassing(node: Node) -> str | None:
         return f"{node.name} mixes {' and '.join(sorted(floats))}"
     if node.opcode == "negate" and "f8e8m0fnu" in floats:
         return f"{node.name} negates a type that has no sign"
-    return flaw_in(context.module, home, instruction)
+    return None
 
 
 def _mixes_layouts(new: New) -> bool:

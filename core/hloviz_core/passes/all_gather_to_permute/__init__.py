@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from hloviz_core.analysis.devices import Devices, device_counts
-from hloviz_core.ir import Computation
 from hloviz_core.ir.collectives import Pairs
 from hloviz_core.passes.all_gather_to_permute.offsets import shards_taken
 from hloviz_core.rewrite.build import Value, op
@@ -42,7 +41,7 @@ def match(cut: Node) -> SlicedGather | Decline:
     if gather.opcode != "all-gather":
         return Decline(f"it slices {gather.name}, which is {gather.opcode}, not all-gather")
     context, _, _ = site_of(cut)
-    devices = context.memo(_devices, context.module.entry)
+    devices = context.memo(_devices)
     if reason := _why_not_devices(gather, devices) or _why_needed(source) or _why_needed(gather):
         return Decline(reason)
     shard = gather.operand(0).shape
@@ -62,7 +61,7 @@ def match(cut: Node) -> SlicedGather | Decline:
     return SlicedGather(gather, tuple(sorted(senders.items())))
 
 
-def _devices(context: Context, entry: Computation) -> Devices:
+def _devices(context: Context) -> Devices:
     return device_counts(context.module)
 
 
