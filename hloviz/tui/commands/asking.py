@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rich.text import Text
-
 import hloviz
 from hloviz.api.branching import pipeline_of
 from hloviz.tui.commands.editing import rule_answers
@@ -91,7 +89,7 @@ def to_first_nan(session: Session) -> None:
     if goals:
         follow(session, next(iter(goals.values())))
     parts: list[ResultPart] = [
-        *labelled("go to", [(Text(words), link) for words, link in goals.items()]),
+        *labelled("go to", *(row(words, link=link) for words, link in goals.items())),
         *result_parts(found),
     ]
     if found.seeded:

@@ -12,6 +12,7 @@ from hloviz_core.ir.attributes import ANNOTATION_KEYS, REFERENCE_KEYS
 Pieces = list[tuple[str, str]]  # (text, tone)
 
 _SHAPE_WIDTH = 44
+_LISTED_WIDTH = 200
 _SHORT_ATTRIBUTES = 40  # characters
 _CONFIGURATION_KEYS = ("backend_config", "frontend_attributes")  # long, and seldom the point
 _KEPT_AROUND_CHANGE = 30
@@ -105,8 +106,9 @@ def painted(line: Pieces, limit: int, lit: Collection[str] = ()) -> Text:
     return text
 
 
-def code(instruction: Instruction, limit: int = 200) -> Text:
-    return painted(pieces(instruction), limit)
+def code(instruction: Instruction) -> Text:
+    """The start of an instruction's line, for lists."""
+    return painted(pieces(instruction), _LISTED_WIDTH)
 
 
 def compared(before: Pieces, after: Pieces) -> tuple[Pieces, Pieces]:

@@ -9,7 +9,7 @@ from itertools import groupby
 from hloviz.tui.links import ToStep
 from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.pages.result import ResultPart
-from hloviz.tui.pages.step import step_line
+from hloviz.tui.pages.step import step_row
 from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.background import BackgroundChecker
 from hloviz_core.words import counted
@@ -48,7 +48,7 @@ def _verdict_rows(background: BackgroundChecker) -> Iterator[Row]:
     yield row(f"Checked {len(verdicts):,} of {counted(len(steps), 'step')}:", *tally)
     wrong = sorted(number for number, each in verdicts.items() if each.status == "differs")
     for number in wrong[:_MOST_FINDINGS]:
-        yield row(step_line(steps[number - 1], background), link=ToStep(number))
+        yield step_row(background, number)
     inexact: dict[str, list[int]] = {}
     for number in sorted(n for n, each in verdicts.items() if each.status == "inexact"):
         label = f"{steps[number - 1].run.label}: {verdicts[number].inexactness or 'inexact'}"

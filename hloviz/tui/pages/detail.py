@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from rich.text import Text
-
 from hloviz.api.stepwise import instruction_flops
 from hloviz.tui.links import Place, ToComputation
 from hloviz.tui.pages.code import code, painted, pieces
 from hloviz.tui.pages.devices import collective_lines, is_partitioned, sharding_lines
-from hloviz.tui.pages.facts import Fact, and_more, labelled, said, stack_rows
+from hloviz.tui.pages.facts import Fact, and_more, labelled, stack_rows
 from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.pages.provenance import recent_history
 from hloviz.tui.pages.words import layout_in_words
@@ -48,15 +46,15 @@ def detail(
         *(row(("! ", "wrong"), (problem, "wrong")) for problem in problems),
         Row(text) if is_short else Row(code(instruction), hang=None),
         *values,
-        *said("shape", _shape_lines(module, home, instruction)),
-        *said("op_name", filter(None, [instruction.metadata.get("op_name")])),
+        *labelled("shape", *_shape_lines(module, home, instruction)),
+        *labelled("op_name", *filter(None, [instruction.metadata.get("op_name")])),
         *_device_rows(module, instruction),
         *_neighbours("operands", home, instruction.operands),
         *_neighbours("after", home, instruction.control_predecessors),
         *_neighbours("users", home, sorted(users, key=home.place)),
-        *labelled("calls", _callees(module, instruction)),
+        *labelled("calls", *_callees(module, instruction)),
         *_past_rows(module.stack(instruction), past),
-        *([] if is_short else labelled("text", [(text, None)])),
+        *([] if is_short else labelled("text", text)),
     ]
     return TextPage(rows, f"Instruction · {place.name}")
 
@@ -69,9 +67,9 @@ def removed_detail(instruction: Instruction, values: Sequence[Row] = ()) -> Text
 
 def _past_rows(stack: Sequence[Frame], past: Ancestry | str) -> list[Row]:
     if isinstance(past, str):
-        return [*said("history", [past]), *stack_rows(stack)]
+        return [*labelled("history", past), *stack_rows(stack)]
     source = stack_rows(stack) if stack else stack_rows(past.stack, past.inherited_from)
-    return [*labelled("history", recent_history(past), wrap=False), *source]
+    return [*labelled("history", *recent_history(past), hang=None), *source]
 
 
 def _shape_lines(module: Module, home: Computation, instruction: Instruction) -> Iterator[str]:
@@ -92,25 +90,25 @@ def _device_rows(module: Module, instruction: Instruction) -> Iterator[Row]:
     try:
         if sharding := instruction.sharding:
             lines = sharding_lines(sharding, instruction.shape, is_partitioned(module))
-            yield from said("sharding", lines)
+            yield from labelled("sharding", *lines)
         if instruction.facts.collective:
-            yield from said("devices", collective_lines(module, instruction))
+            yield from labelled("devices", *collective_lines(module, instruction))
     except HloError as error:  # too many devices to list
-        yield from said("devices", [error.cause])
+        yield from labelled("devices", error.cause)
 
 
 def _neighbours(label: str, home: Computation, names: Sequence[str]) -> Iterator[Row]:
     facts: list[Fact] = [
-        (code(home[name]), Place(home.name, name)) if name in home else (Text(name), None)
+        Row(code(home[name]), Place(home.name, name)) if name in home else name
         for name in names[:_MOST_NEIGHBOURS]
     ]
-    return labelled(label, facts + and_more(len(names) - len(facts)), wrap=False)
+    return labelled(label, *facts, *and_more(len(names) - len(facts)), hang=None)
 
 
 def _callees(module: Module, instruction: Instruction) -> Iterator[Fact]:
     for name in instruction.callees[:_MOST_NEIGHBOURS]:
         if callee := module.computations.get(name):
             size = (f" ({len(callee):,} instructions)", "muted")
-            yield Text.assemble((name, "name"), size), ToComputation(name)
+            yield row((name, "name"), size, link=ToComputation(name))
         else:
-            yield Text.assemble(name, (" (external: not in this text)", "warning")), None
+            yield row(name, (" (external: not in this text)", "warning"))

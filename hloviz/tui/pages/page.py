@@ -16,6 +16,8 @@ from rich.text import Text
 
 from hloviz.tui.links import Link
 
+Piece = str | tuple[str, str] | Text  # a pair is a text and its tone
+
 
 class Viewport(NamedTuple):
     """The part of a page that a pane shows."""
@@ -124,9 +126,7 @@ class ListPage(Page):
         return {link: index for index, link in enumerate(self.links)}
 
 
-def row(
-    *pieces: str | tuple[str, str] | Text, link: Link | None = None, hang: int | None = 2
-) -> Row:
+def row(*pieces: Piece, link: Link | None = None, hang: int | None = 2) -> Row:
     return Row(Text.assemble(*pieces), link, hang)
 
 

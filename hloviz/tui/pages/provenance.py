@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from rich.text import Text
-
 from hloviz.tui.links import Place, ToStep
 from hloviz.tui.pages.code import code
-from hloviz.tui.pages.facts import Fact, and_more, labelled, said, stack_rows
-from hloviz.tui.pages.page import Row, TextPage
+from hloviz.tui.pages.facts import Fact, and_more, labelled, stack_rows
+from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz_core.ir import Instruction
 
 if TYPE_CHECKING:
@@ -22,13 +20,12 @@ _RECENT = 4
 
 
 def blame_page(blame: Ancestry, instruction: Instruction) -> TextPage:
-    first = (
-        [(Text(f"{blame.first.name} in the input"), ToStep(0, blame.first))] if blame.first else []
-    )
+    first = blame.first
+    start = [row(f"{first.name} in the input", link=ToStep(0, first))] if first else []
     rows = [
         Row(code(instruction), hang=None),
-        *labelled("made by", [_maker(blame)]),
-        *labelled("history", [*first, *_events(blame.history)]),
+        *labelled("made by", _maker(blame)),
+        *labelled("history", *start, *_events(blame.history)),
         *source_rows(blame),
     ]
     return TextPage(rows, f"Where {instruction.name} came from", _HINT)
@@ -37,15 +34,13 @@ def blame_page(blame: Ancestry, instruction: Instruction) -> TextPage:
 def recent_history(blame: Ancestry) -> list[Fact]:
     """The step that made an instruction, and the last few that touched it."""
     recent = [each for each in blame.history[-_RECENT:] if each.step is not blame.made_by]
-    maker, link = _maker(blame)
-    lead = Text.assemble("made by " if blame.made_by else "", maker)
-    more = [(Text("B lists all of it", "muted"), None)] * (len(blame.history) > _RECENT)
-    return [(lead, link), *_events(recent), *more]
+    more = [("B lists all of it", "muted")] * (len(blame.history) > _RECENT)
+    return [_maker(blame, "made by "), *_events(recent), *more]
 
 
 def source_rows(blame: Ancestry) -> Iterator[Row]:
     if not blame.stack:
-        return said("source", ["not recorded"])
+        return labelled("source", "not recorded")
     return stack_rows(blame.stack, blame.inherited_from)
 
 
@@ -56,17 +51,19 @@ def descendants_page(
 
     def listed(instructions: Sequence[tuple[Place, Instruction]]) -> list[Fact]:
         return [
-            (Text.assemble(code(x), (f" in {place.computation}", "muted")), ToStep(last, place))
+            row(code(x), (f" in {place.computation}", "muted"), link=ToStep(last, place))
             for place, x in instructions[:_MOST_ROWS]
         ]
 
-    left = listed(descendants.instructions) or [(Text("nothing: none of it is left"), None)]
     is_fused = descendants.kernels != descendants.instructions
+    kernels = listed(descendants.kernels) if is_fused else []
+    steps = _events(descendants.events) or ["none touches it"]
+    left = listed(descendants.instructions) or ["nothing: none of it is left"]
     rows = [
         *head,
-        *labelled("kernels", listed(descendants.kernels) if is_fused else [], wrap=False),
-        *labelled("steps", _events(descendants.events) or [(Text("none touches it"), None)]),
-        *labelled("ends as", left, wrap=False),
+        *labelled("kernels", *kernels, hang=None),
+        *labelled("steps", *steps),
+        *labelled("ends as", *left, hang=None),
     ]
     size = f"{len(descendants.events):,} steps, {len(descendants.instructions):,} left"
     return TextPage(rows, title, f"{size} · {_HINT}")
@@ -78,26 +75,22 @@ def maker_link(blame: Ancestry) -> ToStep | None:
     return ToStep(step.number, next((x.place for x in blame.history if x.step is step), None))
 
 
-def _maker(blame: Ancestry) -> Fact:
+def _maker(blame: Ancestry, lead: str = "") -> Fact:
     if (step := blame.made_by) is None:
-        return Text("no pass: it is from the input"), None
-    text = Text.assemble(
-        (step.run.label, "match"), f" at step {step.number:,}: ", (step.rewrite.rule, "opcode")
-    )
-    return text, maker_link(blame)
+        return "no pass: it is from the input"
+    where, rule = f" at step {step.number:,}: ", (step.rewrite.rule, "opcode")
+    return row(lead, (step.run.label, "match"), where, rule, link=maker_link(blame))
 
 
 def _events(events: Sequence[ProvenanceEvent]) -> list[Fact]:
-    facts: list[Fact] = [
-        (
-            Text.assemble(
-                (f"{step.number:,} ", "muted"),
-                (step.run.label, "name"),
-                f" {place.name} {what}",
-                (f" · {step.rewrite.rule}", "muted"),
-            ),
-            ToStep(step.number, place),
+    rows = [
+        row(
+            (f"{step.number:,} ", "muted"),
+            (step.run.label, "name"),
+            f" {place.name} {what}",
+            (f" · {step.rewrite.rule}", "muted"),
+            link=ToStep(step.number, place),
         )
         for step, place, what in events[:_MOST_ROWS]
     ]
-    return facts + and_more(len(events) - len(facts))
+    return [*rows, *and_more(len(events) - len(rows))]

@@ -13,7 +13,7 @@ from hloviz.api.search import listed_computations
 from hloviz.tui.links import ToComputation, ToLayer, ToModule, ToPass, ToStep
 from hloviz.tui.pages.listing import MARKS
 from hloviz.tui.pages.page import ListPage, spread
-from hloviz.tui.pages.words import VERDICT_MARKS
+from hloviz.tui.pages.words import VERDICT_MARKS, verdict_mark
 from hloviz.tui.state.background import BackgroundChecker
 from hloviz.tui.state.layers import LayerNode, Path
 from hloviz.tui.state.outline import Item, Outline
@@ -42,7 +42,7 @@ def steps_page(
         item = items[index]
         if isinstance(item.link, ToStep):
             number = item.link.number
-            left, right = _step(background, number)
+            left, right = _step(background, number), Text()
             is_here, is_stop = number == position, number > 0 and stops(number)
         else:
             left, right = _branch(background, item)
@@ -59,14 +59,14 @@ def steps_page(
     return ListPage([item.link for item in items], describe, f"Steps{inferred}", " · ".join(how))
 
 
-def _step(background: BackgroundChecker, number: int) -> tuple[Text, Text]:
+def _step(background: BackgroundChecker, number: int) -> Text:
     if number == 0:
-        return Text("○ input"), Text()
+        return Text("○ input")
     verdict = background.verdicts.get(number)
-    mark = VERDICT_MARKS[verdict.status] if verdict else ("·", "muted")
+    mark = verdict_mark(verdict)
     step = background.history.steps[number - 1]
     tone = mark[1] if verdict and verdict.status in FINDINGS else "muted" * step.bookkeeping
-    return Text.assemble(mark, (f" {number} ", "muted"), (step.rewrite.rule, tone)), Text()
+    return Text.assemble(mark, (f" {number} ", "muted"), (step.rewrite.rule, tone))
 
 
 def _branch(background: BackgroundChecker, item: Item) -> tuple[Text, Text]:
@@ -122,6 +122,5 @@ def modules_page(modules: Sequence[OfferedModule], opened: int) -> ListPage:
         left = Text.assemble(_HERE if index == opened else " ", modules[index].name)
         return spread(left, Text(modules[index].size, "muted"), width)
 
-    return ListPage(
-        [ToModule(i) for i in range(len(modules))], describe, "Modules", f"{len(modules)}"
-    )
+    links = [ToModule(index) for index in range(len(modules))]
+    return ListPage(links, describe, "Modules", f"{len(modules)}")

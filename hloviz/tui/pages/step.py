@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from hloviz.tui.links import ToStep
-from hloviz.tui.pages.facts import LABEL_WIDTH, Fact, labelled, said, stack_rows
+from hloviz.tui.pages.facts import LABEL_WIDTH, labelled, stack_rows
 from hloviz.tui.pages.page import Row, TextPage, row
-from hloviz.tui.pages.words import VERDICT_MARKS
+from hloviz.tui.pages.words import VERDICT_MARKS, verdict_mark
 from hloviz.tui.state.background import BackgroundChecker
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.history.step import StepRecord
@@ -35,17 +35,18 @@ def step_description(
     step: StepRecord, background: BackgroundChecker, values: Sequence[Row] = ()
 ) -> TextPage:
     rewrite = step.rewrite
-    label = (f" · {_INFERRED}", "muted") if rewrite.inferred else ""
+    subject = f" at {rewrite.subject}" if rewrite.subject not in rewrite.rule else ""
+    rule = row((rewrite.rule, "name"), (subject, "muted"))
     rows = [
-        *labelled("change" if rewrite.inferred else "rule", [(_rule(step), None)]),
-        *labelled("reason", [(Text(rewrite.reason), None)] if rewrite.reason else []),
+        *labelled("change" if rewrite.inferred else "rule", rule),
+        *labelled("reason", *filter(None, [rewrite.reason])),
         *_verdict_rows(background.verdicts.get(step.number)),
         *values,
         *_effect_rows(background, step.number - 1, step.number),
-        *said("moved", _moved_lines(step)),
-        *said("note", [_ADAPTERS] if rewrite.correspondence.resharded else []),
+        *labelled("moved", *_moved_lines(step)),
+        *(labelled("note", _ADAPTERS) if rewrite.correspondence.resharded else ()),
         *stack_rows(_stack(step)[:1]),
-        *labelled("pass", [(Text.assemble(_pass_path(step), label), None)]),
+        *_pass_rows(step),
     ]
     labels = ["inferred"] * rewrite.inferred + ["bookkeeping"] * step.bookkeeping
     return TextPage(rows, " · ".join([f"Step {step.number:,}", *labels]))
@@ -56,41 +57,28 @@ def pass_description(
 ) -> TextPage:
     first, last = steps[0], steps[-1]
     span = f" · {counted(len(steps), 'step')}, {first.number:,} to {last.number:,}"
-    label = f" · {_INFERRED}" if first.rewrite.inferred else ""
     firsts = {step.rewrite.rule: step for step in reversed(steps)}
-    kinds: list[Fact] = [
-        (Text.assemble(f"{count:,}× ", (rule, "opcode")), ToStep(firsts[rule].number))
+    kinds = [
+        row(f"{count:,}× ", (rule, "opcode"), link=ToStep(firsts[rule].number))
         for rule, count in Counter(step.rewrite.rule for step in steps).most_common(_MOST_LISTED)
     ]
     wrong = sorted(n for n in background.findings if first.number <= n <= last.number)
-    findings: list[Fact] = [
-        (step_line(background.history.steps[n - 1], background), ToStep(n))
-        for n in wrong[:_MOST_LISTED]
-    ]
+    findings = [step_row(background, number) for number in wrong[:_MOST_LISTED]]
     rows = [
-        *labelled("pass", [(Text.assemble(_pass_path(first), (span + label, "muted")), None)]),
+        *_pass_rows(first, span),
         *_effect_rows(background, first.number - 1, last.number),
-        *labelled("verdicts", [(_tally(steps, background), None), *findings]),
+        *labelled("verdicts", _tally(steps, background), *findings),
         *values,
-        *labelled("steps", kinds),
+        *labelled("steps", *kinds),
     ]
     return TextPage(rows, f"Pass · {first.run.label}")
 
 
-def step_line(step: StepRecord, background: BackgroundChecker) -> Text:
-    """Describes a step in one line, for lists."""
-    verdict = background.verdicts.get(step.number)
-    mark = VERDICT_MARKS[verdict.status] if verdict else ("·", "muted")
-    number = (f" step {step.number:,} ", "muted")
-    return Text.assemble(mark, number, (step.run.label, "name"), " ", (step.rewrite.rule, "opcode"))
-
-
-def _rule(step: StepRecord) -> Text:
-    subject = step.rewrite.subject
-    return Text.assemble(
-        (step.rewrite.rule, "name"),
-        (f" at {subject}", "muted") if subject not in step.rewrite.rule else "",
-    )
+def step_row(background: BackgroundChecker, number: int) -> Row:
+    """Describes a step in one line that leads to it."""
+    step, mark = background.history.steps[number - 1], verdict_mark(background.verdicts.get(number))
+    what = (step.run.label, "name"), " ", (step.rewrite.rule, "opcode")
+    return row(mark, (f" step {number:,} ", "muted"), *what, link=ToStep(number))
 
 
 def _moved_lines(step: StepRecord) -> Iterator[str]:
@@ -110,31 +98,30 @@ def _stack(step: StepRecord) -> list[Frame]:
     return rewrite.delta.header_before.stack_frames.stack(subject.metadata) if subject else []
 
 
-def _pass_path(step: StepRecord) -> str:
-    return " › ".join((*step.run.pipeline, step.run.label))
+def _pass_rows(step: StepRecord, span: str = "") -> Iterator[Row]:
+    path = " › ".join((*step.run.pipeline, step.run.label))
+    inferred = f" · {_INFERRED}" if step.rewrite.inferred else ""
+    return labelled("pass", row(path, (span + inferred, "muted")))
 
 
 def _verdict_rows(verdict: Verdict | None) -> Iterator[Row]:
     if verdict is None:
-        yield from labelled("verdict", [(Text("checking…", "muted"), None)])
+        yield from labelled("verdict", ("checking…", "muted"))
         return
     mark, tone = VERDICT_MARKS[verdict.status]
     kind = f" ({verdict.inexactness})" if verdict.inexactness else ""
-    text = Text.assemble((f"{mark} {verdict.status}{kind}", tone), f": {verdict.reason}")
-    yield from labelled("verdict", [(text, None)])
-    if verdict.evidence:
-        evidence = Text.assemble(verdict.evidence, (f": {_EVIDENCE[verdict.evidence]}", "muted"))
-        yield from labelled("evidence", [(evidence, None)])
-    label = "witness"
-    for line in verdict.witness.lines() if verdict.witness else ():
-        shown = (line, tone) if line.endswith("≠") else line
-        yield row((f"{label:{LABEL_WIDTH}}", "label"), shown, hang=LABEL_WIDTH + 2)
-        label = ""
+    status = (f"{mark} {verdict.status}{kind}", tone)
+    yield from labelled("verdict", row(status, f": {verdict.reason}"))
+    if evidence := verdict.evidence:
+        yield from labelled("evidence", row(evidence, (f": {_EVIDENCE[evidence]}", "muted")))
+    if verdict.witness:
+        lines = ((line, tone if line.endswith("≠") else "") for line in verdict.witness.lines())
+        yield from labelled("witness", *lines, hang=LABEL_WIDTH + 2)
 
 
 def _effect_rows(background: BackgroundChecker, start: int, end: int) -> Iterator[Row]:
     if end >= len(background.totals):
-        return labelled("effect", [(Text("measuring…", "muted"), None)])
+        return labelled("effect", ("measuring…", "muted"))
     change = background.totals[end] - background.totals[start]
     parts = [
         (change.instructions, _more_or_fewer(change.instructions)),
@@ -142,7 +129,7 @@ def _effect_rows(background: BackgroundChecker, start: int, end: int) -> Iterato
         (change.flops, scaled(change.flops, "FLOPs", signed=True)),
     ]
     text = Text(" · ").join(Text(words, "" if amount else "muted") for amount, words in parts)
-    return labelled("effect", [(text, None)])
+    return labelled("effect", text)
 
 
 def _more_or_fewer(instructions: int) -> str:

@@ -8,7 +8,7 @@ from rich.text import Text
 from hloviz.api.stepwise import ModuleValues, counterparts
 from hloviz.tui.links import Place
 from hloviz.tui.pages.facts import labelled
-from hloviz.tui.pages.page import Row
+from hloviz.tui.pages.page import Row, row
 from hloviz_core.history.step import StepRecord
 
 _MOST_LINES = 9
@@ -19,7 +19,7 @@ def value_rows(
 ) -> Iterator[Row]:
     """Shows the values in `runs`: before and after `steps`, or without steps the present."""
     if runs is None:
-        yield from labelled("values", [(Text("running…", "muted"), None)])
+        yield from labelled("values", ("running…", "muted"))
     elif not steps:
         yield from _rows("values", runs[0], place, "")
     else:
@@ -30,12 +30,11 @@ def value_rows(
 
 def _rows(label: str, run: ModuleValues, place: Place | None, name: str) -> Iterator[Row]:
     if isinstance(run, str):
-        return labelled(label, [(Text(f"not run: {run}", "muted"), None)])
+        return labelled(label, (f"not run: {run}", "muted"))
     if place is None or (summary := run.get(place)) is None:
         words = "does not exist" if place is None else "in a reducer, or needed by no result"
-        return labelled(label, [(Text(name + words, "muted"), None)])
+        return labelled(label, (name + words, "muted"))
     lines = [Text(line) for line in islice(summary.lines(), _MOST_LINES)] or [Text("no array")]
     for line in lines:
         line.highlight_regex(r"[\d,]+ NaN|\bnan\b", "wrong")
-    lines[0] = Text.assemble((name, "name"), lines[0])
-    return labelled(label, [(line, None) for line in lines])
+    return labelled(label, row((name, "name"), lines[0]), *lines[1:])

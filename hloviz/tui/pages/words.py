@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from hloviz_core.check.verdict import Verdict
 from hloviz_core.ir import Shape
+
+_MOST_RUNS = 32  # of devices, in one list
 
 VERDICT_MARKS = {
     "same": ("✓", "good"),
@@ -11,6 +14,11 @@ VERDICT_MARKS = {
     "differs": ("✗", "wrong"),
     "unchecked": ("?", "muted"),
 }
+
+
+def verdict_mark(verdict: Verdict | None) -> tuple[str, str]:
+    """Its sign and tone, or a dot for a step that is not checked yet."""
+    return VERDICT_MARKS[verdict.status] if verdict else ("·", "muted")
 
 
 def layout_in_words(shape: Shape) -> str:
@@ -43,8 +51,8 @@ def _details(text: str) -> list[str]:
     return found
 
 
-def device_list(devices: Sequence[int], most: int = 32) -> str:
+def device_list(devices: Sequence[int]) -> str:
     """Lists devices with runs shortened, as `0-3, 8`."""
     runs = [[d for _, d in run] for _, run in groupby(enumerate(devices), lambda x: x[1] - x[0])]
-    parts = [f"{r[0]}-{r[-1]}" if len(r) > 2 else ", ".join(map(str, r)) for r in runs[:most]]
-    return ", ".join(parts) + (", …" if len(runs) > most else "")
+    parts = [f"{r[0]}-{r[-1]}" if len(r) > 2 else ", ".join(map(str, r)) for r in runs[:_MOST_RUNS]]
+    return ", ".join(parts) + (", …" if len(runs) > _MOST_RUNS else "")

@@ -29,14 +29,12 @@ def help_page() -> TextPage:
 
 
 def _rows() -> Iterator[Row]:
-    sections = {
-        group: [(each.key, each.title, Choice(ACTIONS.index(each))) for each in actions]
-        for group, actions in GROUPS.items()
-    }
-    for title, entries in sections.items():
-        yield from (_row(title * (i == 0), *entry) for i, entry in enumerate(entries))
+    for title, actions in GROUPS.items():
+        for index, each in enumerate(actions):
+            yield _row(title * (index == 0), each.key, each.title, Choice(ACTIONS.index(each)))
     for title, notes in (("Panes", _IN_ANY_PANE), ("Signs", _SIGNS)):
-        yield from (_row(title * (i == 0), *note) for i, note in enumerate(notes))
+        for index, (key, text) in enumerate(notes):
+            yield _row(title * (index == 0), key, text)
 
 
 def _row(section: str, key: str, text: str, link: Choice | None = None) -> Row:
