@@ -1,29 +1,20 @@
 """Every action, once. The keys, the footer, the command palette and `?` all come from here."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from hloviz.tui.commands import asking, continuing, editing, finding, moving, sharing, stepping
 from hloviz.tui.commands.requests import Command, Prompt
 from hloviz.tui.state.session import Mode
-from hloviz.tui.view import ScreenContent
 
 _NAMES = {"escape": "esc", "backspace": "bksp", "ctrl+p": "^p"}
-
-
-@dataclass(frozen=True)
-class Ask:
-    """A prompt that opens at once, so that what is typed next is never taken for keys."""
-
-    prompt: Callable[[ScreenContent], Prompt]
 
 
 @dataclass(frozen=True)
 class Action:
     keys: str  # separated by spaces, the main one first
     title: str
-    does: Command | Ask | str  # a string names an action of the screen
+    does: Command | Prompt | str  # a string names an action of the screen
     hint: str = ""  # its word in the footer
     hinted_in: tuple[Mode, ...] = tuple(Mode)
 
@@ -51,19 +42,19 @@ _SEARCH = Prompt(
     change=finding.search_as_typed,
     cancel=finding.cancel_search,
 )
-
-
-def _source_prompt(view: ScreenContent) -> Prompt:
-    return Prompt("What came of FILE:LINE", "train.py:12", asking.ask_source_line, view.source_line)
+_SOURCE_LINE = Prompt(
+    "What came of FILE:LINE", "train.py:12", asking.ask_source_line, lambda view: view.source_line
+)
+_PIPELINE = Prompt(
+    "Passes",
+    "as in algsimp,fix(cse,dce); it runs from this step on",
+    accept=editing.edit_pipeline,
+    initial=lambda view: view.pipeline,
+)
 
 
 def _show(mode: Mode) -> Command:
     return partial(moving.show_result, mode=mode)
-
-
-def _pipeline_prompt(view: ScreenContent) -> Prompt:
-    hint = "as in algsimp,fix(cse,dce); it runs from this step on"
-    return Prompt("Passes", hint, editing.edit_pipeline, view.pipeline)
 
 
 GROUPS: dict[str, tuple[Action, ...]] = {
@@ -83,10 +74,10 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("c", "Continue to a breakpoint or a wrong step", continuing.continue_, "continue"),
         Action("C", "Continue backwards", partial(continuing.continue_, direction=-1)),
         Action("b", "Set or clear a breakpoint", continuing.breakpoint_menu),
-        Action("g", "Go to a step by number", Ask(lambda _: _GO_TO)),
+        Action("g", "Go to a step by number", _GO_TO),
         Action("<", "Go to the input", stepping.to_input),
         Action(">", "Go to the end, and show the result", stepping.to_result, "end", _LISTING),
-        Action("F", "Filter the list of steps", Ask(lambda _: _FILTER)),
+        Action("F", "Filter the list of steps", _FILTER),
         Action("G", "Group each pass's steps by description", stepping.toggle_grouping),
     ),
     "Costs": (
@@ -120,7 +111,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("T", "Switch between the light and dark themes", "theme"),
     ),
     "Move": (
-        Action("/", "Search", Ask(lambda _: _SEARCH), "search"),
+        Action("/", "Search", _SEARCH, "search"),
         Action("]", "Next match", partial(finding.to_match, direction=1)),
         Action("[", "Previous match", partial(finding.to_match, direction=-1)),
         Action("o", "Go to an operand", moving.to_operand),
@@ -145,12 +136,12 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("B", "Blame: where did it come from?", asking.ask_origin, "blame", _CODE),
         Action("M", "Go to the step that made it", asking.to_maker, "maker", _RESULTS[1:]),
         Action("W", "Where did it go?", asking.ask_fate),
-        Action("S", "What came of a source line?", Ask(_source_prompt)),
+        Action("S", "What came of a source line?", _SOURCE_LINE),
         Action("I", "Go to the first NaN or infinity", asking.to_first_nan),
         Action("!", "List errors, warnings and problems", asking.show_notices),
     ),
     "Edit": (
-        Action("|", "Edit the pipeline, and go on from here", Ask(_pipeline_prompt)),
+        Action("|", "Edit the pipeline, and go on from here", _PIPELINE),
         Action("x", "Skip this step, and go on", editing.skip_step),
         Action("A", "Apply a chosen rule here, and go on", editing.apply_menu),
         Action("R", "Reload your rules", editing.reload_rules),

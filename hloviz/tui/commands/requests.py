@@ -1,4 +1,4 @@
-"""What a command can ask of the screen."""
+"""Commands, and the menus and prompts that lead to them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from hloviz.tui.state.session import Session
+from hloviz.tui.view import ScreenContent
 
 Command = Callable[[Session], "Request | None"]
 TextCommand = Callable[[Session, str], "Request | None"]
@@ -31,10 +32,12 @@ class Menu:
 
 @dataclass(frozen=True)
 class Prompt:
+    """Asks for text. It opens at once, so that what is typed next is never taken for keys."""
+
     title: str
     hint: str
     accept: TextCommand
-    text: str = ""
+    initial: Callable[[ScreenContent], str] = lambda _: ""  # the text that it opens with
     change: TextCommand | None = None  # as the user types
     cancel: Command | None = None
 
@@ -44,4 +47,4 @@ class Copy:
     text: str
 
 
-Request = Menu | Prompt | Copy
+Request = Menu | Copy

@@ -17,7 +17,7 @@ from textual.containers import Horizontal, Vertical
 from textual.events import Resize
 from textual.screen import Screen
 
-from hloviz.tui.actions import ACTIONS, Action, Ask
+from hloviz.tui.actions import ACTIONS, Action
 from hloviz.tui.command_queue import REFRESH, CommandQueue
 from hloviz.tui.commands import finding, following, moving
 from hloviz.tui.commands.requests import Command, Copy, Menu, Prompt, Request
@@ -31,7 +31,7 @@ from hloviz.tui.widgets.help import help_page
 from hloviz.tui.widgets.pane import Pane
 from hloviz.tui.workers import LONGEST_PAUSE
 
-_PATIENCE = 0.04  # how long a key waits for its result before progress is shown instead
+_RESULT_SECONDS = 0.04  # how long a key waits for its result before progress is shown instead
 _WIDE, _VERY_WIDE, _TALL = 110, 170, 34
 _TICK = 0.1
 _REFRESH_SECONDS = 0.4
@@ -76,7 +76,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         yield self.dialog
 
     def on_mount(self) -> None:
-        self._deliver()
+        self._show_results()
         self.call_after_refresh(self.set_timer, _TICK, self._start)  # that refresh is not shown
 
     def on_resize(self, event: Resize) -> None:
@@ -101,7 +101,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         """Starts the background work: after the first paint, or at a key that comes sooner."""
         workers = self.commands.session.workers
         if workers.run_worker is None:
-            workers.await_screen = partial(_await_turn, asyncio.get_running_loop())
+            workers.await_screen = partial(_await_event_loop, asyncio.get_running_loop())
             workers.on_done = partial(self.call_later, self._refresh)
             self.commands.session.start(self._start_worker)
             self._refresh()
@@ -120,11 +120,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
     async def perform(self, action: Action) -> None:
         if isinstance(action.does, str):
             await self.run_action(action.does)
-        elif not isinstance(action.does, Ask):
+        elif not isinstance(action.does, Prompt):
             await self._run(action.does)
         elif self.view:
             self.set_focus(self.main)
-            self._grant(action.does.prompt(self.view))
+            self._open_prompt(action.does, action.does.initial(self.view))
 
     async def action_open(self) -> None:
         if self.focused is self.main and not self._shows_result:
@@ -202,7 +202,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             self._asked_at = time.monotonic()
         done = asyncio.wrap_future(self.commands.submit(command, kind))
         # In turn with keys, which a result may redirect to a dialog.
-        done.add_done_callback(lambda _: self.app.call_later(self._deliver))
+        done.add_done_callback(lambda _: self.app.call_later(self._show_results))
         return done
 
     def _refresh(self) -> None:
@@ -210,17 +210,17 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._submit(lambda _: None, REFRESH)
 
     async def _run(self, command: Command) -> None:
-        await asyncio.wait([self._submit(command)], timeout=_PATIENCE)
-        self._deliver()
+        await asyncio.wait([self._submit(command)], timeout=_RESULT_SECONDS)
+        self._show_results()
 
-    def _deliver(self) -> None:
+    def _show_results(self) -> None:
         results = [self.commands.results.popleft() for _ in range(len(self.commands.results))]
         if results:
             self._show(results[-1].view, results[-1].serial)
         self._show_message()
         for each in results:
             if each.request:
-                self._grant(each.request)
+                self._handle_request(each.request)
 
     def _show(self, view: ScreenContent, serial: int) -> None:
         before, self.view = self.view, view
@@ -256,7 +256,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def _show_message(self) -> None:
         now, message = time.monotonic(), self.view and self.view.message
-        if (activity := self.commands.activity) and now >= self._asked_at + _PATIENCE:
+        if (activity := self.commands.activity) and now >= self._asked_at + _RESULT_SECONDS:
             spinner = _SPINNER[int(now / _TICK) % len(_SPINNER)]
             text = Text.assemble((spinner, "lit"), f" {activity}… ", ("esc interrupts", "muted"))
             self.message_line.show(text)
@@ -269,18 +269,13 @@ class MainScreen(Screen[None], inherit_bindings=False):
         if is_due and self.commands.is_stale and not self.commands.is_busy:
             self._refresh()
 
-    def _grant(self, request: Request) -> None:
+    def _handle_request(self, request: Request) -> None:
         if isinstance(request, Copy):
             self.app.copy_to_clipboard(request.text)
-        elif self.dialog.is_open:
-            return  # the user has moved on to another dialog
-        elif isinstance(request, Menu):
+        elif not self.dialog.is_open:  # or else the user has moved on to another dialog
             options = [option.text for option in request.options]
             chosen = partial(self._chosen, request)
             self.dialog.open_menu(request.title, request.hint, options, chosen)
-        else:
-            change, end = partial(self._typing, request), partial(self._typed, request)
-            self.dialog.open_prompt(request.title, request.hint, request.text, change, end)
 
     async def _chosen(self, menu: Menu, choice: int | str | None) -> None:
         if isinstance(choice, int):
@@ -288,20 +283,24 @@ class MainScreen(Screen[None], inherit_bindings=False):
         elif choice is not None and (otherwise := menu.otherwise):
             await self._run(lambda session: otherwise(session, choice))
 
-    def _typing(self, prompt: Prompt, text: str) -> None:
-        if change := prompt.change:
-            self._submit(lambda session: change(session, text), "typing")
+    def _open_prompt(self, prompt: Prompt, initial: str) -> None:
+        def on_change(text: str) -> None:
+            if change := prompt.change:
+                self._submit(lambda session: change(session, text), "typing")
 
-    async def _typed(self, prompt: Prompt, text: int | str | None) -> None:
-        if isinstance(text, str):
-            await self._run(lambda session: prompt.accept(session, text))
-        elif prompt.cancel:
-            await self._run(prompt.cancel)
+        async def on_end(text: int | str | None) -> None:
+            if isinstance(text, str):
+                await self._run(lambda session: prompt.accept(session, text))
+            elif prompt.cancel:
+                await self._run(prompt.cancel)
+
+        if not self.dialog.is_open:
+            self.dialog.open_prompt(prompt.title, prompt.hint, initial, on_change, on_end)
 
 
-def _await_turn(loop: asyncio.AbstractEventLoop) -> None:
-    """Waits, on a worker, for the loop to come round. `call_from_thread` could wait for ever."""
-    has_come_round = threading.Event()
+def _await_event_loop(loop: asyncio.AbstractEventLoop) -> None:
+    """Waits, on a worker, until the loop is free. `call_from_thread` could wait for ever."""
+    has_run = threading.Event()
     with suppress(RuntimeError):  # the loop has closed
-        loop.call_soon_threadsafe(has_come_round.set)
-        has_come_round.wait(LONGEST_PAUSE)
+        loop.call_soon_threadsafe(has_run.set)
+        has_run.wait(LONGEST_PAUSE)

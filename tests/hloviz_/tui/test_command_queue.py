@@ -7,10 +7,10 @@ import pytest
 from hloviz.api.inputs import Input
 from hloviz.api.opened import OpenedInput, open_input
 from hloviz.examples import tour
-from hloviz.tui.actions import ACTIONS, Ask
+from hloviz.tui.actions import ACTIONS
 from hloviz.tui.command_queue import CommandQueue
 from hloviz.tui.commands import finding, following, moving
-from hloviz.tui.commands.requests import Menu
+from hloviz.tui.commands.requests import Menu, Prompt
 from hloviz.tui.pages.page import Viewport
 from support.dumps import real_dump
 from support.explorer import MODEL, history_of, in_thread
@@ -77,9 +77,7 @@ def _next_command(chance, result):
         return lambda session: act(session, link)
     usable = [a.does for a in ACTIONS if not isinstance(a.does, str) and "Export" not in a.title]
     does = chance.choice([*usable, finding.dismiss, finding.toggle_layers, moving.enter])
-    return (
-        (lambda session: does.prompt(view).accept(session, text)) if isinstance(does, Ask) else does
-    )
+    return (lambda session: does.accept(session, text)) if isinstance(does, Prompt) else does
 
 
 @pytest.mark.parametrize(
