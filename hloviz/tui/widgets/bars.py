@@ -9,6 +9,7 @@ from rich.text import Text
 from textual import events
 from textual.geometry import Size
 from textual.message import Message
+from textual.reactive import reactive
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -58,40 +59,30 @@ class Bar(Widget):
 
 
 class Breadcrumb(Bar):
-    _crumbs: Sequence[tuple[str, Link]] = ()
-    _status = Text()
-
-    def show(self, crumbs: Sequence[tuple[str, Link]], status: Text) -> None:
-        if (crumbs, status) != (self._crumbs, self._status):
-            self._crumbs, self._status = crumbs, status
-            self.refresh()
+    crumbs = reactive[Sequence[tuple[str, Link]]](())
+    status = reactive(Text())
 
     def lines(self, width: int) -> Sequence[Text]:
-        parts = [(Text(name), link) for name, link in self._crumbs]
+        parts = [(Text(name), link) for name, link in self.crumbs]
         if parts:
             parts[-1][0].stylize("name")
-        room = width - self._status.cell_len - 3
-        for index in range(len(parts) - 1):  # the outer ones give way first
+        room = width - self.status.cell_len - 3
+        for index in range(len(parts) - 1):  # the outer ones are shortened first
             if sum(text.cell_len + 3 for text, _ in parts) - 3 > room:
                 parts[index] = Text("…"), parts[index][1]
         line = self._joined(parts, Text(" › ", "muted"))
-        return [spread(line, self._status + " ", width)]
+        return [spread(line, self.status + " ", width)]
 
 
 class PlotBar(Bar):
-    _plot = Plot((), 0, 0)
-
-    def show(self, plot: Plot) -> None:
-        if plot != self._plot:
-            self._plot = plot
-            self.refresh()
+    plot = reactive(Plot((), 0, 0))
 
     def lines(self, width: int) -> Sequence[Text]:
-        return self._plot.lines(width)
+        return self.plot.lines(width)
 
     def on_click(self, event: events.Click) -> None:
         x = event.x - 1  # past the border
-        if (position := self._plot.position_at(x, self.size.width)) is not None:
+        if (position := self.plot.position_at(x, self.size.width)) is not None:
             self.post_message(Clicked(ToStep(position)))
 
 
@@ -112,15 +103,10 @@ class MessageLine(Bar):
 
 
 class Footer(Bar):
-    _mode = Mode.MODULE
-
-    def show(self, mode: Mode) -> None:
-        if mode is not self._mode:
-            self._mode = mode
-            self.refresh()
+    mode = reactive(Mode.MODULE)
 
     def lines(self, width: int) -> Sequence[Text]:
-        hinted = [action for action in ACTIONS if action.hint and self._mode in action.hinted_in]
+        hinted = [action for action in ACTIONS if action.hint and self.mode in action.hinted_in]
         parts = [(Text.assemble((each.key, "key"), f" {each.hint}"), each) for each in hinted]
         while len(parts) > _ALWAYS_HINTED and sum(t.cell_len + 2 for t, _ in parts) > width + 1:
             del parts[-_ALWAYS_HINTED - 1]

@@ -58,7 +58,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         )
         self.source.add_class("-source")
         self.modules, self.inspector = Pane("modules"), Pane("inspector")
-        self.breadcrumb, self.plot = Breadcrumb(), PlotBar()
+        self.breadcrumb, self.plot_bar = Breadcrumb(), PlotBar()
         self.message_line, self.footer = MessageLine(), Footer()
         self.dialog = Dialog()
         self._moved_at: dict[Pane, int] = {}  # the command that a pane's own cursor last caused
@@ -69,7 +69,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.modules.display = bool(self.commands.session.input.modules)
         yield self.breadcrumb
         with Horizontal():
-            yield Vertical(self.modules, self.steps, self.browser, self.plot, id="sidebar")
+            yield Vertical(self.modules, self.steps, self.browser, self.plot_bar, id="sidebar")
             yield Vertical(self.main, self.source, self.inspector, id="stage")
         yield self.message_line
         yield self.footer
@@ -230,13 +230,12 @@ class MainScreen(Screen[None], inherit_bindings=False):
         for pane, (page, cursor) in zip(panes, shown, strict=True):
             pane.show(page, cursor if jumped and serial > self._moved_at.get(pane, -1) else ())
         self._show_source(view.source, serial)
-        self.breadcrumb.show(view.breadcrumb, view.status)
-        self.plot.show(view.plot)
-        self.footer.show(view.mode)
+        self.breadcrumb.crumbs, self.breadcrumb.status = view.breadcrumb, view.status
+        self.plot_bar.plot, self.footer.mode = view.plot, view.mode
         wants_width = view.mode in (Mode.MEMORY, Mode.COLLECTIVES)
         if wants_width and self.focused in (self.modules, self.steps, self.browser):
             self.set_focus(self.main)
-        self.query_one("#sidebar").set_class(wants_width, "-gives-way")
+        self.query_one("#sidebar").set_class(wants_width, "-collapsed")
         self.inspector.set_class(view.has_witness, "-witness")
         if self.dialog.is_open:
             return

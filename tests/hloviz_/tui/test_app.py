@@ -165,7 +165,7 @@ async def test_the_mouse():
         assert user.position == 2
         await user.click(main_screen.footer, 2, 0)
         assert user.position == 3
-        await user.click(main_screen.plot, 7, 1)
+        await user.click(main_screen.plot_bar, 7, 1)
         assert user.position == 0
         await user.click(main_screen.browser, 5, 2)
         await user.click(main_screen.main, 20, 2, times=2)
