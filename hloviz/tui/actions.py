@@ -75,7 +75,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("C", "Continue backwards", partial(continuing.continue_, direction=-1)),
         Action("b", "Set or clear a breakpoint", continuing.breakpoint_menu),
         Action("g", "Go to a step by number", _GO_TO),
-        Action("<", "Go to the input", stepping.to_input),
+        Action("<", "Go to the input", partial(stepping.go_to, position=0)),
         Action(">", "Go to the end, and show the result", stepping.to_result, "end", _LISTING),
         Action("F", "Filter the list of steps", _FILTER),
         Action("G", "Group each pass's steps by description", stepping.toggle_grouping),

@@ -55,9 +55,7 @@ def follow(session: Session, link: Link) -> None:
                 raise HloError(f"There is no {link.name} at this step.")
             session.jump(link)
         case ToStep(number, whole_pass=True):
-            session.jump_list.leave(session.here)
-            session.left_for_pass = number
-            stepping.arrive(session, stepping.end_of_pass(session, number), Mode.PASS)
+            stepping.go_to_whole_pass(session, number)
         case ToStep(number, select):
             answer = session.answer  # it stays, since its other rows may be wanted next
             session.jump_list.leave(session.here)

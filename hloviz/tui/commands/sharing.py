@@ -17,7 +17,7 @@ from rich.text import Text
 
 from hloviz.api.stepwise import save_inputs
 from hloviz.tui.commands.requests import Copy, Menu, Option
-from hloviz.tui.commands.stepping import arrive, end_of_pass
+from hloviz.tui.commands.stepping import arrive
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.files import write_whole
 
@@ -91,7 +91,7 @@ def _export_step(session: Session, format: str) -> None:
 def _export_pass(session: Session, format: str) -> None:
     from hloviz.api.draw import draw_steps
 
-    arrive(session, end_of_pass(session, session.timeline.position), Mode.PASS)
+    arrive(session, session.timeline.position, Mode.PASS)
     steps = session.shown_steps
     stem = f"{steps[0].pass_name}-steps-{steps[0].number}-{steps[-1].number}"
     _draw(session, partial(draw_steps, steps=steps), stem, format)

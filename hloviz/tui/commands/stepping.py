@@ -12,7 +12,8 @@ _END = 1 << 62
 def arrive(
     session: Session, position: int, mode: Mode = Mode.STEP, place: Place | None = None
 ) -> None:
-    session.seek(position)
+    """Shows the step at a position, or in `Mode.PASS` all of the pass that holds it."""
+    session.seek(end_of_pass(session, position) if mode is Mode.PASS else position)
     session.show(mode, place)
     session.answer = None
     session.outline.reveal(session.timeline.last_step if mode is Mode.STEP else None)
@@ -25,7 +26,7 @@ def next_step(session: Session) -> None:
 
 
 def previous_step(session: Session) -> None:
-    _not_at_start(session)
+    _last_step(session)
     arrive(session, session.timeline.position - 1)
 
 
@@ -36,7 +37,7 @@ def skip_bookkeeping(session: Session, direction: int = 1) -> None:
     while (step := session.background.step(number)) and step.bookkeeping:
         number += direction
     if direction < 0:
-        _not_at_start(session)
+        _last_step(session)
     elif step is None and number > start + 1:
         raise HloError("Only bookkeeping follows. n visits it.")
     elif step is None:
@@ -50,7 +51,7 @@ def next_pass(session: Session) -> None:
     """Goes to the next pass's first step, or to all of it where passes are shown whole."""
     end = end_of_pass(session, session.timeline.position)
     if session.background.step(end + 1):
-        _arrive_in_pass(session, end + 1)
+        arrive(session, end + 1, Mode.PASS if session.mode is Mode.PASS else Mode.STEP)
     elif end > session.timeline.position:
         arrive(session, end)
         session.say("No later pass changes anything, so this is the last step.")
@@ -59,9 +60,10 @@ def next_pass(session: Session) -> None:
 
 
 def previous_pass(session: Session) -> None:
-    before = session.history.numbers_in(_not_at_start(session).run.index).start - 1
+    before = session.history.numbers_in(_last_step(session).run.index).start - 1
     if step := session.history.step(before):
-        _arrive_in_pass(session, session.history.numbers_in(step.run.index).start)
+        first = session.history.numbers_in(step.run.index).start
+        arrive(session, first, Mode.PASS if session.mode is Mode.PASS else Mode.STEP)
     else:
         arrive(session, 0)
 
@@ -75,10 +77,6 @@ def end_of_pass(session: Session, number: int) -> int:
     return number
 
 
-def to_input(session: Session) -> None:
-    go_to(session, 0)
-
-
 def to_result(session: Session) -> None:
     go_to(session, _END)
     entry = session.module.entry
@@ -88,6 +86,12 @@ def to_result(session: Session) -> None:
 def go_to(session: Session, position: int) -> None:
     session.jump_list.leave(session.here)
     arrive(session, position)
+
+
+def go_to_whole_pass(session: Session, number: int) -> None:
+    session.jump_list.leave(session.here)
+    session.left_for_pass = number
+    arrive(session, number, Mode.PASS)
 
 
 def go_to_typed(session: Session, text: str) -> None:
@@ -100,14 +104,12 @@ def go_to_typed(session: Session, text: str) -> None:
 
 
 def toggle_whole_pass(session: Session) -> None:
-    number = _not_at_start(session).number
+    number = _last_step(session).number
     if session.mode is Mode.PASS:
         is_within = session.shown_steps[0].number <= session.left_for_pass <= number
         arrive(session, session.left_for_pass if is_within else number)
     else:
-        session.jump_list.leave(session.here)
-        session.left_for_pass = number
-        arrive(session, end_of_pass(session, number), Mode.PASS)
+        go_to_whole_pass(session, number)
 
 
 def toggle_unified(session: Session) -> None:
@@ -126,14 +128,8 @@ def filter_steps(session: Session, text: str) -> None:
     session.outline.filter = text.strip()
 
 
-def _arrive_in_pass(session: Session, first: int) -> None:
-    if session.mode is Mode.PASS:
-        arrive(session, end_of_pass(session, first), Mode.PASS)
-    else:
-        arrive(session, first)
-
-
-def _not_at_start(session: Session) -> StepRecord:
+def _last_step(session: Session) -> StepRecord:
+    """The step that led here. Raises `HloError` at the input."""
     if (step := session.timeline.last_step) is None:
         raise HloError("This is the input, before any step. n takes the first.")
     return step
