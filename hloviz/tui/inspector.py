@@ -53,20 +53,24 @@ def _description(session: Session, steps: Sequence[StepRecord], is_pass: bool) -
 
 
 def _instruction(session: Session) -> Page:
-    place, position, values = session.place, session.timeline.position, _value_rows(session)
+    place, values = session.place, _value_rows(session)
     if session.find(place) is None:
         removed = session.as_it_was(place)
         return removed_detail(removed, values) if removed else TextPage(title="Instruction")
     problems = session.problems().get(place, [])
-    past: Ancestry | str | None = "from the input"
-    if position:
-        blame = partial(session.queries.provenance.blame, "/".join(place), position)
-        past = session.peek("blame", (session.moment, place), blame, _reason)
+    past = _ancestry(session) if session.timeline.position else "from the input"
     return session.cache.get(
         "detail",
         (session.moment, place, problems, past is None, values),
         lambda: detail(session.module, place, problems, past or "tracing…", values),
     )
+
+
+def _ancestry(session: Session) -> Ancestry | str | None:
+    """Where the selection came from, or None while that is being traced."""
+    name, position = "/".join(session.place), session.timeline.position
+    blame = partial(session.queries.provenance.blame, name, position)
+    return session.peek("blame", (session.moment, name), blame)
 
 
 def _value_rows(session: Session) -> list[Row]:
@@ -79,12 +83,7 @@ def _value_rows(session: Session) -> list[Row]:
     def run(progress: Progress) -> list[ModuleValues]:
         return [queries.values(each, progress) for each in positions]
 
-    def failed(reason: str) -> list[ModuleValues]:
-        return [reason for _ in positions]
-
-    runs = session.peek("values", (queries, positions), run, failed)
+    runs = session.peek("values", (queries, positions), run)
+    if isinstance(runs, str):
+        runs = [runs for _ in positions]
     return list(value_rows(runs, session.place, steps))
-
-
-def _reason(text: str) -> Ancestry | str:
-    return text

@@ -19,7 +19,7 @@ from hloviz.tui.inspector import inspector_page
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToSourceLine, ToStep
 from hloviz.tui.pages import sidebar
 from hloviz.tui.pages.comparison import ComparisonPage
-from hloviz.tui.pages.costs import overview_parts
+from hloviz.tui.pages.costs import overview_page
 from hloviz.tui.pages.listing import Listing
 from hloviz.tui.pages.page import Page, TextPage, row
 from hloviz.tui.pages.plot import Plot
@@ -146,16 +146,15 @@ class ViewBuilder:
         if at is None or file is None:
             return PaneContent(self._cache.get("source", at, lambda: missing_source_page(at))), ()
         index = partial(instructions_by_line, session.module_copy(), at.file)
-        by_line = session.peek("source", (session.moment, at.file), index, lambda _: {})
+        found = session.peek("source", (session.moment, at.file), index)
+        by_line = {} if isinstance(found, str) else found
         page = self._cache.get("source", (at, by_line), lambda: source_page(at, file, by_line))
         return PaneContent(page, (at,)), (by_line or {}).get(at.line, ())
 
     def _main(self, from_line: Sequence[Place]) -> Page:
         session = self._session
-        if session.mode is Mode.OVERVIEW:
-            return self._overview()
         if session.mode.is_result:
-            return self._costs(session.mode.name.lower())
+            return self._result()
         if session.mode.is_change:
             key = session.moment, session.mode, session.unified
             return self._cache.get("comparison", key, self._comparison)
@@ -175,43 +174,28 @@ class ViewBuilder:
             lambda: Listing(home, only, marked, scope, session.workers.let_screen_paint),
         )
 
-    def _overview(self) -> Page:
-        session = self._session
-        if (parts := self._answer("overview")) is None:
-            return self._waiting("overview")
-        last, hint = len(session.history.steps), "← → scroll · z zooms"
-        return self._cache.get(
-            "overview",
-            (session.history, session.background.version),
-            lambda: ResultPage(
-                (), "Overview", hint, overview_parts(parts, session.background), last
-            ),
-        )
+    def _result(self) -> Page:
+        """Asks the API's function of the mode's name in the background, and shows its answer."""
+        session, queries = self._session, self._session.queries
+        question, is_overview = session.mode.name.lower(), session.mode is Mode.OVERVIEW
+        options = {} if is_overview else {"step": session.timeline.position}
 
-    def _costs(self, question: str) -> Page:
-        session = self._session
-        if (parts := self._answer(question, step=session.timeline.position)) is None:
+        def ask(progress: Progress) -> list[ResultPart]:
+            function = getattr(hloviz, question)
+            return result_parts(function(queries.timeline(), progress=progress, **options))
+
+        if (found := session.peek(question, (queries, options), ask)) is None:
             return self._waiting(question)
+        parts = [row((found, "wrong"))] if isinstance(found, str) else found
+        if is_overview:
+            key = session.history, session.background.version
+            return self._cache.get(question, key, lambda: overview_page(parts, session.background))
         hint = "enter goes to the instruction, M to the step that made it"
         if session.is_dump and not session.is_at_end:
             hint = f"its key again goes to the end · {hint}"
         return self._cache.get(
             question, session.moment, lambda: ResultPage((), question.capitalize(), hint, parts)
         )
-
-    def _answer(self, question: str, **options: int) -> list[ResultPart] | None:
-        """Asks the API's function of this name in the background. None until it has answered."""
-        queries = self._session.queries
-
-        def ask(progress: Progress) -> list[ResultPart]:
-            return result_parts(
-                getattr(hloviz, question)(queries.timeline(), progress=progress, **options)
-            )
-
-        def failed(reason: str) -> list[ResultPart]:
-            return [row((reason, "wrong"))]
-
-        return self._session.peek(question, (queries, options), ask, failed)
 
     def _waiting(self, question: str) -> Page:
         activity = self._session.workers.running.get(question, "")
@@ -253,7 +237,8 @@ def _status(session: Session) -> Text:
         "warning": len(session.warnings),
     }
     if listed := ", ".join(counted(count, kind) for kind, count in notices.items() if count):
-        parts.append(Text(f"! {listed}", "wrong" if any(list(notices.values())[:2]) else "warning"))
+        tone = "wrong" if session.errors or background.problems else "warning"
+        parts.append(Text(f"! {listed}", tone))
     found = Counter(background.verdicts[number].status for number in background.findings)
     parts += [
         Text(f"{VERDICT_MARKS[s][0]} {n:,} {s}", VERDICT_MARKS[s][1])

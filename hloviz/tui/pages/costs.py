@@ -8,7 +8,7 @@ from itertools import groupby
 
 from hloviz.tui.links import ToStep
 from hloviz.tui.pages.page import Row, TextPage, row
-from hloviz.tui.pages.result import ResultPart
+from hloviz.tui.pages.result import ResultPage, ResultPart
 from hloviz.tui.pages.step import step_row
 from hloviz.tui.pages.words import VERDICT_MARKS
 from hloviz.tui.state.background import BackgroundChecker
@@ -29,11 +29,12 @@ def guide_page() -> TextPage:
     return TextPage([row((f"{key:7}", "key"), text, hang=7) for key, text in _GUIDE], "Keys")
 
 
-def overview_parts(parts: Sequence[ResultPart], background: BackgroundChecker) -> list[ResultPart]:
+def overview_page(parts: Sequence[ResultPart], background: BackgroundChecker) -> ResultPage:
     """Adds the verdicts so far, and moves the long table of passes below the short lists."""
     heading, *sections = (list(x) for is_gap, x in groupby(parts, lambda x: x == "") if not is_gap)
     rest = (part for section in reversed(sections) for part in ("", *section))
-    return [*heading[:1], *_verdict_rows(background), *rest, *heading[1:]]
+    shown = [*heading[:1], *_verdict_rows(background), *rest, *heading[1:]]
+    return ResultPage((), "Overview", "← → scroll · z zooms", shown, len(background.history.steps))
 
 
 def _verdict_rows(background: BackgroundChecker) -> Iterator[Row]:

@@ -197,22 +197,17 @@ class Session:
         """A value that changes whenever the background work has more to show."""
         return self.background.version, len(self.background.messages), self.workers.running
 
-    def peek(
-        self, group: str, key: object, work: Callable[[Progress], T], failed: Callable[[str], T]
-    ) -> T | None:
-        """Returns a background job's result, or None until it ends.
-
-        `failed` stands in for an error.
-        """
+    def peek(self, group: str, key: object, work: Callable[[Progress], T]) -> T | str | None:
+        """Returns a background job's result, or the text of its error, or None until it ends."""
         messages = self.background.messages
 
-        def guarded(progress: Progress) -> T:
+        def guarded(progress: Progress) -> T | str:
             try:
                 return work(progress)
             except Exception as error:
                 if not isinstance(error, HloError):
                     messages.append(failure(error))
-                return failed(failure(error).text)
+                return failure(error).text
 
         return self.workers.peek(group, key, guarded)
 
@@ -279,8 +274,8 @@ class Session:
 
     def layers(self) -> LayerNode | None:
         """The present module's layers, or None while a background job works them out."""
-        work = partial(layer_tree, self.module_copy())
-        return self.peek("layers", self.moment, work, lambda _: LayerNode())
+        tree = self.peek("layers", self.moment, partial(layer_tree, self.module_copy()))
+        return LayerNode() if isinstance(tree, str) else tree
 
     def module_copy(self) -> Module:
         """The present module for background jobs to read. It stays as it is when the user steps."""
