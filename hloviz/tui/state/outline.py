@@ -12,6 +12,7 @@ from hloviz.api.breakpoints import touched
 from hloviz.tui.links import Fold, ToPass, ToStep
 from hloviz.tui.state.background import BackgroundChecker
 from hloviz_core.history.step import PassRun, StepRecord
+from hloviz_core.history.timeline import History
 from hloviz_core.progress import reporting
 
 BOOKKEEPING = "bookkeeping"
@@ -25,6 +26,11 @@ class Item(NamedTuple):
     label: str = ""
     steps: Sequence[int] = ()  # those within, in order
     is_open: bool | None = None  # None where there is nothing to open
+
+
+class _ListedRun(NamedTuple):
+    run: PassRun
+    numbers: Sequence[int]  # of its steps that pass the filter
 
 
 @dataclass
@@ -50,17 +56,15 @@ class Outline:
         # A run after the last step so far may yet have some.
         last = history.steps[-1].run.index if history.steps else -1
         runs = list(history.passes) if history.complete else history.passes[: last + 1]
-        within = {run.index: self._kept(background, history.numbers_in(run.index)) for run in runs}
-        if self.filter:
-            runs = [run for run in runs if within[run.index]]
-        items = self._level(background, runs, within, 0)
+        listed = [_ListedRun(x, self._kept(background, history.numbers_in(x.index))) for x in runs]
+        items = self._level(history, [x for x in listed if x.numbers or not self.filter], 0)
         return [_step_item(0, 0), *reporting(items, background.workers.let_screen_paint)]
 
     def _kept(self, background: BackgroundChecker, numbers: range) -> Sequence[int]:
         if not (words := self.filter.lower().split()):
             return numbers
-        paced = reporting(numbers, background.workers.let_screen_paint)
-        texts = ((number, self._searchable(background, number)) for number in paced)
+        reported = reporting(numbers, background.workers.let_screen_paint)
+        texts = ((number, self._searchable(background, number)) for number in reported)
         return [number for number, text in texts if all(word in text for word in words)]
 
     def _searchable(self, background: BackgroundChecker, number: int) -> str:
@@ -70,53 +74,41 @@ class Outline:
         outcome = f"{verdict.status} {verdict.inexactness or ''}" if verdict else ""
         return f"{self._texts[number]} {outcome}"
 
-    def _level(
-        self,
-        background: BackgroundChecker,
-        runs: Sequence[PassRun],
-        within: dict[int, Sequence[int]],
-        depth: int,
-    ) -> Iterator[Item]:
+    def _level(self, history: History, runs: Sequence[_ListedRun], depth: int) -> Iterator[Item]:
         """Pipelines and passes that changed something, and a fold for each stretch of others."""
         blocks = _blocks(runs, depth)
-        for busy, stretch in groupby(blocks, lambda block: any(within[r.index] for r in block)):
+        for has_steps, stretch in groupby(blocks, lambda block: any(x.numbers for x in block)):
             neighbours = list(stretch)
-            quiet = [run for block in neighbours for run in block]
-            if not busy and len(quiet) > 1:
-                yield from self._quiet(quiet, depth)
+            idle = [each.run for block in neighbours for each in block]
+            if not has_steps and len(idle) > 1:
+                yield from self._idle(idle, depth)
                 continue
             for block in neighbours:
-                if len(block[0].pipeline) > depth and busy:
-                    yield from self._pipeline(background, block, within, depth)
+                if len(block[0].run.pipeline) > depth and has_steps:
+                    yield from self._pipeline(history, block, depth)
                 else:
-                    yield from self._pass(background, block[0], within[block[0].index], depth)
+                    yield from self._pass(history, block[0], depth)
 
-    def _quiet(self, runs: Sequence[PassRun], depth: int) -> Iterator[Item]:
-        link = Fold("quiet", runs[0].index)
+    def _idle(self, runs: Sequence[PassRun], depth: int) -> Iterator[Item]:
+        link = Fold("idle", runs[0].index)
         is_open = self.folds.get(link, False)
         yield Item(link, depth, f"{len(runs)} changed nothing", (), is_open)
         for run in runs if is_open else ():
             yield Item(ToPass(run.index), depth + 1, "/".join((*run.pipeline[depth:], run.label)))
 
-    def _pipeline(
-        self,
-        background: BackgroundChecker,
-        runs: Sequence[PassRun],
-        within: dict[int, Sequence[int]],
-        depth: int,
-    ) -> Iterator[Item]:
-        link = Fold("pipeline", runs[0].index, str(depth))
+    def _pipeline(self, history: History, runs: Sequence[_ListedRun], depth: int) -> Iterator[Item]:
+        first = runs[0].run
+        link = Fold("pipeline", first.index, str(depth))
         is_open = self.folds.get(link, True)
-        steps = [number for run in runs for number in within[run.index]]
-        yield Item(link, depth, runs[0].pipeline[depth], steps, is_open)
+        steps = [number for each in runs for number in each.numbers]
+        yield Item(link, depth, first.pipeline[depth], steps, is_open)
         if is_open:
-            yield from self._level(background, runs, within, depth + 1)
+            yield from self._level(history, runs, depth + 1)
 
-    def _pass(
-        self, background: BackgroundChecker, run: PassRun, numbers: Sequence[int], depth: int
-    ) -> Iterator[Item]:
-        link, steps = ToPass(run.index), background.history.steps
-        few = background.history.complete and len(steps) <= _FEW_STEPS
+    def _pass(self, history: History, listed: _ListedRun, depth: int) -> Iterator[Item]:
+        run, numbers = listed
+        link, steps = ToPass(run.index), history.steps
+        few = history.complete and len(steps) <= _FEW_STEPS
         revealed = self.revealed is not None and self.revealed.run == run
         is_open = self.folds.get(link, few or revealed or bool(self.filter))
         yield Item(link, depth, run.label, numbers, is_open if numbers else None)
@@ -155,9 +147,9 @@ def _step_item(number: int, depth: int) -> Item:
     return Item(ToStep(number), depth)
 
 
-def _blocks(runs: Sequence[PassRun], depth: int) -> list[list[PassRun]]:
+def _blocks(runs: Sequence[_ListedRun], depth: int) -> list[list[_ListedRun]]:
     """Groups the runs of each pipeline at this depth. A pass at this depth stands alone."""
-    grouped = groupby(runs, lambda r: r.pipeline[depth] if len(r.pipeline) > depth else r.index)
+    grouped = groupby(runs, lambda each: each.run.pipeline[depth : depth + 1] or each.run.index)
     return [list(block) for _, block in grouped]
 
 

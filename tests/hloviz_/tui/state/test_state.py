@@ -102,7 +102,7 @@ def test_the_outline_nests_iterations_and_folds_passes_that_changed_nothing():
     passes = "cse,tuple-simplifier,fix(algsimp,cse,dce)"
     rounds = ["fix, round 1", " algsimp", "  1", "  2", " cse", " dce", "  3", "3 changed nothing"]
     assert outline_of(Outline(), passes) == ["2 changed nothing", *rounds]
-    opened = Outline(folds={Fold("quiet", 0): True, ToPass(2): False})
+    opened = Outline(folds={Fold("idle", 0): True, ToPass(2): False})
     assert outline_of(opened, passes)[:6] == [
         "2 changed nothing", " cse", " tuple-simplifier", "fix, round 1", " algsimp", " cse",
     ]  # fmt: skip
