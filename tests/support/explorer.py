@@ -37,6 +37,10 @@ def lines_of(page, width=100, cursor=-1):
     return [page.line(index, window).plain.rstrip() for index in range(len(page))]
 
 
+def unwrapped(page):
+    return "\n".join(str(row.text) for row in page.rows)
+
+
 def in_event_loop(test):
     @functools.wraps(test)
     def run(*arguments, **options):

@@ -33,13 +33,13 @@ def notices_page(
 
 def _notice(label: str, tone: str, text: str) -> list[Row]:
     first, *rest = text.splitlines() or [""]
-    rows = [row((label, tone), first, hang=8)]
+    lines: list[Text] = []
     for line in rest:
-        if line.strip() == "^" and len(rows) > 1:  # it would point astray once the line is wrapped
-            _mark_word(rows[-1].text, 8 + line.index("^"))
+        if line.strip() == "^" and lines:  # it would point astray once the line is wrapped
+            _mark_word(lines[-1], line.index("^"))
         else:
-            rows.append(row(" " * 8, line, hang=10))
-    return rows
+            lines.append(Text(line))
+    return [row((label, tone), first, hang=8), *(row(" " * 8, line, hang=10) for line in lines)]
 
 
 def _mark_word(text: Text, start: int) -> None:

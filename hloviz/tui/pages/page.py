@@ -1,6 +1,6 @@
 """A page is rows that are drawn only when on screen.
 
-Rows are `Text`, never markup, and their styles are the names of tones in `themes.py`.
+Rows are never read as markup, and their styles are the names of tones in `themes.py`.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -65,15 +66,15 @@ class Page(ABC):
 
 
 class Row(NamedTuple):
-    text: Text
+    text: Text | str  # a long table has strings, since making a `Text` takes a while
     link: Link | None = None
     hang: int | None = 2  # the indent of its further lines; None to clip it instead
-    continues: bool = False
+    span: tuple[int, int] | None = None  # once it is wrapped, the part of `text` on one line
 
 
 @dataclass(frozen=True, eq=False)
 class TextPage(Page):
-    """A few rows, wrapped to the pane."""
+    """Rows that are wrapped to the pane."""
 
     rows: Sequence[Row] = ()
     title: str = ""
@@ -82,18 +83,23 @@ class TextPage(Page):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __str__(self) -> str:
-        return "\n".join(row.text.plain for row in self.rows)
-
     def line(self, index: int, window: Viewport) -> Text:
-        text, hang = self.rows[index].text, self.rows[index].hang
-        return text[window.left :] if window.left and hang is None else text
+        text, _, hang, span = self.rows[index]
+        text = Text(text) if isinstance(text, str) else text
+        if hang is None:
+            return text[window.left :] if window.left else text
+        if span:
+            start, end = span
+            text = Text.assemble(" " * hang if start else "", text[start:end])
+            text.rstrip()
+        return text
 
     def link(self, index: int) -> Link | None:
         return self.rows[index].link
 
     def continues(self, index: int) -> bool:
-        return self.rows[index].continues
+        span = self.rows[index].span
+        return span is not None and span[0] > 0
 
     def fitted(self, width: int) -> Page:
         rows = [line for row in self.rows for line in _wrapped(row, width)]
@@ -163,12 +169,7 @@ def breaks(text: str, width: int, hang: int, most: int = 1000) -> list[int]:
 
 
 def _wrapped(whole: Row, width: int) -> list[Row]:
-    if whole.hang is None or not (cuts := breaks(whole.text.plain, width, whole.hang)):
+    text = str(whole.text)
+    if whole.hang is None or not (cuts := breaks(text, width, whole.hang)):
         return [whole]
-    first, *rest = whole.text.divide(cuts)
-    first.rstrip()
-    indent = " " * whole.hang
-    further = [Row(Text.assemble(indent, line), whole.link, continues=True) for line in rest]
-    for line in further:
-        line.text.rstrip()
-    return [Row(first, whole.link), *further]
+    return [whole._replace(span=span) for span in pairwise([0, *cuts, len(text)])]

@@ -15,7 +15,7 @@ ResultPart = str | Table | Row
 
 _NARROWEST = 22  # of a column that is shortened to fit
 _KEPT_ENDING = 10  # of a shortened cell, since a name's number or "(deduced)" stands there
-_LONGEST_LEAP = 8  # lines
+_MOST_SKIPPED = 8  # lines without a link that one move of the cursor passes
 _MOST_ROWS = 2_000  # of one table
 
 
@@ -32,7 +32,7 @@ class ResultPage(TextPage):
 
     def stop_near(self, index: int, direction: int) -> int:
         """Finds the next row that leads somewhere, within a few lines."""
-        ahead = range(len(self))[index::direction][:_LONGEST_LEAP]
+        ahead = range(len(self))[index::direction][:_MOST_SKIPPED]
         return next((each for each in ahead if self.link(each)), ahead[-1])
 
     def _rows(self, part: ResultPart, width: int) -> Iterator[Row]:
@@ -57,7 +57,7 @@ class ResultPage(TextPage):
         for line, cells, link in zip(lines, table.rows, links, strict=False):
             ends_in_text = table.align[len(cells) - 1 : len(cells)] == "<"
             hang = min(max(len(line) - len(cells[-1]), 2), width // 3) if ends_in_text else None
-            yield Row(Text(line), link and self._target(link, is_pass), hang)
+            yield Row(line, link and self._target(link, is_pass), hang)
         if left_out > 0:
             yield row((f"and {left_out:,} more, which the command of this name lists", "muted"))
 

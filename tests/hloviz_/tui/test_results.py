@@ -28,7 +28,7 @@ def _in_an_empty_directory(tmp_path, monkeypatch):
 async def choose(user, text):
     """Moves the cursor down the main pane, to the first row that holds the text."""
     pane = user.main_screen.main
-    while text not in pane.page.rows[pane.cursor].text.plain:
+    while text not in str(pane.page.rows[pane.cursor].text):
         assert pane.cursor < len(pane.page) - 1, f"no row holds {text}"
         pane.action_move(1)
     await user.settle()

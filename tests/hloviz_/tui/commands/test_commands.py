@@ -23,7 +23,7 @@ from hloviz.tui.workers import Cancelled
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.read import parse
-from support.explorer import MODEL, history_of, session_of
+from support.explorer import MODEL, history_of, session_of, unwrapped
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_a_removed_instruction_is_asked_about_where_it_still_exists(session):
     assert "broadcast(%count)" in sharing.copy_instruction(session).text
     asking.ask_fate(session)
     assert session.timeline.position == 0
-    assert "ends as   iota.1 = " in str(session.answer)
+    assert "ends as   iota.1 = " in unwrapped(session.answer)
 
 
 @pytest.mark.parametrize(
@@ -156,8 +156,8 @@ def test_blame_names_the_pass_and_the_line_and_leads_to_the_step(session):
     stepping.to_result(session)
     select(session, "iota.1")
     asking.ask_origin(session)
-    assert "made by   algsimp at step 1" in str(session.answer)
-    assert "net.py:2 in layer" in str(session.answer)
+    assert "made by   algsimp at step 1" in unwrapped(session.answer)
+    assert "net.py:2 in layer" in unwrapped(session.answer)
     following.follow(session, session.answer.link(1))
     assert session.here == (1, Mode.STEP, Place("main", "iota.1"))
     moving.back(session)
@@ -166,8 +166,8 @@ def test_blame_names_the_pass_and_the_line_and_leads_to_the_step(session):
 
 def test_what_came_of_a_source_line(session):
     asking.ask_source_line(session, "net.py:2")
-    assert "broadcast_of_iota" in str(session.answer)
-    assert "sum = f32[2,3] add(x, iota.1)" in str(session.answer)
+    assert "broadcast_of_iota" in unwrapped(session.answer)
+    assert "sum = f32[2,3] add(x, iota.1)" in unwrapped(session.answer)
     with pytest.raises(HloError, match="nearest lines"):
         asking.ask_source_line(session, "net.py:9")
 

@@ -11,7 +11,7 @@ from hloviz.tui.pages.detail import detail
 from hloviz.tui.pages.facts import stack_rows
 from hloviz.tui.pages.listing import Listing
 from hloviz.tui.pages.notices import notices_page
-from hloviz.tui.pages.page import Row, TextPage, row
+from hloviz.tui.pages.page import Row, TextPage, Viewport, row
 from hloviz.tui.pages.plot import Plot
 from hloviz.tui.pages.words import layout_in_words
 from hloviz.tui.state.messages import Message
@@ -21,12 +21,12 @@ from hloviz_core.ir.source import Frame
 from hloviz_core.match.correspondence import Correspondence
 from hloviz_core.read import parse
 from hloviz_core.words import scaled
-from support.explorer import MODEL, history_of, lines_of
+from support.explorer import MODEL, history_of, lines_of, unwrapped
 
 
 def detail_of(line, header="HloModule m", operand="f32[4,6]"):
     module = parse(f"{header}\nENTRY e {{\n p = {operand} parameter(0)\n ROOT it = {line}\n}}")
-    return str(detail(module, Place("e", "it"), [], "from the input"))
+    return unwrapped(detail(module, Place("e", "it"), [], "from the input"))
 
 
 def first_change(unified):
@@ -95,7 +95,7 @@ def test_wrapping_loses_nothing():
 def test_the_detail_has_bytes_flops_neighbours_and_the_source_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "net.py").write_text("def layer(x):\n    return x + grid\n")
-    shown = str(detail(parse(MODEL), Place("main", "sum"), ["it is wrong"], "from the input"))
+    shown = unwrapped(detail(parse(MODEL), Place("main", "sum"), ["it is wrong"], "from the input"))
     for wanted in (
         "! it is wrong",
         'metadata={op_name="net/embed/add" stack_frame_id=1}',
@@ -119,7 +119,7 @@ def test_a_sharding_says_which_device_holds_which_tile():
 def test_in_a_partitioned_module_a_shape_is_one_tile():
     line = "param = f32[2,6] parameter(0), sharding={devices=[4,1]<=[4]}"
     module = parse(f"ENTRY main.1_spmd {{ {line} }}")
-    shown = str(detail(module, Place("main.1_spmd", "param"), [], ""))
+    shown = unwrapped(detail(module, Place("main.1_spmd", "param"), [], ""))
     assert "[0:2, :] on device 0" in shown
     assert "[6:8, :] on device 3" in shown
 
@@ -185,9 +185,9 @@ def test_the_plot_spans_the_timeline_and_leads_to_its_steps():
 def test_an_errors_place_stays_marked_when_its_line_is_wrapped(column, marked):
     text = f"rules.py:1: no\n  total = first + second + third(wrong)\n  {' ' * column}^"
     page = notices_page([Message(text, "wrong")], (), {}).fitted(30)
-    lines = [each.text for each in page.rows]
+    lines = [page.line(index, Viewport(0, len(page), 30)) for index in range(len(page))]
     assert len(lines) > 2
-    assert "^" not in str(page)
+    assert "^" not in unwrapped(page)
     found = [t.plain[s.start : s.end] for t in lines for s in t.spans if s.style == "cut"]
     assert found == [marked]
 
