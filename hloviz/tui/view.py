@@ -159,7 +159,7 @@ class ViewBuilder:
             key = session.moment, session.mode, session.unified
             return self._cache.get("comparison", key, self._comparison)
         name = session.place.computation
-        is_current = session.matched_at == session.timeline.position
+        is_current = session.matched_at == session.moment
         marked: dict[str, Collection[str]] = {
             "problem": {place.name for place in session.problems() if place.computation == name},
             "breakpoint": {each.name for each in session.breakpoints if each.kind == "instruction"},

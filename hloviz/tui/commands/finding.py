@@ -46,7 +46,7 @@ def cancel_search(session: Session) -> None:
 def to_match(session: Session, direction: int) -> None:
     if not (query := session.matches.query):
         raise HloError("Nothing is being searched for. / starts a search.")
-    if session.matched_at != session.timeline.position:
+    if session.matched_at != session.moment:
         _search(session, query)
     if not session.matches.places:
         raise HloError(f"Nothing matches {query} at this step.")
@@ -104,8 +104,7 @@ def show_layer(session: Session, path: Path) -> None:
     session.focus = focus
     session.show(Mode.MODULE, places[0])
     if len(homes) > 1:
-        session.matches = Matches(f"op_name:{focus}", tuple(places))
-        session.matched_at = session.timeline.position
+        session.set_matches(Matches(f"op_name:{focus}", tuple(places)))
         session.say(f"{focus} lies in {len(homes):,} computations. ] and [ go through all of it.")
 
 
@@ -115,8 +114,7 @@ def show_source_line(session: Session, at: ToSourceLine) -> None:
     if not places:
         raise HloError(f"Nothing comes from line {at.line} at this step. S follows its history.")
     session.jump_list.leave(session.here)
-    session.matches = Matches(f"{PurePath(at.file).name}:{at.line}", tuple(places))
-    session.matched_at = session.timeline.position
+    session.set_matches(Matches(f"{PurePath(at.file).name}:{at.line}", tuple(places)))
     _show_match(session, next_match(session.module, session.matches, session.place, 0))
     session.browsed_line = session.place, at
 
@@ -139,8 +137,7 @@ def dismiss(session: Session) -> None:
 
 
 def _search(session: Session, query: str) -> Matches:
-    session.matches = search(session.module, query, session.workers.progress)
-    session.matched_at = session.timeline.position
+    session.set_matches(search(session.module, query, session.workers.progress))
     return session.matches
 
 

@@ -97,7 +97,7 @@ class Session:
         self.left_for_pass = 0  # the step that was on screen before its whole pass
         self.path_start: Place | None = None
         self.matches = Matches()
-        self.matched_at = 0  # the position that `matches` holds for
+        self.matched_at = self.moment  # that `matches` holds for
         self.search_origin: Visit | None = None  # while a query is being typed
         self.entered_by: dict[str, Place] = {}  # by callee, the caller that the user came through
         self.toggled_layers: frozenset[Path] = frozenset()
@@ -235,6 +235,9 @@ class Session:
 
     def say(self, text: str) -> None:
         self.message = Message(text)
+
+    def set_matches(self, matches: Matches) -> None:
+        self.matches, self.matched_at = matches, self.moment
 
     def find(self, place: Place) -> Instruction | None:
         home = self.module.computations.get(place.computation)

@@ -152,6 +152,16 @@ def test_matches_follow_the_module_from_step_to_step(session):
     assert session.place.name == "iota.1"
 
 
+def test_matches_are_found_again_when_the_steps_take_another_course(session):
+    stepping.next_step(session)
+    finding.accept_search(session, "opcode:iota")
+    assert session.place.name == "iota.1"
+    moving.toggle_module(session)
+    editing.skip_step(session)
+    finding.to_match(session, 1)
+    assert session.here == (1, Mode.MODULE, Place("main", "count"))
+
+
 def test_blame_names_the_pass_and_the_line_and_leads_to_the_step(session):
     stepping.to_result(session)
     select(session, "iota.1")
