@@ -68,6 +68,8 @@ def _instruction(session: Session) -> Page:
 
 def _ancestry(session: Session) -> Ancestry | str | None:
     """Where the selection came from, or None while that is being traced."""
+    if not session.index_provenance():
+        return None
     name, position = "/".join(session.place), session.timeline.position
     blame = partial(session.queries.provenance.blame, name, position)
     return session.peek("blame", (session.moment, name), blame)

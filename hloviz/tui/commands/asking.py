@@ -21,7 +21,7 @@ from hloviz.tui.state.session import Session
 from hloviz_core.errors import HloError
 
 if TYPE_CHECKING:
-    from hloviz_core.history.provenance.queries import Ancestry
+    from hloviz_core.history.provenance.queries import Ancestry, Provenance
 
 
 def ask_why(session: Session) -> None:
@@ -52,11 +52,9 @@ def to_maker(session: Session) -> None:
 def ask_fate(session: Session) -> None:
     _, instruction = session.selection()
     head = [Row(code(instruction), hang=None), next(source_rows(_ancestry(session)))]
-    ask = partial(
-        session.queries.provenance.fate, "/".join(session.place), session.timeline.position
-    )
-    last = session.make_all_steps()
-    found = session.workers.wait_for("Following it", ask)
+    name, position = "/".join(session.place), session.timeline.position
+    last, fate = session.make_all_steps(), partial(_provenance(session).fate, name, position)
+    found = session.workers.wait_for("Following it", fate)
     session.answer = descendants_page(f"Where {instruction.name} went", found, last, head)
 
 
@@ -64,7 +62,7 @@ def ask_source_line(session: Session, text: str) -> None:
     file, _, line = text.strip().rpartition(":")
     if not file or not line.isdecimal() or len(line) > 9:
         raise HloError("Write a file and a line, as in train.py:12.")
-    last, provenance = session.make_all_steps(), session.queries.provenance
+    last, provenance = session.make_all_steps(), _provenance(session)
     found = session.workers.wait_for("Following it", partial(provenance.from_line, file, int(line)))
     session.answer = descendants_page(f"What came of {file}:{line}", found, last, ())
 
@@ -102,7 +100,10 @@ def show_notices(session: Session) -> None:
 
 
 def _ancestry(session: Session) -> Ancestry:
-    ask = partial(
-        session.queries.provenance.blame, "/".join(session.place), session.timeline.position
-    )
+    ask = partial(_provenance(session).blame, "/".join(session.place), session.timeline.position)
     return session.workers.wait_for("Tracing it back", ask)
+
+
+def _provenance(session: Session) -> Provenance:
+    session.index_provenance()
+    return session.queries.provenance

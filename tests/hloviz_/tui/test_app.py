@@ -15,6 +15,7 @@ from hloviz.api.opened import open_input
 from hloviz.examples import tour
 from hloviz.tui.actions import ACTIONS
 from hloviz.tui.links import Place
+from hloviz_core.history.provenance.index import ProvenanceIndex
 from hloviz_core.history.timeline import History
 from support.explorer import MODEL, exploring, history_of, in_event_loop
 
@@ -444,3 +445,23 @@ async def test_two_sizes_that_wait_together_settle_on_the_later():
             await asyncio.sleep(0.05)
         assert len(layouts) < 50
         assert main_screen.outer_size == (80, 24)
+
+
+@in_event_loop
+async def test_moving_the_cursor_does_not_restart_the_index_of_blame(monkeypatch):
+    started, released = [], threading.Event()
+
+    def slow_index(history, progress):
+        started.append(history)
+        while not released.wait(0.005):
+            progress("")
+        return ProvenanceIndex(history, progress)
+
+    monkeypatch.setattr("hloviz_core.history.provenance.queries.ProvenanceIndex", slow_index)
+    async with exploring(history_of(MODEL)) as user:
+        await user.press("n", "v", "down", "down", "up", "up")
+        assert "tracing…" in user.screen
+        released.set()
+        await user.await_background()
+        assert "made by algsimp at step 1" in user.text_of(user.main_screen.inspector)
+        assert len(started) == 1
