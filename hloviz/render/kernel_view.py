@@ -23,6 +23,7 @@ from hloviz.render.summaries import (
 )
 from hloviz.render.text import joined
 from hloviz_core.analysis.asynchronous import collectives_of
+from hloviz_core.cost.aliasing import argument_path
 from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.source import SourceFinder
 from hloviz_core.cost.work import is_kernel
@@ -236,8 +237,9 @@ class _KernelView:
 
 def _parameter_name(parameter: Instruction) -> str:
     """The argument's name in the program, where that is known."""
-    name = parameter.metadata.get("op_name", "").replace("\\'", "'")
-    return name if name and "/" not in name else f"parameter {parameter.literal}"
+    path = argument_path(parameter)
+    is_known = "/" not in path and path == parameter.metadata.get("op_name")
+    return path.replace("\\'", "'") if is_known else f"parameter {parameter.literal}"
 
 
 def _is_fused(module: Module, wrapper: Instruction) -> bool:

@@ -106,6 +106,16 @@ def test_values_are_followed_through_tuples_and_nested_loops():
     assert not edges_through_titles(picture)
 
 
+def test_tensorflows_arguments_are_told_apart_by_their_numbers():
+    picture = kernels("""ENTRY e {
+      a = f32[4] parameter(0), metadata={op_name="XLA_Args"}
+      b = f32[4] parameter(1), metadata={op_name="XLA_Args"}
+      w = f32[4] parameter(2), metadata={op_name="w"}
+      ROOT r = f32[4] clamp(a, b, w)
+    }""")
+    assert [lines[0] for lines in cards(picture)] == ["parameter 0", "parameter 1", "w", "clamp"]
+
+
 def test_its_dot_has_the_frames_nested():
     source = hloviz.draw(hloviz.parse(LOOPS), view="kernels").encoded("dot").decode()
     graph = pygraphviz.AGraph(string=source)  # its subgraphs are freed with it
