@@ -163,11 +163,11 @@ class _KernelView:
             count = counted(len(kernel.instructions), "scalar operation")
             return [CardLine("index arithmetic", "name"), CardLine(count)]
         if kernel.kind == "control":
-            frames_run = filter(self._graph.frames.get, first.callees)
             apart = [
-                x
-                for x in frames_run
-                if first.opcode != "conditional" or self._graph.frames[x].stands_apart
+                name
+                for name in first.callees
+                if (frame := self._graph.frames.get(name))
+                and (first.opcode != "conditional" or frame.stands_apart)
             ]
             title = CardLine(self._control_title(first, kernel.home.name), "name")
             return [title, *(CardLine(f"runs {name}") for name in apart), source]
@@ -212,7 +212,7 @@ class _KernelView:
 
     def _frames(self, nests: bool) -> dict[str, FrameTitle]:
         """The titles of the frames that hold a card, however deep."""
-        used = {self._graph.kernels[key].frame for key in self._order}
+        used = {frame for frame, _ in self._order}
         for name, frame in reversed(self._graph.frames.items()):
             if name in used and nests:
                 used.add(frame.parent)

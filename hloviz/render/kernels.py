@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from hloviz.render.figure import Key
 from hloviz.render.summaries import is_wrapper, main_operation
@@ -15,6 +15,7 @@ from hloviz_core.ir.opcodes import async_stage
 
 _MAX_NESTING = 12  # of frames; a deeper loop or call is a card, and its body stands apart
 
+_Kind = Literal["parameter", "kernel", "scalars", "control"]
 _Value: TypeAlias = "frozenset[Key] | list[_Value]"
 """The kernels that a value comes from; for a tuple that was built here, those of each element."""
 
@@ -24,12 +25,11 @@ _SLOT = "\0slot"  # begins the name in a key that stands for a slot of a loop's 
 
 @dataclass
 class Kernel:
-    """What one card stands for."""
+    """What one card stands for. The first part of its key names its frame."""
 
-    kind: Literal["parameter", "kernel", "scalars", "control"]
+    kind: _Kind
     home: Computation
     instructions: list[Instruction]  # one, but for `scalars`; a start stands for its done too
-    frame: str
     inputs: dict[Key, None] = field(default_factory=dict)
     carried: dict[Key, None] = field(default_factory=dict)  # inputs from a loop's previous trip
     results: list[int] = field(default_factory=list)  # which of the module's results it makes
@@ -46,6 +46,14 @@ class KernelFrame:
     stands_apart: bool  # if so, its caller has a card
 
 
+class _Body(NamedTuple):
+    """A computation that is being followed."""
+
+    home: Computation
+    frame: str  # that its kernels lie in
+    depth: int = 0  # of that frame
+
+
 class KernelGraph:
     """The kernels of a computation and of all that its control flow runs, each of them once.
 
@@ -58,35 +66,32 @@ class KernelGraph:
         self.frames: dict[str, KernelFrame] = {}
         self._module, self._nests = module, nests
         self._visited = {start.name}
-        self._waiting: list[tuple[Computation, str]] = []
+        self._waiting: list[_Body] = []
         self._slot_users: dict[Key, list[Kernel]] = {}
         self._started: dict[str | None, _Value] = {}  # by channel
         # A program of scalars alone has nothing else to show.
         self._groups_scalars = any(not _is_index(each) for each in start.instructions.values())
-        root = self._run(start, "", None, 0)
+        root = self._run(_Body(start, ""), None)
         for number, value in enumerate(root if isinstance(root, list) else [root]):
             for key in _sources(value):
                 self.kernels[key].results.append(number)
-        for body, frame in self._waiting:  # it grows
-            self._run(body, frame, [], 0)
+        for body in self._waiting:  # it grows
+            self._run(body, [])
 
-    def _run(
-        self, home: Computation, frame: str, arguments: Sequence[_Value] | None, depth: int
-    ) -> _Value:
+    def _run(self, body: _Body, arguments: Sequence[_Value] | None) -> _Value:
+        """Adds a body's kernels, and returns its value. Without arguments, parameters get cards."""
         values: dict[str, _Value] = {}
-        for each in home:
+        for each in body.home:
             operands = [values.get(name, _NOTHING) for name in each.operands]
             if each.opcode != "parameter":
-                values[each.name] = self._value(home, each, operands, frame, depth)
+                values[each.name] = self._value(body, each, operands)
             elif arguments is None:
-                values[each.name] = self._add("parameter", home, each, [], frame)
+                values[each.name] = self._add("parameter", body, each, [])
             elif each.literal.isdecimal() and each.parameter_number < len(arguments):
                 values[each.name] = arguments[each.parameter_number]
-        return values.get(home.header.root, _NOTHING)
+        return values.get(body.home.header.root, _NOTHING)
 
-    def _value(
-        self, home: Computation, each: Instruction, operands: list[_Value], frame: str, depth: int
-    ) -> _Value:
+    def _value(self, body: _Body, each: Instruction, operands: list[_Value]) -> _Value:
         if each.opcode == "tuple":
             return operands
         if each.opcode == "get-tuple-element" and operands:
@@ -97,15 +102,15 @@ class KernelGraph:
         if each.facts.aliases or (stage and stage.stage != "start"):
             return operands[0] if operands else _NOTHING
         if each.facts.control_flow and not self._is_one_kernel(each):
-            return self._control_flow(home, each, operands, frame, depth)
+            return self._control_flow(body, each, operands)
         if self._groups_scalars and self._is_index_arithmetic(each, operands):
-            return self._add("scalars", home, each, operands, frame)
+            return self._add("scalars", body, each, operands)
         # A TPU starts and finishes some collectives in fusions, which share a channel.
-        chained = collectives_of(self._module, home, each) if each.opcode == "fusion" else []
+        chained = collectives_of(self._module, body.home, each) if each.opcode == "fusion" else []
         stages = {x.stage: x.collective.attributes.get("channel_id") for x in chained}
         if "done" in stages:
             return self._started.get(stages["done"]) or _sources(operands)
-        value = self._add("kernel", home, each, operands, frame)
+        value = self._add("kernel", body, each, operands)
         if "start" in stages:
             self._started[stages["start"]] = value
         return value
@@ -126,85 +131,69 @@ class KernelGraph:
             for key in _sources(operands)
         )
 
-    def _add(
-        self,
-        kind: Literal["parameter", "kernel", "scalars", "control"],
-        home: Computation,
-        each: Instruction,
-        operands: list[_Value],
-        frame: str,
-    ) -> _Value:
-        key = (frame, "scalars " if kind == "scalars" else each.name)
+    def _add(self, kind: _Kind, body: _Body, each: Instruction, operands: list[_Value]) -> _Value:
+        key = (body.frame, "scalars " if kind == "scalars" else each.name)
         if kind != "scalars" and key in self.kernels:  # a loop's body and condition share a name
-            key = (frame, f"{each.name} ")
-        kernel = self.kernels.setdefault(key, Kernel(kind, home, [], frame))
+            key = (body.frame, f"{each.name} ")
+        kernel = self.kernels.setdefault(key, Kernel(kind, body.home, []))
         kernel.instructions.append(each)
-        for source in sorted(_sources(operands) - {key}):
+        self._connect(kernel, _sources(operands) - {key})
+        return frozenset([key])
+
+    def _connect(self, kernel: Kernel, sources: Iterable[Key]) -> None:
+        """Adds inputs. The slot of a loop waits until it is known what fills it."""
+        for source in sorted(sources):
             if source[1].startswith(_SLOT):
                 self._slot_users.setdefault(source, []).append(kernel)
             else:
                 kernel.inputs[source] = None
-        return frozenset([key])
 
-    def _control_flow(
-        self, home: Computation, each: Instruction, operands: list[_Value], frame: str, depth: int
-    ) -> _Value:
+    def _control_flow(self, body: _Body, each: Instruction, operands: list[_Value]) -> _Value:
         callees = [x for name in each.callees if (x := self._module.computations.get(name))]
         fresh = [x for x in callees if x.name not in self._visited]
         self._visited.update(x.name for x in fresh)
         is_loop = each.opcode == "while" and len(callees) == 2
-        nests = self._nests and depth < _MAX_NESTING and bool(callees) and fresh == callees
-        frames = {x.name: callees[-1].name if is_loop else x.name for x in fresh}
-        for number, callee in enumerate(callees):
-            if callee in fresh:
-                branch = number if each.opcode == "conditional" else None
-                found = KernelFrame(each, home.name, frame if nests else "", branch, not nests)
-                self.frames.setdefault(frames[callee.name], found)
+        nests = self._nests and body.depth < _MAX_NESTING and bool(callees) and fresh == callees
+        parent, depth = (body.frame, body.depth + 1) if nests else ("", 0)
+        inner = [_Body(x, callees[-1].name if is_loop else x.name, depth) for x in fresh]
+        for callee in inner:
+            branch = callees.index(callee.home) if each.opcode == "conditional" else None
+            frame = KernelFrame(each, body.home.name, parent, branch, not nests)
+            self.frames.setdefault(callee.frame, frame)
         if not nests:
-            self._waiting += [(x, frames[x.name]) for x in fresh]
-            return self._add("control", home, each, operands, frame)
+            self._waiting += inner
+            return self._add("control", body, each, operands)
         if is_loop:
-            state = operands[0] if operands else _NOTHING
-            return self._loop(callees[0], callees[1], each, state, depth + 1)
+            return self._loop(inner[0], inner[1], each, operands[0] if operands else _NOTHING)
         if each.opcode != "conditional":
-            return self._run(callees[0], callees[0].name, operands, depth + 1)
-        choice = self._add("control", home, each, operands[:1], frame)
+            return self._run(inner[0], operands)
+        choice = self._add("control", body, each, operands[:1])
         results = []
-        for callee, argument in zip(callees, operands[1:], strict=False):
+        for callee, argument in zip(inner, operands[1:], strict=False):
             count = len(self.kernels)
-            results.append(self._run(callee, callee.name, [argument], depth + 1))
+            results.append(self._run(callee, [argument]))
             for kernel in list(self.kernels.values())[count : count + 1]:
                 kernel.inputs.update(dict.fromkeys(_sources(choice)))
         return _merged(results)
 
-    def _loop(
-        self,
-        condition: Computation,
-        body: Computation,
-        loop: Instruction,
-        state: _Value,
-        depth: int,
-    ) -> _Value:
-        """Runs the body once on stand-ins for the slots, and then says what fills each slot."""
+    def _loop(self, condition: _Body, body: _Body, loop: Instruction, state: _Value) -> _Value:
+        """Runs the body once on placeholders for the slots, and then says what fills each slot."""
         count = len(loop.shape.elements) if loop.shape.is_tuple else 1
-        slots = [(body.name, f"{_SLOT}{number}") for number in range(count)]
+        slots = [(body.frame, f"{_SLOT}{number}") for number in range(count)]
 
         def split(value: _Value) -> list[frozenset[Key]]:
-            is_split = isinstance(value, list) and loop.shape.is_tuple and len(value) == count
-            return [_sources(x) for x in value] if is_split else [_sources(value)] * count  # type: ignore[arg-type]
+            if isinstance(value, list) and loop.shape.is_tuple and len(value) == count:
+                return [_sources(element) for element in value]
+            return [_sources(value)] * count
 
-        stand_ins: list[_Value] = [frozenset([slot]) for slot in slots]
-        argument = stand_ins if loop.shape.is_tuple else stand_ins[0]
-        result = self._run(body, body.name, [argument], depth)
-        self._run(condition, body.name, [argument], depth)
+        placeholders: list[_Value] = [frozenset([slot]) for slot in slots]
+        argument = placeholders if loop.shape.is_tuple else placeholders[0]
+        result = self._run(body, [argument])
+        self._run(condition, [argument])
         first, later = (dict(zip(slots, split(x), strict=True)) for x in (state, result))
         for slot in slots:
             for kernel in self._slot_users.pop(slot, []):
-                for source in sorted(first[slot]):
-                    if source[1].startswith(_SLOT):  # of a loop around this one
-                        self._slot_users.setdefault(source, []).append(kernel)
-                    else:
-                        kernel.inputs[source] = None
+                self._connect(kernel, first[slot])
                 made = (x for x in sorted(later[slot]) if not x[1].startswith(_SLOT))
                 kernel.carried.update(dict.fromkeys(made))
         after: list[_Value] = [
