@@ -93,7 +93,7 @@ class _DotPanel:
             self._ids[card.key],
             label=literal(f"{mark.sign} {lines}" if mark else lines),
             tooltip=literal(clipped(face.tooltip, _LONGEST)),
-            pos=self._place((box.x + box.width / 2, box.y + box.height / 2)),
+            pos=self._place(box.centre),
             width=f"{box.width / 72:.2f}",
             height=f"{box.height / 72:.2f}",
             style=f"filled,rounded,{stroke.style}",
@@ -107,7 +107,7 @@ class _DotPanel:
         for ends, wires in figure.links.items():
             if (wire := wires.get(self._side)) is None:
                 continue
-            stroke = wire_stroke(wire, figure.link_status(wires, ends))
+            stroke = wire_stroke(wire, figure.link_status(ends))
             *route, tip = self._layout.routes[ends]
             route.append(before_end([*route, tip], ARROW))
             graph.edge(

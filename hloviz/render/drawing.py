@@ -6,17 +6,7 @@ from math import dist
 
 from hloviz.render import palette
 from hloviz.render.changes import Status
-from hloviz.render.figure import (
-    FONT_SIZE,
-    INDENT,
-    LINE_HEIGHT,
-    PADDING,
-    Card,
-    CardLine,
-    Face,
-    Figure,
-    Wire,
-)
+from hloviz.render.figure import INDENT, LINE_HEIGHT, PADDING, Card, CardLine, Face, Figure, Wire
 from hloviz.render.geometry import Box, Point, along, bounds, moved
 from hloviz.render.layout import Layout
 from hloviz.render.palette import MARKS, Mark
@@ -25,11 +15,7 @@ from hloviz.render.shapes import Curve, Group, Polygon, Rectangle, Shape, Stroke
 
 ARROW = 8
 _LABEL_DISTANCE = 19
-_TONES = {  # the colour, size and weight of a card's line
-    "name": (palette.INK, FONT_SIZE, True),
-    "plain": (palette.INK, FONT_SIZE, False),
-    "muted": (palette.MUTED, FONT_SIZE, False),
-}
+_BOLD = ("name", "changed")  # tones
 
 
 def draw_side(layout: Layout, side: SceneSide, origin: Point) -> list[Shape]:
@@ -39,7 +25,7 @@ def draw_side(layout: Layout, side: SceneSide, origin: Point) -> list[Shape]:
     for ends, wires in figure.links.items():
         if side in wires:
             points = moved(layout.routes[ends], origin)
-            stroke = wire_stroke(wires[side], figure.link_status(wires, ends))
+            stroke = wire_stroke(wires[side], figure.link_status(ends))
             shapes.append(Group(arrow(points, stroke), "edge", f"{ends[0][1]} → {ends[1][1]}"))
             if wires[side].label:
                 at = before_end(points, _LABEL_DISTANCE)
@@ -139,9 +125,9 @@ def _card(card: Card, face: Face, box: Box, figure: Figure) -> Group:
 
 def _lines(lines: list[CardLine], corner: Point, changed: str) -> list[Shape]:
     x, y = corner[0], corner[1] + LINE_HEIGHT / 2
-    styles = {**_TONES, "changed": (changed, FONT_SIZE, True)}
+    colours = {"muted": palette.MUTED, "changed": changed}
     return [
-        Text((x, y + row * LINE_HEIGHT), text, *styles[tone])
+        Text((x, y + row * LINE_HEIGHT), text, colours.get(tone, palette.INK), bold=tone in _BOLD)
         for row, (text, tone) in enumerate(lines)
     ]
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from hloviz.render.changes import Status
+from hloviz.render.geometry import Point
 from hloviz.render.palette import FamilyColours
 from hloviz.render.parts import SceneSide
 from hloviz.render.text import clipped, columns
@@ -70,6 +71,10 @@ class FrameTitle(NamedTuple):
     parent: str = ""  # the frame that this frame lies in
     below: tuple[Key, ...] = ()  # cards that must stand above the whole frame
 
+    @property
+    def size(self) -> Point:
+        return text_width(self.lines), len(self.lines) * LINE_HEIGHT
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -85,7 +90,8 @@ class Figure:
     slots: Mapping[Key, Key] = field(default_factory=dict)  # cards that stand in another's place
     shared_frames: Mapping[str, str] = field(default_factory=dict)  # likewise for frames
 
-    def link_status(self, wires: dict[SceneSide, Wire], ends: tuple[Key, Key]) -> Status:
+    def link_status(self, ends: tuple[Key, Key]) -> Status:
+        wires = self.links[ends]
         if len(wires) == len(self.panels):
             return Status.REWIRED if len(set(wires.values())) > 1 else Status.CONTEXT
         if ends in self._moved_links:
@@ -117,5 +123,4 @@ def card_lines(lines: Iterable[CardLine], width: int = COLUMNS) -> list[CardLine
 
 
 def text_width(lines: Iterable[CardLine]) -> int:
-    texts = [line.text for line in lines]
-    return round(max(map(len if "".join(texts).isascii() else columns, texts)) * COLUMN_WIDTH)
+    return round(max([columns(line.text) for line in lines]) * COLUMN_WIDTH)

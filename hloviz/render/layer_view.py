@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from math import ceil, sqrt
+from string import digits
 from typing import NamedTuple
 
 from hloviz.render.figure import (
     COLUMNS,
-    LINE_HEIGHT,
     Card,
     CardLine,
     Face,
     Figure,
     FrameTitle,
     card_lines,
-    text_width,
 )
 from hloviz.render.geometry import Box, Point, bounds
 from hloviz.render.layers import MAX_DEPTH, LayerCost, ModelLayer, model_layers
@@ -58,8 +57,7 @@ def layer_layout(module: Module, depth: int | None, limit: int) -> Layout:
     columns = [[block] for block in blocks]
     if blocks[2:] and blocks[2].height < blocks[1].height - blocks[0].height / 2:
         columns[0] += columns.pop()  # the forward pass leaves room below it
-    width = sum(max(each.width for each in column) + _GAP for column in columns) - _GAP
-    view.place_columns(columns, (0, 0), width)
+    view.place_columns(columns, (0, 0), _width(columns))
     size = bounds([*view.boxes.values(), *view.frames.values()])
     notes = [
         f"Figures include repeats, and are {whose_sizes(module)}. A bar is a share of all FLOPs."
@@ -72,7 +70,7 @@ def layer_layout(module: Module, depth: int | None, limit: int) -> Layout:
         notes.append(f"Too large to draw whole: {counted(view.left_out, 'scope')} left out.")
     if any(None in layer.trips for layer in root.walk()):
         notes.append("A loop whose trip count is unknown counts once.")
-    reason = joined(*(line.text for line in view.figures(root.total, with_share=False)))
+    reason = joined(*_costs_in_words(root.total))
     heading = (f"{module.name} · layers", reason, tuple(notes))
     figure = Figure(*heading, {SceneSide.AFTER: ""}, view.cards, {}, view.frame_titles)
     return Layout(figure, view.boxes, {}, view.frames, view.titles, size.width, size.height)
@@ -80,11 +78,6 @@ def layer_layout(module: Module, depth: int | None, limit: int) -> Layout:
 
 def _levels(layer: ModelLayer) -> int:
     return max((_levels(x) + x.is_named for x in layer.children.values()), default=0)
-
-
-def _shown(layer: ModelLayer, depth: int) -> list[ModelLayer]:
-    """The children that get a box. `depth` counts the layer itself, if it is a level."""
-    return list(layer.children.values()) if depth - layer.is_named > 0 else []
 
 
 def _count(layer: ModelLayer, depth: int) -> int:
@@ -104,46 +97,39 @@ class _LayerView:
         self.frames: dict[str, Box] = {}
         self.titles: dict[str, Box] = {}
 
-    def figures(self, cost: LayerCost, with_share: bool = True) -> list[CardLine]:
+    def _lines(self, title: str, cost: LayerCost) -> list[CardLine]:
         share = cost.flops / self._flops
-        percent = ("<1%" if share < 0.005 else f"{share:.0%}") if with_share and share else ""
-        exchanged = f"{scaled(cost.exchanged, 'B')} in collectives" if cost.exchanged else ""
-        flops = joined(scaled(cost.flops, "FLOP"), percent)
-        return [
-            CardLine(flops),
-            CardLine(f"{scaled(cost.written, 'B')} written"),
-            CardLine(exchanged),
-        ]
+        percent = "" if not share else "<1%" if share < 0.005 else f"{share:.0%}"
+        flops, written, exchanged = _costs_in_words(cost)
+        costs = CardLine(joined(flops, percent, written))
+        return [CardLine(title, "name"), costs, CardLine(exchanged)]
 
     def block(self, layer: ModelLayer, title: str, path: str, parent: str, depth: int) -> _Block:
-        children = _shown(layer, depth)
+        """A layer's card or frame. `depth` counts the layer itself, if it is a level."""
+        below = depth - layer.is_named
+        children = list(layer.children.values()) if below > 0 else []
         tooltip = joined(path, ", ".join(layer.names) if layer.names[1:] else "")
         if not children:
             return self._card(title, (parent, path), layer.total, tooltip)
         kept = sorted(children, key=lambda child: -child.total.flops)[: max(self._room, 0)]
         self._room -= len(kept)
         self.left_out += len(children) - len(kept)
-        below = depth - layer.is_named
         blocks = [
             self.block(child, _title(child), f"{path}/{child.scope.name}", path, below)
             for child in sorted(kept, key=lambda child: child.total.start[1])
         ]
         if layer.own.example:
             blocks.append(self._card("the rest", (path, f"{path}/"), layer.own, path))
-        flops, written, exchanged = self.figures(layer.total)
-        lines = [CardLine(title, "name"), CardLine(joined(flops.text, written.text)), exchanged]
-        frame = FrameTitle(card_lines(lines), tooltip, parent)
+        frame = FrameTitle(card_lines(self._lines(title, layer.total)), tooltip, parent)
         columns = _in_columns(blocks)
-        width = sum(max(x.width for x in column) + _GAP for column in columns) - _GAP
         height = max((sum(x.height + _GAP for x in column) for column in columns), default=0)
-        width, height = max(width, text_width(frame.lines)), height + len(frame.lines) * LINE_HEIGHT
+        width, height = max(_width(columns), frame.size[0]), height + frame.size[1]
         return _Block(
             path, None, frame, columns, width + 2 * FRAME_MARGIN, height + 2 * FRAME_MARGIN
         )
 
     def _card(self, title: str, key: tuple[str, str], cost: LayerCost, tooltip: str) -> _Block:
-        flops, written, exchanged = self.figures(cost)
-        lines = [CardLine(title, "name"), CardLine(joined(flops.text, written.text)), exchanged]
+        lines = self._lines(title, cost)
         if example := cost.example:
             source = source_line(self._module.header.stack_frames, example)
             name = operation_name(self._module.computations, example).partition(" ")[0]
@@ -161,20 +147,29 @@ class _LayerView:
         if block.title is None:
             return
         x, top = box.x + FRAME_MARGIN, box.y + FRAME_MARGIN
-        title = Box(x, top, text_width(block.title.lines), len(block.title.lines) * LINE_HEIGHT)
+        title = Box(x, top, *block.title.size)
         self.frame_titles[block.name] = block.title
         self.frames[block.name], self.titles[block.name] = box, title
         self.place_columns(block.columns, (x, top + title.height + _GAP), width - 2 * FRAME_MARGIN)
 
     def place_columns(self, columns: list[list[_Block]], corner: Point, width: float) -> None:
         widths = [max(each.width for each in column) for column in columns]
-        spare, x = width + _GAP - sum(each + _GAP for each in widths), corner[0]
+        spare, x = width - _width(columns), corner[0]
         for column, least in zip(columns, widths, strict=True):
             y, stretched = corner[1], least + spare / len(widths)
             for each in column:
                 self._place(each, (x, y), stretched)
                 y += each.height + _GAP
             x += stretched + _GAP
+
+
+def _width(columns: list[list[_Block]]) -> float:
+    return sum(max(each.width for each in column) + _GAP for column in columns) - _GAP
+
+
+def _costs_in_words(cost: LayerCost) -> tuple[str, str, str]:
+    exchanged = f"{scaled(cost.exchanged, 'B')} in collectives" if cost.exchanged else ""
+    return scaled(cost.flops, "FLOP"), f"{scaled(cost.written, 'B')} written", exchanged
 
 
 def _title(layer: ModelLayer) -> str:
@@ -185,10 +180,8 @@ def _title(layer: ModelLayer) -> str:
         return "recomputed"
     if len(layer.names) < 2:
         return layer.scope.name
-    start = common_start(layer.names).rstrip("0123456789")
-    end = common_start([name[len(start) :][::-1] for name in layer.names])[::-1].lstrip(
-        "0123456789"
-    )
+    start = common_start(layer.names).rstrip(digits)
+    end = common_start([name[len(start) :][::-1] for name in layer.names])[::-1].lstrip(digits)
     name, count = f"{start}*{end}", f" ×{len(layer.names):,}"
     return (name if len(name) <= 36 else f"{name[:35]}…") + count
 

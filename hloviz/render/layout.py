@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from hloviz.render.engine import Graphviz, GraphvizFailed
-from hloviz.render.figure import LINE_HEIGHT, Figure, Key, Wire, text_width
+from hloviz.render.figure import Figure, Key, Wire
 from hloviz.render.geometry import Box, Point, along, bounds, moved, shelve
 from hloviz.render.parts import SceneSide
 from hloviz.render.simplify import Detail
@@ -62,7 +62,8 @@ class _SlotGraph:
         self._slot = {card.key: figure.slots.get(card.key, card.key) for card in figure.cards}
         self.sizes: dict[Key, Point] = {}
         for card in figure.cards:
-            self._make_room(self._slot[card.key], card.width, card.height)
+            width, height = self.sizes.get(slot := self._slot[card.key], (0, 0))
+            self.sizes[slot] = (max(width, card.width), max(height, card.height))
         self._edge_of = {ends: self._edge(ends) for ends in figure.links}
         self._edges = dict.fromkeys(self._edge_of.values())
         self._parents = {
@@ -81,21 +82,19 @@ class _SlotGraph:
         self._clusters = {name: None for name in self._parents if name in joined}
         self._title_sizes: dict[str, Point] = {}
         for name, title in figure.frames.items():
-            home, size = self._home((name, "")), (text_width(title.lines), len(title.lines))
-            width, rows = max(size, self._title_sizes.get(home, size))
-            self._title_sizes[home] = (width, rows)
+            host = self._host(name)
+            self._title_sizes[host] = max(title.size, self._title_sizes.get(host, (0, 0)))
         for name in self._clusters:
-            width, rows = self._title_sizes[name]
-            self._make_room((name, _TITLE), width, rows * LINE_HEIGHT)
+            self.sizes[name, _TITLE] = self._title_sizes[name]
         self._piece_of = self._pieces()
         self._twin = self._twins()
 
-    def _make_room(self, slot: Key, width: float, height: float) -> None:
-        least = self.sizes.get(slot, (0, 0))
-        self.sizes[slot] = (max(width, least[0]), max(height, least[1]))
+    def _host(self, frame: str) -> str:
+        """The frame whose place this one takes, which is most often itself."""
+        return self._figure.shared_frames.get(frame, frame)
 
     def _home(self, slot: Key) -> str:
-        return self._figure.shared_frames.get(slot[0], slot[0])
+        return self._host(slot[0])
 
     def _edge(self, ends: tuple[Key, Key]) -> tuple[Key, Key, bool]:
         """A link between slots. One to a loop's next trip is turned, to leave the rows in order."""
@@ -174,13 +173,13 @@ class _SlotGraph:
         }
         frames = self._frames(boxes, routes, self._parents)
         titles = self._titles(frames, boxes, routes)
-        shown = [name for name in self._figure.frames if self._home((name, "")) in frames]
+        shown = [name for name in self._figure.frames if self._host(name) in frames]
         return Layout(
             self._figure,
             {key: boxes[slot] for key, slot in self._slot.items()},
             routes,
-            {name: frames[self._home((name, ""))] for name in shown},
-            {name: titles[self._home((name, ""))] for name in shown},
+            {name: frames[self._host(name)] for name in shown},
+            {name: titles[self._host(name)] for name in shown},
             size.width,
             size.height,
         )
@@ -247,8 +246,8 @@ class _SlotGraph:
 
     def _with_title(self, name: str, content: Box) -> Box:
         """The frame around cards that are in no cluster."""
-        width, rows = self._title_sizes[name]
-        above = rows * LINE_HEIGHT + FRAME_MARGIN / 2
+        width, height = self._title_sizes[name]
+        above = height + FRAME_MARGIN / 2
         inside = Box(
             content.x, content.y - above, max(content.width, width), content.height + above
         )
@@ -278,9 +277,9 @@ class _SlotGraph:
         spans = [(Box.around(route), route) for route in routes.values()] if self._clusters else []
         titles = {}
         for name, frame in frames.items():
-            width, rows = self._title_sizes[name]
+            width, height = self._title_sizes[name]
             left = frame.x + FRAME_MARGIN
-            first = Box(left, frame.y + FRAME_MARGIN, width, rows * LINE_HEIGHT)
+            first = Box(left, frame.y + FRAME_MARGIN, width, height)
             kept = titles[name] = boxes.get((name, _TITLE), first)
             if kept.x <= left:
                 continue

@@ -4,6 +4,8 @@ import re
 from difflib import SequenceMatcher
 from itertools import accumulate
 
+from hloviz.render.text import common_start
+
 Span = tuple[int, int]
 
 _TOKEN = re.compile(r"%?[\w.\-]+|.", re.DOTALL)
@@ -18,8 +20,8 @@ def changed_spans(before: str, after: str) -> tuple[list[Span], list[Span]]:
 
 
 def _differing_ranges(old: list[str], new: list[str]) -> list[tuple[Span, Span]]:
-    head = _common_length(old, new)
-    tail = _common_length(old[head:][::-1], new[head:][::-1])
+    head = len(common_start([old, new]))
+    tail = len(common_start([old[head:][::-1], new[head:][::-1]]))
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     if _punctuation(old) == _punctuation(new):  # only names and numbers differ
         found = [(i, i + 1, i, i + 1) for i in range(len(old)) if old[i] != new[i]]
@@ -33,11 +35,6 @@ def _differing_ranges(old: list[str], new: list[str]) -> list[tuple[Span, Span]]
 
 def _punctuation(tokens: list[str]) -> list[str]:
     return ["" if len(token) > 1 or token.isalnum() else token for token in tokens]
-
-
-def _common_length(old: list[str], new: list[str]) -> int:
-    differences = (i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(differences, min(len(old), len(new)))
 
 
 def _spans(tokens: list[str], ranges: list[Span]) -> list[Span]:

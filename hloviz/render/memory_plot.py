@@ -47,8 +47,7 @@ def memory_svg(
         amount = Text((20, y), f"{scaled(size, 'B'):>10}")
         name = Text((122 + _BAR, y), clipped(label, 76))
         shapes.append(Group([bar, amount, name], "buffer", label, label))
-    paper = Rectangle(Box(0, 0, _WIDTH, y + _ROW), palette.PAPER)
-    return write_svg(Sheet(clipped(title, 200), _WIDTH, y + _ROW, [paper, *shapes]))
+    return write_svg(Sheet(clipped(title, 200), _WIDTH, y + _ROW, shapes).on_paper())
 
 
 def _plot(curve: Sequence[int], peak_at: int) -> list[Shape]:

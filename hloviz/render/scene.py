@@ -69,7 +69,6 @@ def pass_scene(
     module_after: Module,
     steps: Sequence[StepRecord],
     limit: int = STEP_LIMIT,
-    context: int = CONTEXT,
     focus: Focus | None = None,
     progress: Progress = no_progress,
 ) -> Scene:
@@ -81,7 +80,7 @@ def pass_scene(
     rules = [f"{number}× {rule}" for rule, number in counts.most_common(6)]
     if len(counts) > len(rules):
         rules.append(f"and {len(counts) - len(rules)} other kinds")
-    scene = _comparison(module_after, steps, limit, context, focus, progress)
+    scene = _comparison(module_after, steps, limit, CONTEXT, focus, progress)
     return replace(scene, title=title, reason=", ".join(rules))
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from hloviz.render.figure import FONT_SIZE
 from hloviz.render.geometry import Box, Point
-from hloviz.render.palette import INK
+from hloviz.render.palette import INK, PAPER
 
 
 class Stroke(NamedTuple):
@@ -35,7 +36,7 @@ class Text(NamedTuple):
     at: Point  # its left end, or its centre, halfway up a line
     text: str  # printable
     colour: str = INK
-    size: float = 12
+    size: float = FONT_SIZE
     bold: bool = False
     monospaced: bool = True
     centred: bool = False
@@ -58,3 +59,8 @@ class Sheet(NamedTuple):
     width: float
     height: float
     shapes: list[Shape]  # the later over the earlier
+
+    def on_paper(self) -> Sheet:
+        """With a white background, which keeps it readable on a dark page."""
+        paper = Rectangle(Box(0, 0, self.width, self.height), PAPER)
+        return self._replace(shapes=[paper, *self.shapes])

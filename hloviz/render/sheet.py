@@ -59,9 +59,7 @@ def compose(layout: Layout, verdict: Verdict | None) -> Sheet:
         page.panels(layout, panels)
         page.legend(figure)
     width, height = page.width + 2 * _MARGIN, round(page.y + _MARGIN - 6)
-    # Its own paper keeps it readable on a dark page.
-    paper = Rectangle(Box(0, 0, width, height), palette.PAPER)
-    return Sheet(clipped(figure.title, _MAX_CHARACTERS), width, height, [paper, *page.shapes])
+    return Sheet(clipped(figure.title, _MAX_CHARACTERS), width, height, page.shapes).on_paper()
 
 
 def legend_sheet(figure: Figure) -> Sheet:
@@ -69,9 +67,7 @@ def legend_sheet(figure: Figure) -> Sheet:
     page = _SheetWriter(_LEGEND_WIDTH)
     page.y = -6
     page.legend(figure)
-    width, height = page.width + 2 * _MARGIN, page.y + 6
-    paper = Rectangle(Box(0, 0, width, height), palette.PAPER)
-    return Sheet("Legend", width, height, [paper, *page.shapes])
+    return Sheet("Legend", page.width + 2 * _MARGIN, page.y + 6, page.shapes).on_paper()
 
 
 class _SidePanel(NamedTuple):
@@ -142,9 +138,8 @@ class _SheetWriter:
             box = box.moved((_MARGIN, top))
             title = clipped(layout.figure.panels[side], int((box.width - 24) / COLUMN_WIDTH))
             shapes: list[Shape] = [Rectangle(box, palette.PANEL, Stroke(palette.RULE), 8)]
-            shapes += [Text((box.x + 12, box.y + 17), title, palette.MUTED, bold=True)] * bool(
-                title
-            )
+            if title:
+                shapes.append(Text((box.x + 12, box.y + 17), title, palette.MUTED, bold=True))
             shapes += draw_side(layout, side, (box.x + x, box.y + y))
             self.shapes.append(Group(shapes, "side", side.name.lower() if panels[1:] else ""))
             self.y = box.y + box.height
@@ -152,7 +147,7 @@ class _SheetWriter:
     def legend(self, figure: Figure) -> None:
         """Explains the marks that the picture uses."""
         statuses = {card.status for card in figure.cards}
-        statuses |= {figure.link_status(wires, ends) for ends, wires in figure.links.items()}
+        statuses |= set(map(figure.link_status, figure.links))
         wires = [wire for each in figure.links.values() for wire in each.values()]
         families = {face.family for card in figure.cards for face in card.faces.values()}
         entries: list[tuple[str, _Sample]] = [(s.name.lower(), s) for s in MARKS if s in statuses]
@@ -164,9 +159,7 @@ class _SheetWriter:
         shapes: list[Shape] = []
         x, y = 0.0, self.y + 20
         for name, sample in entries:
-            indent = (
-                12 if isinstance(sample, palette.FamilyColours) else 20 if sample == "0" else 40
-            )
+            indent = _SAMPLE_WIDTHS[type(sample)]
             width = indent + len(name) * 6.4 + 16
             if x and x + width > self._text_width:
                 x, y = 0, y + 22
@@ -177,7 +170,8 @@ class _SheetWriter:
         self.y = y + 8
 
 
-_Sample = Status | Wire | palette.FamilyColours | str
+_Sample = Status | Wire | palette.FamilyColours | str  # the last is an operand number
+_SAMPLE_WIDTHS = {Status: 40, Wire: 40, palette.FamilyColours: 12, str: 20}
 
 
 def _sample(sample: _Sample, at: Point) -> list[Shape]:

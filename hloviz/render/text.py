@@ -1,7 +1,10 @@
 """Users' text, made fit to show."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 from unicodedata import east_asian_width
+
+_Tokens = TypeVar("_Tokens", str, list[str])
 
 
 def printable(text: str) -> str:
@@ -29,8 +32,8 @@ def joined(*texts: str) -> str:
     return " · ".join(filter(None, texts))
 
 
-def common_start(texts: Sequence[str]) -> str:
-    """The longest text that all of them begin with."""
+def common_start(texts: Sequence[_Tokens]) -> _Tokens:
+    """The longest text, or list of tokens, that all of them begin with."""
     first, last = min(texts), max(texts)
     differences = (i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b)
     return first[: next(differences, len(first))]
