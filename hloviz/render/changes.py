@@ -94,7 +94,7 @@ class ComputationChange:
         sides = (self.before(name), self.after(name))
         return [each for side in sides if side for each in side.predecessors]
 
-    def as_it_was(self) -> Computation | None:
+    def removed_computation(self) -> Computation | None:
         """The computation before the steps, if they removed it."""
         if self._home or not self.roots[0]:
             return None
@@ -105,14 +105,14 @@ class ComputationChange:
 
     @cached_property
     def touched(self) -> list[str]:
-        """What was edited, by rank. Where nothing was, what has another place in the order."""
+        """The edited names, by rank. Without any, those that have another place in the order."""
         statuses = self._statuses
         edited = [name for name in statuses if statuses[name] is not Status.MOVED]
         return edited or [name for name in statuses if name not in self.moved]
 
     @cached_property
     def carried_over(self) -> list[str]:
-        """What only came from or went to another computation or name, by rank."""
+        """The names that only moved between computations or were renamed, by rank."""
         return [name for name in self._statuses if name in self.moved]
 
     @cached_property
@@ -124,8 +124,8 @@ class ComputationChange:
             if (status := self.status(n)) is not Status.CONTEXT
         }
 
-    def most_telling(self, names: list[str], count: int, anchors: Iterable[str]) -> list[str]:
-        """`count` of `names`: those that hang together with the anchors and the roots."""
+    def most_connected(self, names: list[str], count: int, anchors: Iterable[str]) -> list[str]:
+        """Chooses `count` of `names`, breadth first from the anchors and the roots."""
         if count >= len(names) or count == 0:
             return names[:count]
         neighbours: dict[str, list[str]] = {name: [] for name in names}
@@ -148,7 +148,7 @@ class ComputationChange:
             return []
         touched = {*self.touched, *self.carried_over}
         direct = [
-            x for name in reporting(names, self._progress) for x in self._telling_operands(name)
+            x for name in reporting(names, self._progress) for x in self._context_operands(name)
         ]
         for name in reporting(names, self._progress):
             if name in home and self.status(name) is not Status.REWIRED:
@@ -175,7 +175,7 @@ class ComputationChange:
                 users[operand].add(name)
         return users
 
-    def _telling_operands(self, name: str) -> list[str]:
+    def _context_operands(self, name: str) -> list[str]:
         """The operands that it gained or lost and, unless it is only rewired, a few others."""
         was, now = (x.predecessors if x else () for x in (self.before(name), self.after(name)))
         either = list(dict.fromkeys(was + now))

@@ -100,7 +100,7 @@ class Figure:
 
     @cached_property
     def _moved_links(self) -> set[tuple[Key, Key]]:
-        """Those to a card that only moved, and those from one that both sides have in one place."""
+        """The links to a card that only moved, and from one where both sides share the place."""
         moved = {card.key for card in self.cards if card.status is Status.MOVED}
         places = {ends: tuple(self.slots.get(end, end) for end in ends) for ends in self.links}
         counts = Counter(places.values())

@@ -17,9 +17,9 @@ from hloviz.render.summaries import (
     operation_name,
     result_shape,
     sharding_words,
+    size_basis,
     source_line,
     source_text,
-    whose_sizes,
 )
 from hloviz.render.text import joined
 from hloviz_core.analysis.asynchronous import collectives_of
@@ -118,7 +118,7 @@ class _KernelView:
         axes = ", ".join(f"{name}={size}" for name, size in mesh or ())
         where = "" if self._start is self._module.entry else f" of {self._start.name}"
         where += f" on the mesh {axes}" if axes else ""
-        return f"{counted(count, 'kernel')}{where}. Sizes are {whose_sizes(self._module)}."
+        return f"{counted(count, 'kernel')}{where}. Sizes are {size_basis(self._module)}."
 
     def _card(self, key: Key, links: Collection[tuple[Key, Key]], is_named: bool) -> Card:
         kernel = self._graph.kernels[key]

@@ -133,7 +133,7 @@ def _layer_line(op_name: str) -> str:
 
 
 def reference(position: str, name: str, operand: Instruction | None) -> CardLine:
-    """An operand that has no edge."""
+    """The line that names an operand that has no edge."""
     if operand and operand.opcode == "constant" and len(operand.literal) <= 12:
         name = f"{name} = {operand.literal}"
     elif operand and operand.opcode in ("constant", "parameter"):

@@ -20,7 +20,7 @@ from hloviz.render.layers import MAX_DEPTH, LayerCost, ModelLayer, model_layers
 from hloviz.render.layout import FRAME_MARGIN, Layout
 from hloviz.render.palette import NO_FAMILY
 from hloviz.render.parts import SceneSide
-from hloviz.render.summaries import operation_name, source_line, whose_sizes
+from hloviz.render.summaries import operation_name, size_basis, source_line
 from hloviz.render.text import common_start, joined
 from hloviz_core.ir import Module
 from hloviz_core.ir.scopes import LOOP, RECOMPUTED
@@ -60,7 +60,7 @@ def layer_layout(module: Module, depth: int | None, limit: int) -> Layout:
     view.place_columns(columns, (0, 0), _width(columns))
     size = bounds([*view.boxes.values(), *view.frames.values()])
     notes = [
-        f"Figures include repeats, and are {whose_sizes(module)}. A bar is a share of all FLOPs."
+        f"Figures include repeats, and are {size_basis(module)}. A bar is a share of all FLOPs."
     ]
     if not levels:
         notes.append("This module names no scope: its op_name metadata has none, or is missing.")
@@ -81,7 +81,7 @@ def _levels(layer: ModelLayer) -> int:
 
 
 def _count(layer: ModelLayer, depth: int) -> int:
-    """The boxes below the root, or below any other layer."""
+    """Counts the boxes that a layer would hold, down to `depth` levels."""
     below = depth - (layer.is_named and bool(layer.names))
     children = layer.children.values() if below > 0 else ()
     return sum(1 + _count(child, below) for child in children) + bool(children)

@@ -165,7 +165,7 @@ class _SlotGraph:
             outlines[piece_of[name, _TITLE]] += box.corners
         for (source, _), route in routes.items():
             outlines[piece_of[self._slot[source]]] += route
-        moves, size = self._shelved({key: Box.around(each) for key, each in outlines.items()})
+        moves, size = self._packed({key: Box.around(each) for key, each in outlines.items()})
         boxes = {slot: box.moved(moves[piece_of[slot]]) for slot, box in boxes.items()}
         routes = {
             ends: moved(route, moves[piece_of[self._slot[ends[0]]]])
@@ -221,7 +221,7 @@ class _SlotGraph:
                     twins.update(zip(slots, first, strict=True))
         return twins
 
-    def _shelved(self, pieces: dict[Key, Box]) -> tuple[dict[Key, Point], Box]:
+    def _packed(self, pieces: dict[Key, Box]) -> tuple[dict[Key, Point], Box]:
         """How far each piece moves, and the bounds of them all."""
         order = list(pieces)
         if self._edges:  # the tallest first waste least room, but a mere list keeps its order

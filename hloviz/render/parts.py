@@ -57,7 +57,7 @@ class Part:
     reducers: Collection[str]  # the callees that a summary says all about
 
     def line(self, node: SceneNode, side: SceneSide) -> str | None:
-        """As HLO, or None where the node is not on that side."""
+        """A node's line of HLO, or None where it is not on that side."""
         instruction = node.on(side)
         root = "ROOT " if self.roots[side] == node.name else ""
         return None if instruction is None else f"{root}{instruction}"

@@ -149,15 +149,15 @@ def _comparison(
 ) -> Scene:
     """The scene of some steps, without its title and reason."""
     changes = net_changes(module, steps, progress)
-    gone = {each.name: each for change in changes if (each := change.as_it_was())}
+    gone = {each.name: each for change in changes if (each := change.removed_computation())}
     computations = ChainMap(gone, module.computations)
     chosen = {focus.computation: list(focus.names)} if focus else {}
     total = sum(len(change.touched) for change in changes)
     # Where changes must be left out anyway, a little context is worth a few more of them.
     spare = min(context, limit // 10) if total > limit else 0
-    shown = _share_out(changes, limit - spare, steps[0].rewrite)
+    shown = _edited_to_show(changes, limit - spare, steps[0].rewrite)
     room = limit - sum(map(len, shown))
-    moved = _share_out_moved(changes, shown, min(max(room - context, 0), _MOVED_LIMIT))
+    moved = _moved_to_show(changes, shown, min(max(room - context, 0), _MOVED_LIMIT))
     room -= sum(map(len, moved))
     parts: list[Part] = []
     left_out = unmoved = 0
@@ -185,7 +185,9 @@ def _comparison(
     return Scene("", "", tuple(parts), True, inferred, left_out, tuple(notes), "", frames)
 
 
-def _share_out(changes: list[ComputationChange], limit: int, rewrite: Rewrite) -> list[list[str]]:
+def _edited_to_show(
+    changes: list[ComputationChange], limit: int, rewrite: Rewrite
+) -> list[list[str]]:
     """The touched names to show of each. A huge one leaves half of the room to those after it."""
     waiting = sum(len(change.touched) for change in changes)
     anchors = [rewrite.subject, *(name for pair in rewrite.replacements[:1] for name in pair)]
@@ -193,12 +195,12 @@ def _share_out(changes: list[ComputationChange], limit: int, rewrite: Rewrite) -
     for change in changes:
         waiting -= len(change.touched)
         count = max(room - waiting, (room + 1) // 2)
-        shown.append(change.most_telling(change.touched, count, anchors))
+        shown.append(change.most_connected(change.touched, count, anchors))
         room -= len(shown[-1])
     return shown
 
 
-def _share_out_moved(
+def _moved_to_show(
     changes: list[ComputationChange], edited: list[list[str]], limit: int
 ) -> list[list[str]]:
     """The names to show of each among those that only moved: new ones, each with its old self."""
@@ -207,7 +209,7 @@ def _share_out_moved(
     for change, names in zip(changes, edited, strict=True):
         arrived = list(filter(change.after, change.carried_over))
         anchors = [each for name in names for each in change.predecessors(name)]
-        for name in change.most_telling(arrived, limit // 2, anchors):
+        for name in change.most_connected(arrived, limit // 2, anchors):
             limit -= 2
             shown[change.computation][name] = None
             old = change.origins.get(name)

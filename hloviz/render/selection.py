@@ -59,7 +59,7 @@ class Selection:
         mesh: Mesh | None,
         graphviz: Graphviz,
     ) -> Layout:
-        """Before and after in the full view; in another, the module that the steps leave."""
+        """Lays out before and after in the full view, and in another the module afterwards."""
         if self.view == "full":
             return lay_out(full_figures(self._steps_scene(cursor, steps), mesh), graphviz)
         layout = self.module_layout(cursor.module, mesh, graphviz)
@@ -79,7 +79,7 @@ class Selection:
         return self._expanded(scene, module)
 
     def _steps_scene(self, cursor: HistoryCursor, steps: Sequence[StepRecord]) -> Scene:
-        """One step, or the net effect of several. The cursor is just after the last."""
+        """The scene of one step, or the net effect of several. The cursor is after the last."""
         focus, limit = self._focus_on_either_side(cursor, steps[0]), self.limit or STEP_LIMIT
         if len(steps) == 1:
             scene = step_scene(cursor.module, steps[0], limit, focus=focus)

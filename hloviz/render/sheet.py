@@ -32,7 +32,7 @@ _PANEL_TITLE = 24
 _MIN_WIDTH = 680
 _LEGEND_WIDTH = 860
 _EMPTY_WIDTH = 100  # of a side that has nothing to show
-_MAX_ABREAST = 900  # the width of a layout whose sides always stand next to each other
+_MAX_SIDE_BY_SIDE = 900  # the width of a layout whose sides always stand next to each other
 _WORTH_CROPPING = 150
 _MAX_TEXT_WIDTH = 2400
 _MAX_CHARACTERS = 600
@@ -63,7 +63,7 @@ def compose(layout: Layout, verdict: Verdict | None) -> Sheet:
 
 
 def legend_sheet(figure: Figure) -> Sheet:
-    """Only the legend of a figure."""
+    """A picture of a figure's legend alone."""
     page = _SheetWriter(_LEGEND_WIDTH)
     page.y = -6
     page.legend(figure)
@@ -77,13 +77,13 @@ class _SidePanel(NamedTuple):
 
 
 def _panels(layout: Layout) -> list[_SidePanel]:
-    """Puts the sides abreast, or one below the other where that is nearer a page's shape.
+    """Puts the sides in a row, or in a column where that is nearer a page's shape.
 
     A side that uses little of the layout gets a smaller panel.
     """
     sides = list(layout.figure.panels)
     whole = Box(0, 0, layout.width, layout.height)
-    is_stacked = layout.width > max(_MAX_ABREAST, 1.2 * layout.height)
+    is_stacked = layout.width > max(_MAX_SIDE_BY_SIDE, 1.2 * layout.height)
     least = _MIN_WIDTH if is_stacked else (_MIN_WIDTH + GUTTER) / len(sides) - GUTTER
     panels, x, y = [], 0.0, 0.0
     for side in sides:

@@ -143,11 +143,11 @@ def _source_line(frames: StackFrames, fields: tuple[tuple[str, str], ...]) -> st
 
 def source_text(line: SourceLine | None) -> str:
     """`file.py:12`, or nothing for the line of its own source that TensorFlow gives to all."""
-    is_telling = line and line.file and not line.file.endswith("tensorflow/python/framework/ops.py")
-    return str(line) if is_telling else ""
+    is_known = line and line.file and not line.file.endswith("tensorflow/python/framework/ops.py")
+    return str(line) if is_known else ""
 
 
-def whose_sizes(module: Module) -> str:
+def size_basis(module: Module) -> str:
     """Says whether shapes are global. Only a scheduled module is sure to be partitioned."""
     is_local = module.is_scheduled or module.num_partitions == 1
     return "for one device" if is_local else "global before partitioning, and for one device after"

@@ -8,27 +8,27 @@ _Tokens = TypeVar("_Tokens", str, list[str])
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out. XML forbids most, and some reorder what follows."""
+    """Spells out control characters. XML forbids most, and some reorder what follows."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def clipped(text: str, length: int) -> str:
-    """Printable, and at most `length` characters long."""
+    """Makes a text printable, and cuts it to `length` characters."""
     shown = printable(text[: length + 1])
     return shown if len(shown) <= length else f"{shown[: length - 1]}…"
 
 
 def columns(text: str) -> int:
-    """Its width in a monospaced font."""
+    """The width of a text in a monospaced font."""
     if text.isascii():
         return len(text)
     return sum(2 if east_asian_width(c) in "WF" else 1 for c in text)
 
 
 def joined(*texts: str) -> str:
-    """Those that are not empty, with a dot between them."""
+    """Joins the texts that are not empty, with a dot between them."""
     return " · ".join(filter(None, texts))
 
 

@@ -55,14 +55,14 @@ def _description(session: Session, steps: Sequence[StepRecord], is_pass: bool) -
 def _instruction(session: Session) -> Page:
     place, values = session.place, _value_rows(session)
     if session.find(place) is None:
-        removed = session.as_it_was(place)
+        removed = session.find_before(place)
         return removed_detail(removed, values) if removed else TextPage(title="Instruction")
     problems = session.problems().get(place, [])
-    past = _ancestry(session) if session.timeline.position else "from the input"
+    ancestry = _ancestry(session) if session.timeline.position else "from the input"
     return session.cache.get(
         "detail",
-        (session.moment, place, problems, past is None, values),
-        lambda: detail(session.module, place, problems, past or "tracing…", values),
+        (session.moment, place, problems, ancestry is None, values),
+        lambda: detail(session.module, place, problems, ancestry or "tracing…", values),
     )
 
 
@@ -72,7 +72,7 @@ def _ancestry(session: Session) -> Ancestry | str | None:
         return None
     name, position = "/".join(session.place), session.timeline.position
     blame = partial(session.queries.provenance.blame, name, position)
-    return session.peek("blame", (session.moment, name), blame)
+    return session.poll("blame", (session.moment, name), blame)
 
 
 def _value_rows(session: Session) -> list[Row]:
@@ -85,7 +85,7 @@ def _value_rows(session: Session) -> list[Row]:
     def run(progress: Progress) -> list[ModuleValues]:
         return [queries.values(each, progress) for each in positions]
 
-    runs = session.peek("values", (queries, positions), run)
+    runs = session.poll("values", (queries, positions), run)
     if isinstance(runs, str):
         runs = [runs for _ in positions]
     return list(value_rows(runs, session.place, steps))

@@ -115,15 +115,15 @@ class ViewBuilder:
         session = self._session
         if session.shows_layers:
             return self._layers()
-        troubled = {place.computation for place in session.problems()}
+        with_problems = {place.computation for place in session.problems()}
         return self._cache.get(
             "computations",
-            (session.moment, troubled),
-            lambda: sidebar.computations_page(session.module, troubled),
+            (session.moment, with_problems),
+            lambda: sidebar.computations_page(session.module, with_problems),
         )
 
     def _layers(self) -> Page:
-        """After a step, the layers from before it stay until the new ones are ready."""
+        """The list of layers. After a step, the old one stays until the new one is ready."""
         session, toggled = self._session, self._session.toggled_layers
         if (tree := session.layers() or self._layer_tree) is None:
             return self._waiting("layers")
@@ -146,7 +146,7 @@ class ViewBuilder:
         if at is None or file is None:
             return PaneContent(self._cache.get("source", at, lambda: missing_source_page(at))), ()
         index = partial(instructions_by_line, session.module_copy(), at.file)
-        found = session.peek("source", (session.moment, at.file), index)
+        found = session.poll("source", (session.moment, at.file), index)
         by_line = {} if isinstance(found, str) else found
         page = self._cache.get("source", (at, by_line), lambda: source_page(at, file, by_line))
         return PaneContent(page, (at,)), (by_line or {}).get(at.line, ())
@@ -184,7 +184,7 @@ class ViewBuilder:
             function = getattr(hloviz, question)
             return result_parts(function(queries.timeline(), progress=progress, **options))
 
-        if (found := session.peek(question, (queries, options), ask)) is None:
+        if (found := session.poll(question, (queries, options), ask)) is None:
             return self._waiting(question)
         parts = [row((found, "wrong"))] if isinstance(found, str) else found
         if is_overview:

@@ -88,7 +88,7 @@ class Workers:
         self.run_worker(run)
         return job
 
-    def peek(self, group: str, key: object, work: Callable[[Progress], T]) -> T | None:
+    def poll(self, group: str, key: object, work: Callable[[Progress], T]) -> T | None:
         """Returns the result for `key`, or None while it is being worked out."""
         if self.run_worker is None:
             return None

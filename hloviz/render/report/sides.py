@@ -45,7 +45,7 @@ def _centre_of_change(layout: Layout) -> Point:
     """The middle of the changed card that is nearest to the middle of them all."""
     cards = layout.figure.cards
     edited = [card for card in cards if card.status not in (Status.CONTEXT, Status.MOVED)]
-    telling = [card for card in edited if card.status is not Status.REWIRED] or edited or cards
-    boxes = [layout.boxes[card.key] for card in telling]
+    main = [card for card in edited if card.status is not Status.REWIRED] or edited or cards
+    boxes = [layout.boxes[card.key] for card in main]
     middle = bounds(boxes).centre
     return min((box.centre for box in boxes), key=lambda at: dist(at, middle), default=(0, 0))

@@ -65,7 +65,7 @@ def toggle_breakpoint(session: Session, which: Breakpoint) -> None:
         session.breakpoints.append(which)
         session.say(f"Breakpoint on {which}. c continues to it, and C goes backwards.")
         if which.kind != "verdict":
-            session.message = _unmet_warning(session.history, which) or session.message
+            session.message = _never_hit_warning(session.history, which) or session.message
 
 
 def _toggle_typed(session: Session, text: str) -> None:
@@ -102,7 +102,7 @@ def _no_stop_message(session: Session, start: int, passed: range) -> Message:
     return Message(" ".join(sentences), "warning" if doubtful else "note")
 
 
-def _unmet_warning(history: History, which: Breakpoint) -> Message | None:
+def _never_hit_warning(history: History, which: Breakpoint) -> Message | None:
     """Warns of a breakpoint that no step meets, since its name may be misspelt."""
     so_far = "" if history.complete else " so far"
     names = {name for step in history.steps for name in names_in(step, which.kind)}

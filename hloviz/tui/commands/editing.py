@@ -1,4 +1,4 @@
-"""Changing the course of our own passes."""
+"""Editing the pipeline of hloviz's own passes, and skipping or applying a rule."""
 
 from functools import partial
 
@@ -14,7 +14,7 @@ from hloviz_core.rewrite.why import Answer
 
 
 def edit_pipeline(session: Session, text: str) -> None:
-    session.go_on_with(branching.with_passes(session.timeline, text))
+    session.switch_history(branching.with_passes(session.timeline, text))
     pipeline = branching.own_pipeline(session.history)
     session.say(f"From here on the passes are {pipeline or 'none'}. n takes the next step.")
 
@@ -24,7 +24,7 @@ def skip_step(session: Session) -> None:
     if (step := session.timeline.last_step) is None or session.mode is not Mode.STEP:
         raise HloError("x skips the step on screen, and none is shown.")
     session.seek(step.number - 1)
-    session.go_on_with(branching.branch(session.timeline, skip=True))
+    session.switch_history(branching.branch(session.timeline, skip=True))
     arrive(session, step.number)
     session.say(f"Skipped {step.rewrite.rule} at {step.rewrite.subject}.")
 
@@ -64,5 +64,5 @@ def rule_answers(session: Session) -> list[Answer]:
 
 
 def _apply(session: Session, answer: Answer, place: Place) -> None:
-    session.go_on_with(branching.branch(session.timeline, apply=(answer, *place)))
+    session.switch_history(branching.branch(session.timeline, apply=(answer, *place)))
     arrive(session, session.timeline.position + 1)

@@ -17,9 +17,8 @@ def search_as_typed(session: Session, query: str) -> None:
     origin = session.search_origin = session.search_origin or session.here
     matches = _search(session, query)
     if matches.places:
-        _show_match(
-            session, matches.places.index(best_match(session.module, matches, origin.place))
-        )
+        best = best_match(session.module, matches, origin.place)
+        _show_match(session, matches.places.index(best))
         return
     session.show(origin.mode, origin.place)
     if removed := removed_match(session.module, session.shown_steps, query):
@@ -66,10 +65,10 @@ def focus_on(session: Session, kind: Literal["around", "dependencies", "dependen
 def resize_focus(session: Session, notches: int) -> None:
     if session.focus is None or session.focus.kind != "around" or session.mode is not Mode.MODULE:
         session.focus = None
-        return focus_on(session, "around")
-    session.focus = session.focus.resized(notches)
-    session.show(Mode.MODULE, Place(session.focus.computation, session.focus.subjects[0]))
-    return None
+        focus_on(session, "around")
+    else:
+        session.focus = session.focus.resized(notches)
+        session.show(Mode.MODULE, Place(session.focus.computation, session.focus.subjects[0]))
 
 
 def focus_between(session: Session) -> None:

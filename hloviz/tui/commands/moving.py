@@ -1,4 +1,4 @@
-"""Finding one's way in the module."""
+"""Moving within the module, and between modules and pages."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -72,13 +72,11 @@ def enter(session: Session) -> Menu | None:
         session.show(Mode.MODULE, session.place)
         return None
     callees = [name for name in instruction.callees if name in session.module.computations]
+    if not instruction.callees:
+        raise HloError(f"{instruction.name} calls nothing.")
     if not callees:
-        missing = (
-            f"{instruction.callees[0]}, which is not in this text"
-            if instruction.callees
-            else "nothing"
-        )
-        raise HloError(f"{instruction.name} calls {missing}.")
+        missing = instruction.callees[0]
+        raise HloError(f"{instruction.name} calls {missing}, which is not in this text.")
     if len(callees) == 1:
         to_computation(session, callees[0])
         return None

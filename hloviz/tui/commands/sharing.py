@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+import hloviz
 from hloviz.api.stepwise import save_inputs
 from hloviz.tui.commands.requests import Copy, Menu, Option
 from hloviz.tui.commands.stepping import arrive
@@ -69,7 +70,7 @@ def export_menu(session: Session) -> Menu:
 
 
 def copy_instruction(session: Session) -> Copy:
-    instruction = session.find(session.place) or session.as_it_was(session.place)
+    instruction = session.find(session.place) or session.find_before(session.place)
     instruction = instruction or session.selection()[1]
     session.say(f"Sent {instruction.name} to the terminal's clipboard.")
     return Copy(str(instruction))
@@ -109,15 +110,12 @@ def _export_listing(session: Session, format: str, fusions: bool = False) -> Non
 def _export_view(session: Session, format: str, view: str) -> None:
     from hloviz.api.draw import draw_instructions
 
-    _draw(
-        session, partial(draw_instructions, view=view), f"{view}-{_position_words(session)}", format
-    )
+    stem = f"{view}-{_position_words(session)}"
+    _draw(session, partial(draw_instructions, view=view), stem, format)
 
 
 def _export_memory(session: Session) -> None:
-    from hloviz.api.memory import memory
-
-    ask = partial(memory, session.queries.timeline(), step=session.timeline.position)
+    ask = partial(hloviz.memory, session.queries.timeline(), step=session.timeline.position)
     plot = session.workers.wait_for("Drawing", lambda progress: ask(progress=progress).svg())
     _write(session, f"memory-{_position_words(session)}", "svg", partial(write_whole, content=plot))
 

@@ -160,10 +160,10 @@ def _entries(part: Part, unified: bool, progress: Progress) -> Iterator[Entry]:
     yield Entry((None, None), None, (f"Before · {before}", f"After · {after}"))
     for is_shared, run in groupby(map(Entry, pairs, places), lambda entry: all(entry.cells)):
         entries = list(run)
-        yield from entries if is_shared else _abreast(entries)
+        yield from entries if is_shared else _side_by_side(entries)
 
 
-def _abreast(entries: Sequence[Entry]) -> list[Entry]:
+def _side_by_side(entries: Sequence[Entry]) -> list[Entry]:
     """Pairs removed rows with added ones from the end, where the two results meet."""
     removed, added = (
         [each for each in reversed(entries) if each.cells[side]] for side in SceneSide

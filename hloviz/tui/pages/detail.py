@@ -31,10 +31,10 @@ def detail(
     module: Module,
     place: Place,
     problems: Sequence[str],
-    past: Ancestry | str,
+    ancestry: Ancestry | str,
     values: Sequence[Row] = (),
 ) -> TextPage:
-    """The inspector's page for an instruction. `past` is its history, or words in place of it."""
+    """The inspector's page for an instruction. `ancestry` may be words in place of one."""
     home = module.computations[place.computation]
     instruction = home[place.name]
     text = painted(pieces(instruction, root=home.header.root == place.name, full=True), _MOST_TEXT)
@@ -53,7 +53,7 @@ def detail(
         *_neighbours("after", home, instruction.control_predecessors),
         *_neighbours("users", home, sorted(users, key=home.place)),
         *labelled("calls", *_callees(module, instruction)),
-        *_past_rows(module.stack(instruction), past),
+        *_history_rows(module.stack(instruction), ancestry),
         *([] if is_short else labelled("text", text)),
     ]
     return TextPage(rows, f"Instruction · {place.name}")
@@ -65,11 +65,11 @@ def removed_detail(instruction: Instruction, values: Sequence[Row] = ()) -> Text
     return TextPage([note, Row(text), *values], f"Instruction · {instruction.name}")
 
 
-def _past_rows(stack: Sequence[Frame], past: Ancestry | str) -> list[Row]:
-    if isinstance(past, str):
-        return [*labelled("history", past), *stack_rows(stack)]
-    source = stack_rows(stack) if stack else stack_rows(past.stack, past.inherited_from)
-    return [*labelled("history", *recent_history(past), hang=None), *source]
+def _history_rows(stack: Sequence[Frame], ancestry: Ancestry | str) -> list[Row]:
+    if isinstance(ancestry, str):
+        return [*labelled("history", ancestry), *stack_rows(stack)]
+    source = stack_rows(stack) if stack else stack_rows(ancestry.stack, ancestry.inherited_from)
+    return [*labelled("history", *recent_history(ancestry), hang=None), *source]
 
 
 def _shape_lines(module: Module, home: Computation, instruction: Instruction) -> Iterator[str]:

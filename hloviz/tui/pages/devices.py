@@ -36,9 +36,8 @@ def sharding_lines(sharding: Sharding, shape: Shape, partitioned: bool) -> list[
         return [f"device {sharding.device} holds all of it"]
     if sharding.kind != "tiled":
         return [_KINDS.get(sharding.kind, sharding.kind)]
-    shared = f", each {' and '.join(sharding.subgroups)} over its devices" * bool(
-        sharding.subgroups
-    )
+    subgroups = " and ".join(sharding.subgroups)
+    shared = f", each {subgroups} over its devices" if subgroups else ""
     tiles = (
         f"{_extent(index, sharding.tiles, shape, partitioned)} on device{'s' * (len(devices) > 1)} "
         + device_list(devices)

@@ -71,8 +71,8 @@ def _step(background: BackgroundChecker, number: int) -> Text:
 
 def _branch(background: BackgroundChecker, item: Item) -> tuple[Text, Text]:
     is_pass, numbers = isinstance(item.link, ToPass), item.steps
-    only_tidies = all(background.history.steps[number - 1].bookkeeping for number in numbers)
-    tone = "muted" if only_tidies else "name" if is_pass else ""
+    is_bookkeeping = all(background.history.steps[number - 1].bookkeeping for number in numbers)
+    tone = "muted" if is_bookkeeping else "name" if is_pass else ""
     left = Text.assemble((_ARROWS[item.is_open], "muted"), (item.label, tone))
     right = Text()
     found = {background.verdicts[n].status for n in background.findings if _holds(numbers, n)}
@@ -91,12 +91,12 @@ def _holds(numbers: Sequence[int], number: int) -> bool:
     return index < len(numbers) and numbers[index] == number
 
 
-def computations_page(module: Module, troubled: Collection[str]) -> ListPage:
+def computations_page(module: Module, with_problems: Collection[str]) -> ListPage:
     rows = [(each.name, len(each)) for each in listed_computations(module)]
 
     def describe(index: int, width: int) -> Text:
         name, size = rows[index]
-        mark = MARKS["problem"] if name in troubled else " "
+        mark = MARKS["problem"] if name in with_problems else " "
         left = Text.assemble(mark, ("ENTRY ", "keyword") if index == 0 else "", name)
         return spread(left, Text(f"{size:,}", "muted"), width)
 

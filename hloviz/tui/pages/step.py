@@ -82,7 +82,7 @@ def step_row(background: BackgroundChecker, number: int) -> Row:
 
 
 def _moved_lines(step: StepRecord) -> Iterator[str]:
-    """What only changed place or name, by where it went."""
+    """Counts the instructions that only moved or were renamed, by where they went."""
     moved = step.rewrite.correspondence.moved.items()
     routes = Counter((old.computation, new.computation) for new, old in moved)
     for (old, new), count in routes.most_common(_MOST_LISTED):

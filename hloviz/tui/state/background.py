@@ -26,7 +26,7 @@ from hloviz_core.progress import Progress
 _MOST_WRITTEN_FACTOR, _MOST_WRITTEN_EXTRA = 10, 20_000
 
 
-class _Overtaken(BaseException):
+class _Preempted(BaseException):
     """Ends a check, which is taken up again later, since the step on screen has no verdict."""
 
 
@@ -54,9 +54,8 @@ class BackgroundChecker:
 
     def start(self) -> None:
         self.queries.watch(self.workers.let_screen_paint)
-        jobs = {"steps": self._make_steps, "checks": self._check_steps}
-        for group, work in jobs.items():
-            self.workers.start(group, partial(self._reporting_failure, work))
+        self.workers.start("steps", partial(self._reporting_failure, self._make_steps))
+        self.workers.start("checks", partial(self._reporting_failure, self._check_steps))
 
     def step(self, number: int) -> StepRecord | None:
         """Waits for a step to be made. Returns None past the end."""
@@ -86,7 +85,7 @@ class BackgroundChecker:
         with self._changed:
             self._changed.wait_for(is_over, POLL_SECONDS)
 
-    def _announce(self) -> None:
+    def _notify(self) -> None:
         with self._changed:
             self._changed.notify_all()
 
@@ -105,7 +104,7 @@ class BackgroundChecker:
             self._reporting_failure(partial(self._measure, cursor), progress)
             for step in cursor:
                 self._reporting_failure(partial(self._measure, cursor), progress)
-                self._announce()
+                self._notify()
                 progress(f"Making step {step.number + 1:,}")
                 if pipeline_of(self.history) is not None:
                     allowance -= sum(len(x.after.instructions) for x in step.rewrite.delta.edits)
@@ -113,7 +112,7 @@ class BackgroundChecker:
                     self._idle(lambda: False, progress)
         finally:
             self.has_all_steps = True
-            self._announce()
+            self._notify()
 
     def _measure(self, cursor: HistoryCursor, progress: Progress) -> None:
         if len(self.totals) < cursor.position:
@@ -135,15 +134,15 @@ class BackgroundChecker:
             numbers = chain([wanted], rest if self._may_work_ahead() else ())
             if number := next((n for n in numbers if n and n not in self.verdicts), None):
                 progress(f"Checking step {number:,}")
-                with suppress(_Overtaken):
-                    watched = partial(self._unless_overtaken, number, progress)
+                with suppress(_Preempted):
+                    watched = partial(self._unless_preempted, number, progress)
                     self.adopt({number: self._check(cursor, number, watched)})
-                self._announce()
+                self._notify()
                 free_cycles()
             else:
                 self._idle(self._may_work_ahead, progress)
 
-    def _unless_overtaken(self, number: int, progress: Progress, activity: str) -> None:
+    def _unless_preempted(self, number: int, progress: Progress, activity: str) -> None:
         progress(activity)
         wanted = self.wanted
         if (
@@ -151,7 +150,7 @@ class BackgroundChecker:
             and 0 < wanted <= len(self.history.steps)
             and wanted not in self.verdicts
         ):
-            raise _Overtaken
+            raise _Preempted
 
     def _may_work_ahead(self) -> bool:
         """Whether checks have the processor to themselves: no other job is running."""

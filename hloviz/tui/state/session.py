@@ -33,6 +33,9 @@ from hloviz_core.progress import Progress
 
 T = TypeVar("T")
 
+_DUMP_HINT = "n takes the first step, c runs to the first wrong one, and v shows the input."
+_INPUT_HINT = "This is the input. n takes the first step, and c runs to the first wrong one."
+
 
 class Mode(Enum):
     """What the main pane shows."""
@@ -103,7 +106,7 @@ class Session:
         self.toggled_layers: frozenset[Path] = frozenset()
         self.browsed_line: tuple[Place, ToSourceLine] | None = None  # while that is selected
         self.answer: Page | None = None  # it fills the inspector until dismissed
-        self.greet()
+        self.message = self._first_message()
 
     def start(self, run_worker: RunWorker) -> None:
         self.workers.run_worker = run_worker
@@ -114,29 +117,19 @@ class Session:
         self.background.start()
         self.jumps += 1
 
-    def greet(self) -> None:
+    def _first_message(self) -> Message:
         if warnings := self.warnings:
-            self.message = Message(f"{warnings[0]} (! lists all)", "warning")
-        elif self.is_dump:
-            self.say(
-                "n takes the first step, c runs to the first wrong one, and v shows the input."
-            )
-        else:
-            self.say(
-                "This is the input. n takes the first step, and c runs to the first wrong one."
-            )
+            return Message(f"{warnings[0]} (! lists all)", "warning")
+        return Message(_DUMP_HINT if self.is_dump else _INPUT_HINT)
 
-    def go_on_with(self, history: History) -> None:
+    def switch_history(self, history: History) -> None:
         """Switches to a history that has the same steps up to the present position."""
         known, position = self.background.verdicts.copy(), self.timeline.position
         history.step(position)
         self.timeline.history = history
-        self.background = BackgroundChecker(
-            HistoryQueries(history, self.queries.inputs), self.workers
-        )
-        self.background.adopt(
-            {number: each for number, each in known.items() if number <= position}
-        )
+        queries = HistoryQueries(history, self.queries.inputs)
+        self.background = BackgroundChecker(queries, self.workers)
+        self.background.adopt({n: verdict for n, verdict in known.items() if n <= position})
         self.background.start()
         self.jump_list, self.outline = JumpList(), Outline(grouped=self.outline.grouped)
         self.errors, self.answer = [], None
@@ -197,7 +190,7 @@ class Session:
         """A value that changes whenever the background work has more to show."""
         return self.background.version, len(self.background.messages), self.workers.running
 
-    def peek(self, group: str, key: object, work: Callable[[Progress], T]) -> T | str | None:
+    def poll(self, group: str, key: object, work: Callable[[Progress], T]) -> T | str | None:
         """Returns a background job's result, or the text of its error, or None until it ends."""
         messages = self.background.messages
 
@@ -209,20 +202,20 @@ class Session:
                     messages.append(failure(error))
                 return failure(error).text
 
-        return self.workers.peek(group, key, guarded)
+        return self.workers.poll(group, key, guarded)
 
     def problems(self) -> dict[Place, list[str]]:
         """The verifier's problems in the input, with the instructions that no step has changed."""
         found, initial = self.background.problems, self.history.source.initial.computations
 
-        def is_as_it_was(place: Place) -> bool:
+        def is_unchanged(place: Place) -> bool:
             home = initial.get(place.computation)
             return home is not None and self.find(place) == home.instructions.get(place.name)
 
         return self.cache.get(
             "problems",
             (self.moment, len(found)),
-            lambda: {place: texts for place, texts in found.items() if is_as_it_was(place)},
+            lambda: {place: texts for place, texts in found.items() if is_unchanged(place)},
         )
 
     def report(self, message: Message) -> None:
@@ -243,7 +236,7 @@ class Session:
         home = self.module.computations.get(place.computation)
         return None if home is None else home.instructions.get(place.name)
 
-    def as_it_was(self, place: Place) -> Instruction | None:
+    def find_before(self, place: Place) -> Instruction | None:
         """The instruction before the change on screen, or None if that did not touch it."""
         edits = (step.rewrite.delta.edit_in(place.computation) for step in self.shown_steps)
         versions = (edit.before.instructions.get(place.name) for edit in edits if edit)
@@ -253,7 +246,7 @@ class Session:
         """The selection's line of Python, or the one that the source pane's cursor is on."""
         if self.browsed_line and self.browsed_line[0] == self.place:
             return self.browsed_line[1]
-        selected = self.find(self.place) or self.as_it_was(self.place)
+        selected = self.find(self.place) or self.find_before(self.place)
         frames = own_frames_first(self.module.stack(selected)) if selected else []
         at_hand = (each for each in frames if source_file(each.file, self.input.folders))
         frame = next(chain(at_hand, frames), None)
@@ -282,11 +275,11 @@ class Session:
         """
         provenance, entry = self.queries.provenance, self.history.source.initial.entry
         first_question = partial(provenance.blame, f"{entry.name}/{entry.header.root}", 0)
-        return self.peek("provenance", provenance, first_question) is not None
+        return self.poll("provenance", provenance, first_question) is not None
 
     def layers(self) -> LayerNode | None:
         """The present module's layers, or None while a background job works them out."""
-        tree = self.peek("layers", self.moment, partial(layer_tree, self.module_copy()))
+        tree = self.poll("layers", self.moment, partial(layer_tree, self.module_copy()))
         return LayerNode() if isinstance(tree, str) else tree
 
     def module_copy(self) -> Module:
