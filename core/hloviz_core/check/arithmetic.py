@@ -41,7 +41,7 @@ _EXACT = frozenset(
 )
 CONVERSIONS = frozenset(("convert", "reduce-precision"))
 _NEVER_ZERO = frozenset(("divide", "exponential", "logistic", "multiply", "power"))
-_STAND_INS = (1e30, 0.3)  # for inf and NaN, with either sign
+_SUBSTITUTES = (1e30, 0.3)  # for inf and NaN, with either sign
 _NARROW = 1e-6  # a type whose epsilon is above this has fewer digits than f32
 _FOLDING_ULPS = 2  # by which XLA's math library and numpy's may differ in f32
 
@@ -56,13 +56,12 @@ def coarse_nodes(region: Region) -> set[RegionNode]:
     A constant counts only if the other version lacks its value, and if the versions differ in more
     than constants. So a constant that merely changes is never taken for a rounded one.
     """
-    lone = region.lone
-    if any(
-        n.opcode == "bitcast-convert" and epsilon(n.operand_shapes[0].element_type) for n in lone
-    ):
-        return {*lone, *(operand for node in lone for operand in node.operands)}
+    unshared = region.unshared
+    bitcasts = (node for node in unshared if node.opcode == "bitcast-convert")
+    if any(epsilon(node.operand_shapes[0].element_type) for node in bitcasts):
+        return {*unshared, *(operand for node in unshared for operand in node.operands)}
     old, new = (
-        [(n.opcode, n.shape.element_type) for n in lone if n.sides == side and may_round(n)]
+        [(n.opcode, n.shape.element_type) for n in unshared if n.sides == side and may_round(n)]
         for side in (BEFORE, AFTER)
     )
     if old == new:
@@ -72,11 +71,11 @@ def coarse_nodes(region: Region) -> set[RegionNode]:
     held = {
         side: {x for n in sizes if n.sides & side for x in sizes[n]} for side in (BEFORE, AFTER)
     }
-    found = {n for n in lone if n in sizes and not sizes[n] <= held[BEFORE + AFTER - n.sides]}
+    found = {n for n in unshared if n in sizes and not sizes[n] <= held[BEFORE + AFTER - n.sides]}
     counts = Counter(node.sides for node in found)
     if counts[BEFORE] == 1 and counts[AFTER]:  # what the program says is exact, unless it is folded
         found = {node for node in found if node.sides == AFTER}
-    for node in lone:
+    for node in unshared:
         is_widened = node.opcode == "convert" and epsilon(node.shape.element_type) <= epsilon(
             node.operand_shapes[0].element_type
         )
@@ -144,7 +143,7 @@ class Perturbed(Arithmetic):
         super().__init__(context, precise=True)
         self._random = np.random.default_rng(number // 2)
         self._direction = -1 if number % 2 else 1
-        self._stand_in = self._direction * _STAND_INS[number // 2 % len(_STAND_INS)]
+        self._substitute = self._direction * _SUBSTITUTES[number // 2 % len(_SUBSTITUTES)]
         self._coarse = coarse
         self._signs: dict[RegionNode, float] = {}
 
@@ -152,7 +151,7 @@ class Perturbed(Arithmetic):
         wide = super().admit(node, value)
         if isinstance(wide, tuple) or wide.dtype.kind not in "fc":
             return wide
-        return np.where(np.isfinite(wide), wide + 0.0, self._stand_in)
+        return np.where(np.isfinite(wide), wide + 0.0, self._substitute)
 
     def apply(
         self,
@@ -177,23 +176,23 @@ class Perturbed(Arithmetic):
         return [done[id(result)] for result in results]
 
     def _moved_operands(self, node: RegionNode, operands: Sequence[PerDevice]) -> list[PerDevice]:
-        """A sum's error follows the size of its terms, not of its result."""
+        """Perturbs the operands, since a sum's error follows its terms' size, not its result's."""
         moved: list[PerDevice] = [
-            map_distinct(partial(self._moved, user=node, maker=operand), values)
+            map_distinct(partial(self._moved, user=node, producer=operand), values)
             for operand, values in zip(cycle(node.operands), operands)
         ]
         if node.opcode == "power":  # a negative base has only whole powers
             moved[1] = list(map(_whole_kept, operands[0], operands[1], moved[1]))
         return moved
 
-    def _moved(self, value: Value, user: RegionNode, maker: RegionNode) -> Value:
+    def _moved(self, value: Value, user: RegionNode, producer: RegionNode) -> Value:
         if isinstance(value, tuple):
-            return tuple(self._moved(each, user, maker) for each in value)
+            return tuple(self._moved(each, user, producer) for each in value)
         if value.dtype.kind not in "fc" or user.is_shared:
             return value
-        if maker in self._coarse and (gap := epsilon(maker.shape.element_type)):
+        if producer in self._coarse and (gap := epsilon(producer.shape.element_type)):
             # Equal elements were rounded alike, so they move alike, and their errors add up.
-            turn = self._signs.setdefault(maker, self._random.uniform(0, 1))
+            turn = self._signs.setdefault(producer, self._random.uniform(0, 1))
             digits, exponent = np.frexp(np.abs(value))
             signs = np.where((digits * 1e4 * turn + turn) % 1 < 0.5, 1, -1) * (digits != 0)
             step = np.ldexp(gap * (0.5 if gap > _NARROW else _FOLDING_ULPS), exponent - 1)
@@ -209,7 +208,7 @@ class Perturbed(Arithmetic):
         )
 
     def _defined(self, node: RegionNode, result: Value, operands: Sequence[Value]) -> Value:
-        """With a number in place of each inf, NaN, -0 and underflow that arises here."""
+        """Puts a number in place of each inf, NaN, -0 and underflow that arises here."""
         if isinstance(result, tuple):
             return tuple(self._defined(node, each, operands) for each in result)
         if result.dtype.kind not in "fc":
@@ -223,12 +222,12 @@ class Perturbed(Arithmetic):
         if not np.isfinite(result).all():
             new_inf = np.isinf(result) & _throughout([np.isfinite(x) for x in sources], aligned)
             new_nan = np.isnan(result) & _throughout([~np.isnan(x) for x in sources], aligned)
-            result = np.where(new_inf | new_nan, self._stand_in, result)
+            result = np.where(new_inf | new_nan, self._substitute, result)
         return np.asarray(result + 0.0)
 
 
 def _can_lose_digits(node: RegionNode) -> bool:
-    """In a precise run a conversion is exact, unless it starts from 64 bits."""
+    """Whether it may round in a precise run. A conversion may only if it starts from 64 bits."""
     return node.opcode not in CONVERSIONS or node.operands[0].shape.element_type.endswith("64")
 
 

@@ -24,7 +24,7 @@ _MARGIN = 1.5  # over the most that perturbing moved an element; below 2, so one
 _MARGIN_OF_MANY = 8  # where many rounded constants add up by chance, which few runs measure badly
 _ULPS_OF_MANY = 256  # of f32 or f64: what they explain in any case, so that no run need measure it
 _MANY_CONSTANTS = 4
-_BLATANT = 100  # times the noise: no further run could explain a gap like that
+_FAR_BEYOND = 100  # times the noise: no further run could explain a gap like that
 _PERTURBED_RUNS = 4
 _COARSE_RUNS = 12  # with folded constants the noise is close to the error, and must be well known
 _DIGITS_KEPT = 0.6  # a result that keeps this share of its type's digits has only been rounded
@@ -59,7 +59,7 @@ class InputRanges(NamedTuple):
     """What the inputs are like, for all columns or for each."""
 
     is_ordinary: Array | bool  # no extreme floats, so that a new NaN is wrong
-    is_tame: Array | bool  # only small floats, so that a new inf is wrong too
+    is_small: Array | bool  # only small floats, so that a new inf is wrong too
 
 
 Runs = Callable[[Arithmetic], list[Outputs]]
@@ -135,7 +135,7 @@ class Comparator:
         for number in range(_COARSE_RUNS if coarse else _PERTURBED_RUNS):
             if not any(mask.any() for mask in wrong + lost):
                 break
-            if number >= 2 and any(map(_is_blatant, wrong, gaps, noise)):
+            if number >= 2 and any(map(_is_clearly_wrong, wrong, gaps, noise)):
                 return list(map(_far_beyond_noise, wrong, gaps, noise))
             perturbed = Perturbed(context, number, coarse)
             for i, (moved, still) in enumerate(zip(run(perturbed), precise, strict=True)):
@@ -160,16 +160,17 @@ class Comparator:
     @cached_property
     def _rounding(self) -> float:
         """The epsilon of the narrowest type that both versions round to."""
-        rounding = [node for node in self._region.lone if may_round(node) and not node.bodies]
+        rounding = [node for node in self._region.unshared if may_round(node) and not node.bodies]
         gaps = [(n.sides, epsilon(x.element_type)) for n in rounding for x in n.shape.leaves()]
         return min(max((g for s, g in gaps if s == side), default=0) for side in (BEFORE, AFTER))
 
     @cached_property
     def _only_regroups_sums(self) -> bool:
         """Whether only the order of sums changes, which HLO leaves open, and overflow with it."""
-        rounding = [n for n in self._region.lone if may_round(n) and epsilon(n.shape.element_type)]
+        unshared = self._region.unshared
+        rounding = [n for n in unshared if may_round(n) and epsilon(n.shape.element_type)]
         old, new = ({n.opcode for n in rounding if n.sides == side} for side in (BEFORE, AFTER))
-        if any(node.opcode == "negate" for node in self._region.lone):
+        if any(node.opcode == "negate" for node in unshared):
             return False  # a sum that is zero is +0 in any order, but its negation is not
         return bool(old & _SUMS and new & _SUMS) and old ^ new <= _SUMS | {"add", "convert", "map"}
 
@@ -196,10 +197,10 @@ def _inexactness(mismatch: Mismatch, exact: Outputs) -> Inexactness:
 
 
 def _far_beyond_noise(wrong: Array, gaps: Array, noise: Array) -> Array:
-    return np.asarray(wrong & (gaps > _BLATANT * noise.sum(axis=0)))
+    return np.asarray(wrong & (gaps > _FAR_BEYOND * noise.sum(axis=0)))
 
 
-def _is_blatant(wrong: Array, gaps: Array, noise: Array) -> bool:
+def _is_clearly_wrong(wrong: Array, gaps: Array, noise: Array) -> bool:
     """Whether a quarter of the elements, and at least 8, are far beyond the noise."""
     return bool(_far_beyond_noise(wrong, gaps, noise).sum() >= max(8, wrong.size / 4))
 
@@ -211,7 +212,7 @@ def _zeros_apart(outputs: Outputs, unequal: Array) -> Array:
 def _first(
     status: Literal["inexact", "differs"], outputs: list[Outputs], masks: Iterable[Array]
 ) -> Mismatch | None:
-    """Of the arrays with a mismatch, a result comes before the operand of an opaque call."""
+    """The first element that a mask marks. Results come before the operands of opaque calls."""
     for each, mask in zip(outputs, masks, strict=True):
         if mask.any():
             column, row = np.unravel_index(np.argmax(mask.T), mask.T.shape)
@@ -221,7 +222,7 @@ def _first(
 
 
 def _unequal(before: Array, after: Array) -> Array:
-    """All NaNs are equal, and the two zeros are not."""
+    """Where two arrays differ. All NaNs are equal, and the two zeros are not."""
     before, after = working(before), working(after)
     if before.dtype.kind == "c":
         return np.asarray(_unequal(before.real, after.real) | _unequal(before.imag, after.imag))
@@ -232,7 +233,7 @@ def _unequal(before: Array, after: Array) -> Array:
 
 
 def _distance(one: Array, other: Array) -> Array:
-    """Between integers 0 or 1, and between a number and what is none, inf."""
+    """The absolute difference. Between integers it is 0 or 1, and from a number to NaN, inf."""
     if one.dtype.kind not in "fc":
         return np.asarray(working(one) != working(other), np.float64)
     apart = np.abs(one - other)
@@ -243,7 +244,7 @@ def _distance(one: Array, other: Array) -> Array:
 
 
 def _size(outputs: Outputs) -> Array:
-    """The larger of the two, of those that are finite floats."""
+    """For each element, the larger magnitude of the two versions that is a finite float, or 0."""
     sides = (working(outputs.before), working(outputs.after))
     if sides[0].dtype.kind not in "fc":
         return np.zeros(outputs.before.shape)
@@ -259,5 +260,5 @@ def _scale(outputs: Outputs) -> Array:
 def _is_lost(outputs: Outputs, ranges: InputRanges) -> Array:
     """Where a number became NaN on ordinary inputs, or inf on inputs that overflow nothing."""
     before, after = working(outputs.before), working(outputs.after)
-    is_gone = (np.isnan(after) & ranges.is_ordinary) | (np.isinf(after) & ranges.is_tame)
+    is_gone = (np.isnan(after) & ranges.is_ordinary) | (np.isinf(after) & ranges.is_small)
     return np.asarray(np.isfinite(before) & is_gone)

@@ -9,7 +9,7 @@ import numpy as np
 from hloviz_core.check.arithmetic import Arithmetic
 from hloviz_core.check.comparison import Outputs
 from hloviz_core.check.feeds import Feed
-from hloviz_core.check.promises import keeping_promises
+from hloviz_core.check.promises import run_checking_promises
 from hloviz_core.check.region import LoopBody, Region, RegionNode
 from hloviz_core.interpret.arrays import Array, by_leaf, element_at, map_distinct
 from hloviz_core.interpret.budget import INSTRUCTION_WORK, CannotRun
@@ -69,7 +69,7 @@ class DenseRun:
             return [each[index] for each in operands[0]]
         if node.bodies:
             return self._loop(node, operands[0])
-        return keeping_promises(self._arithmetic, node, operands)
+        return run_checking_promises(self._arithmetic, node, operands)
 
     def _loop(self, node: RegionNode, state: PerDevice) -> PerDevice:
         """Obeys known_trip_count, as XLA's runtimes do. The budget ends an endless loop."""

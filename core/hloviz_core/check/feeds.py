@@ -35,7 +35,7 @@ class Points(NamedTuple):
         return [rest, *index[::-1]] if dims else []
 
     def at(self, index: Sequence[Array], dims: Sequence[int]) -> Points:
-        """In the same lanes. An index out of range reads some element, to be discarded."""
+        """The points at other coordinates. One out of range reads some element, to be discarded."""
         places, stride = np.zeros(self.places.shape, np.int64), 1
         for coordinate, size in zip(index[::-1], dims[::-1], strict=True):
             if size > 1:
@@ -46,7 +46,7 @@ class Points(NamedTuple):
         return self._replace(places=places)
 
     def widened(self, rows: Array) -> Points:
-        """With a row of places for each point, in that point's lane and on its device."""
+        """Gives each point a row of places, in that point's lane and on its device."""
         length = rows.size // self.places.size
         lanes, devices = (each.astype(np.int32).repeat(length) for each in self[:2])
         return Points(lanes, devices, rows.reshape(-1))

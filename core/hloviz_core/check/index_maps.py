@@ -26,11 +26,13 @@ from hloviz_core.ir.dimensions import WindowDimension
 from hloviz_core.ir.element_types import BITS
 from hloviz_core.ir.walk import reached
 
-Gathering: TypeAlias = Generator[tuple[RegionNode, Points], Array, Array]
+Reads: TypeAlias = Generator[tuple[RegionNode, Points], Array, Array]
 """Asks for elements of operands, one request after another, and returns its own."""
 
 
-class Tracing(NamedTuple):
+class TraceSite(NamedTuple):
+    """A node whose elements are being traced."""
+
     node: RegionNode
     arithmetic: Arithmetic
     devices: Devices
@@ -43,12 +45,9 @@ class Tracing(NamedTuple):
     def dims(self) -> tuple[int, ...]:
         return self.node.shape.dims
 
-    def read(self, position: int, points: Points, index: Sequence[Array]) -> Gathering:
+    def read(self, position: int, points: Points, index: Sequence[Array]) -> Reads:
         operand = self.node.operands[position]
         return (yield operand, points.at(index, operand.shape.dims))
-
-    def filled(self, where: Array, values: Array, filler: Array | int = 0) -> Array:
-        return np.where(where, values, cast(np.asarray(filler), values.dtype))
 
     def compute(
         self, dims: Sequence[int], operands: Sequence[Array], opcode: str = "", **attributes: object
@@ -69,34 +68,38 @@ class Tracing(NamedTuple):
         return next(leaves(result))
 
 
-def _elementwise(site: Tracing, points: Points) -> Gathering:
+def _filled(where: Array, values: Array, filler: Array | int = 0) -> Array:
+    return np.where(where, values, cast(np.asarray(filler), values.dtype))
+
+
+def _elementwise(site: TraceSite, points: Points) -> Reads:
     operands = []
     for operand in site.node.operands:  # clamp takes scalars for its bounds
         operands.append((yield operand, points if operand.shape.rank else points.at([], [])))
     return site.compute(points.places.shape, operands, "map" * (site.node.opcode == "map"))
 
 
-def _constant(site: Tracing, points: Points) -> Gathering:
+def _constant(site: TraceSite, points: Points) -> Reads:
     yield from ()
     return site.compute(site.dims, []).reshape(-1)[points.places]
 
 
-def _iota(site: Tracing, points: Points) -> Gathering:
+def _iota(site: TraceSite, points: Points) -> Reads:
     yield from ()
     counts = points.coordinates(site.dims)[site.instruction.iota_dimension]
     return cast(counts, dtype_of(site.node.shape.element_type, site.arithmetic.precise))
 
 
-def _reshape(site: Tracing, points: Points) -> Gathering:
+def _reshape(site: TraceSite, points: Points) -> Reads:
     return (yield site.node.operands[0], points)
 
 
-def _broadcast(site: Tracing, points: Points) -> Gathering:
+def _broadcast(site: TraceSite, points: Points) -> Reads:
     index = points.coordinates(site.dims)
     return site.read(0, points, [index[axis] for axis in site.instruction.dimensions])
 
 
-def _transpose(site: Tracing, points: Points) -> Gathering:
+def _transpose(site: TraceSite, points: Points) -> Reads:
     index = points.coordinates(site.dims)
     return site.read(0, points, [index[axis] for axis in np.argsort(site.instruction.dimensions)])
 
@@ -123,15 +126,15 @@ def _at_address(shape: Shape, points: Points) -> tuple[Points, Array]:
     return points.at([index[order.index(axis)] for axis in range(shape.rank)], shape.dims), inside
 
 
-def _bitcast(site: Tracing, points: Points) -> Gathering:
-    """Also a TPU's ConcatBitcast, which reads the memory of one operand after another."""
+def _bitcast(site: TraceSite, points: Points) -> Reads:
+    """Reads by address: of one operand, or of one after another for a TPU's ConcatBitcast."""
     *sources, target = memory_layouts(site.node)
     addresses, result = _address(target, points).places, None
     for operand, source in zip(site.node.operands, sources, strict=True):
         within = points._replace(places=np.clip(addresses, 0, _memory_size(source) - 1))
         at, inside = _at_address(source, within)
         values = yield operand, at
-        values = site.filled(inside, values, garbage(values.dtype))
+        values = _filled(inside, values, garbage(values.dtype))
         result = values if result is None else np.where(addresses >= 0, values, result)
         addresses = addresses - _memory_size(source)
     assert result is not None
@@ -149,19 +152,19 @@ def _memory_size(shape: Shape) -> int:
     return prod(levels[-1].padded) if (levels := tiling_levels(shape)) else shape.size
 
 
-def _reverse(site: Tracing, points: Points) -> Gathering:
+def _reverse(site: TraceSite, points: Points) -> Reads:
     index = points.coordinates(site.dims)
     for axis in site.instruction.dimensions:
         index[axis] = site.dims[axis] - 1 - index[axis]
     return site.read(0, points, index)
 
 
-def _slice(site: Tracing, points: Points) -> Gathering:
+def _slice(site: TraceSite, points: Points) -> Reads:
     pairs = zip(points.coordinates(site.dims), site.instruction.ranges, strict=True)
     return site.read(0, points, [part.start + i * part.stride for i, part in pairs])
 
 
-def _pad(site: Tracing, points: Points) -> Gathering:
+def _pad(site: TraceSite, points: Points) -> Reads:
     index, inside = points.coordinates(site.dims), np.ones(points.places.shape, bool)
     for axis, size in enumerate(site.node.operands[0].shape.dims):
         pad = site.instruction.padding[axis]
@@ -171,7 +174,7 @@ def _pad(site: Tracing, points: Points) -> Gathering:
     return np.where(inside, kept, (yield from site.read(1, points, [])))
 
 
-def _concatenate(site: Tracing, points: Points) -> Gathering:
+def _concatenate(site: TraceSite, points: Points) -> Reads:
     index, (axis,) = points.coordinates(site.dims), site.instruction.dimensions
     result = yield from site.read(0, points, index)
     for position, previous in enumerate(site.node.operands[:-1], start=1):
@@ -181,7 +184,7 @@ def _concatenate(site: Tracing, points: Points) -> Gathering:
 
 
 def _starts(
-    site: Tracing, points: Points, first: int, sizes: Sequence[int]
+    site: TraceSite, points: Points, first: int, sizes: Sequence[int]
 ) -> Generator[tuple[RegionNode, Points], Array, list[Array]]:
     starts = []
     for axis, whole in enumerate(site.node.operands[0].shape.dims):
@@ -190,13 +193,13 @@ def _starts(
     return starts
 
 
-def _dynamic_slice(site: Tracing, points: Points) -> Gathering:
+def _dynamic_slice(site: TraceSite, points: Points) -> Reads:
     starts = yield from _starts(site, points, 1, site.dims)
     index = list(map(np.add, points.coordinates(site.dims), starts))
     return (yield from site.read(0, points, index))
 
 
-def _dynamic_update_slice(site: Tracing, points: Points) -> Gathering:
+def _dynamic_update_slice(site: TraceSite, points: Points) -> Reads:
     sizes = site.node.operands[1].shape.dims
     starts = yield from _starts(site, points, 2, sizes)
     index, inside = points.coordinates(site.dims), np.ones(points.places.shape, bool)
@@ -208,8 +211,8 @@ def _dynamic_update_slice(site: Tracing, points: Points) -> Gathering:
 
 
 def _along(
-    site: Tracing, position: int, points: Points, kept: dict[int, Array], axes: Sequence[int]
-) -> Gathering:
+    site: TraceSite, position: int, points: Points, kept: dict[int, Array], axes: Sequence[int]
+) -> Reads:
     """A row for each point: all of the operand along `axes`, at the `kept` coordinates."""
     operand = site.node.operands[position]
     dims, zeros = operand.shape.dims, np.zeros_like(points.places)
@@ -219,7 +222,7 @@ def _along(
     return (yield operand, points.widened(places)).reshape(zeros.size, -1)
 
 
-def _reduce(site: Tracing, points: Points) -> Gathering:
+def _reduce(site: TraceSite, points: Points) -> Reads:
     axes, rank = sorted(site.instruction.dimensions), site.node.operands[0].shape.rank
     others = [axis for axis in range(rank) if axis not in axes]
     kept = dict(zip(others, points.coordinates(site.dims), strict=True))
@@ -228,7 +231,7 @@ def _reduce(site: Tracing, points: Points) -> Gathering:
     return site.compute(points.places.shape, [rows, start[0, ...]], dimensions=(1,))
 
 
-def _dot(site: Tracing, points: Points) -> Gathering:
+def _dot(site: TraceSite, points: Points) -> Reads:
     numbers, index = site.instruction.ints, points.coordinates(site.dims)
     free = iter(index[len(numbers("lhs_batch_dims")) :])
     rows = []
@@ -241,7 +244,7 @@ def _dot(site: Tracing, points: Points) -> Gathering:
     return _products(site, rows)
 
 
-def _products(site: Tracing, rows: Sequence[Array]) -> Array:
+def _products(site: TraceSite, rows: Sequence[Array]) -> Array:
     axes = {
         f"{side}_{kind}_dims": (axis,)
         for side in ("lhs", "rhs")
@@ -250,8 +253,8 @@ def _products(site: Tracing, rows: Sequence[Array]) -> Array:
     return site.compute(rows[0].shape[:1], rows, "dot", **axes)
 
 
-def _convolution(site: Tracing, points: Points) -> Gathering:
-    """As a dot over the input features and the taps that meet no hole of a dilation."""
+def _convolution(site: TraceSite, points: Points) -> Reads:
+    """Computes it as a dot over the input features and the taps that meet no dilation's hole."""
     axes, (lhs, rhs) = site.instruction.convolution_dimensions, site.node.operand_shapes
     taps = [_tap_count(each) for each in site.instruction.window]
     count, length = points.places.size, terms_read(site.node)
@@ -281,7 +284,7 @@ def _convolution(site: Tracing, points: Points) -> Gathering:
     for operand, side in zip(site.node.operands, (left, right), strict=False):
         places = grid.at([side[axis] for axis in sorted(side)], operand.shape.dims).places
         values = yield operand, points.widened(places)
-        sides.append(site.filled(inside, values.reshape(count, length)))
+        sides.append(_filled(inside, values.reshape(count, length)))
     return _products(site, sides)
 
 
@@ -289,14 +292,14 @@ def _tap_count(d: WindowDimension) -> int:
     return -(-d.size // d.base_dilation) if d.window_dilation == 1 else d.size
 
 
-def _device_id(site: Tracing, points: Points) -> Gathering:
+def _device_id(site: TraceSite, points: Points) -> Reads:
     yield from ()
     replica, partition = np.divmod(points.devices, site.devices.partitions)
     ids = replica if site.node.opcode == "replica-id" else partition
     return cast(ids, dtype_of(site.node.shape.element_type))
 
 
-def _collective(site: Tracing, points: Points) -> Gathering:
+def _collective(site: TraceSite, points: Points) -> Reads:
     """An all-gather, all-reduce, all-to-all or reduce-scatter of one array."""
     instruction, opcode = site.instruction, site.node.opcode
     groups = groups_by_device(instruction.replica_groups, group_mode(instruction), site.devices)
@@ -323,16 +326,16 @@ def _collective(site: Tracing, points: Points) -> Gathering:
     return total
 
 
-def _collective_permute(site: Tracing, points: Points) -> Gathering:
+def _collective_permute(site: TraceSite, points: Points) -> Reads:
     sources, _ = routes(
         site.instruction.source_target_pairs, group_mode(site.instruction), site.devices
     )
     senders = np.array([sources.get(d, -1) for d in range(site.devices.total)])[points.devices]
     values = yield site.node.operands[0], points._replace(devices=np.maximum(senders, 0))
-    return site.filled(senders >= 0, values)
+    return _filled(senders >= 0, values)
 
 
-def _adapter(site: Tracing, points: Points) -> Gathering:
+def _adapter(site: TraceSite, points: Points) -> Reads:
     """Cuts a global array into shards, or joins them."""
     sharding, to_local = adapter_sharding(site.instruction) or (None, False)
     whole, part = (site.node.operands[0].shape.dims, site.dims)[:: 1 if to_local else -1]
@@ -344,7 +347,7 @@ def _adapter(site: Tracing, points: Points) -> Gathering:
         index = [i + x[partitions] if x.any() else i for i, x in zip(index, starts.T, strict=True)]
         values = yield from site.read(0, points, index)
         inside = np.all([i < size for i, size in zip(index, whole, strict=True)], axis=0)
-        return site.filled(inside, values, garbage(values.dtype))
+        return _filled(inside, values, garbage(values.dtype))
     tiles = [0 if x == y else i // x for i, x, y in zip(index, part, whole, strict=True)]
     index = [i - tile * size for i, tile, size in zip(index, tiles, part, strict=True)]
     holders = _holders(how)[(partitions, *tiles)]
@@ -362,13 +365,13 @@ def _holders(how: Tiling) -> Array:
     return table
 
 
-def _uninitialized(site: Tracing, points: Points) -> Gathering:
+def _uninitialized(site: TraceSite, points: Points) -> Reads:
     yield from ()
     dtype = dtype_of(site.node.shape.element_type, site.arithmetic.precise)
     return np.full(points.places.shape, garbage(dtype))
 
 
-GATHERERS: dict[str, Callable[[Tracing, Points], Gathering]] = {
+INDEX_MAPS: dict[str, Callable[[TraceSite, Points], Reads]] = {
     **dict.fromkeys(("all-gather", "all-reduce", "all-to-all", "reduce-scatter"), _collective),
     **dict.fromkeys(("bitcast-convert", "elementwise", "map"), _elementwise),
     **dict.fromkeys(("partition-id", "replica-id"), _device_id),
@@ -396,17 +399,17 @@ GATHERERS: dict[str, Callable[[Tracing, Points], Gathering]] = {
 }
 
 
-def gatherer_of(node: RegionNode) -> Callable[[Tracing, Points], Gathering] | None:
-    """None where the node can only be run on whole arrays."""
+def index_map_of(node: RegionNode) -> Callable[[TraceSite, Points], Reads] | None:
+    """The function that runs a node at single elements. None where it needs whole arrays."""
     instruction, shape, operands = node.instruction, node.shape, node.operand_shapes
-    gatherer = GATHERERS.get(
+    index_map = INDEX_MAPS.get(
         "elementwise" if instruction.facts.elementwise else operation_key(instruction)
     )
-    if gatherer is _bitcast:
+    if index_map is _bitcast:
         *sources, target = memory_layouts(node)
         is_whole = sum(map(_memory_size, sources)) == _memory_size(target)
         is_possible = is_whole and all(x.element_type == shape.element_type for x in sources)
-    elif gatherer is _adapter:
+    elif index_map is _adapter:
         is_possible = "unreduced" not in str(instruction.attributes)
     elif node.opcode == "bitcast-convert":
         is_possible = BITS[shape.element_type] == BITS[operands[0].element_type]
@@ -419,7 +422,7 @@ def gatherer_of(node: RegionNode) -> Callable[[Tracing, Points], Gathering] | No
     else:
         is_batched = instruction.integer("batch_group_count", 1) > 1
         is_possible = not is_batched and (node.opcode != "collective-permute" or len(operands) == 1)
-    return gatherer if is_possible else None
+    return index_map if is_possible else None
 
 
 def _is_one_constant(node: RegionNode) -> bool:

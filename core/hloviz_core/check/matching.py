@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from hloviz_core.check.operations import adapter_sharding, is_understood
-from hloviz_core.check.scope import Goal, lone_effects
+from hloviz_core.check.scope import Goal, unshared_effects
 from hloviz_core.check.terms import TRIPS, TUPLE, Path, Term, Terms
 from hloviz_core.check.views import premises_up_to_views
 from hloviz_core.cost.loops import trip_count
@@ -35,7 +35,7 @@ class TermMatcher:
 
         `by_name` keeps two instructions that merely have the same opcode from passing for one.
         """
-        return self._narrow(goals, through="namesakes" if by_name else "all")
+        return self._narrow(goals, through="same name" if by_name else "all")
 
     def effect_goals(self, befores: list[Term], afters: list[Term]) -> tuple[list[Goal], str]:
         """Pairs side effects. Gives the goals on their operands, and what could not be paired."""
@@ -193,7 +193,7 @@ class TermMatcher:
         trips = terms.trip(old), terms.trip(new)
         needed = [(terms.root(trips[0].condition), terms.root(trips[1].condition))]
         for frames in zip(*trips, strict=True):
-            befores, afters = lone_effects(terms, frames)
+            befores, afters = unshared_effects(terms, frames)
             if len(befores) != len(afters):
                 return None
             needed += zip(map(terms.effect_of, befores), map(terms.effect_of, afters), strict=True)
@@ -263,7 +263,7 @@ def _obeys_its_condition(loop: Term) -> bool:
 
 
 def _operand_goals(before: Term, after: Term) -> list[Goal]:
-    """Those of an instruction that is only rewired. Operands that swap places do not count."""
+    """Goals on the operands of an instruction that is only rewired, unless they swap places."""
     (old, path), (new, other_path) = before.origin(), after.origin()
     if path != other_path or (path and (old.unfold or new.unfold)) or not _is_congruent(old, new):
         return []

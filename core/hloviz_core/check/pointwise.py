@@ -13,7 +13,7 @@ import numpy as np
 from hloviz_core.check.arithmetic import Arithmetic
 from hloviz_core.check.comparison import Outputs
 from hloviz_core.check.feeds import Feed, Points
-from hloviz_core.check.index_maps import Gathering, Tracing, gatherer_of, terms_read
+from hloviz_core.check.index_maps import Reads, TraceSite, index_map_of, terms_read
 from hloviz_core.check.region import Region, RegionNode
 from hloviz_core.check.trials import KINDS
 from hloviz_core.interpret.arrays import Array, leaves
@@ -34,7 +34,7 @@ def point_count(region: Region) -> int:
     for node in region.nodes:
         if not (node.shape.is_array and node.shape.is_static and 0 < node.shape.size < 1 << 62):
             return 0
-        if not (node.is_input or gatherer_of(node)):
+        if not (node.is_input or index_map_of(node)):
             return 0
     fan = dict.fromkeys(region.nodes, 0)
     for pair in region.pairs:
@@ -49,7 +49,7 @@ def point_count(region: Region) -> int:
 
 
 def choose_points(region: Region, shape: Shape, count: int) -> Points:
-    """Every element if there is room. Else many of them lie where a boundary might be."""
+    """Chooses every element if there is room, or else a sample that favours boundaries."""
     lanes, devices = np.arange(count), region.devices.total
     if covers(region, shape, count):
         return Points(lanes, *np.divmod(lanes // len(KINDS) % (shape.size * devices), shape.size))
@@ -117,7 +117,7 @@ class Pointwise:
         self._spent = 0
 
     def outputs(self, points: list[Points]) -> list[Outputs]:
-        """With points for each pair of the region."""
+        """Runs each pair of the region at its own points."""
         outputs = []
         for pair, at in zip(self._region.pairs, points, strict=True):
             before, after = (self.values(node, at)[None] for node in (pair.before, pair.after))
@@ -125,13 +125,13 @@ class Pointwise:
         return outputs
 
     def values(self, root: RegionNode, points: Points) -> Array:
-        stack: list[tuple[_Request, Gathering]] = []
+        stack: list[tuple[_Request, Reads]] = []
         request, answer = (root, points), None
         while True:
             if answer is None:
                 key = _Request(*request)
                 if (answer := self._known.get(key)) is None:
-                    stack.append((key, self._gather(*request)))
+                    stack.append((key, self._trace(*request)))
             if not stack:
                 assert answer is not None
                 return answer
@@ -141,7 +141,7 @@ class Pointwise:
             except StopIteration as done:
                 answer = self._known[stack.pop()[0]] = done.value
 
-    def _gather(self, node: RegionNode, points: Points) -> Gathering:
+    def _trace(self, node: RegionNode, points: Points) -> Reads:
         self._spent += max(points.places.size * terms_read(node), 256)
         if self._spent > _REPEATS * _MAX_READS:
             raise OverBudget("its elements depend on too many others")
@@ -149,6 +149,7 @@ class Pointwise:
             elements = self._feed.elements(node, points)
             self.reads.append((node, points, elements))
             return next(leaves(self._arithmetic.admit(node, elements)))
-        gatherer = gatherer_of(node)
-        assert gatherer is not None
-        return (yield from gatherer(Tracing(node, self._arithmetic, self._region.devices), points))
+        index_map = index_map_of(node)
+        assert index_map is not None
+        site = TraceSite(node, self._arithmetic, self._region.devices)
+        return (yield from index_map(site, points))

@@ -41,6 +41,7 @@ class Predicates:
     def pass_on(
         self, node: RegionNode, operands: Sequence[PerDevice], results: list[Value], notes: bool
     ) -> list[Value]:
+        """Returns a condition's results, or its forced value. With `notes` it records them."""
         arrays = list(leaves(tuple(results)))
         if node in self.forced:
             return [np.full(each.shape, self.forced[node]) for each in arrays]
@@ -56,7 +57,7 @@ class Predicates:
 
     def unmet(self, region: Region) -> dict[RegionNode, bool]:
         """The conditions that bear on the rewrite and kept one value, each with the other value."""
-        bearing, outer = set(region.lone), set(region.nodes)
+        bearing, outer = set(region.unshared), set(region.nodes)
         for node in reversed(region.all_nodes):
             if node in bearing and (not node.is_shared or node.shape.element_type == "pred"):
                 bearing.update(node.operands)

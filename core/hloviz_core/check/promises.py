@@ -13,7 +13,7 @@ from hloviz_core.interpret.machine import PerDevice
 from hloviz_core.ir import Instruction
 
 
-def keeping_promises(
+def run_checking_promises(
     arithmetic: Arithmetic, node: RegionNode, operands: list[PerDevice]
 ) -> PerDevice:
     """Runs a node on whole arrays, and notes in `arithmetic` where its result is undefined."""
@@ -51,7 +51,7 @@ _REPEATED = "repeat, and the order of its updates is not specified"
 
 
 def _index_vectors(instruction: Instruction, indices: Array) -> Array:
-    """With three axes: the batching dimensions, the other windows, and a vector's entries."""
+    """The indices on three axes: the batching dimensions, the others, and a vector's entries."""
     axis = instruction.integer("index_vector_dim")
     key = "start" if instruction.opcode == "gather" else "scatter"
     batching = list(instruction.ints(f"{key}_indices_batching_dims"))

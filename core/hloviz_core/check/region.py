@@ -22,7 +22,7 @@ from hloviz_core.ir.element_types import INTEGER
 
 BEFORE, AFTER, BOTH = 1, 2, 3
 
-_FACTS = frozenset(("constant", "iota", "broadcast", "partition-id", "replica-id"))
+_KNOWN = frozenset(("constant", "iota", "broadcast", "partition-id", "replica-id"))
 """What these make is no free input, so a region always takes them in."""
 
 _ALGORITHMS = {"default": "dot_bf16_bf16_f32", "high": "dot_bf16_bf16_f32_x3"}
@@ -105,7 +105,7 @@ class Region:
         return list(_within(self.nodes))
 
     @cached_property
-    def lone(self) -> list[RegionNode]:
+    def unshared(self) -> list[RegionNode]:
         """What just one version computes."""
         return [node for node in self.all_nodes if not (node.is_shared or node.is_input)]
 
@@ -186,8 +186,8 @@ def region_of(
 ) -> Region:
     """Builds the region that the goals depend on.
 
-    What both versions share is an input, unless it `is_open` or is always computed. What no machine
-    can run is an input too, as long as both versions have it.
+    What both versions share is an input, unless it `is_open` or is known, as a constant is. What
+    no machine can run is an input too, as long as both versions have it.
     """
     for label, before, after in goals:
         if not before.shape.compatible(after.shape):
@@ -206,7 +206,7 @@ def region_of(
         while node.seed in seeds:  # a callee's instruction, in two of its calls
             node.seed += 1
         seeds.add(node.seed)
-    _apply_precisions(region.lone)
+    _apply_precisions(region.unshared)
     return region
 
 
@@ -231,9 +231,9 @@ def seed_of(name: str) -> int:
     return crc32(name.encode())
 
 
-def _apply_precisions(lone: Sequence[RegionNode]) -> None:
+def _apply_precisions(unshared: Sequence[RegionNode]) -> None:
     """Where the versions ask for other precisions, gives each product the algorithm of a TPU."""
-    products = [n for n in lone if n.opcode in ("dot", "convolution")]
+    products = [n for n in unshared if n.opcode in ("dot", "convolution")]
     products = [n for n in products if n.operand_shapes[0].element_type == "f32"]
     asked = {n: n.instruction.attributes.get("operand_precision", "default") for n in products}
     lowest = {n: min(text.strip("{}").replace(" ", "").split(",")) for n, text in asked.items()}
@@ -254,7 +254,7 @@ class _RegionBuilder:
         self._is_open = is_open
         self._nodes: dict[Hashable, RegionNode] = {}
         self._node_of: dict[Term, RegionNode] = {}
-        self._twins: dict[Term, Term] = {}  # what cannot be run: after the step, and before
+        self._paired: dict[Term, Term] = {}  # what cannot be run: after the step, and before
 
     def nodes(self) -> list[RegionNode]:
         return list(self._nodes.values())
@@ -268,7 +268,7 @@ class _RegionBuilder:
                 NodePair(
                     old.name, self._node(x), self._node(y), self._machines.obstacle(old) or old.name
                 )
-                for new, old in self._twins.items()
+                for new, old in self._paired.items()
                 for x, y in zip(old.operands, new.operands, strict=True)
             ]
             for pair in pairs:
@@ -277,7 +277,7 @@ class _RegionBuilder:
             for node in reversed(self._nodes.values()):
                 for operand in node.operands:
                     operand.sides |= node.sides
-            if not self._find_twins():
+            if not self._pair_opaque():
                 return pairs
 
     def open_loops(self, nodes: Sequence[RegionNode]) -> None:
@@ -312,7 +312,7 @@ class _RegionBuilder:
             operands = tuple([known[each] for each in needed])
             is_constant = not is_input and all(each.is_constant for each in operands)
             whole, path = term.origin()
-            key = (self._twins.get(whole, whole), path) if is_input else (term.head, operands)
+            key = (self._paired.get(whole, whole), path) if is_input else (term.head, operands)
             parts = term.instruction, term.operand_shapes, term.frame.version
             node = RegionNode(term, *parts, operands, is_input, is_constant)
             known[stack.pop()] = self._nodes.setdefault(key, node)
@@ -324,35 +324,36 @@ class _RegionBuilder:
     def _is_cut(self, term: Term) -> bool:
         if not (term.is_leaf or term.origin()[0].in_both) or term.shape.is_tuple:
             return False
-        if self._is_open(term) or _is_fact(term):
+        if self._is_open(term) or _is_known(term):
             return False
         if not (term.is_leaf and term.unfold):
             return True
         definition = term.unfold()  # which may be only another name for a leaf
-        return not (definition.is_leaf or _is_fact(definition))
+        return not (definition.is_leaf or _is_known(definition))
 
-    def _find_twins(self) -> bool:
+    def _pair_opaque(self) -> bool:
         """Pairs what cannot be run, and says if it found a new pair. Raises where one is left."""
         sides: dict[Term, int] = {}
         for node in self._nodes.values():
             if node.is_input and self._machines.is_opaque(node.term):
                 whole = node.term.origin()[0]
                 sides[whole] = sides.get(whole, 0) | node.sides
-        paired = {*self._twins, *self._twins.values()}
-        lone = [term for term, side in sides.items() if side != BOTH and term not in paired]
-        befores, count = [term for term in lone if sides[term] == BEFORE], len(self._twins)
-        for new in (term for term in lone if sides[term] == AFTER):
+        paired = {*self._paired, *self._paired.values()}
+        unshared = [term for term, side in sides.items() if side != BOTH and term not in paired]
+        befores = [term for term in unshared if sides[term] == BEFORE]
+        count = len(self._paired)
+        for new in (term for term in unshared if sides[term] == AFTER):
             shapes = Shape.tuple_of(new.operand_shapes)
             alike = [x for x in befores if x.head == new.head]
             alike = [x for x in alike if Shape.tuple_of(x.operand_shapes).compatible(shapes)]
             if alike and not new.in_both:
-                self._twins[new] = max(alike, key=lambda old: old.name == new.name)
-                befores.remove(self._twins[new])
-        for term in lone if len(self._twins) == count else ():
+                self._paired[new] = max(alike, key=lambda old: old.name == new.name)
+                befores.remove(self._paired[new])
+        for term in unshared if len(self._paired) == count else ():
             # XLA knows an elided constant's value, and may have relied on it.
             if is_elided_constant(term.instruction) or not self._is_kept(term):
                 raise CannotRun(self._machines.obstacle(term) or term.name)
-        return len(self._twins) > count
+        return len(self._paired) > count
 
     def _is_kept(self, term: Term) -> bool:
         """Whether both versions have it, even if only one uses it here."""
@@ -361,10 +362,10 @@ class _RegionBuilder:
         if term.in_both or (changed is not None and term.instruction.name not in changed):
             return True
         other = scope.after if frame.version is scope.before else scope.before
-        twins = (f for f in scope.frames(frame.computation) if f.version is other)
-        named = (f for f in twins if other.find(f.computation, term.instruction.name))
+        counterparts = (f for f in scope.frames(frame.computation) if f.version is other)
+        named = (f for f in counterparts if other.find(f.computation, term.instruction.name))
         return any(scope.terms.value(f, term.instruction.name) is term for f in named)
 
 
-def _is_fact(term: Term) -> bool:
-    return term.opcode in _FACTS or adapter_sharding(term.instruction) is not None
+def _is_known(term: Term) -> bool:
+    return term.opcode in _KNOWN or adapter_sharding(term.instruction) is not None

@@ -11,7 +11,7 @@ _REPLICATED = Sharding("replicated")
 
 
 def assign_owners(region: Region) -> Region:
-    """Inputs differ by device, unless a sharding or an adapter says that they do not."""
+    """Sets the inputs' `owners`. Devices differ, unless a sharding or an adapter says not."""
     if region.devices.total > 1:
         implied = _implied_by_adapters(region)
         for node in region.inputs:
@@ -21,7 +21,7 @@ def assign_owners(region: Region) -> Region:
 
 
 def _implied_by_adapters(region: Region) -> dict[RegionNode, Sharding]:
-    """A global value is the same on all partitions, and a shard on those that share its tile."""
+    """Infers shardings: a global value is replicated, and a shard has that of its adapter."""
     adapters = {n: found for n in region.nodes if (found := _automatic(n))}
     is_global = {node for node, (_, to_local) in adapters.items() if not to_local}
     for node in region.nodes:

@@ -129,7 +129,7 @@ class CheckScope:
     def effects(self, computation: str) -> list[list[Term]]:
         """For each version, what it does outside its values that the other does not."""
         names = None if self.is_whole else sorted(self.names(computation))
-        return lone_effects(self.terms, self.frames(computation), names)
+        return unshared_effects(self.terms, self.frames(computation), names)
 
     def grown(self, computation: str, levels: int) -> CheckScope:
         """This scope with some levels of the users of what changed compared too."""
@@ -242,7 +242,7 @@ class CheckScope:
         return was != now or not (old and new and old.shape.compatible(new.shape))
 
 
-def lone_effects(
+def unshared_effects(
     terms: Terms, frames: Sequence[CallFrame], names: Sequence[str] | None = None
 ) -> list[list[Term]]:
     """The terms with side effects that only one of two frames has. Calls are opened."""

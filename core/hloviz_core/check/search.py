@@ -21,7 +21,7 @@ from hloviz_core.check.pointwise import Pointwise, choose_points, covers, point_
 from hloviz_core.check.predicates import Predicates, may_be_forced, solutions
 from hloviz_core.check.region import Region, RegionNode, pin_name
 from hloviz_core.check.shrinking import shrinkers
-from hloviz_core.check.trials import KINDS, ORDINARY_KINDS, TAME, Landmarks, Number
+from hloviz_core.check.trials import KINDS, ORDINARY_KINDS, SMALL_RANGE, Number, SpecialValues
 from hloviz_core.check.verdict import Evidence
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, leaves, working
@@ -68,7 +68,7 @@ _SPARE_WORK = 20_000_000  # beyond a few times the estimate, for loops whose tri
 _WIDESPREAD = 1 / 8  # of the elements: a difference in this many shows in any sample
 _MAX_SOLVED = 64  # conditions
 _FEW_INDICES = 8  # this many values of an index are tried, however costly a run
-_MAX_MARKS = 12
+_MAX_SPECIAL = 12
 _EXHAUSTIVE_BITS = 16
 _BITS = {"pred": 1, "s8": 8, "u8": 8, "s16": 16, "u16": 16, "f16": 16, "bf16": 16}
 _ORDINARY_SIZE = 1000  # the user's floats are ordinary up to this
@@ -114,7 +114,7 @@ class Counterexample:
         found = {
             (node, place): values[i : i + 1]
             for node, points, values in traced[1].reads
-            for i, place in enumerate(points.places[:_MAX_MARKS].tolist())
+            for i, place in enumerate(points.places[:_MAX_SPECIAL].tolist())
         }
         return [(node, place, value) for (node, place), value in found.items()]
 
@@ -168,8 +168,8 @@ def search_given(region: Region, given: Given) -> SearchOutcome:
         raise _too_large(region)
     arrays = (x for n in region.inputs for x in leaves(tuple(given.arrays(n, region.devices))))
     sizes = [np.abs(working(x)) for x in arrays if working(x).dtype.kind in "fc" and x.size]
-    is_tame = all(TAME[0] <= x.min() and x.max() <= TAME[1] for x in sizes)
-    ranges = InputRanges(all(x.max() <= _ORDINARY_SIZE for x in sizes), is_tame)
+    is_small = all(SMALL_RANGE[0] <= x.min() and x.max() <= SMALL_RANGE[1] for x in sizes)
+    ranges = InputRanges(all(x.max() <= _ORDINARY_SIZE for x in sizes), is_small)
     trials = _Trials(region, GIVEN.run)
     finding = trials.run(_Attempt(given, None, ranges))
     if trials.undefined:
@@ -187,7 +187,7 @@ def replayed(region: Region, feed: Feed) -> Counterexample | None:
 
 
 def _on_single_elements(region: Region, count: int, hint: Counterexample | None) -> SearchOutcome:
-    feed = TrialFeed(_landmarks(region, hint))
+    feed = TrialFeed(_special_values(region, hint))
     shapes = [pair.before.shape for pair in region.pairs]
     sample = _Attempt(feed, [choose_points(region, shape, count) for shape in shapes])
     attempts = [sample]
@@ -214,7 +214,7 @@ def _on_whole_arrays(region: Region, effort: Effort, hint: Counterexample | None
     count = min(_MOST_LANES, max(fewest, effort.total // max(region.work, 1)))
     # Deep models need small floats to say anything, so few runs leave the first kind out.
     lanes = range(count if region.inputs else 1) if count >= ORDINARY_KINDS else range(1, count + 1)
-    feed = TrialFeed(_landmarks(region, hint), lane=lanes[0])
+    feed = TrialFeed(_special_values(region, hint), lane=lanes[0])
     attempts = [_Attempt(replace(feed, lane=lane)) for lane in lanes]
     if hint:
         by_index = _every_index(region, feed, max(count, _FEW_INDICES))
@@ -434,7 +434,7 @@ def _too_large(region: Region) -> OverBudget:
     return OverBudget(f"too large to run: {largest.name}, {largest.opcode} of {shape}")
 
 
-def _landmarks(region: Region, hint: Counterexample | None) -> Landmarks:
+def _special_values(region: Region, hint: Counterexample | None) -> SpecialValues:
     """The values that showed the hint, then the region's constants, its own ones first."""
     arrays = [value for _, _, value in (hint and hint.reads) or []]
     arrays += [
@@ -443,7 +443,7 @@ def _landmarks(region: Region, hint: Counterexample | None) -> Landmarks:
         if node.opcode == "constant" and node.shape.is_array and node.shape.size <= 4
     ]
     numbers = (number for each in arrays for number in working(each).real.reshape(-1).tolist())
-    values = tuple(islice(dict.fromkeys(filter(isfinite, numbers)), _MAX_MARKS))
+    values = tuple(islice(dict.fromkeys(filter(isfinite, numbers)), _MAX_SPECIAL))
     sizes = {size for node in region.all_nodes for size in node.shape.dims if size > 1}
     has_integers = any(node.shape.element_type[0] in "su" for node in region.inputs)
-    return Landmarks(values, tuple(sorted(sizes) if has_integers else ()) or (4,))
+    return SpecialValues(values, tuple(sorted(sizes) if has_integers else ()) or (4,))

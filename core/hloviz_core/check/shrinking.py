@@ -21,6 +21,7 @@ from hloviz_core.check.region import LoopBody, Region, RegionNode, loop_bounds
 from hloviz_core.interpret.arrays import literal_array, literal_text, working
 from hloviz_core.interpret.budget import CannotRun
 from hloviz_core.interpret.ops.bits import tiles_cancel
+from hloviz_core.interpret.ops.loops import KNOWN_TRIP_COUNT
 from hloviz_core.interpret.shards import tiling
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.element_types import INTEGER, integer_range
@@ -32,7 +33,6 @@ _NEAR = 2  # a size this close to a rounder one keeps its distance
 _SIZE_KEYS = """batch_group_count dynamic_slice_sizes feature_group_count fft_length k padding
     slice slice_sizes window""".split()  # noqa: SIM905
 _NUMBER = re.compile(r"\d+")
-_TRIP_COUNT = re.compile(r'(rip_?[cC]ount[\\"\s]*:\s*\{[\\"\s]*n[\\"\s]*:[\\"\s]*)(\d+)')
 _BITWISE = ("and", "or", "shift-left", "shift-right-arithmetic", "shift-right-logical", "xor")
 _TAKE_INDICES = ("dynamic-slice", "dynamic-update-slice", "gather", "scatter")
 
@@ -42,7 +42,7 @@ def shrinkers(region: Region) -> Iterator[Shrinker]:
     nodes = region.all_nodes
     sizes = {size for node in nodes for leaf in node.shape.leaves() for size in leaf.dims}
     sizes.update(n for node in nodes if node.opcode == "while" for n in loop_bounds(node))
-    if not any(map(_has_narrow_index, region.lone)):
+    if not any(map(_has_narrow_index, region.unshared)):
         yield from (Shrinker(sizes, *unit) for unit in _UNITS if unit[0] <= max(sizes, default=0))
 
 
@@ -96,7 +96,7 @@ class Shrinker:
         """Whether a version may rely on the real sizes, in a float, in bit fields or in tiles."""
         large = [size for size in self._sizes if size >= self._least]
         telling = np.array([x for size in large for x in (size, 1 / size, size**0.5, size**-0.5)])
-        for node in region.lone:
+        for node in region.unshared:
             is_integer = node.shape.element_type in INTEGER
             if node.opcode == "constant" and not is_integer and node.shape.size == 1:
                 value = abs(node.literal.item())
@@ -130,25 +130,22 @@ class Shrinker:
         if known := self._shapes.get(id(shape)):
             return known[1]
         elements, dims = tuple(map(self._shape, shape.elements)), tuple(map(self._size, shape.dims))
-        details = self._in_text(shape.layout_details) if "T" in shape.layout_details else ""
+        details = self._tiles_in(shape.layout_details) if "T" in shape.layout_details else ""
         small = replace(shape, dims=dims, layout_details=details, elements=elements)
         self._shapes[id(shape)] = shape, small
         return small
 
-    def _in_text(self, text: str) -> str:
+    def _sizes_in(self, text: str) -> str:
+        return _NUMBER.sub(lambda found: str(self._size(int(found[0]))), text)
+
+    def _tiles_in(self, text: str) -> str:
         return _NUMBER.sub(lambda found: str(self._known(int(found[0])) or found[0]), text)
 
     def _instruction(self, instruction: Instruction) -> Instruction:
         attributes, shape = instruction.attributes, self._shape(instruction.shape)
-        changes = {
-            key: _NUMBER.sub(lambda found: str(self._size(int(found[0]))), attributes[key])
-            for key in _SIZE_KEYS
-            if key in attributes
-        }
+        changes = {key: self._sizes_in(attributes[key]) for key in _SIZE_KEYS if key in attributes}
         if instruction.opcode == "while" and (config := attributes.get("backend_config")):
-            changes["backend_config"] = _TRIP_COUNT.sub(
-                lambda m: f"{m[1]}{self._size(int(m[2]))}", config
-            )
+            changes["backend_config"] = KNOWN_TRIP_COUNT.sub(lambda m: self._sizes_in(m[0]), config)
         if instruction.opcode == "constant":
             instruction = instruction._replace(literal=self._literal(instruction, shape))
         attributes = attributes.updated(changes) if changes else attributes

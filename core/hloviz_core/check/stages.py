@@ -141,17 +141,17 @@ class ComputationCheck:
     def _note(self, found: Counterexample) -> None:
         """Records a finding. Of two of a kind, that on the rewritten value itself says more."""
         label = found.mismatch.outputs.label
-        is_news = self.excerpt is None or self.excerpt.is_wrong != found.is_wrong
+        is_new_kind = self.excerpt is None or self.excerpt.is_wrong != found.is_wrong
         is_same = self.excerpt is not None and self.excerpt.mismatch.outputs.label == label
-        if is_news or (is_same and len(found.region.nodes) <= _MAX_EXCERPT):
+        if is_new_kind or (is_same and len(found.region.nodes) <= _MAX_EXCERPT):
             self.excerpt = found
-        if found.is_wrong or is_news or is_same or found.region.scope.is_whole:
+        if found.is_wrong or is_new_kind or is_same or found.region.scope.is_whole:
             self.finding = found
         self.first = self.first or (found if found.is_wrong else None)
 
     def verdict(self, finding: Counterexample, reason: str = "") -> Verdict:
-        is_apt = self.excerpt and self.excerpt.is_wrong == finding.is_wrong
-        excerpt = self.excerpt if self.excerpt and is_apt else finding
+        is_same_kind = self.excerpt and self.excerpt.is_wrong == finding.is_wrong
+        excerpt = self.excerpt if self.excerpt and is_same_kind else finding
         saved = self.reached if self.reached and not self.reached.region.is_shrunken else finding
         return verdict_of(finding, case_of(saved, excerpt), bool(self.given), reason)
 

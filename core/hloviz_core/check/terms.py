@@ -333,7 +333,7 @@ class Terms:
         operands: tuple[Term, ...],
         shapes: tuple[Shape, ...],
     ) -> Term | None:
-        """A start is a tuple that holds the finished result, and a done takes that out."""
+        """Sees through asynchrony: a start is a tuple that holds the result, which a done takes."""
         key, shape, first = operation_key(instruction), instruction.shape, operands[0]
         if key not in OPERATIONS or (len(operands) > 1 and not key.lower().endswith("start")):
             return None
@@ -509,9 +509,8 @@ def _sliced_whole(parts: Sequence[Term], shape: Shape) -> Term | None:
             start == end and part.shape.size * shape.dims[axis] == (limit - start) * shape.size
         )
         end = limit if is_next and part.shape.minor_to_major == shape.minor_to_major else -1
-    return (
-        whole if not others and end == shape.dims[axis] and whole.shape.compatible(shape) else None
-    )
+    is_complete = not others and end == shape.dims[axis] and whole.shape.compatible(shape)
+    return whole if is_complete else None
 
 
 def _is_pure(frame: CallFrame, conditional: Instruction) -> bool:

@@ -36,7 +36,7 @@ KINDS = (
 ORDINARY_KINDS = KINDS.index("edges")
 """The kinds before this one have no extreme floats."""
 
-TAME = (0.015, 0.125)
+SMALL_RANGE = (0.015, 0.125)
 """Floats of a size within these bounds, as those of the small kind are, overflow nothing."""
 
 _POOL_BITS = 12  # each kind draws from this many bits' worth of values
@@ -45,7 +45,7 @@ _ROW = {kind: row for row, kind in enumerate(KINDS)}
 Number = int | float
 
 
-class Landmarks(NamedTuple):
+class SpecialValues(NamedTuple):
     """Numbers that matter to one region."""
 
     values: tuple[Number, ...] = ()  # its constants, where behaviour may turn
@@ -56,7 +56,7 @@ class Landmarks(NamedTuple):
 class Trial:
     """Gives the elements of any input in any lane."""
 
-    landmarks: Landmarks = field(default_factory=Landmarks)
+    special: SpecialValues = field(default_factory=SpecialValues)
     fixed: Mapping[int, Number] = field(default_factory=dict)  # by seed: fills the whole input
     bit_offsets: Mapping[int, int] = field(default_factory=dict)  # by seed: the lane's own bits
 
@@ -86,7 +86,7 @@ class Trial:
         bits = _mixed(bits)
         draws = (bits >> (64 - _POOL_BITS)).view(np.int64)
         draws += rows[:, None] << _POOL_BITS
-        result = _pool(element_type, self.landmarks).take(draws)
+        result = _pool(element_type, self.special).take(draws)
         for kind in ("positive", "ascending", "shuffled"):
             is_used = element_type in INTEGER or (kind == "shuffled" and element_type != "pred")
             if is_used and (mask := kinds == _ROW[kind]).any():
@@ -98,7 +98,7 @@ class Trial:
         """Values that depend on the size of an array."""
         base, bits = ((each >> 34).view(np.int64) for each in (base, bits))
         if kind == "positive":
-            sizes = np.array(self.landmarks.sizes)
+            sizes = np.array(self.special.sizes)
             return np.asarray(bits % sizes[base % len(sizes)])
         if kind == "ascending":
             return np.asarray(places + base % 2)
@@ -116,27 +116,27 @@ def scalar(number: Number, element_type: str) -> Array:
 
 
 @lru_cache(maxsize=128)
-def _pool(element_type: str, landmarks: Landmarks) -> Array:
+def _pool(element_type: str, special: SpecialValues) -> Array:
     """The values of each kind, one row after another."""
     if element_type == "pred":  # by chance alone, "any" is always true and "all" never
         odds = {"small": 0, "positive": 1, "wide": 7 / 8, "ties": 1 / 8}
         return np.concatenate([_uniform(0) < odds.get(kind, 0.5) for kind in KINDS])
     if part := COMPLEX_PART.get(element_type):
-        pool = _pool(part, landmarks).astype(dtype_of(element_type))
+        pool = _pool(part, special).astype(dtype_of(element_type))
         pool.imag = np.roll(pool.real.reshape(len(KINDS), -1), 1, 1).reshape(-1)
         return pool
-    rows = (_integers if element_type in INTEGER else _floats)(element_type, landmarks)
+    rows = (_integers if element_type in INTEGER else _floats)(element_type, special)
     rows = {kind: cast(row, dtype_of(element_type)) for kind, row in rows.items()}
     rows["sparse"] = np.where(_uniform(5) < 1 / 16, rows["edges"], rows["signed"])
     rows["alike"] = rows["edges"]
     return np.concatenate([rows.get(kind, rows["signed"]) for kind in KINDS])
 
 
-def _floats(element_type: str, landmarks: Landmarks) -> dict[str, Array]:
+def _floats(element_type: str, special: SpecialValues) -> dict[str, Array]:
     _, tiny, highest = float_limits(element_type)
     sign = 1 if element_type == "f8e8m0fnu" else np.where(_uniform(0) < 0.5, 1, -1)
     sizes = [0.0, 1.0, 0.5, 2.0, 2.5, 100.0, highest, 2 * highest**0.5, tiny, tiny**0.5 / 2]
-    sizes = [size for size in (*sizes, *map(abs, landmarks.values)) if size <= highest]
+    sizes = [size for size in (*sizes, *map(abs, special.values)) if size <= highest]
     finite = [sign * size for size in sizes for sign in (1.0, -1.0)]
     small = sign * np.round(0.02 + 0.08 * _uniform(1), 5)
     return {
@@ -151,10 +151,10 @@ def _floats(element_type: str, landmarks: Landmarks) -> dict[str, Array]:
     }
 
 
-def _integers(element_type: str, landmarks: Landmarks) -> dict[str, Array]:
+def _integers(element_type: str, special: SpecialValues) -> dict[str, Array]:
     low, high = integer_range(element_type)
     wraps, bits = isqrt(high) + 1, INTEGER[element_type]  # the least whose square does not fit
-    marks = [int(mark) for mark in landmarks.values if abs(mark) < 1 << 64]
+    constants = [int(value) for value in special.values if abs(value) < 1 << 64]
 
     def picks(numbers: list[int]) -> Array:
         return _picks(np.array([n % (1 << 64) for n in numbers if low <= n <= high], np.uint64))
@@ -165,11 +165,10 @@ def _integers(element_type: str, landmarks: Landmarks) -> dict[str, Array]:
     def below(bound: int, seed: int = 1) -> Array:
         return (_uniform(seed) * min(bound, 1 << 62)).astype(np.int64)
 
-    reach = min(max(100, *landmarks.sizes), high) + 1
-    edges = picks(
-        [low, low + 1, high, high - 1, high // 2 + 1, wraps, -wraps, bits, -2, *around([1, *marks])]
-    )
-    ends = picks([low, high, *around([0, *landmarks.sizes])])
+    reach = min(max(100, *special.sizes), high) + 1
+    extremes = [low, low + 1, high, high - 1, high // 2 + 1, wraps, -wraps, bits, -2]
+    edges = picks([*extremes, *around([1, *constants])])
+    ends = picks([low, high, *around([0, *special.sizes])])
     anything = _mixed(np.arange(1 << _POOL_BITS, dtype=np.uint64)).view(np.int64)
     return {
         "signed": below(reach) - (below(reach, 2) if low else 0),

@@ -175,7 +175,7 @@ def _restrided(digits: _Digits, side: int, shape: Shape, strides: dict[int, int]
 
 
 def _merged(digits: Sequence[_Digit]) -> _Digits:
-    """In one spelling: neighbours joined, and without digits that move in neither array."""
+    """Normalizes digits: joins neighbours, and drops those that move in neither array."""
     merged: list[_Digit] = []
     for size, (old, new) in sorted(digits, key=lambda digit: digit.strides):
         if size == 1 or not (old or new):

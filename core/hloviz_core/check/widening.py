@@ -19,7 +19,7 @@ def opened_terms(region: Region, levels: int) -> set[Term]:
     inputs = {node.term for node in region.inputs}
     old, new = ({n.term for n in region.inputs if n.sides == side} for side in (BEFORE, AFTER))
     opened = _paths(old | new, inputs)
-    related = opened | {maker for term in opened for maker in _makers(term)}
+    related = opened | {producer for term in opened for producer in _producers(term)}
     if (old := old - related) and (new := new - related):
         opened |= _paths(old | new, _above(old, _MAX_PATH) & _above(new, _MAX_PATH))
     # A shard stays an input, since only its adapter says which devices hold the same.
@@ -38,9 +38,9 @@ def _paths(starts: Iterable[Term], ends: Set[Term]) -> set[Term]:
         if depth and term in ends and (term.is_leaf or term.operands):
             return True, False
         if term not in known and depth < _MAX_PATH and len(known) < _MAX_OPENED:
-            parts = [visit(each, depth + 1) for each in _makers(term)]
-            is_fact = all(fact for _, fact in parts) and bool(parts or not term.is_leaf)
-            known[term] = any(leads for leads, _ in parts), is_fact
+            parts = [visit(each, depth + 1) for each in _producers(term)]
+            is_constant = all(constant for _, constant in parts) and bool(parts or not term.is_leaf)
+            known[term] = any(leads for leads, _ in parts), is_constant
         return known.get(term, (False, False))
 
     for start in starts:
@@ -49,11 +49,11 @@ def _paths(starts: Iterable[Term], ends: Set[Term]) -> set[Term]:
 
 
 def _above(terms: Set[Term], depth: int) -> set[Term]:
-    """These terms and their makers, to a depth at which the terms themselves count as 1."""
+    """These terms and their producers, to a depth at which the terms themselves count as 1."""
     found, edge = set[Term](), terms
     while depth and edge and len(found) <= _MAX_OPENED:
         found |= edge
-        edge = {maker for term in edge if not _joins(term) for maker in _makers(term)} - found
+        edge = {each for term in edge if not _joins(term) for each in _producers(term)} - found
         depth -= 1
     return found
 
@@ -62,5 +62,5 @@ def _joins(term: Term) -> bool:
     return "to_sharding" in term.instruction.attributes
 
 
-def _makers(term: Term) -> Sequence[Term]:
+def _producers(term: Term) -> Sequence[Term]:
     return [term.unfold()] if term.unfold else term.operands

@@ -50,7 +50,7 @@ def _reason(finding: Counterexample) -> str:
 
 def _drops_a_rounding(finding: Counterexample) -> bool:
     """Whether the new version rounds less often to a type narrower than f32."""
-    rounding = (n for n in finding.region.lone if may_round(n))
+    rounding = (n for n in finding.region.unshared if may_round(n))
     sides = [n.sides for n in rounding if epsilon(n.shape.element_type) > epsilon("f32")]
     return sides.count(AFTER) < sides.count(BEFORE)
 
@@ -103,9 +103,8 @@ def _start(finding: Counterexample, node: RegionNode) -> tuple[str, str]:
     if len(arrays) <= _MAX_INPUTS:
         each = max(2, _MAX_ELEMENTS // len(arrays))
         return f"{node.name} by device", ", ".join(_abridged(array, each) for array in arrays)
-    return f"{node.name} on device {finding.device}", _abridged(
-        arrays[finding.device], _MAX_ELEMENTS
-    )
+    device = finding.device
+    return f"{node.name} on device {device}", _abridged(arrays[device], _MAX_ELEMENTS)
 
 
 def _abridged(array: Array, most: int) -> str:

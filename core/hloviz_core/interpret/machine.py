@@ -11,7 +11,7 @@ from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.interpret.arrays import TOKEN, Value, assemble, carried, leaves, map_distinct
 from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget, CannotRun, OverBudget
 from hloviz_core.interpret.inputs import bind, seeded_arguments, stacked
-from hloviz_core.interpret.plan import RunPlan, blaming
+from hloviz_core.interpret.plan import RunPlan, attributing_errors
 from hloviz_core.interpret.registry import OpSite, Routine
 from hloviz_core.interpret.rendezvous import run_alone, run_together
 from hloviz_core.interpret.runner import Runner
@@ -71,7 +71,7 @@ class Machine:
     ) -> list[Value]:
         """Runs one instruction, other than a parameter. The shapes give a bitcast its layouts."""
         site = self.site(instruction, operand_shapes)
-        with blaming(instruction):
+        with attributing_errors(instruction):
             start = partial(self.runner.perform, site)
             given = self._carried(operands, operand_shapes)
             return self._on_all_devices(start, given, site, instruction.name)
@@ -91,7 +91,7 @@ class Machine:
         """Runs what a computation's root depends on, and returns its value on each device."""
         self.admit(computation)
         plan = self.runner.planner.plan(computation)
-        with blaming(plan.root):
+        with attributing_errors(plan.root):
             start = partial(self.runner.call, computation)
             given = self._carried(arguments, [parameter.shape for parameter in plan.parameters])
             return self._on_all_devices(start, given, plan, computation)

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hloviz_core.interpret.arrays import BLOCK, Array, Value, blocks, leaves, unbroadcast, working
-from hloviz_core.interpret.registry import Meeting, Members, OpSite, Routine
+from hloviz_core.interpret.registry import Members, OpSite, Rendezvous, Routine
 from hloviz_core.interpret.runner import Runner
 from hloviz_core.interpret.summary import ArraySummary
 from hloviz_core.ir import Instruction
@@ -119,7 +119,7 @@ class NonFiniteTracer(Runner):
                 for array in leaves(value):
                     if (bad := self._untagged(array)) is not None:
                         self._tag(parameter, device, [], array, bad, _FINITE)
-            return self._overheard(super().call(callee, device, arguments))
+            return self._sending_tags(super().call(callee, device, arguments))
         if top.caller is None:  # a reducer, which every device runs as device 0
             return super().call(callee, device, arguments)
         top.computation = callee
@@ -133,22 +133,22 @@ class NonFiniteTracer(Runner):
         loop.iteration += 1
         return state
 
-    def _overheard(self, routine: Routine) -> Routine:
-        """Passes a device's meetings on, changed so that tags are sent along with the arrays."""
+    def _sending_tags(self, routine: Routine) -> Routine:
+        """Passes a device's collectives on, changed so that tags are sent with the arrays."""
         try:
-            meeting = next(routine)
+            rendezvous = next(routine)
             while True:
-                answer = yield meeting._replace(exchange=partial(self._exchange, meeting))
-                meeting = routine.send(answer)
+                answer = yield rendezvous._replace(exchange=partial(self._exchange, rendezvous))
+                rendezvous = routine.send(answer)
         except StopIteration as finished:
             result: Value = finished.value
             return result
 
-    def _exchange(self, meeting: Meeting, members: Members) -> Members:
+    def _exchange(self, rendezvous: Rendezvous, members: Members) -> Members:
         least = self._least(array for arrays in members for array in arrays)
-        for device in meeting.group:
+        for device in rendezvous.group:
             self._received[device] = np.minimum(least, self._received.get(device, least))
-        return meeting.exchange(members)
+        return rendezvous.exchange(members)
 
     def perform(self, site: OpSite, device: int, operands: Sequence[Value]) -> Routine:
         instruction, operation = site.instruction, site.operation

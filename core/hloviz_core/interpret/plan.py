@@ -53,7 +53,7 @@ class RunPlan:
 
 
 @contextmanager
-def blaming(instruction: Instruction) -> Iterator[None]:
+def attributing_errors(instruction: Instruction) -> Iterator[None]:
     """Turns what an ill-formed instruction makes numpy or a getter raise into `CannotRun`."""
     try:
         yield
@@ -87,7 +87,7 @@ class Planner:
         self._open: list[str] = []
 
     def site(self, instruction: Instruction, operand_shapes: Sequence[Shape]) -> OpSite:
-        with blaming(instruction):
+        with attributing_errors(instruction):
             _check_attributes(instruction)
             return self._site(instruction, tuple(operand_shapes))
 
@@ -172,7 +172,7 @@ class Planner:
         if [each.parameter_number for each in parameters] != list(range(len(parameters))):
             raise CannotRun(f"the parameters of {computation.name} are not numbered 0, 1, 2, ...")
         for parameter in parameters:
-            with blaming(parameter):
+            with attributing_errors(parameter):
                 _check_attributes(parameter)
                 _check_shapes(parameter, ())
         steps: list[tuple[OpSite, list[str]]] = []
@@ -226,7 +226,7 @@ def _needed(
     for instruction in reporting(reversed(computation.ordered()), progress):
         if instruction.name in wanted:
             if instruction.opcode == "custom-call":
-                with blaming(instruction):
+                with attributing_errors(instruction):
                     instruction = explicit(instruction, computation, context.header)
                     instruction = in_slice_order(instruction, computation, context.computations)
                     instruction = with_collective_operands(instruction, computation)

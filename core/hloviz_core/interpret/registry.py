@@ -17,7 +17,7 @@ Members: TypeAlias = Sequence[Sequence[Array]]
 """The arrays of each member of a group of devices, in the group's order."""
 
 
-class Meeting(NamedTuple):
+class Rendezvous(NamedTuple):
     """A device's part in a collective. It waits until its whole group comes with the same key."""
 
     site: OpSite
@@ -27,7 +27,7 @@ class Meeting(NamedTuple):
     exchange: Callable[[Members], Members]  # from what each sends to what each receives
 
 
-Routine: TypeAlias = Generator[Meeting, Sequence[Array], Value]
+Routine: TypeAlias = Generator[Rendezvous, Sequence[Array], Value]
 """One device's run of something that may have to wait for other devices."""
 
 

@@ -92,9 +92,8 @@ class ValueSummary:
         for index, each in enumerate(self.arrays):
             label = f"{{{index}}}: " if self.arrays[1:] else ""
             counts = [each.spread] if each.spread else []
-            counts += ["no NaN"] * (not each.nans) + [f"{each.infinities:,} infinite"] * bool(
-                each.infinities
-            )
+            counts += [] if each.nans else ["no NaN"]
+            counts += [f"{each.infinities:,} infinite"] if each.infinities else []
             yield label + ", ".join(counts)
             yield " " * len(label) + each.start
         if self.arrays and (runs := self.arrays[0].arrays) > 1:

@@ -8,7 +8,7 @@ from hloviz_core.check.arithmetic import Arithmetic, RunContext
 from hloviz_core.check.checker import check_modules
 from hloviz_core.check.dense import DenseRun
 from hloviz_core.check.feeds import Points, TrialFeed
-from hloviz_core.check.index_maps import GATHERERS
+from hloviz_core.check.index_maps import INDEX_MAPS
 from hloviz_core.check.machines import Machines
 from hloviz_core.check.pointwise import Pointwise, point_count
 from hloviz_core.check.predicates import Predicates
@@ -96,7 +96,7 @@ def test_both_ways_agree_on_every_opcode(count):
     written = map(module_of, (RARE, TILED_AND_WINDOWED, ON_DEVICES))
     modules = [*written, *map(random_module, range(count))]
     seen = {opcode for module in modules for opcode in compared_opcodes(module)}
-    assert seen >= GATHERERS.keys() - {"elementwise"}
+    assert seen >= INDEX_MAPS.keys() - {"elementwise"}
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def from_memory(memory: Array, shape: Shape) -> Array:
 
 @kernel("bitcast-convert")
 def bitcast_convert(site: OpSite, x: Array) -> Array:
-    """A wider element is the narrower ones along the last dimension, least significant first."""
+    """Reads bits as another type. Narrower parts lie along the last dimension, low bits first."""
     source, target = site.operand_shapes[0].element_type, site.instruction.shape.element_type
     result = _reinterpreted(x.reshape(-1), source, target)
     return result.reshape(x.shape if BITS[source] == BITS[target] else site.dims)

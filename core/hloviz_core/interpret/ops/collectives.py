@@ -9,7 +9,7 @@ from hloviz_core.analysis.devices import Devices, GroupMode, device_groups, grou
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, garbage, working
 from hloviz_core.interpret.ops.reduction import UFUNCS, fold, fold_natively
-from hloviz_core.interpret.registry import Meeting, Members, OpSite, Routine, packed, routine
+from hloviz_core.interpret.registry import Members, OpSite, Rendezvous, Routine, packed, routine
 from hloviz_core.ir.collectives import Pairs, ReplicaGroups
 from hloviz_core.ir.dimensions import Ints
 
@@ -56,7 +56,7 @@ def _all_to_all(site: OpSite, members: Members) -> Members:
 
 
 def _collective_reduce(site: OpSite, members: Members) -> Members:
-    """Only the group's first member gets the total. What the others get is not specified."""
+    """Gives the total to the group's first member. What the others get is not specified."""
     totals = _all_reduce(site, members)[0]
     others = [np.broadcast_to(garbage(each.dtype), each.shape) for each in members[0]]
     return [totals, *[others] * (len(members) - 1)]
@@ -85,7 +85,7 @@ def within_groups(site: OpSite, device: int, *operands: Array) -> Routine:
     )
     if device in groups:
         exchange = partial(_EXCHANGES[instruction.opcode], site)
-        return packed(site, (yield _meeting(site, groups[device], operands, exchange)))
+        return packed(site, (yield _rendezvous(site, groups[device], operands, exchange)))
     if instruction.opcode != "collective-broadcast":
         raise HloError(f"device {device} is in none of its replica groups")
     return packed(site, _zeros(operands))
@@ -105,16 +105,16 @@ def collective_permute(site: OpSite, device: int, *operands: Array) -> Routine:
         sent = dict(zip(group, members, strict=True))
         return [sent[sources[d]] if d in sources else _zeros(sent[d]) for d in group]
 
-    return packed(site, (yield _meeting(site, group, operands, exchange)))
+    return packed(site, (yield _rendezvous(site, group, operands, exchange)))
 
 
 def _zeros(like: Sequence[Array]) -> list[Array]:
     return [np.zeros(each.shape, each.dtype) for each in like]
 
 
-def _meeting(
+def _rendezvous(
     site: OpSite, group: Ints, operands: Sequence[Array], exchange: Callable[[Members], Members]
-) -> Meeting:
+) -> Rendezvous:
     """Makes a device's request, keyed so that equal collectives in different branches meet."""
     instruction, context = site.instruction, site.context
     reducers = [context.sole_operation(name) or name for name in instruction.callees]
@@ -125,7 +125,7 @@ def _meeting(
         *reducers,
         *shapes,
     )
-    return Meeting(site, key, group, operands, exchange)
+    return Rendezvous(site, key, group, operands, exchange)
 
 
 def _check_ids(ids: Sequence[int], mode: GroupMode, devices: Devices, where: str) -> None:

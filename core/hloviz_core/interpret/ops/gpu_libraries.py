@@ -128,7 +128,7 @@ def gemm(site: OpSite, lhs: Array, rhs: Array, *others: Array) -> Value:
 
 
 def _convolution_work(call: Instruction, operands: tuple[Shape, ...]) -> int:
-    """Whichever of input, filter and output it computes, it multiplies as the forward one does."""
+    """The work of the forward convolution, which either backward one equals."""
     result, axes = next(call.shape.leaves()), call.convolution_dimensions
     target = call.string("custom_call_target")
     filters = result if target.endswith("Filter") else operands[1]

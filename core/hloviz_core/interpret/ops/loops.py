@@ -10,7 +10,7 @@ from hloviz_core.interpret.registry import OpSite, Routine, routine
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.element_types import INTEGER, integer_range
 
-_KNOWN_TRIP_COUNT = re.compile(
+KNOWN_TRIP_COUNT = re.compile(
     r'known_?[tT]rip_?[cC]ount[\\"\s]*:\s*\{(?:[\\"\s]*n[\\"\s]*:[\\"\s]*(\d+))?'
 )
 
@@ -20,7 +20,7 @@ _Slot = int | None
 
 def known_trip_count(loop: Instruction) -> int | None:
     """The number of trips that a loop's backend_config states, if it does."""
-    found = _KNOWN_TRIP_COUNT.search(loop.attributes.get("backend_config", ""))
+    found = KNOWN_TRIP_COUNT.search(loop.attributes.get("backend_config", ""))
     return int(found[1] or 0) if found else None
 
 

@@ -9,7 +9,7 @@ from functools import partial
 
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, Value, assemble, garbage, leaves
-from hloviz_core.interpret.registry import Meeting, Members, OpSite, Routine, routine
+from hloviz_core.interpret.registry import Members, OpSite, Rendezvous, Routine, routine
 from hloviz_core.interpret.shards import Tiling, leaf_shardings, tiling
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.dimensions import Ints
@@ -94,7 +94,7 @@ def to_global(site: OpSite, device: int, *operands: Value) -> Routine:
         peers = how.peers[partition]
         group = tuple(device - partition + peer for peer in peers)
         exchange = partial(_joined, how, peers)
-        results += yield Meeting(site, (name, position), group, [operand], exchange)
+        results += yield Rendezvous(site, (name, position), group, [operand], exchange)
     return assemble(site.instruction.shape, iter(results))
 
 

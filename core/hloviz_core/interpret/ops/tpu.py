@@ -51,11 +51,11 @@ def in_slice_order(
         return call
     places = {}
     for name in call.operands:
-        maker = synchronous(start_of(computation, computation[name]) or computation[name])
-        maker = computations[maker.callees[0]].root if maker.opcode == "call" else maker
-        if maker.opcode != "slice":
+        producer = synchronous(start_of(computation, computation[name]) or computation[name])
+        producer = computations[producer.callees[0]].root if producer.opcode == "call" else producer
+        if producer.opcode != "slice":
             return call
-        places[name] = maker.ranges
+        places[name] = producer.ranges
     return call._replace(operands=tuple(sorted(call.operands, key=places.__getitem__)))
 
 
