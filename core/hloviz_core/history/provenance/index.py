@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -33,19 +34,23 @@ class InstructionRecord:
 
     place: Place
     instruction: Instruction  # its latest form
-    born: StepRecord | None = None  # None in the initial module
-    ended: StepRecord | None = None
+    added_by: StepRecord | None = None  # None in the initial module
+    removed_by: StepRecord | None = None
     changes: list[StepRecord] = field(default_factory=list)  # but for those that only rewire it
     parent: InstructionRecord | None = None
     is_clone: bool = False  # of its parent, as opposed to a replacement
     children: list[InstructionRecord] = field(default_factory=list)
     merges: list[Merge] = field(default_factory=list)
-    stamp: SourceLocation | None = None
-    owns_stamp: bool = False
+    source: SourceLocation | None = None
+    owns_source: bool = False
 
-    def is_alive_at(self, position: int) -> bool:
-        is_born = self.born is None or self.born.number <= position
-        return is_born and (self.ended is None or position < self.ended.number)
+    @property
+    def first_position(self) -> int:
+        return self.added_by.number if self.added_by else 0
+
+    @property
+    def last_position(self) -> int:
+        return self.removed_by.number - 1 if self.removed_by else sys.maxsize
 
 
 class Merge(NamedTuple):
@@ -64,7 +69,7 @@ class ProvenanceIndex:
         self.alive: dict[Place, InstructionRecord] = {}
         homes = self.timeline.module.computations.values()
         records = (InstructionRecord(Place(h.name, each.name), each) for h in homes for each in h)
-        self._lend_stamps(list(map(self._add, reporting(records, progress))), progress)
+        self._spread_sources(list(map(self._add, reporting(records, progress))), progress)
 
     def advance(self, position: int | None, progress: Progress) -> None:
         timeline = self.timeline
@@ -75,28 +80,28 @@ class ProvenanceIndex:
     def _record(self, step: StepRecord) -> None:
         edits, links = step.rewrite.delta.edits, step.rewrite.correspondence
         computations = self.timeline.module.computations
-        born = [Place(edit.computation, name) for edit in edits for name in edit.added]
-        ended = [Place(edit.computation, name) for edit in edits for name in edit.removed]
+        added = [Place(edit.computation, name) for edit in edits for name in edit.added]
+        removed = [Place(edit.computation, name) for edit in edits for name in edit.removed]
         changed = [Place(edit.computation, name) for edit in edits for name in edit.changed]
-        if isinstance(step.rewrite, Renaming):  # where names are swapped, a place changes hands
-            born = list(dict.fromkeys([*links.moved, *born]))
-            ended = list(dict.fromkeys([*links.moved.values(), *ended]))
+        if isinstance(step.rewrite, Renaming):  # a name may pass to another instruction
+            added = list(dict.fromkeys([*links.moved, *added]))
+            removed = list(dict.fromkeys([*links.moved.values(), *removed]))
             changed = [place for place in changed if place not in links.moved]
-        records = [InstructionRecord(at, computations[at[0]][at[1]], step) for at in born]
+        records = [InstructionRecord(at, computations[at[0]][at[1]], step) for at in added]
         for record in records:
             if (origin := links.origin(record.place)) and (parent := self.alive.get(origin)):
                 record.parent = parent
                 record.is_clone = record.place not in links.rewritten or self._alike(record, parent)
                 parent.children.append(record)
         merged = [(self.alive.get(old), new) for old, new in links.merged.items()]
-        for place in ended:
-            self.alive.pop(place).ended = step
+        for place in removed:
+            self.alive.pop(place).removed_by = step
         for record in records:
             self._add(record)
         for gone, new in merged:
-            if gone and (heir := self.alive.get(new)):
-                gone.merges.append(Merge(step, heir, self._alike(gone, heir)))
-        self._inherit_stamps(records, [self._change(step, place) for place in changed])
+            if gone and (into := self.alive.get(new)):
+                gone.merges.append(Merge(step, into, self._alike(gone, into)))
+        self._inherit_sources(records, [self._change(step, place) for place in changed])
 
     def _alike(self, a: InstructionRecord, b: InstructionRecord) -> bool:
         """Whether they are one operation, whatever their operands and layouts."""
@@ -105,57 +110,56 @@ class ProvenanceIndex:
     def _add(self, record: InstructionRecord) -> InstructionRecord:
         self.alive[record.place] = record
         self.by_name[record.place.name].append(record)
-        self._stamp(record)
+        self._read_source(record)
         return record
 
-    def _stamp(self, record: InstructionRecord) -> None:
+    def _read_source(self, record: InstructionRecord) -> None:
         metadata = record.instruction.attributes.get("metadata", "")
         if "stack_frame_id=" in metadata or "source_file=" in metadata:
-            record.stamp = SourceLocation(
-                record.instruction, self.timeline.module.header.stack_frames
-            )
-            record.owns_stamp = True
+            tables = self.timeline.module.header.stack_frames
+            record.source = SourceLocation(record.instruction, tables)
+            record.owns_source = True
 
     def _change(self, step: StepRecord, place: Place) -> InstructionRecord:
         record, rewrite = self.alive[place], step.rewrite
         old = record.instruction
         new = record.instruction = self.timeline.module.computations[place.computation][place.name]
-        self._stamp(record)
+        self._read_source(record)
         is_subject = place == (rewrite.computation, rewrite.subject)
         if is_subject or not (isinstance(rewrite, Renaming) or same_but_for_operands(old, new)):
             record.changes.append(step)
         return record
 
-    def _inherit_stamps(
+    def _inherit_sources(
         self, records: list[InstructionRecord], changed: list[InstructionRecord]
     ) -> None:
-        """From its parent; for what has none, from its operands, and then from its users."""
+        """Gives a new record the source of its parent, else of an operand, else of a user."""
         for record in records:
-            if record.stamp is None and record.parent:
-                record.stamp = record.parent.stamp
+            if record.source is None and record.parent:
+                record.source = record.parent.source
         for record in records:
-            if record.stamp is None:
-                record.stamp = next((o.stamp for o in self._operands(record) if o.stamp), None)
-        if any(record.stamp is None for record in records):
-            self._lend_stamps([*records, *changed])
+            if record.source is None:
+                record.source = next((o.source for o in self._operands(record) if o.source), None)
+        if any(record.source is None for record in records):
+            self._spread_sources([*records, *changed])
 
-    def _lend_stamps(
+    def _spread_sources(
         self, users: list[InstructionRecord], progress: Progress = no_progress
     ) -> None:
-        """A constant, for one, belongs to the line that uses it. An argument belongs to none."""
+        """Gives operands without a source, such as constants, their user's. Arguments get none."""
         entry = self.timeline.module.header.entry
-        waiting = [user for user in reversed(users) if user.stamp]
+        waiting = [user for user in reversed(users) if user.source]
         while waiting:
             progress("")
             user = waiting.pop()
             for record in self._operands(user):
                 is_argument = record.instruction.opcode == "parameter" and record.place[0] == entry
-                if record.stamp is None and not is_argument:
-                    record.stamp = user.stamp
+                if record.source is None and not is_argument:
+                    record.source = user.source
                     waiting.append(record)
 
     def _operands(self, record: InstructionRecord) -> list[InstructionRecord]:
-        """With the roots of its callees, whose work is done for it as well."""
+        """Lists its operands, and the roots of its callees, whose work is done for it as well."""
         computations = self.timeline.module.computations
         places = [Place(record.place.computation, name) for name in record.instruction.operands]
         roots = [

@@ -40,9 +40,7 @@ class Ancestry:
     place: Place
     instruction: Instruction
     history: list[ProvenanceEvent]  # oldest first
-    made_by: (
-        StepRecord | None
-    )  # which clones and renames do not count as; None for the initial module
+    made_by: StepRecord | None  # not a clone or a rename; None for the initial module
     first: Place | None  # the instruction of the initial module that it descends from
     stack: list[Frame]  # innermost first
     inherited_from: str  # the instruction whose stack that is, if it has none of its own
@@ -67,14 +65,13 @@ class Provenance:
         with self._lock:
             record = _find(self._followed(position, progress), name, position)
             line = list(_ancestry(record))
-            made_by = next((each.born for each in line if not each.is_clone), None)
-            first = line[-1].place if line[-1].born is None else None
-            stack = record.stamp.stack() if record.stamp else []
-            lender = record.stamp.instruction.name if record.stamp and not record.owns_stamp else ""
+            made_by = next((each.added_by for each in line if not each.is_clone), None)
+            first = line[-1].place if line[-1].added_by is None else None
+            source = record.source
+            stack = source.stack() if source else []
+            owner = source.instruction.name if source and not record.owns_source else ""
             history = _past(line, position)
-            return Ancestry(
-                record.place, record.instruction, history, made_by, first, stack, lender
-            )
+            return Ancestry(record.place, record.instruction, history, made_by, first, stack, owner)
 
     def fate(
         self, name: str, position: int | None = None, progress: Progress = no_progress
@@ -85,7 +82,7 @@ class Provenance:
             record, last = _find(index, name, position), index.timeline.module
             if position is not None:
                 return _descendants(last, [record], position, any_merge=True)
-            whole = _descendants(last, [record], _number(record.born), any_merge=True)
+            whole = _descendants(last, [record], record.first_position, any_merge=True)
             # Its own changes are all in its past.
             events = [each for each in whole.events if each[1:] != (record.place, "changed")]
             return replace(whole, events=events)
@@ -95,11 +92,11 @@ class Provenance:
         with self._lock:
             index = self._followed(None, progress)
             records = [record for each in index.by_name.values() for record in each]
-            stamps = {record: record.stamp for record in records if record.stamp}
-            distinct = {_key(stamp): stamp for stamp in stamps.values()}
-            stacks = {key: stamp.stack() for key, stamp in distinct.items()}
+            sources = {record: record.source for record in records if record.source}
+            distinct = {_key(source): source for source in sources.values()}
+            stacks = {key: source.stack() for key, source in distinct.items()}
             wanted = _stacks_through(stacks, file, line)
-            seeds = [record for record, stamp in stamps.items() if _key(stamp) in wanted]
+            seeds = [record for record, source in sources.items() if _key(source) in wanted]
             return _descendants(index.timeline.module, seeds, 0, any_merge=False)
 
     def _followed(self, position: int | None, progress: Progress) -> ProvenanceIndex:
@@ -117,12 +114,8 @@ def _find(index: ProvenanceIndex, name: str, position: int | None) -> Instructio
         hint = did_you_mean(name, index.by_name)
         raise HloError(f"{scope or 'the module'} never has an instruction {name}.{hint}")
     if position is None:
-        ends = (
-            record.ended.number - 1 if record.ended else index.timeline.position
-            for record in records
-        )
-        position = max(ends)
-    records = [record for record in records if record.is_alive_at(position)]
+        position = min(max(record.last_position for record in records), index.timeline.position)
+    records = [each for each in records if each.first_position <= position <= each.last_position]
     if not records:
         raise HloError(f"there is no instruction {name} after step {position}")
     entry = index.timeline.module.header.entry
@@ -131,10 +124,6 @@ def _find(index: ProvenanceIndex, name: str, position: int | None) -> Instructio
         choices = ", ".join("/".join(record.place) for record in records[:5])
         raise HloError(f"{len(records)} computations define {name}. Name one: {choices}")
     return records[0]
-
-
-def _number(step: StepRecord | None) -> int:
-    return step.number if step else 0
 
 
 def _ancestry(record: InstructionRecord | None) -> Iterator[InstructionRecord]:
@@ -148,20 +137,19 @@ def _past(ancestry: list[InstructionRecord], position: int | None) -> list[Prove
     for record in ancestry:
         changes = (step for step in record.changes if position is None or step.number <= position)
         events += [ProvenanceEvent(step, record.place, "changed") for step in changes]
-        if record.born:
-            events.append(ProvenanceEvent(record.born, record.place, _birth(record)))
-            position = record.born.number - 1
+        if record.added_by:
+            events.append(ProvenanceEvent(record.added_by, record.place, _origin_text(record)))
+            position = record.added_by.number - 1
     return _one_for_each_step(events)
 
 
-def _birth(record: InstructionRecord) -> str:
-    if record.parent is None or record.born is None:
+def _origin_text(record: InstructionRecord) -> str:
+    if record.parent is None or record.added_by is None:
         return "created"
     parent = record.parent.place
-    if isinstance(record.born.rewrite, Renaming):
-        return (
-            f"renamed from {parent.name if parent.name != record.place.name else '/'.join(parent)}"
-        )
+    if isinstance(record.added_by.rewrite, Renaming):
+        is_namesake = parent.name == record.place.name
+        return f"renamed from {'/'.join(parent) if is_namesake else parent.name}"
     return f"{'cloned' if record.is_clone else 'made'} from {parent.name}"
 
 
@@ -172,31 +160,25 @@ def _descendants(
     waiting = list(since)
     while waiting:
         record = waiting.pop()
-        for heir, start in _heirs(record, since[record], any_merge):
-            if heir not in since or start < since[heir]:
-                since[heir] = start
-                waiting.append(heir)
-    records = sorted(
-        since, key=lambda record: (record.instruction.opcode in INCIDENTAL, record.place)
-    )
-    events = [
-        ProvenanceEvent(x.born, x.place, _birth(x))
-        for x in records
-        if x.born and x.born.number > since[x]
-    ]
+        for follower, start in _followers(record, since[record], any_merge):
+            if follower not in since or start < since[follower]:
+                since[follower] = start
+                waiting.append(follower)
+    records = sorted(since, key=lambda each: (each.instruction.opcode in INCIDENTAL, each.place))
+    additions, changes, removals = [], [], []  # of a step's events, the first is told
     for record in records:
-        later = [
-            ProvenanceEvent(m.step, record.place, f"replaced by {m.into.place.name}")
-            for m in record.merges
-        ]
-        later += [ProvenanceEvent(step, record.place, "changed") for step in record.changes]
-        events += [event for event in later if event.step.number > since[record]]
-    events += [
-        ProvenanceEvent(record.ended, record.place, "removed") for record in records if record.ended
-    ]
-    left = [(record.place, record.instruction) for record in records if record.ended is None]
+        place, start = record.place, since[record]
+        if record.added_by and record.added_by.number > start:
+            additions.append(ProvenanceEvent(record.added_by, place, _origin_text(record)))
+        later = [(merge.step, f"replaced by {merge.into.place.name}") for merge in record.merges]
+        later += [(step, "changed") for step in record.changes]
+        changes += [ProvenanceEvent(at, place, what) for at, what in later if at.number > start]
+        if record.removed_by:
+            removals.append(ProvenanceEvent(record.removed_by, place, "removed"))
+    left = [(record.place, record.instruction) for record in records if record.removed_by is None]
     left.sort(key=lambda each: each[0])
-    return Descendants(_one_for_each_step(events), left, _kernels(last, left))
+    events = _one_for_each_step(additions + changes + removals)
+    return Descendants(events, left, _kernels(last, left))
 
 
 def _kernels(
@@ -211,27 +193,33 @@ def _kernels(
     working = (place for place, each in found if not _is_free(each))
     kernels = []
     for place in sorted(reached(working, wrappers)):
-        callers = [caller for _, caller in module.callers(place.computation)]
-        if all(e.facts.control_flow and e.opcode not in _WRAPPERS for e in callers):
+        if all(_runs_kernels(caller) for _, caller in module.callers(place.computation)):
             kernels.append((place, module.computations[place.computation][place.name]))
     return kernels
 
 
 def _is_free(instruction: Instruction) -> bool:
     """Whether it costs no work of its own."""
-    is_nesting = instruction.facts.control_flow and instruction.opcode not in _WRAPPERS
-    return instruction.facts.aliases or instruction.opcode == "constant" or is_nesting
+    is_data = instruction.facts.aliases or instruction.opcode == "constant"
+    return is_data or _runs_kernels(instruction)
 
 
-def _heirs(
+def _runs_kernels(instruction: Instruction) -> bool:
+    return instruction.facts.control_flow and instruction.opcode not in _WRAPPERS
+
+
+def _followers(
     record: InstructionRecord, start: int, any_merge: bool
 ) -> Iterator[tuple[InstructionRecord, int]]:
-    """`any_merge` also follows a value into another that replaces it, and is no duplicate."""
+    """Yields the records that take over from it after `start`, each with its own start.
+
+    `any_merge` also follows a value into another that replaces it, and is no duplicate.
+    """
     for child in record.children:
-        if child.born and child.born.number > start:
-            took_over = any(new == child.place.name for _, new in child.born.rewrite.replacements)
+        if (step := child.added_by) and step.number > start:
+            took_over = any(new == child.place.name for _, new in step.rewrite.replacements)
             if child.is_clone or took_over or child.instruction.opcode not in INCIDENTAL:
-                yield child, child.born.number - 1
+                yield child, step.number - 1
     is_incidental = record.instruction.opcode in INCIDENTAL
     for step, into, is_duplicate in record.merges:
         if step.number > start and (any_merge or (is_duplicate and not is_incidental)):
@@ -239,19 +227,19 @@ def _heirs(
 
 
 def _one_for_each_step(events: list[ProvenanceEvent]) -> list[ProvenanceEvent]:
-    """The first of each."""
+    """Keeps the first event of each step, in the order of the steps."""
     by_number = {event.step.number: event for event in reversed(events)}
     return [by_number[number] for number in sorted(by_number)]
 
 
-_StampKey = tuple[str, int]
+_SourceKey = tuple[str, int]
 
 
-def _key(stamp: SourceLocation) -> _StampKey:
-    return stamp.instruction.attributes["metadata"], id(stamp.tables)
+def _key(source: SourceLocation) -> _SourceKey:
+    return source.instruction.attributes["metadata"], id(source.tables)
 
 
-def _stacks_through(stacks: dict[_StampKey, list[Frame]], file: str, line: int) -> set[_StampKey]:
+def _stacks_through(stacks: dict[_SourceKey, list[Frame]], file: str, line: int) -> set[_SourceKey]:
     frames = {frame for stack in stacks.values() for frame in stack}
     files = sorted({frame.file for frame in frames})
     named = [each for each in files if _same_file(each, file)]
@@ -274,6 +262,6 @@ def _stacks_through(stacks: dict[_StampKey, list[Frame]], file: str, line: int) 
 
 
 def _same_file(recorded: str, asked: str) -> bool:
-    """Either path may be the end of the other."""
+    """Whether either path is the end of the other."""
     ends = (reversed(PurePosixPath(path).parts) for path in (recorded, asked))
     return bool(recorded and asked) and all(a == b for a, b in zip(*ends, strict=False))
