@@ -10,7 +10,7 @@ from hloviz_core.dump.names import FIRST, LAST, parse_name, report_module_id, ti
 from hloviz_core.dump.runs import Snapshot, by_timestamp, latest_run, shared_number
 from hloviz_core.dump.storage import StoredFile
 
-_PASS_REGEX = re.compile(rb'^xla_dump_hlo_pass_re: "(.*)"$', re.MULTILINE)
+_PASS_REGEX = re.compile(r'^xla_dump_hlo_pass_re: "(.*)"$', re.MULTILINE)
 
 
 @dataclass
@@ -39,8 +39,8 @@ class DumpedModule:
     def pass_regex(self) -> str | None:
         """The value of --xla_dump_hlo_pass_re, where XLA recorded it."""
         options = self.report(".debug_options")
-        found = options and _PASS_REGEX.search(options.read())
-        return found[1].decode(errors="replace") if found else None
+        found = options and _PASS_REGEX.search(options.text())
+        return found[1] if found else None
 
 
 def is_wanted(file_name: str) -> bool:
@@ -133,9 +133,8 @@ def _gaps(numbers: list[int]) -> list[str]:
 def _make_names_unique(modules: list[DumpedModule]) -> None:
     """Gives modules that share a name, as two compiles of one function do, their files' names."""
     counts = Counter(module.name for module in modules)
-    full_names = {id(module): module.full_name for module in modules}
-    stems = Counter(name.rpartition("/")[2] for name in full_names.values())
-    for module in modules:
+    stems = [module.full_name.rpartition("/")[2] for module in modules]
+    stem_counts = Counter(stems)
+    for module, stem in zip(modules, stems, strict=True):
         if counts[module.name] > 1:
-            stem = full_names[id(module)].rpartition("/")[2]
-            module.name = stem if stems[stem] == 1 else full_names[id(module)]
+            module.name = stem if stem_counts[stem] == 1 else module.full_name

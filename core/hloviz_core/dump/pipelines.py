@@ -46,19 +46,18 @@ def attribute_snapshots(
     announced = _announced(numbered)
     for previous, name in pairwise(names):
         if name.number == LAST:
-            complete = numbered and (not filtered or _nothing_between(previous, name, None))
-            label = "(after the last pass)" if complete else _ALL[bool(numbered)]
+            complete = numbered and (not filtered or _nothing_between(previous, name))
+            undumped = "(undumped passes at the end)" if numbered else "(all passes)"
+            label = "(after the last pass)" if complete else undumped
             found[LAST] = PassAttribution(label, (), is_marker=True, is_outside=bool(complete))
             continue
         attribution = found[name.number]
+        is_sure = name in announced or _nothing_between(previous, name, attribution.name)
         if name.number > previous.number + 1:
             found[name.number] = uncertain(attribution, "missing files")
-        elif filtered and not (name in announced or _nothing_between(previous, name, attribution)):
+        elif filtered and not is_sure:
             found[name.number] = uncertain(attribution, "undumped passes")
     return found
-
-
-_ALL = ("(all passes)", "(undumped passes at the end)")
 
 
 def uncertain(attribution: PassAttribution, others: str) -> PassAttribution:
@@ -176,14 +175,10 @@ def _announced(names: Sequence[SnapshotName]) -> set[SnapshotName]:
     return announced
 
 
-def _nothing_between(
-    previous: SnapshotName, name: SnapshotName, attribution: PassAttribution | None
-) -> bool:
-    if name.after not in ("", PIPELINE_START):
+def _nothing_between(previous: SnapshotName, name: SnapshotName, owner: str = "") -> bool:
+    """Whether no pass but `owner` can have run between two files."""
+    if name.after not in ("", PIPELINE_START) or previous.number == FIRST:
         return False
-    if previous.number == FIRST:
-        return False
-    owner = attribution.name if attribution else ""
     return bool(previous.stage) or previous.before in (PIPELINE_END, name.pipeline, owner)
 
 

@@ -51,6 +51,10 @@ class StoredFile:
         with _reading(self.name):
             return self.fetch(min(self.size, at_most))
 
+    def text(self) -> str:
+        """Reads a report, whatever its line endings and even if some bytes are damaged."""
+        return self.read().decode(errors="replace").replace("\r\n", "\n")
+
 
 def is_dump(path: Path | str) -> bool:
     """Whether the path is a directory or an archive, as opposed to a file of HLO."""

@@ -50,12 +50,8 @@ def collective_origins(
                 place = Place(edit.computation, op.name)
                 linked = [origins[each] for each in (links.origin(place), place) if each in origins]
                 marked = [known[mark] for mark in _marks(op) if mark in known]
-                new[place] = origin = (
-                    *linked,
-                    *marked,
-                    *gone,
-                    CollectiveOrigin(step, synchronous(op).opcode),
-                )[0]
+                fresh = CollectiveOrigin(step, synchronous(op).opcode)
+                new[place] = origin = (*linked, *marked, *gone, fresh)[0]
                 known |= dict.fromkeys(_marks(op), origin)
         for place in old:
             origins.pop(place, None)
@@ -64,9 +60,7 @@ def collective_origins(
 
 
 def _is_collective(op: Instruction) -> bool:
-    return op.facts.collective or (
-        op.opcode.endswith("-start") and synchronous(op).facts.collective
-    )
+    return synchronous(op).facts.collective
 
 
 def _marks(op: Instruction) -> Iterator[Hashable]:

@@ -42,7 +42,7 @@ class DumpSource:
         names = [snapshot.name for snapshot in self.snapshots]
         self._attributions = attribute_snapshots(names, module.pass_regex())
         self.passes: list[PassRun] = []
-        self._numbers: list[int] = []  # of the snapshot that ends each pass
+        self._ends: list[Snapshot] = []  # the one that ends each pass
         for previous, snapshot in pairwise(self.snapshots):
             is_marker = self._attributions[snapshot.name.number].is_marker
             if not is_marker or previous.file.size != snapshot.file.size:
@@ -86,7 +86,7 @@ class DumpSource:
         return read_snapshot(self.snapshot_after(run), self._memo)
 
     def snapshot_after(self, run: PassRun) -> Snapshot:
-        return next(s for s in self.snapshots if s.name.number == self._numbers[run.index])
+        return self._ends[run.index]
 
     def _changed_snapshots(self) -> Iterator[tuple[Snapshot, PassAttribution, Module]]:
         last_content = self.snapshots[0].file.read()
@@ -114,9 +114,8 @@ class DumpSource:
         if (found := self._attributions[number]).is_outside:
             name = None
             with suppress(HloError):  # a damaged file is reported when it is parsed
-                name = deduce_pass(
-                    whole_text(previous), whole_text(snapshot), previous.name.pipeline
-                )
+                before, after = whole_text(previous), whole_text(snapshot)
+                name = deduce_pass(before, after, previous.name.pipeline)
             found = found._replace(name=name or found.name, is_outside=False, is_deduced=bool(name))
             self._attributions[number] = found
         return found
@@ -127,13 +126,12 @@ class DumpSource:
         Names and sizes nearly always tell the passes beforehand. One that they hid renumbers only
         later ones, which have no steps yet.
         """
-        number = snapshot.name.number
-        index = bisect_left(self._numbers, number)
+        index = bisect_left(self._ends, snapshot.name.number, key=lambda end: end.name.number)
         run = PassRun(index, attribution.name, attribution.pipeline, attribution.is_deduced)
-        if self._numbers[index : index + 1] == [number]:
+        if self._ends[index : index + 1] == [snapshot]:
             self.passes[index] = run
         else:
             later = [replace(each, index=each.index + 1) for each in self.passes[index:]]
             self.passes[index:] = [run, *later]
-            self._numbers.insert(index, number)
+            self._ends.insert(index, snapshot)
         return run

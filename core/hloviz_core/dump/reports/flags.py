@@ -13,7 +13,7 @@ def compile_flags(module: DumpedModule) -> dict[str, str]:
     """The flags that differ from their defaults, without those that only control dumps and logs."""
     if (file := module.report(".debug_options")) is None:
         raise HloError(f"the dump has no .debug_options file for {module.name}")
-    text = file.read().decode(errors="replace").replace("\r\n", "\n")
+    text = file.text()
     if _FIELD.sub("", text).strip():
         raise HloError(f"{file.name} is damaged")
     values = defaultdict(list)

@@ -96,7 +96,7 @@ class FusionRecord:
 def fusion_record(module: DumpedModule) -> FusionRecord:
     if (file := module.report(RECORD_ENDING)) is None:
         raise HloError(f"the dump has no {RECORD_ENDING} for {module.name}")
-    text = file.read().decode(errors="replace").replace("\r\n", "\n")
+    text = file.text()
     entries = _ENTRY.findall(text)
     # The module is the last field, so a file without it was cut off.
     if "hlo_module_before_fusion:" not in text or len(entries) < text.count("fusion_steps {\n"):

@@ -42,14 +42,14 @@ def memory_report(module: DumpedModule) -> MemoryReport:
         raise HloError(f"the dump lacks the live ranges or the buffer assignment of {module.name}")
     allocations: list[tuple[int, int]] = []
     placed = {}
-    for line in assignment_file.read().decode(errors="replace").splitlines():
+    for line in assignment_file.text().splitlines():
         if (value := _VALUE.match(line)) and allocations:
             size, space = int(value[3]), allocations[-1][1]
             placed[value[1], value[2] or ""] = size, len(allocations), int(value[4]), space
         elif allocation := _ALLOCATION.match(line):
             allocations.append((int(allocation[1]), int(allocation[2] or 0)))
 
-    text = ranges_file.read().decode(errors="replace").replace("\r\n", "\n")
+    text = ranges_file.text()
     schedule, ranges = _SCHEDULED.findall(text), _RANGE.findall(text)
     if not (schedule and ranges and "(peak):" in text):
         raise HloError(f"{ranges_file.name} is damaged")
