@@ -10,14 +10,13 @@ from dataclasses import dataclass, field
 
 from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.match.pair import ComputationPair
-from hloviz_core.match.values import Numbering, Numbers, ValueTable, handed_on, has_sound_plumbing
+from hloviz_core.match.values import Numbering, Numbers, ValueTable, has_sound_plumbing, source
 
 NESTING = ("while", "conditional")
 """The opcodes whose callees are paired through a map of slots."""
 
 _LEAST_SHARED = 0.5  # of the smaller body's instructions, for two loops to be versions of one
 _MOST_COMPARED = 900  # pairs of loops; more are paired in their order
-_MOST_COPIES = 8  # around one slot; ill-formed text may hold a cycle of them
 
 
 @dataclass
@@ -79,13 +78,6 @@ def slot_read(home: Computation, name: str) -> int | None:
     each = home[name]
     is_read = each.opcode == "get-tuple-element" and home[each.operands[0]].opcode == "parameter"
     return each.tuple_index if is_read else None
-
-
-def source(home: Computation, name: str) -> Instruction:
-    """What this instruction hands on through copies and tuples."""
-    for _ in range(_MOST_COPIES):
-        name = handed_on(home, name) or name
-    return home[name]
 
 
 class LoopMatcher:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from itertools import repeat
 
 from hloviz_core.ir import Computation, Instruction, Module, Shape
@@ -13,6 +13,7 @@ _ANNOTATING_TARGETS = ('"Sharding"', '"xla.sdy.FuncResultSharding"')
 # Calls can nest to exponential size, and to any depth. Past these bounds a callee is opaque.
 MAX_DEPTH = 40
 _MAX_INLINED = 5_000_000
+_MAX_WRAPPERS = 8  # copies and tuples around one value; ill-formed text may hold a cycle of them
 
 _SEEN_THROUGH = frozenset(
     ("async-done", "bitcast", "copy", "copy-done", "copy-start", "custom-call", "get-tuple-element")
@@ -30,9 +31,17 @@ def passes_through(instruction: Instruction) -> bool:
     return instruction.opcode == "copy" and len(instruction.operands) == 1
 
 
-def handed_on(home: Computation, name: str) -> str | None:
-    """What this instruction merely copies, or takes out of a tuple."""
-    instruction = home[name]
+def source(home: Computation, name: str, stop_at: Container[str] = ()) -> Instruction:
+    """Follows copies and tuples up to what makes the value, or to a name in `stop_at`."""
+    found = home[name]
+    for _ in range(_MAX_WRAPPERS):
+        if found.name in stop_at or not (inner := _handed_on(home, found)):
+            break
+        found = home[inner]
+    return found
+
+
+def _handed_on(home: Computation, instruction: Instruction) -> str | None:
     if passes_through(instruction):
         return instruction.operands[0]
     if instruction.opcode == "get-tuple-element" and len(instruction.operands) == 1:

@@ -19,12 +19,11 @@ from hloviz_core.ir.element_types import FLOAT
 from hloviz_core.ir.walk import reached
 from hloviz_core.match.loops import NESTING
 from hloviz_core.match.pair import ComputationPair, same_but_for_operands, same_bytes
-from hloviz_core.match.values import handed_on
+from hloviz_core.match.values import source
 
 Swap = tuple[str, str]  # an old value and the new one
 
 _LONGEST_CHAIN = 8  # of new instructions that one step brings in, where the chain can be cut
-_MAX_WRAPPERS = 8  # copies and tuples around one value; ill-formed text may hold a cycle of them
 
 
 @dataclass
@@ -153,14 +152,10 @@ class ChangePlanner:
 
     def _move_wrapped(self, old: str, new: str) -> None:
         """Plans a move of its own for a value that `old` only hands on, if that goes too."""
-        pair, inner = self._pair, old
-        for _ in range(_MAX_WRAPPERS):
-            if inner in self._after or not (source := handed_on(pair.before, inner)):
-                break
-            inner = source
+        inner = source(self._pair.before, old, stop_at=self._after).name
         is_rewritten = inner != old and inner not in self._after
         fits = new in self._preserved and self._before[inner].shape == self._after[new].shape
-        if is_rewritten and fits and not pair.equal_values(inner, new):
+        if is_rewritten and fits and not self._pair.equal_values(inner, new):
             self._moves.setdefault((inner, new), Move(inner, new, takes_all=True))
 
     def _are_equal(self, old: str, new: str) -> bool:

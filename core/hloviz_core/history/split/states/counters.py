@@ -6,7 +6,8 @@ from itertools import permutations
 from hloviz_core.history.split.states.loops import LoopSteps
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.attributes import NO_ATTRIBUTES
-from hloviz_core.match.loops import slot_read, slot_updates, source
+from hloviz_core.match.loops import slot_read, slot_updates
+from hloviz_core.match.values import source
 
 
 class CounterSteps(LoopSteps):
