@@ -35,10 +35,11 @@ def describe_aspects(
     )
     is_minor = follows and aspects.keys() <= {*_OF_LAYOUT, *PLACEMENT_KEYS}
     is_minor |= aspects.keys() == {"tiles"} and not old.shape.layout_details  # the default ones
+    is_converted = old.shape.element_type != new.shape.element_type  # `type` is an attribute too
     rule = f"change {', '.join(aspects)} of {new.opcode}"
     if new.shape.is_array and "memory space" in aspects:
         rule = f"put {new.opcode} in memory space {new.shape.memory_space}"
-    elif new.shape.is_array and "type" in aspects:
+    elif new.shape.is_array and "type" in aspects and is_converted:
         types = f"from {old.shape.element_type} to {new.shape.element_type}"
         rule = f"change type of {new.opcode} {types}"
     elif aspects.keys() == {"control-predecessors"}:

@@ -76,3 +76,10 @@ def test_a_long_chain_changes_its_type_in_several_steps():
     steps = running_steps(chain("f32"), chain("f64"))
     assert len(main_rules(steps)) > 3
     assert max(len(step.changed) for step in steps) <= 10
+
+
+def test_the_type_attribute_of_a_compare_is_not_taken_for_its_element_type():
+    text = X + "c = pred[4] compare(x, x), direction=LT, type={}"
+    rewrite = only_step(text.format("FLOAT"), text.format("TOTALORDER")).rewrite
+    assert rewrite.rule == "change type of compare"
+    assert rewrite.reason == "c changes its type from FLOAT to TOTALORDER"
