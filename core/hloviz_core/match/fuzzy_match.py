@@ -71,10 +71,10 @@ class _Guesser:
         def key(user: Instruction, rename: Callable[[str], str | None]) -> Hashable:
             return self._table.form(user), tuple(map(rename, user.operands))
 
+        if self._origins.keys() >= self._after.successors(new):  # as for most, and quicker so
+            return []
         olds = [user for user in self._before.users(old) if user.name not in self._taken]
         news = [user for user in self._after.users(new) if user.name not in self._origins]
-        if not olds or not news:
-            return []
         was = ((key(u, lambda name: name if name in self._taken else None), u) for u in olds)
         now = ((key(u, self._origins.get), u) for u in news)
         return [(a[0], b[0]) for a, b in equal_groups(was, now) if len(a) == 1]
