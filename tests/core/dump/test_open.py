@@ -290,3 +290,11 @@ def test_an_archive_opens_without_pread(tmp_path, monkeypatch):
     monkeypatch.delattr(os, "pread", raising=False)
     archive = shutil.make_archive(tmp_path / "a", "gztar", written_dump(tmp_path / "dump", RUN))
     assert passes_of(DumpSource(Dump(archive))) == ["a", "c"]
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_the_recorded_pass_regex_is_read_with_either_line_ending(tmp_path, ending):
+    written_dump(tmp_path, RUN, "module_0000.f")
+    options = tmp_path / "module_0000.f.debug_options"
+    options.write_bytes(b'xla_dump_hlo_pass_re: "a|c"' + ending)
+    assert Dump(tmp_path).find().pass_regex() == "a|c"
