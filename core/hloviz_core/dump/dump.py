@@ -17,7 +17,7 @@ class Dump:
     """A directory, or a zip or tar archive of one. Opening it reads only the files' names."""
 
     def __init__(self, path: Path | str, copy: bool = False) -> None:
-        """With `copy`, the dump stays readable after its directory is removed."""
+        """Lists its modules. With `copy`, they stay readable after the directory is removed."""
         self.path = Path(path)
         self.archive_warnings: list[str] = []
         files = list_files(self.path, is_wanted, self.archive_warnings.append)

@@ -20,7 +20,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.limits import MAX_TEXT_BYTES
 
 MAX_ARCHIVE_BYTES = 64 << 30
-"""Of a tar archive after decompression."""
+"""The most that a tar archive may hold after decompression."""
 
 # zipfile raises RuntimeError for a password or an unknown kind of compression.
 _FAILURES = (

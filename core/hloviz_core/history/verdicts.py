@@ -36,7 +36,7 @@ class StepChecker:
     def check(
         self, module_after: Module, step: StepRecord, progress: Progress = no_progress
     ) -> Verdict:
-        """Only reads the module."""
+        """Gives the verdict on a step. It does not change the module."""
         progress(f"checking step {step.number:,}, in {step.pass_name}")
         around = (
             _PassOfStep(self._history, step, module_after)
@@ -48,10 +48,10 @@ class StepChecker:
 
 @dataclass
 class _PassOfStep(Surroundings):
-    """An inferred step may be half of what XLA did.
+    """Offers the checker the other steps of a pass, to consider before it blames this one.
 
-    One may take a `negate` from above a `reduce`, and the next put it back below. So a step is not
-    blamed before the rest of its pass is considered.
+    An inferred step may be half of what XLA did: one may take a `negate` from above a `reduce`, and
+    the next put it back below.
     """
 
     history: History
@@ -120,7 +120,7 @@ def _redo(editor: Editor, rewrite: Rewrite) -> None:
 
 
 def by_position(inputs: Mapping[str, Array], module: Module) -> dict[str, Array]:
-    """Raises `HloError` where they do not fit its parameters."""
+    """Names the inputs by their parameters' positions. Raises `HloError` where they do not fit."""
     given = Given.of(inputs, module.entry.parameters)
     given.check_fit(module.entry.parameters, device_counts(module))
     return given.by_position()

@@ -11,7 +11,7 @@ def canonical_lines(computation: Computation) -> list[str]:
     used = {name for each in computation for name in each.predecessors}
     ends = [each for each in computation if each.name not in used and each is not root]
     ends.sort(key=lambda each: (each.opcode, str(each.shape), each.literal))
-    starts = [each.name for each in (root, *ends, *computation)]
+    starts = [each.name for each in (root, *ends, *computation)]  # the ends reach all the rest
     order = dependencies_first(starts, lambda name: computation[name].predecessors)
     numbers = {name: f"v{number}" for number, name in enumerate(order)}
     lines, key = [], InstructionKey(Ignore.SPELLING)

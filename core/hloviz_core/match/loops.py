@@ -239,7 +239,7 @@ def slot_updates(body: Computation, count: int) -> Sequence[Instruction | None]:
 def _traits(
     loop: Instruction, body: Computation, inits: Iterable[int]
 ) -> list[tuple[int, str, Hashable]]:
-    """Of each slot: its first value, its shape, and the operation that updates it."""
+    """Lists each slot's first value, its shape, and the operation that updates it."""
     shapes = loop.shape.elements
     return [
         (init, shape.without_layout, update and (update.opcode, update.metadata.get("op_name")))

@@ -128,7 +128,7 @@ class _ShardFinder:
         return operation, is_named and each.metadata.get("op_name"), inputs[each.name]
 
     def _path_to_core(self, each: Instruction, starts: Iterable[str]) -> list[Instruction]:
-        """From the nearest core of `each` above `starts`, down to the start."""
+        """Finds the path from the nearest core of `each` above `starts`, down to its start."""
         local, needs = self._local, self._needs[each.name]
         wanted, sharding = self._label(each, self._needs), self._map.shardings[each.name]
         reached_from = dict.fromkeys(starts, "")

@@ -47,10 +47,10 @@ class Ancestry:
 
 
 class Provenance:
-    """Keep one for a history: it remembers the steps that it has followed. Any thread may ask.
+    """Answers where the instructions of a history came from, and where they went.
 
-    A name may be `computation/name`. Without a position, it is looked up in the last module that
-    has it.
+    Keep one for a history: it remembers the steps that it has followed. Any thread may ask. A name
+    may be `computation/name`. Without a position, it is looked up in the last module that has it.
     """
 
     def __init__(self, history: History) -> None:
@@ -61,7 +61,7 @@ class Provenance:
     def blame(
         self, name: str, position: int | None = None, progress: Progress = no_progress
     ) -> Ancestry:
-        """Where did this come from? With a position, this needs no later step."""
+        """Finds where an instruction came from. With a position, this needs no later step."""
         with self._lock:
             record = _find(self._followed(position, progress), name, position)
             line = list(_ancestry(record))
@@ -76,7 +76,7 @@ class Provenance:
     def fate(
         self, name: str, position: int | None = None, progress: Progress = no_progress
     ) -> Descendants:
-        """Where did this go? Without a position, all that it led to."""
+        """Finds what an instruction led to after `position`, or without one in all its life."""
         with self._lock:
             index = self._followed(None, progress)
             record, last = _find(index, name, position), index.timeline.module

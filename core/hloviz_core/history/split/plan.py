@@ -117,7 +117,7 @@ class ChangePlanner:
         return same_but_for_operands(old, new) and not self._attributes_mislead(new)
 
     def _certain_swaps(self, new: Instruction) -> set[Swap]:
-        """Those that this user shows to be replacements, because it keeps its own value."""
+        """The swaps that this user shows to be replacements, because it keeps its own value."""
         swaps = set(self._swaps(new).values())
         if new.opcode == self._before[new.name].opcode == "tuple":
             return swaps
@@ -201,7 +201,7 @@ class ChangePlanner:
                     break
 
     def _cuts(self) -> Iterator[str]:
-        """Where a chain of instructions changes its type or layout, those that get a step early."""
+        """Names the instructions that get a step early, in a chain that changes type or layout."""
         sizes: dict[str, int] = {}
         for new in self._pair.after if len(self._reused) > 1 else ():
             if new.name not in self._preserved:

@@ -126,7 +126,7 @@ def _end_uncalled(log: StepLog, rule: str, name: str) -> None:
 
 
 def _apply_order_and_header(log: StepLog, target: Module) -> None:
-    """Order and the module's header go with the last step, or are a step if there is none."""
+    """Adds the target's order and header to the last step, or makes them one if there is none."""
     overwrite_module(log.last_editor, target)
     delta = log.last_editor.delta()
     if log.rewrites:

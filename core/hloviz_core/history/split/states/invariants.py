@@ -165,7 +165,7 @@ class InvariantSteps(LoopSteps):
         known: dict[int, list[str]],
         name: str,
     ) -> str:
-        """Adds what it takes to have the target's instruction `name`. Empty if that cannot be."""
+        """Adds the target's `name` and what it needs. Returns its name here, or "" on failure."""
         after, values, home = scope.after, scope.new_values, scope.before
 
         def present(name: str) -> str | None:
