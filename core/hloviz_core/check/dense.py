@@ -15,7 +15,6 @@ from hloviz_core.interpret.arrays import Array, by_leaf, element_at, map_distinc
 from hloviz_core.interpret.budget import INSTRUCTION_WORK, CannotRun
 from hloviz_core.interpret.inputs import named_leaves
 from hloviz_core.interpret.machine import PerDevice
-from hloviz_core.interpret.ops.loops import known_trip_count
 
 
 class DenseRun:
@@ -73,7 +72,7 @@ class DenseRun:
 
     def _loop(self, node: RegionNode, state: PerDevice) -> PerDevice:
         """Obeys known_trip_count, as XLA's runtimes do. The budget ends an endless loop."""
-        (condition, body), stated, trip = node.bodies, known_trip_count(node.instruction), 0
+        (condition, body), stated, trip = node.bodies, node.instruction.known_trip_count, 0
         while stated is None or trip < stated:
             goes_on = {True} if stated else set(map(bool, self._call(condition, state)))
             if len(goes_on) > 1:  # the interpreter lets each device go its own way

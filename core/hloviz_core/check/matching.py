@@ -8,7 +8,6 @@ from hloviz_core.check.terms import TRIPS, TUPLE, Path, Term, Terms
 from hloviz_core.check.views import premises_up_to_views
 from hloviz_core.cost.loops import trip_count
 from hloviz_core.interpret.arrays import leaf_paths
-from hloviz_core.interpret.ops.loops import known_trip_count
 from hloviz_core.ir.shape import TOKEN
 
 _MAX_LEAF_PAIRS = 5000  # two distinct leaves are seldom duplicates, so the search gives up
@@ -249,13 +248,13 @@ def _is_of_loop(term: Term) -> bool:
 
 def _count_alike(old: Term, new: Term) -> bool:
     """Whether two loops make as many trips, if their conditions agree."""
-    stated = {known_trip_count(each.instruction) for each in (old, new)}
+    stated = {each.instruction.known_trip_count for each in (old, new)}
     return len(stated) == 1 or all(map(_obeys_its_condition, (old, new)))
 
 
 def _obeys_its_condition(loop: Term) -> bool:
     """Whether it has no known_trip_count, or one that its counter bears out."""
-    if (stated := known_trip_count(loop.instruction)) is None:
+    if (stated := loop.instruction.known_trip_count) is None:
         return True
     module, attributes = loop.frame.version.module, loop.instruction.attributes
     bare = loop.instruction._replace(attributes=attributes.updated({"backend_config": None}))

@@ -1,6 +1,5 @@
 """What of an instruction bears on its value, and which instructions act on the outside."""
 
-import re
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
@@ -8,7 +7,6 @@ from functools import lru_cache
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.interpret.ops import OPERATIONS
 from hloviz_core.interpret.ops.asynchronous import operation_key
-from hloviz_core.interpret.ops.loops import known_trip_count
 from hloviz_core.interpret.ops.movement import identity
 from hloviz_core.interpret.ops.sharding import EXPLICIT_KEYS, TO_GLOBAL, TO_LOCAL
 from hloviz_core.ir import EXTERNAL, Attributes, Instruction, Shape
@@ -16,16 +14,13 @@ from hloviz_core.ir.literal import is_elided
 from hloviz_core.ir.sharding import Sharding, parse_sharding
 from hloviz_core.match.key import Ignore, InstructionKey
 
-_MEMORY_SPACE = re.compile(r"(?<![A-Z])S\(\d+\)")
-_NEVER_READ = Ignore.LABELS | Ignore.PLACEMENT
-
 
 class Heads:
     """Gives the head of an instruction: all that decides its value, but operands and callees."""
 
     def __init__(self) -> None:
-        self._tuned = InstructionKey(_NEVER_READ | Ignore.BACKEND_CONFIG | Ignore.CHANNEL_ID)
-        self._configured = InstructionKey(_NEVER_READ)
+        self._tuned = InstructionKey(Ignore.PLACEMENT | Ignore.BACKEND_CONFIG | Ignore.CHANNEL_ID)
+        self._configured = InstructionKey(Ignore.PLACEMENT)
 
     def __call__(self, instruction: Instruction, operand_shapes: tuple[Shape, ...]) -> Hashable:
         opcode = instruction.opcode
@@ -34,7 +29,7 @@ class Heads:
         if opcode == EXTERNAL or is_elided_constant(instruction):
             return opcode, instruction.shape.without_layout, instruction.name  # all that tells
         if opcode == "while":
-            return self._tuned(instruction), known_trip_count(instruction)
+            return self._tuned(instruction), instruction.known_trip_count
         is_kernel = opcode not in OPERATIONS
         key = self._configured(instruction) if is_kernel else self._tuned(instruction)
         if "operand_layout_constraints" in instruction.attributes or adapter_sharding(instruction):
@@ -46,9 +41,7 @@ class Heads:
 
 @lru_cache(maxsize=1 << 12)
 def _layout(shape: Shape) -> Hashable:
-    return tuple(
-        (leaf.minor_to_major, _MEMORY_SPACE.sub("", leaf.layout_details)) for leaf in shape.leaves()
-    )
+    return tuple((x.minor_to_major, x.layout_details) for x in shape.in_main_memory.leaves())
 
 
 def is_understood(instruction: Instruction) -> bool:

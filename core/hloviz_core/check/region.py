@@ -15,7 +15,6 @@ from hloviz_core.check.scope import CheckScope, Goal
 from hloviz_core.check.terms import TUPLE, Term
 from hloviz_core.interpret.arrays import Array, literal_array, working
 from hloviz_core.interpret.budget import CannotRun
-from hloviz_core.interpret.ops.loops import known_trip_count
 from hloviz_core.interpret.registry import OpSite
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.element_types import INTEGER
@@ -169,7 +168,7 @@ def _within(nodes: Sequence[RegionNode]) -> Iterator[RegionNode]:
 
 def loop_bounds(loop: RegionNode) -> list[int]:
     """The numbers that a loop may count to: its known_trip_count, or its condition's constants."""
-    if (stated := known_trip_count(loop.instruction)) is not None:
+    if (stated := loop.instruction.known_trip_count) is not None:
         return [stated]
     condition = loop.computations[loop.instruction.callees[0]]
     constants = (x for x in condition if x.opcode == "constant" and not x.shape.rank)

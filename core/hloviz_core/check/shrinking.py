@@ -21,10 +21,10 @@ from hloviz_core.check.region import LoopBody, Region, RegionNode, loop_bounds
 from hloviz_core.interpret.arrays import literal_array, literal_text, working
 from hloviz_core.interpret.budget import CannotRun
 from hloviz_core.interpret.ops.bits import tiles_cancel
-from hloviz_core.interpret.ops.loops import KNOWN_TRIP_COUNT
 from hloviz_core.interpret.shards import tiling
 from hloviz_core.ir import Computation, Instruction, Shape
 from hloviz_core.ir.element_types import INTEGER, integer_range
+from hloviz_core.ir.instruction import KNOWN_TRIP_COUNT
 
 _UNITS = ((128, 2), (32, 2), (128, 1), (64, 2), (256, 4), (1024, 4), (16, 2), (8192, 4))
 """In the order tried: the least size that shrinks, and what it shrinks to."""

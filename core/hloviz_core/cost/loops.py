@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.element_types import INTEGER, integer_range
 from hloviz_core.ir.literal import literal_values
 
-_ANNOTATION = re.compile(r'known_trip_count\\?"\s*:\s*\{\s*(?:\\?"n\\?"\s*:\s*\\?"?(\d{1,19})|\})')
 _KEEP_THEIR_VALUE = ("bitcast", "broadcast", "convert", "copy", "opt-barrier", "reshape")
 _COUNTING = {*INTEGER, "pred"}
 _SHARDING_CALLS = ("Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape", "xla.sdy.")
@@ -52,8 +50,8 @@ class _Activation(NamedTuple):
 
 def trip_count(module: Module, computation: Computation, loop: Instruction) -> int | None:
     """The number of times that a loop runs its body, or None if that depends on the data."""
-    if annotated := _ANNOTATION.search(loop.attributes.get("backend_config", "")):
-        return int(annotated[1] or 0)
+    if (annotated := loop.known_trip_count) is not None:
+        return annotated
     analysis = _CounterAnalysis(module)
     try:
         return analysis.trips(analysis.scope_of(computation), loop)

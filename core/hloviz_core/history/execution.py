@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from hloviz_core.analysis.devices import device_counts
 from hloviz_core.history.signature import global_signature
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
@@ -16,9 +15,8 @@ from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget
 from hloviz_core.interpret.inputs import arguments_from, seeded_arguments
 from hloviz_core.interpret.machine import Machine
 from hloviz_core.interpret.nonfinite import NonFiniteTracer, Origin
-from hloviz_core.interpret.runner import Runner
 from hloviz_core.interpret.signature import GlobalSignature
-from hloviz_core.interpret.summary import SummarizingRunner, ValueSummary
+from hloviz_core.interpret.summary import SummarizingMachine, ValueSummary
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 
@@ -61,24 +59,20 @@ class Execution:
         return seeded_arguments(parameters)
 
     def non_finite(self, module: Module) -> NonFinite:
-        tracer, results = self._run(module, NonFiniteTracer)
-        assert isinstance(tracer, NonFiniteTracer)
+        tracer = NonFiniteTracer.of(module, self.budget, self.progress)
+        results = self._run(module, tracer)
         first, on_each = tracer.first_in(results), any(r is not results[0] for r in results)
         return NonFinite(first, None if first else tracer.first_computed(), on_each)
 
     def summaries(self, module: Module) -> dict[tuple[str, str], ValueSummary]:
         """The values of each instruction that the result needs, by computation and name."""
-        runner, _ = self._run(module, SummarizingRunner)
-        assert isinstance(runner, SummarizingRunner)
-        return runner.summaries
+        machine = SummarizingMachine.of(module, self.budget, self.progress)
+        self._run(module, machine)
+        return machine.summaries
 
-    def _run(self, module: Module, runner: type[Runner]) -> tuple[Runner, list[Value]]:
-        devices, entry = device_counts(module), module.entry.name
-        machine = Machine(
-            module.computations, devices, self.budget, False, module.header, self.progress, runner
-        )
-        machine.admit(entry)
-        return machine.runner, machine.run(entry, self.signature.bind(module, self.arguments))
+    def _run(self, module: Module, machine: Machine) -> list[Value]:
+        machine.admit(module.entry.name)
+        return machine.run(module.entry.name, self.signature.bind(module, self.arguments))
 
 
 def first_bad_step(

@@ -241,6 +241,8 @@ def python_values(array: Array) -> list[Any]:
         pending = np.flatnonzero(np.isfinite(values) & (values != np.round(values, 3)))
         pending = np.union1d(pending, np.flatnonzero(np.isfinite(values) & (abs(values) > 1e16)))
         for digits in range(1, 10):
+            if not pending.size:
+                break
             short = np.array([float(f"{value:.{digits}g}") for value in values[pending].tolist()])
             fits = working(cast(short, array.dtype)) == flat[pending]
             values[pending[fits]] = short[fits]

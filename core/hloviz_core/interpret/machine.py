@@ -1,13 +1,13 @@
 """Runs instructions and computations on all devices."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TypeAlias
+from functools import cached_property, partial
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from hloviz_core.analysis.devices import Devices, device_counts
+from hloviz_core.analysis.devices import device_counts
 from hloviz_core.interpret.arrays import TOKEN, Value, assemble, carried, leaves, map_distinct
 from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget, CannotRun, OverBudget
 from hloviz_core.interpret.inputs import bind, seeded_arguments, stacked
@@ -15,8 +15,7 @@ from hloviz_core.interpret.plan import RunPlan, attributing_errors
 from hloviz_core.interpret.registry import OpSite, Routine
 from hloviz_core.interpret.rendezvous import run_alone, run_together
 from hloviz_core.interpret.runner import Runner
-from hloviz_core.ir import Computation, Instruction, Module, Shape
-from hloviz_core.ir.module import ModuleHeader
+from hloviz_core.ir import Instruction, Module, Shape
 from hloviz_core.progress import Progress, no_progress
 
 __all__ = ["Budget", "CannotRun", "Machine", "OverBudget", "PerDevice", "evaluate"]
@@ -24,10 +23,8 @@ __all__ = ["Budget", "CannotRun", "Machine", "OverBudget", "PerDevice", "evaluat
 PerDevice: TypeAlias = Sequence[Value]
 """A value for each device. Where devices hold the very same arrays, work is done only once."""
 
-_ONE_DEVICE = Devices()
 
-
-class Machine:
+class Machine(Runner):
     """Runs instructions and computations on all devices, within a budget.
 
     Cheap to make. It remembers the computations it has seen, so make another after an edit.
@@ -37,31 +34,17 @@ class Machine:
     results come out wide. Every method raises `CannotRun`, or its kind `OverBudget`.
     """
 
-    def __init__(
-        self,
-        computations: Mapping[str, Computation],
-        devices: Devices = _ONE_DEVICE,
-        budget: Budget = DEFAULT_BUDGET,
-        precise: bool = False,
-        header: ModuleHeader | None = None,  # for the meshes that JAX 0.10 keeps there
-        progress: Progress = no_progress,
-        runner: type[Runner] = Runner,  # a subclass may watch the values go by
-    ) -> None:
-        self.devices = devices
-        self.budget = budget
-        self.runner = runner(computations, devices, budget, precise, header, progress)
-        self._sites: dict[tuple[Instruction, tuple[Shape, ...]], OpSite] = {}
-
-    @property
-    def spent(self) -> int:
-        """The work done so far, which `budget.work` limits."""
-        return self.runner.spent
+    @classmethod
+    def of(cls, module: Module, budget: Budget, progress: Progress, precise: bool = False) -> Self:
+        """A machine with the devices that a module is for."""
+        devices = device_counts(module)
+        return cls(module.computations, devices, budget, precise, module.header, progress)
 
     def allow(self, work: int) -> None:
         """Starts `spent` again from 0, with this much work in the budget."""
-        self.runner.spent = 0
+        self.spent = 0
         if work != self.budget.work:
-            self.budget = self.runner.budget = replace(self.budget, work=work)
+            self.budget = replace(self.budget, work=work)
 
     def execute(
         self,
@@ -72,17 +55,16 @@ class Machine:
         """Runs one instruction, other than a parameter. The shapes give a bitcast its layouts."""
         site = self.site(instruction, operand_shapes)
         with attributing_errors(instruction):
-            start = partial(self.runner.perform, site)
+            start = partial(self.perform, site)
             given = self._carried(operands, operand_shapes)
             return self._on_all_devices(start, given, site, instruction.name)
 
     def admit(self, computation: str) -> bool:
         """Refuses a computation that cannot run, or returns whether it depends on the device."""
         self._check_devices()
-        planner = self.runner.planner
-        plan = planner.plan(computation)
+        plan = self.planner.plan(computation)
         copies = self.devices.total if plan.per_device else 1
-        inputs = sum(planner.bytes_of(parameter.shape) for parameter in plan.parameters)
+        inputs = sum(self.planner.bytes_of(parameter.shape) for parameter in plan.parameters)
         self.budget.check_memory((inputs + plan.memory) * copies, computation)
         self.budget.check_work(self.spent + plan.work * copies, computation)
         return plan.per_device
@@ -90,9 +72,9 @@ class Machine:
     def run(self, computation: str, arguments: Sequence[PerDevice]) -> list[Value]:
         """Runs what a computation's root depends on, and returns its value on each device."""
         self.admit(computation)
-        plan = self.runner.planner.plan(computation)
+        plan = self.planner.plan(computation)
         with attributing_errors(plan.root):
-            start = partial(self.runner.call, computation)
+            start = partial(self.call, computation)
             given = self._carried(arguments, [parameter.shape for parameter in plan.parameters])
             return self._on_all_devices(start, given, plan, computation)
 
@@ -101,10 +83,14 @@ class Machine:
         key = instruction, tuple(operand_shapes)
         if (site := self._sites.get(key)) is None:
             self._check_devices()
-            site = self.runner.planner.site(*key)
+            site = self.planner.site(*key)
             self.budget.check_work(site.work, instruction.name)
             self._sites[key] = site
         return site
+
+    @cached_property
+    def _sites(self) -> dict[tuple[Instruction, tuple[Shape, ...]], OpSite]:
+        return {}
 
     def _check_devices(self) -> None:
         if self.devices.total > self.budget.devices:
@@ -115,7 +101,7 @@ class Machine:
     def _carried(
         self, operands: Sequence[PerDevice], shapes: Sequence[Shape]
     ) -> Sequence[PerDevice]:
-        if not self.runner.precise:
+        if not self.precise:
             return operands
         pairs = zip(operands, shapes, strict=True)
         return [map_distinct(partial(carried, shape=s, precise=True), each) for each, s in pairs]
@@ -151,9 +137,7 @@ def evaluate(
     the devices can disagree: an argument has it, or the module uses a collective or a device's id.
     So a module before partitioning, whose shapes are global, gives its one global result.
     """
-    machine = Machine(
-        module.computations, device_counts(module), budget, False, module.header, progress
-    )
+    machine = Machine.of(module, budget, progress)
     entry, count = module.entry, machine.devices.total
     apart = machine.admit(entry.name) and count > 1
     is_seeded = arguments is None

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hloviz_core.interpret.arrays import BLOCK, Array, Value, blocks, leaves, unbroadcast, working
+from hloviz_core.interpret.machine import Machine
 from hloviz_core.interpret.registry import Members, OpSite, Rendezvous, Routine
-from hloviz_core.interpret.runner import Runner
 from hloviz_core.interpret.summary import ArraySummary
 from hloviz_core.ir import Instruction
 
@@ -74,7 +74,7 @@ class _Event(NamedTuple):
     origin: Origin
 
 
-class NonFiniteTracer(Runner):
+class NonFiniteTracer(Machine):
     """Runs a module, and keeps the tags."""
 
     def __init__(self, *arguments: Any) -> None:

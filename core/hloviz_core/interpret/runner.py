@@ -17,14 +17,15 @@ from hloviz_core.interpret.arrays import (
     leaves,
     unbroadcast,
 )
-from hloviz_core.interpret.budget import INSTRUCTION_WORK, Budget, CannotRun
+from hloviz_core.interpret.budget import DEFAULT_BUDGET, INSTRUCTION_WORK, Budget, CannotRun
 from hloviz_core.interpret.plan import ILL_FORMED, SCALAR_IDENTITIES, Planner, RunPlan, refusal
 from hloviz_core.interpret.registry import OpSite, Routine
 from hloviz_core.interpret.rendezvous import run_alone
 from hloviz_core.ir import Computation, Shape
 from hloviz_core.ir.module import ModuleHeader
-from hloviz_core.progress import Progress
+from hloviz_core.progress import Progress, no_progress
 
+_ONE_DEVICE = Devices()
 _WORK_BETWEEN_REPORTS = 2_000_000  # a few milliseconds
 _CARRIED_TYPES = [{name: dtype_of(name, precise) for name in DTYPES} for precise in (False, True)]
 
@@ -35,11 +36,11 @@ class Runner:
     def __init__(
         self,
         computations: Mapping[str, Computation],
-        devices: Devices,
-        budget: Budget,
-        precise: bool,
-        header: ModuleHeader | None,
-        progress: Progress,
+        devices: Devices = _ONE_DEVICE,
+        budget: Budget = DEFAULT_BUDGET,
+        precise: bool = False,
+        header: ModuleHeader | None = None,  # for the meshes that JAX 0.10 keeps there
+        progress: Progress = no_progress,
     ) -> None:
         self.computations = computations
         self.devices = devices
@@ -47,7 +48,7 @@ class Runner:
         self.precise = precise
         self.planner = Planner(self, progress)
         self.header = header
-        self.spent = 0
+        self.spent = 0  # the work done so far, which `budget.work` limits
         self._dtypes = _CARRIED_TYPES[precise]
         self._progress = progress
         self._next_report = _WORK_BETWEEN_REPORTS

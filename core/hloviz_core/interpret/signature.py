@@ -68,8 +68,8 @@ class GlobalSignature:
         precise: bool = False,
     ) -> list[Value]:
         """The global result as each device sees it. Devices that agree share the same arrays."""
-        devices, shape = device_counts(module), self.root.shape
-        machine = Machine(module.computations, devices, budget, precise, module.header, progress)
+        machine = Machine.of(module, budget, progress, precise)
+        devices, shape = machine.devices, self.root.shape
         machine.admit(module.entry.name)
         results = machine.run(module.entry.name, self.bind(module, arguments))
         if not self.is_partitioned(module):

@@ -18,8 +18,8 @@ from hloviz_core.interpret.arrays import (
     unbroadcast,
     working,
 )
+from hloviz_core.interpret.machine import Machine
 from hloviz_core.interpret.registry import OpSite, Routine
-from hloviz_core.interpret.runner import Runner
 from hloviz_core.words import counted
 
 _SHOWN = 8  # elements
@@ -103,7 +103,7 @@ class ValueSummary:
         return "\n".join(self.lines())
 
 
-class SummarizingRunner(Runner):
+class SummarizingMachine(Machine):
     """Keeps a summary of each instruction that it runs, by computation and name."""
 
     def __init__(self, *arguments: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,6 +13,10 @@ from hloviz_core.ir.typed import TypedAttributes
 
 EXTERNAL = "external"
 """The opcode that stands for an operand which a fragment uses and does not define."""
+
+KNOWN_TRIP_COUNT = re.compile(
+    r'known_?[tT]rip_?[cC]ount[\\"\s]*:\s*\{(?:[\\"\s]*n[\\"\s]*:[\\"\s]*(\d{1,19}))?'
+)
 
 
 class _Fields(NamedTuple):
@@ -70,6 +75,12 @@ class Instruction(_Fields, TypedAttributes):
     @property
     def parameter_number(self) -> int:
         return int(self.literal)
+
+    @property
+    def known_trip_count(self) -> int | None:
+        """The number of trips that a loop's backend_config states, if it does."""
+        found = KNOWN_TRIP_COUNT.search(self.attributes.get("backend_config", ""))
+        return int(found[1] or 0) if found else None
 
     @property
     def predecessors(self) -> tuple[str, ...]:

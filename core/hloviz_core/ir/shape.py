@@ -110,6 +110,13 @@ class Shape:
         found = _MEMORY_SPACE.search(self.layout_details)
         return int(found[1]) if found else 0
 
+    @cached_property
+    def in_main_memory(self) -> Shape:
+        """Itself without any memory space, and so with the same bytes."""
+        details = _MEMORY_SPACE.sub("", self.layout_details)
+        elements = tuple(each.in_main_memory for each in self.elements)
+        return replace(self, layout_details=details, elements=elements)
+
     def _bytes_of(self, count: int) -> int:
         packed = _PACKED_BITS.search(self.layout_details)
         bits = int(packed[1]) if packed else max(8, BITS[self.element_type])

@@ -14,9 +14,9 @@ _LONGEST_RESPELLED = 2000
 
 
 class Ignore(Flag):
-    """What two instructions may differ in, and still have one key."""
+    """What two instructions may differ in, and still have one key, besides names and metadata."""
 
-    LABELS = 0  # names and metadata, which every key ignores
+    NOTHING = 0
     LAYOUT = auto()  # with tiles and memory space
     SHARDING = auto()
     FRONTEND_ATTRIBUTES = auto()
@@ -42,7 +42,7 @@ class InstructionKey:
     own terms. An instance remembers the attributes that it has read, so keep one for a whole job.
     """
 
-    def __init__(self, ignore: Ignore = Ignore.LABELS) -> None:
+    def __init__(self, ignore: Ignore = Ignore.NOTHING) -> None:
         self._ignored = {key for flag, key in _ATTRIBUTES.items() if flag in ignore}
         self._has_layout = Ignore.LAYOUT not in ignore
         self._respells = Ignore.SPELLING in ignore

@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Se
 from hloviz_core.ir import Delta, Instruction, Module
 from hloviz_core.ir.walk import dependencies_first
 from hloviz_core.match.correspondence import NO_LINKS, Correspondence, Place
-from hloviz_core.match.key import Ignore, InstructionKey
+from hloviz_core.match.key import InstructionKey
 from hloviz_core.match.values import MAX_DEPTH, ValueTable
 
 Instructions = Mapping[str, Instruction]
@@ -25,7 +25,7 @@ class Linker:
 
     def __init__(self, table: ValueTable | None = None) -> None:
         self._table = table or ValueTable()
-        self._key = InstructionKey(Ignore.LABELS)
+        self._key = InstructionKey()
 
     def link(
         self,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,8 +9,6 @@ from dataclasses import dataclass, field
 from hloviz_core.ir import Attributes, Computation, Instruction, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS
 from hloviz_core.match.values import Numbers
-
-_MEMORY_SPACE = re.compile(r"(?<![A-Z])S\(\d+\)")
 
 Keyed = Iterable[tuple[Hashable, Instruction]]
 
@@ -77,13 +74,7 @@ def same_signature(before: Computation, after: Computation) -> bool:
 
 def same_bytes(old: Shape, new: Shape) -> bool:
     """Whether two shapes differ at most in their memory spaces."""
-    return old is new or _without_memory_space(old) == _without_memory_space(new)
-
-
-def _without_memory_space(shape: Shape) -> str:
-    if "S(" not in (text := str(shape)):
-        return text
-    return _MEMORY_SPACE.sub("", text).replace(":}", "}").replace("[]{}", "[]")
+    return old is new or old.in_main_memory == new.in_main_memory
 
 
 def changed_attributes(was: Attributes, now: Attributes) -> list[str]:

@@ -110,7 +110,7 @@ def _operation_key(context: Context, instruction: Instruction) -> Hashable:
 
 
 def _instruction_key(context: Context) -> InstructionKey:
-    ignore = Ignore.LABELS | Ignore.SPELLING
+    ignore = Ignore.SPELLING
     return InstructionKey(ignore if context.has_layouts else ignore | Ignore.LAYOUT)
 
 

@@ -63,6 +63,7 @@ def test_the_count_is_that_of_running_the_loop(direction):
         ({"compared": "i, carried", "carried": "given"}, None),
         ({"bound": 2**31 - 1, "direction": "LE"}, None),
         ({"config": ', backend_config={"known_trip_count":{"n":"9"}}'}, 9),
+        ({"config": ', backend_config={"knownTripCount":{"n":"8"}}'}, 8),
         ({"config": r', backend_config="{\"known_trip_count\":{\"n\":\"9\"}}"'}, 9),
         ({"config": ', backend_config={"known_trip_count":{}}'}, 0),
     ],

@@ -116,7 +116,7 @@ def test_an_assumed_meaning_is_said():
     result = evaluate(module, [x := numbers(4, 2)])
     assert (result[:, 0] == x[:, 0]).all()
     assert np.isnan(result[:, 1]).all()
-    said = sorted(Machine(module.computations).runner.planner.plan("main").assumptions)
+    said = sorted(Machine(module.computations).planner.plan("main").assumptions)
     assert [each.split()[0] for each in said] == ["AllocateBuffer", "ConcatBitcast"]
 
 

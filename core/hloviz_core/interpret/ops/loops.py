@@ -1,7 +1,5 @@
 """`while`. A loop that counts shows its length beforehand, so one too long is refused at once."""
 
-import re
-
 import numpy as np
 
 from hloviz_core.errors import HloError
@@ -10,18 +8,8 @@ from hloviz_core.interpret.registry import OpSite, Routine, routine
 from hloviz_core.ir import Computation, Instruction
 from hloviz_core.ir.element_types import INTEGER, integer_range
 
-KNOWN_TRIP_COUNT = re.compile(
-    r'known_?[tT]rip_?[cC]ount[\\"\s]*:\s*\{(?:[\\"\s]*n[\\"\s]*:[\\"\s]*(\d+))?'
-)
-
 _Slot = int | None
 """An element of the loop's state, or with None the whole of it."""
-
-
-def known_trip_count(loop: Instruction) -> int | None:
-    """The number of trips that a loop's backend_config states, if it does."""
-    found = KNOWN_TRIP_COUNT.search(loop.attributes.get("backend_config", ""))
-    return int(found[1] or 0) if found else None
 
 
 @routine("while")
@@ -29,7 +17,7 @@ def loop(site: OpSite, device: int, state: Value) -> Routine:
     context, name = site.context, f"the loop {site.instruction.name}"
     condition, body = (context.computations[callee] for callee in site.instruction.callees)
     # XLA's runtimes run an annotated loop that often, and never look at its condition.
-    annotated = known_trip_count(site.instruction)
+    annotated = site.instruction.known_trip_count
     if annotated is None and _constant(condition.root):
         raise HloError("its condition is always true, so it never ends")
     trips = _trip_count(condition, body, state) if annotated is None else annotated
