@@ -24,7 +24,6 @@ from hloviz_core.interpret.inputs import (
     bind,
     is_global_of,
     is_of_kind,
-    named_leaves,
     typed,
 )
 from hloviz_core.interpret.npz import read_npz
@@ -120,7 +119,7 @@ def _wanted(module: Module) -> list[_Wanted]:
         _Wanted(name, "" if p.shape.is_tuple else p.metadata.get("op_name", ""), shape, sharding)
         for p in module.entry.parameters
         for (name, shape), sharding in zip(
-            named_leaves(p.name, p.shape), leaf_shardings(p.shape, p.sharding), strict=True
+            p.shape.named_leaves(p.name).items(), leaf_shardings(p.shape, p.sharding), strict=True
         )
         if shape.is_array
     ]

@@ -80,8 +80,7 @@ def difference_lines(difference: Difference) -> Iterator[str]:
 
 def _line(home: Computation | None, instruction: Instruction) -> str:
     is_root = home is not None and home.header.root == instruction.name
-    plain = instruction._replace(attributes=instruction.attributes.updated(_NO_ANNOTATIONS))
-    return f"{'ROOT ' * is_root}{plain}"
+    return f"{'ROOT ' * is_root}{instruction.with_attributes(_NO_ANNOTATIONS)}"
 
 
 def computations_json(difference: Difference) -> list[dict[str, object]]:

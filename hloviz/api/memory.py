@@ -20,6 +20,7 @@ from hloviz_core.cost.source import SourceFinder, SourceLine
 from hloviz_core.errors import HloError
 from hloviz_core.files import write_whole
 from hloviz_core.ir import Module
+from hloviz_core.ir.shape import element_name
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.words import counted, scaled
 
@@ -44,7 +45,7 @@ class LiveBuffer:
 
     @property
     def label(self) -> str:
-        return self.name + (f"{{{','.join(map(str, self.element))}}}" if self.element else "")
+        return element_name(self.name, self.element)
 
 
 @dataclass(frozen=True, repr=False)

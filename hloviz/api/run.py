@@ -18,7 +18,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.interpret import inputs, machine
 from hloviz_core.interpret.arrays import Array, leaves, literal_text, working
 from hloviz_core.interpret.budget import Budget, OverBudget
-from hloviz_core.interpret.inputs import named_leaves, numbered, stacked
+from hloviz_core.interpret.inputs import numbered, stacked
 from hloviz_core.interpret.npz import write_npz
 from hloviz_core.interpret.summary import ArraySummary
 from hloviz_core.ir import Instruction, Module, Shape
@@ -110,7 +110,7 @@ def run(
         else:
             arguments = execution.given if execution else None
             value, shape = machine.evaluate(chosen, arguments, limits, progress), root.shape
-    named = zip(named_leaves(root.name, shape), leaves(value), strict=True)
+    named = zip(shape.named_leaves(root.name).items(), leaves(value), strict=True)
     results = tuple(ResultArray(*each, array) for each, array in named if each[1].is_array)
     is_seeded &= bool(chosen.entry.parameters)
     return Evaluation(

@@ -49,9 +49,7 @@ def _print_problems(module: Module, problems: list[Problem]) -> None:
         print(problem)
         home = module.computations.get(problem.computation)
         if home is not None and problem.instruction in home:
-            instruction = home[problem.instruction]
-            plain = instruction.attributes.updated({"metadata": None})
-            line = str(instruction._replace(attributes=plain))
+            line = str(home[problem.instruction].with_attributes({"metadata": None}))
             shown = "".join(c if c.isprintable() else " " for c in line[:_LINE_WIDTH])
             print(f"  {shown}{'…' if len(line) > _LINE_WIDTH else ''}")
     outcome = counted(len(problems), "problem") if problems else "no problems"

@@ -13,7 +13,6 @@ from hloviz_core.check.promises import run_checking_promises
 from hloviz_core.check.region import LoopBody, Region, RegionNode
 from hloviz_core.interpret.arrays import Array, by_leaf, element_at, map_distinct
 from hloviz_core.interpret.budget import INSTRUCTION_WORK, CannotRun
-from hloviz_core.interpret.inputs import named_leaves
 from hloviz_core.interpret.machine import PerDevice
 
 
@@ -31,7 +30,7 @@ class DenseRun:
         values, outputs = self._run(self._region.nodes, wanted, self._input), []
         for pair in pairs:
             columns = zip(by_leaf(values[pair.before]), by_leaf(values[pair.after]), strict=True)
-            named = zip(named_leaves(pair.label, pair.before.shape), columns, strict=True)
+            named = zip(pair.before.shape.named_leaves(pair.label).items(), columns, strict=True)
             for (label, shape), (before, after) in named:
                 if len({each.shape for each in (*before, *after)}) > 1:
                     raise CannotRun(f"the dynamic size of {label} differs by version or by device")

@@ -13,7 +13,7 @@ from hloviz_core.check.region import RegionNode, argument_place, input_name, pin
 from hloviz_core.check.terms import Term
 from hloviz_core.check.trials import KINDS, Trial
 from hloviz_core.interpret.arrays import BLOCK, TOKEN, Array, Value, dtype_of, element_at, leaves
-from hloviz_core.interpret.inputs import arguments_from, bind, is_global_of, named_leaves, numbered
+from hloviz_core.interpret.inputs import arguments_from, bind, is_global_of, numbered
 from hloviz_core.interpret.shards import cut, leaf_shardings
 from hloviz_core.interpret.signature import GlobalSignature
 from hloviz_core.ir import Instruction, Shape
@@ -126,7 +126,7 @@ class Given:
             return [FILLER.whole(node.shape, seed_of(input_name(node.term)))] * devices.total
         if self._is_spread(node, array) and (place := argument_place(node.term)):
             own = node.term.origin()[0].instruction
-            leaf = [name for name, _ in named_leaves(own.name, own.shape)].index(node.name)
+            leaf = list(own.shape.named_leaves(own.name)).index(node.name)
             global_parameters = self.signature.parameters if self.signature else ()
             for each in (own, *global_parameters[place[0] : place[0] + 1]):
                 sharding = leaf_shardings(each.shape, each.sharding)[leaf]

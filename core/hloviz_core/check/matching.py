@@ -7,7 +7,6 @@ from hloviz_core.check.scope import Goal, unshared_effects
 from hloviz_core.check.terms import TRIPS, TUPLE, Path, Term, Terms
 from hloviz_core.check.views import premises_up_to_views
 from hloviz_core.cost.loops import trip_count
-from hloviz_core.interpret.arrays import leaf_paths
 from hloviz_core.ir.shape import TOKEN
 
 _MAX_LEAF_PAIRS = 5000  # two distinct leaves are seldom duplicates, so the search gives up
@@ -90,8 +89,8 @@ class TermMatcher:
         terms, (old, path), (new, other_path) = self._terms, before.origin(), after.origin()
         if not (_is_of_loop(before) and _is_of_loop(after)) or path != other_path:
             return []
-        paths = [at for at, _ in leaf_paths(old.shape)]
-        if paths != [at for at, _ in leaf_paths(new.shape)] or not _count_alike(old, new):
+        paths = list(old.shape.leaf_paths())
+        if paths != list(new.shape.leaf_paths()) or not _count_alike(old, new):
             return []
         fixed = {at for at in paths if self._is_fixed(old, at) and self._is_fixed(new, at)}
         firsts = {at: [terms.element(x.operands[0], *at) for x in (old, new)] for at in paths}
@@ -256,8 +255,8 @@ def _obeys_its_condition(loop: Term) -> bool:
     """Whether it has no known_trip_count, or one that its counter bears out."""
     if (stated := loop.instruction.known_trip_count) is None:
         return True
-    module, attributes = loop.frame.version.module, loop.instruction.attributes
-    bare = loop.instruction._replace(attributes=attributes.updated({"backend_config": None}))
+    module = loop.frame.version.module
+    bare = loop.instruction.with_attributes({"backend_config": None})
     return stated == trip_count(module, module.computations[loop.frame.computation], bare)
 
 

@@ -238,10 +238,9 @@ def _apply_precisions(unshared: Sequence[RegionNode]) -> None:
     lowest = {n: min(text.strip("{}").replace(" ", "").split(",")) for n, text in asked.items()}
     old, new = ({lowest[n] for n in products if n.sides == side} for side in (BEFORE, AFTER))
     for node in products if old and new and old != new else ():
-        attributes = node.instruction.attributes
-        if lowest[node] in _ALGORITHMS and "algorithm" not in attributes:
-            attributes = attributes.updated({"algorithm": _ALGORITHMS[lowest[node]]})
-            node.instruction = node.instruction._replace(attributes=attributes)
+        if lowest[node] in _ALGORITHMS and "algorithm" not in node.instruction.attributes:
+            algorithm = _ALGORITHMS[lowest[node]]
+            node.instruction = node.instruction.with_attributes({"algorithm": algorithm})
 
 
 class _RegionBuilder:

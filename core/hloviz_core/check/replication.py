@@ -3,7 +3,6 @@
 from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.operations import adapter_sharding
 from hloviz_core.check.region import Region, RegionNode, argument_place
-from hloviz_core.interpret.inputs import named_leaves
 from hloviz_core.interpret.shards import leaf_shardings
 from hloviz_core.ir.sharding import Sharding
 
@@ -48,7 +47,7 @@ def _declared(node: RegionNode) -> tuple[Sharding | None, bool]:
     if argument_place(node.term) is None:
         return None, False
     parameter = node.term.origin()[0].instruction
-    leaf = [name for name, _ in named_leaves(parameter.name, parameter.shape)].index(node.name)
+    leaf = list(parameter.shape.named_leaves(parameter.name)).index(node.name)
     flags = parameter.attributes.get("parameter_replication", "").strip("{}").split(",")
     is_replicated = leaf < len(flags) and flags[leaf].strip() == "true"
     return leaf_shardings(parameter.shape, parameter.sharding)[leaf], is_replicated

@@ -11,7 +11,7 @@ from hloviz_core.check.region import AFTER, BEFORE, RegionNode, argument_place, 
 from hloviz_core.check.search import Counterexample
 from hloviz_core.check.verdict import Case
 from hloviz_core.errors import HloError
-from hloviz_core.interpret.arrays import Array, leaf_paths, leaves
+from hloviz_core.interpret.arrays import Array, leaves
 from hloviz_core.interpret.inputs import numbered, stacked
 from hloviz_core.ir import NO_ATTRIBUTES, Computation, Instruction, Module, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS, CONTROL_KEY
@@ -46,7 +46,7 @@ def _arguments(finding: Counterexample, parameters: Sequence[Instruction]) -> Ma
     shapes = {
         (each.parameter_number, *path): leaf
         for each in parameters
-        for path, leaf in leaf_paths(each.shape)
+        for path, leaf in each.shape.leaf_paths().items()
         if leaf.is_array
     }
     if pins and sum(shape.byte_size for shape in shapes.values()) > _MAX_BYTES:
@@ -128,4 +128,4 @@ class _ExcerptBuilder:
 
 def _bare(instruction: Instruction) -> Instruction:
     """Drops the attributes that refer to the rest of its module."""
-    return instruction._replace(attributes=instruction.attributes.updated(_DROPPED))
+    return instruction.with_attributes(_DROPPED)

@@ -21,7 +21,6 @@ from hloviz_core.check.operations import (
     is_understood,
 )
 from hloviz_core.check.versions import Version
-from hloviz_core.interpret.arrays import leaf_paths
 from hloviz_core.interpret.budget import CannotRun, OverBudget
 from hloviz_core.interpret.ops import OPERATIONS
 from hloviz_core.interpret.ops.asynchronous import operation_key, wrapped_instruction
@@ -397,7 +396,7 @@ class Terms:
         return self.apply(frame, spread, [scalar]) if shape.rank else scalar
 
     def _leaves(self, terms: Sequence[Term]) -> list[Term]:
-        return [self.element(each, *path) for each in terms for path, _ in leaf_paths(each.shape)]
+        return [self.element(each, *path) for each in terms for path in each.shape.leaf_paths()]
 
     def _element(self, whole: Term, index: int) -> Term:
         if whole.head == TUPLE:

@@ -1,12 +1,13 @@
 """Which results may share a buffer with an operand or an argument."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hloviz_core.ir import Instruction, Module, Shape
+from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.dimensions import Ints, integers_in
+from hloviz_core.ir.shape import element_name
 from hloviz_core.ir.walk import reached
 
 _ALIAS = re.compile(r"(?:\{([\d,\s]*)\}\s*:\s*)?\(\s*(\d{1,9})\s*,\s*\{([\d,\s]*)\}")
@@ -52,8 +53,8 @@ def arguments_of(module: Module, first: Module, offered: Iterable[int] = ()) -> 
     found = []
     for number, (op, was) in enumerate(zip(entry.parameters, first.entry.parameters, strict=True)):
         path = argument_path(op if "op_name" in op.metadata else was)
-        for element, shape in _arrays_in(op.shape):
-            name = path + (f"{{{','.join(map(str, element))}}}" if element else "")
+        for element, shape in op.shape.leaf_paths().items():
+            name = element_name(path, element)
             gives, takes = (number, element) in donated, (number, element) in aliased
             fate = "donated and aliased" if takes else unused if gives else "not donated"
             size = shape.padded_byte_size
@@ -67,14 +68,6 @@ def argument_path(parameter: Instruction) -> str:
     """The pytree path that JAX gives a parameter of the entry, or else the parameter's name."""
     path = parameter.metadata.get("op_name", "")
     return parameter.name if path in ("", "XLA_Args") else path  # TensorFlow's name for them all
-
-
-def _arrays_in(shape: Shape, element: Ints = ()) -> Iterator[tuple[Ints, Shape]]:
-    if not shape.is_tuple:
-        yield element, shape
-        return
-    for index, each in enumerate(shape.elements):
-        yield from _arrays_in(each, (*element, index))
 
 
 def aliases_in(text: str | None) -> list[Alias]:

@@ -73,7 +73,7 @@ def reported_memory(module: Module, report: MemoryReport) -> MemoryProfile:
             raise HloError(f"XLA's memory report names {value.name}, which the module lacks")
         if value.size and value.memory_space != HOST_MEMORY:
             home, op = places[value.name]
-            shape = element_shape(op.shape, value.element)
+            shape = op.shape.at(value.element)
             buffer = Buffer(home, op, value.element, shape, value.size, value.start, value.end)
             sharing[value.allocation, value.offset].append(buffer)
     for buffers in sharing.values():
@@ -98,9 +98,3 @@ def is_global(module: Module) -> bool:
         and "_spmd" not in module.header.entry
         and not module.is_scheduled
     )
-
-
-def element_shape(shape: Shape, element: Ints) -> Shape:
-    for index in element:
-        shape = shape.elements[index] if index < len(shape.elements) else shape
-    return shape

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hloviz_core.cost.dataflow import producer
 from hloviz_core.ir import Computation, Instruction, Module
 
 _LIBRARIES = {
@@ -72,12 +73,7 @@ def _overlapping_reads(body: Computation) -> Iterator[tuple[Instruction, Instruc
 
 def _viewed(body: Computation, name: str) -> Instruction:
     """The instruction whose memory a chain of bitcasts stands for."""
-    found = body[name]
-    for _ in range(len(body)):  # a cycle would never end
-        if found.opcode != "bitcast":
-            break
-        found = body[found.operands[0]]
-    return found
+    return producer(body, body[name], through=("bitcast",))
 
 
 def _reads_what_is_written(reader: Instruction, update: Instruction) -> bool:

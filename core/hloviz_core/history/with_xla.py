@@ -23,7 +23,6 @@ from hloviz_core.history.execution import Execution
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History
 from hloviz_core.interpret.arrays import Array, Value, leaves, literal_text, working
-from hloviz_core.interpret.inputs import named_leaves
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress
 from hloviz_core.read.jaxlib_bridge import Options, XlaProcess
@@ -139,7 +138,7 @@ _AGREES = XlaComparison("same", "the compiled program gives the interpreter's re
 
 def _arrays(module: Module, result: Value) -> dict[str, Array]:
     root = module.entry.root
-    named = zip(named_leaves(root.name, root.shape), leaves(result), strict=True)
+    named = zip(root.shape.named_leaves(root.name).items(), leaves(result), strict=True)
     return {name: array for (name, shape), array in named if shape.is_array}
 
 

@@ -183,13 +183,6 @@ def map_distinct(function: Callable[[_T], _R], values: Sequence[_T]) -> list[_R]
     return [results[id(value)] for value in values]
 
 
-def leaf_paths(shape: Shape) -> list[tuple[tuple[int, ...], Shape]]:
-    """Lists a shape's leaves, each with its index in the nested tuples."""
-    parts = enumerate(shape.elements)
-    inner = [((i, *path), leaf) for i, part in parts for path, leaf in leaf_paths(part)]
-    return inner if shape.is_tuple else [((), shape)]
-
-
 def element_at(value: Value, path: Iterable[int]) -> Value:
     """The part of a value at this index in its nested tuples."""
     for index in path:

@@ -24,7 +24,6 @@ from hloviz_core.interpret.arrays import (
     dtype_of,
     element_type_of,
     fits_dims,
-    leaf_paths,
     leaves,
     working,
 )
@@ -44,12 +43,6 @@ _KINDS = {
     **dict.fromkeys(COMPLEX, "c"),
 }
 _PYTHON_KINDS = {"b": "b", "iu": "iu", "f": "iuf", "c": "iufc"}
-
-
-def named_leaves(name: str, shape: Shape) -> Iterator[tuple[str, Shape]]:
-    """Each leaf, under the name that it has in a file."""
-    for path, leaf in leaf_paths(shape):
-        yield f"{name}{{{','.join(map(str, path))}}}" if path else name, leaf
 
 
 def bind(
@@ -74,7 +67,7 @@ def numbered(arrays: Iterable[Array]) -> dict[str, Array]:
 
 def arguments_from(arrays: Mapping[str, Array], parameters: Sequence[Instruction]) -> list[Value]:
     """Builds the arguments from arrays that are named as the parameters are, or numbered."""
-    named = [pair for each in parameters for pair in named_leaves(each.name, each.shape)]
+    named = [pair for each in parameters for pair in each.shape.named_leaves(each.name).items()]
     wanted = [name for name, shape in named if shape.is_array]
     arrays = {name.removeprefix("%"): array for name, array in arrays.items()}
     in_turn = list(numbered(arrays.values()))

@@ -157,9 +157,7 @@ class Planner:
         """Refuses an ill-typed instruction, which numpy would often broadcast or promote."""
         context, declared = self._context, instruction.shape
         if instruction.opcode == "compare":  # XLA's backends go by the operands' own type
-            instruction = instruction._replace(
-                attributes=instruction.attributes.updated({"type": None})
-            )
+            instruction = instruction.with_attributes({"type": None})
         inferred = infer_shape(instruction, shapes, context.computations, *context.devices)
         if inferred is not None and not agree(inferred, declared, any_precision=True):
             raise HloError(

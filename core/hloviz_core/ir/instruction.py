@@ -87,6 +87,10 @@ class Instruction(_Fields, TypedAttributes):
         """All that must come first: operands, then control predecessors."""
         return self.operands + self.attributes.control_predecessors
 
+    def with_attributes(self, changes: Mapping[str, object]) -> Instruction:
+        """Itself with these attributes, spelled as HLO. None removes one."""
+        return self._replace(attributes=self.attributes.updated(changes))
+
     def rewired(self, new_names: Mapping[str, str]) -> Instruction:
         """Itself with the new names, as operands and as control predecessors."""
         attributes = self.attributes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
@@ -130,6 +130,24 @@ class Shape:
         for element in self.elements:
             yield from element.leaves()
 
+    def leaf_paths(self) -> dict[tuple[int, ...], Shape]:
+        """The leaves, each under its index in the nested tuples."""
+        if not self.is_tuple:
+            return {(): self}
+        parts = enumerate(self.elements)
+        return {(i, *path): leaf for i, part in parts for path, leaf in part.leaf_paths().items()}
+
+    def named_leaves(self, name: str) -> dict[str, Shape]:
+        """The leaves of an instruction of this name, under their names in a file."""
+        return {element_name(name, path): leaf for path, leaf in self.leaf_paths().items()}
+
+    def at(self, path: Iterable[int]) -> Shape:
+        """The element at an index in the nested tuples. A number out of range is passed over."""
+        shape = self
+        for index in path:
+            shape = shape.elements[index] if index < len(shape.elements) else shape
+        return shape
+
     @property
     def first_leaf(self) -> Shape:
         """Itself, or the first shape within that is no tuple, if there is one."""
@@ -190,6 +208,11 @@ class Shape:
 
     def _enclose(self, elements: Iterable[str]) -> str:
         return f"{'' if self.is_tuple else 'b'}({', '.join(elements)})"
+
+
+def element_name(name: str, path: Sequence[int]) -> str:
+    """Names an element of an instruction's result as XLA does: `state{0,1}`."""
+    return f"{name}{{{','.join(map(str, path))}}}" if path else name
 
 
 def _rounded_up(count: int, multiple: int) -> int:

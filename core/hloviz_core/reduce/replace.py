@@ -129,8 +129,7 @@ def _with_arguments_left(each: Instruction, taken: Mapping[str, list[int]]) -> I
     if len(each.callees) != 1 or each.callees[0] not in taken:
         return each
     operands = tuple(each.operands[i] for i in taken[each.callees[0]] if i < len(each.operands))
-    attributes = each.attributes.updated({"output_to_operand_aliasing": None})
-    return each._replace(operands=operands, attributes=attributes)
+    return each._replace(operands=operands).with_attributes({"output_to_operand_aliasing": None})
 
 
 def _rebuilt(home: Computation, instructions: list[Instruction], root: str) -> Computation:
@@ -143,7 +142,7 @@ def without_attributes(module: Module, keys: Collection[str]) -> Module:
     dropped = dict.fromkeys(keys)
 
     def stripped(home: Computation) -> Computation:
-        body = [each._replace(attributes=each.attributes.updated(dropped)) for each in home]
+        body = [each.with_attributes(dropped) for each in home]
         return _rebuilt(home, body, home.header.root)
 
     header = module.header._replace(attributes=module.header.attributes.updated(dropped))

@@ -78,8 +78,7 @@ class _Change:
             )
         result = names[callee.header.root]
         if self.old.flag("is_composite"):  # its frontend attributes name the call, not the result
-            plain = self.old.attributes.updated({"frontend_attributes": None})
-            self.old = self.old._replace(attributes=plain)
+            self.old = self.old.with_attributes({"frontend_attributes": None})
         self._substitute(
             [each.rewired(names)._replace(name=names[each.name]) for each in body], result
         )

@@ -56,7 +56,7 @@ def without_channel_numbers(module: Module) -> Module:
     editor = Editor(module.copy())
     for home, op in module.walk():
         if op.attributes.get("channel_id", "1") != "1" and synchronous(op).facts.collective:
-            editor.put(home.name, op._replace(attributes=op.attributes.updated({"channel_id": 1})))
+            editor.put(home.name, op.with_attributes({"channel_id": 1}))
     return editor.module
 
 

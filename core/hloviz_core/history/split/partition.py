@@ -99,8 +99,7 @@ def _adapter(name: str, shape: Shape, operand: str, joined_by: str | None = None
 
 def _joined(whole: Instruction, shard: str, sharding: str) -> Instruction:
     adapter = _adapter(whole.name, whole.shape, shard, sharding)
-    labels = {"metadata": whole.attributes.get("metadata")}
-    return adapter._replace(attributes=adapter.attributes.updated(labels))
+    return adapter.with_attributes({"metadata": whole.attributes.get("metadata")})
 
 
 class _Partitioning(NamedTuple):
@@ -220,9 +219,8 @@ class _ComputationPartitioner:
             editor.put(home.name, new, home.ranks[old.name])
             editor.put(home.name, _joined(old, new.name, shardings[old.name]))
         root = home.root
-        attributes = root.attributes.updated({"sharding": shardings[root.name]})
         name = spare_name(root.name, home, local, suffix="shard")
-        editor.put(home.name, root._replace(attributes=attributes))
+        editor.put(home.name, root.with_attributes({"sharding": shardings[root.name]}))
         editor.put(home.name, _adapter(name, local.root.shape, root.name), home.ranks[root.name])
         editor.set_root(home.name, name)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hloviz_core.history.split.states.callers import CallerSteps, numbered
-from hloviz_core.history.split.states.tuples import Path, TupleEditor, leaf_paths
+from hloviz_core.history.split.states.tuples import Path, TupleEditor
 from hloviz_core.ir import Instruction, Shape
 
 
@@ -11,8 +11,8 @@ class LoopSteps(CallerSteps):
     def flatten(self) -> bool:
         """Unpacks the nested tuples of the state, if the target has. False if it has not."""
         old, new = self._pair.old.shape, self._pair.new.shape
-        paths = leaf_paths(old)
-        is_flat = leaf_paths(new) == [(slot,) for slot in range(len(paths))]
+        paths = list(old.leaf_paths())
+        is_flat = list(new.leaf_paths()) == [(slot,) for slot in range(len(paths))]
         if not is_flat or len(paths) <= len(old.elements):
             return False
         self._set_state(paths)
@@ -54,7 +54,7 @@ class LoopSteps(CallerSteps):
         for editor, name in readers:
             editor.unpack(name)
         shape = Shape.tuple_of(
-            self._outer.home[part].shape if isinstance(part, str) else _element_shape(old, part)
+            self._outer.home[part].shape if isinstance(part, str) else old.at(part)
             for part in parts
         )
         self._outer.repack(self._name, 0, parts)
@@ -85,9 +85,3 @@ class LoopSteps(CallerSteps):
 def _converted(editor: TupleEditor, name: str, shape: Shape, suffix: str = "") -> str:
     convert = Instruction(f"{name}.{suffix or shape.element_type}", "convert", shape, (name,))
     return editor.add(convert, name)
-
-
-def _element_shape(shape: Shape, path: Path) -> Shape:
-    for index in path:
-        shape = shape.elements[index]
-    return shape

@@ -29,7 +29,7 @@ class TupleEditor:
         old = self.home[name]
         new = old._replace(**fields)  # type: ignore[arg-type]
         if "shape" in fields and old.shape.is_tuple and "sharding" in new.attributes:
-            new = new._replace(attributes=new.attributes.updated({"sharding": None}))
+            new = new.with_attributes({"sharding": None})
         self._loose += old.operands
         self._editor.put(self.home.name, new)
 
@@ -138,9 +138,3 @@ class TupleEditor:
 
     def _shape(self, operands: Sequence[str]) -> Shape:
         return Shape.tuple_of(self.home[name].shape for name in operands)
-
-
-def leaf_paths(shape: Shape) -> list[Path]:
-    if not shape.is_tuple:
-        return [()]
-    return [(at, *path) for at, each in enumerate(shape.elements) for path in leaf_paths(each)]
