@@ -44,25 +44,15 @@ if TYPE_CHECKING:
         rule as rule,
     )
 
+_IN_OWN_FILE = """bisect blame capture check collectives diff draw first_nan memory overview reduce
+    report stats why"""
+
 # Every command imports this package, so each name is imported only when it is first used.
 _HOMES = {
-    "hloviz.api.bisect": ("bisect",),
-    "hloviz.api.blame": ("blame",),
-    "hloviz.api.capture": ("capture",),
-    "hloviz.api.check": ("check",),
-    "hloviz.api.collectives": ("collectives",),
-    "hloviz.api.diff": ("diff",),
-    "hloviz.api.draw": ("draw",),
-    "hloviz.api.first_nan": ("first_nan",),
-    "hloviz.api.memory": ("memory",),
-    "hloviz.api.overview": ("overview",),
+    **{f"hloviz.api.{name}": (name,) for name in _IN_OWN_FILE.split()},
     "hloviz.api.read": ("load", "parse", "verify"),
-    "hloviz.api.reduce": ("reduce",),
-    "hloviz.api.report": ("report",),
     "hloviz.api.run": ("evaluate", "run"),
-    "hloviz.api.stats": ("stats",),
     "hloviz.api.timeline": ("Step", "Timeline", "replay", "trace"),
-    "hloviz.api.why": ("why",),
     "hloviz.tui.explore": ("explore",),
     "hloviz_core.errors": ("HloError",),
     "hloviz_core.ir": ("Module", "Shape"),

@@ -85,8 +85,8 @@ def bound_inputs(
 def fitting_arguments(inputs: object, module: Module) -> dict[str, Array]:
     """Like `arguments_for`, but it also refuses arrays of the wrong dimensions."""
     arrays, parameters = arguments_for(inputs, module), module.entry.parameters
-    if not any("/" in name for name in arrays):
-        bind(parameters, arguments_from(arrays, parameters), device_counts(module).total)
+    if plain := {name: array for name, array in arrays.items() if "/" not in name}:
+        bind(parameters, arguments_from(plain, parameters), device_counts(module).total)
     return arrays
 
 

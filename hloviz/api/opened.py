@@ -50,12 +50,9 @@ def with_inputs(opened: OpenedInput, inputs: object) -> OpenedInput:
     """Raises `HloError` where the inputs do not fit the first module."""
     if inputs is None:
         return opened
-    from hloviz.api.arguments import arguments_for  # imports numpy
-    from hloviz_core.history.verdicts import StepChecker
+    from hloviz.api.arguments import fitting_arguments  # imports numpy
 
-    arrays = arguments_for(inputs, opened.history.source.initial)
-    StepChecker(opened.history, arrays)  # which checks their shapes
-    return replace(opened, inputs=arrays)
+    return replace(opened, inputs=fitting_arguments(inputs, opened.history.source.initial))
 
 
 def is_dump(history: History) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
@@ -20,8 +20,9 @@ from hloviz_core.interpret.arrays import Array, leaves, literal_text, working
 from hloviz_core.interpret.budget import Budget, OverBudget
 from hloviz_core.interpret.inputs import numbered, stacked
 from hloviz_core.interpret.npz import write_npz
+from hloviz_core.interpret.signature import leaf_dims
 from hloviz_core.interpret.summary import ArraySummary
-from hloviz_core.ir import Instruction, Module, Shape
+from hloviz_core.ir import Module, Shape
 from hloviz_core.progress import Progress, no_progress
 
 _SHOWN_WHOLE = 64  # elements
@@ -100,7 +101,7 @@ def run(
         execution = None if is_seeded else bound_inputs(source, chosen, inputs, limits)[0]
         if execution and (
             inputs is None
-            or _dims(execution.signature.parameters) != _dims(chosen.entry.parameters)
+            or leaf_dims(execution.signature.parameters) != leaf_dims(chosen.entry.parameters)
         ):
             copies = execution.signature.run(chosen, execution.arguments, limits, progress)
             agree = all(
@@ -146,10 +147,6 @@ def suggesting_budget() -> Iterator[None]:
         yield
     except OverBudget as error:
         raise OverBudget(f"{error}. --budget N allows N times as much") from None
-
-
-def _dims(parameters: Iterable[Instruction]) -> list[tuple[int, ...]]:
-    return [leaf.dims for each in parameters for leaf in each.shape.leaves()]
 
 
 def _brief(array: Array) -> str:

@@ -33,11 +33,8 @@ class Cost:
             self.flops + other.flops,
         )
 
-    def __neg__(self) -> Cost:
-        return Cost(-self.instructions, -self.bytes, -self.flops)
-
     def __sub__(self, other: Cost) -> Cost:
-        return self + -other
+        return self + Cost(-other.instructions, -other.bytes, -other.flops)
 
 
 class Totals:
@@ -147,12 +144,8 @@ def _change(measure: Measure, module: Module, delta: Delta) -> int:
     edits = {edit.computation: edit for edit in delta.edits}
 
     def body_before(name: str) -> Body:
-        body = dict(_body(module, name))
-        if edit := edits.get(name):
-            for added in edit.added:
-                del body[added]
-            body.update(edit.before.instructions)
-        return body
+        edit = edits.get(name)
+        return edit.body_before(module.computations.get(name)) if edit else _body(module, name)
 
     before = Totals(measure, body_before)
     changes = {name: _edit_change(measure, module, edit, before) for name, edit in edits.items()}

@@ -26,12 +26,12 @@ class StepChecker:
     def __init__(self, history: History, inputs: Mapping[str, Array] | None = None) -> None:
         """Raises `HloError` where the inputs do not fit the history's first module."""
         self._history = history
-        if inputs is None:
-            self._checker = Checker()
-        else:
-            self._checker = Checker(
-                by_position(inputs, history.source.initial), global_signature(history)
-            )
+        self._checker = Checker()
+        if inputs is not None:
+            first = history.source.initial
+            given = Given.of(inputs, first.entry.parameters)
+            given.check_fit(first.entry.parameters, device_counts(first))
+            self._checker = Checker(given.by_position(), global_signature(history))
 
     def check(
         self, module_after: Module, step: StepRecord, progress: Progress = no_progress
@@ -117,10 +117,3 @@ def _redo(editor: Editor, rewrite: Rewrite) -> None:
             editor.remove(edit.computation, name)
         for name, instruction in edit.after.instructions.items():
             editor.put(edit.computation, instruction, edit.after.ranks[name])
-
-
-def by_position(inputs: Mapping[str, Array], module: Module) -> dict[str, Array]:
-    """Names the inputs by their parameters' positions. Raises `HloError` where they do not fit."""
-    given = Given.of(inputs, module.entry.parameters)
-    given.check_fit(module.entry.parameters, device_counts(module))
-    return given.by_position()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hloviz_core.analysis.devices import Devices
-from hloviz_core.errors import HloError, did_you_mean
+from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import (
     DTYPES,
     TOKEN,
@@ -69,7 +69,6 @@ def arguments_from(arrays: Mapping[str, Array], parameters: Sequence[Instruction
     """Builds the arguments from arrays that are named as the parameters are, or numbered."""
     named = [pair for each in parameters for pair in each.shape.named_leaves(each.name).items()]
     wanted = [name for name, shape in named if shape.is_array]
-    arrays = {name.removeprefix("%"): array for name, array in arrays.items()}
     in_turn = list(numbered(arrays.values()))
     if arrays.keys() == set(in_turn) != set(wanted):
         if len(arrays) != len(wanted):
@@ -78,13 +77,8 @@ def arguments_from(arrays: Mapping[str, Array], parameters: Sequence[Instruction
                 + listed(wanted, _MOST_NAMED)
             )
         arrays = {name: arrays[key] for name, key in zip(wanted, in_turn, strict=True)}
-    if unknown := sorted(arrays.keys() - set(wanted)):
-        raise HloError(
-            f"the module has no parameter {unknown[0]}.{did_you_mean(unknown[0], wanted)} "
-            f"Name the arrays {listed(wanted, _MOST_NAMED)}, or arr_0, arr_1 and so on"
-        )
-    if missing := [name for name in wanted if name not in arrays]:
-        raise HloError(f"no array is given for {listed(missing, _MOST_NAMED)}")
+    if odd := sorted(arrays.keys() ^ set(wanted)):
+        raise HloError(f"the arrays and the parameters differ in {listed(odd, _MOST_NAMED)}")
     flat = (arrays[name] if shape.is_array else TOKEN for name, shape in named)
     return [assemble(parameter.shape, flat) for parameter in parameters]
 

@@ -42,7 +42,7 @@ class GlobalSignature:
         if entry.name.endswith(_PARTITIONED) and not self.entry.endswith(_PARTITIONED):
             return True
         own, other = (*self.parameters, self.root), (*entry.parameters, entry.root)
-        return module.num_partitions > 1 and _all_dims(own) != _all_dims(other)
+        return module.num_partitions > 1 and leaf_dims(own) != leaf_dims(other)
 
     def bind(self, module: Module, arguments: Sequence[object]) -> Sequence[PerDevice]:
         """For each parameter of this version, its value on each device."""
@@ -82,7 +82,7 @@ class GlobalSignature:
         return _rows(shape, columns, devices)
 
 
-def _all_dims(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
+def leaf_dims(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
     return [leaf.dims for each in instructions for leaf in each.shape.leaves()]
 
 

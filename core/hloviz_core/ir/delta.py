@@ -42,6 +42,14 @@ class Edit:
     def changed(self) -> list[str]:
         return [name for name in self.after.instructions if name in self.before.instructions]
 
+    def body_before(self, after: Computation | None) -> dict[str, Instruction]:
+        """All the instructions that the computation had, given what the edit left of it."""
+        body = dict(after.instructions if after else {})
+        for name in self.added:
+            del body[name]
+        body.update(self.before.instructions)
+        return body
+
 
 @dataclass(frozen=True, slots=True)
 class Delta:

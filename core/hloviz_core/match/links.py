@@ -190,11 +190,9 @@ class _StepNumbering:
             side = edit.before if self._is_before else edit.after
             if side.header is None:
                 return None
-            body, header = dict(present.instructions if present else {}), side.header
+            body, header = present.instructions if present else {}, side.header
             if self._is_before:
-                for added in edit.added:
-                    del body[added]
-                body.update(side.instructions)
+                body = edit.body_before(present)
         self._work -= len(body)
         return body, header.root
 

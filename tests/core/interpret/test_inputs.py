@@ -100,7 +100,7 @@ NESTED = parse(
 )
 
 
-@pytest.mark.parametrize("names", [("a{0}", "a{2,0}", "%b"), ("arr_0", "arr_1", "arr_2")])
+@pytest.mark.parametrize("names", [("a{0}", "a{2,0}", "b"), ("arr_0", "arr_1", "arr_2")])
 def test_names_within_tuples(names):
     (first, _, (second,)), third = arguments_from(
         dict(zip(names, "xyz", strict=True)), NESTED.entry.parameters
@@ -112,8 +112,8 @@ def test_names_within_tuples(names):
     ("names", "cause"),
     [
         (["arr_0"], "takes 3 arrays, but gets 1"),
-        (["a{0}", "b"], r"no array is given for a\{2,0\}"),
-        (["a{0}", "a{2,0}", "bb"], "no parameter bb. Did you mean b?"),
+        (["a{0}", "b"], r"differ in a\{2,0\}"),
+        (["a{0}", "a{2,0}", "bb"], "differ in b and bb"),
     ],
 )
 def test_wrong_names(names, cause):
