@@ -42,20 +42,22 @@ def test_a_longer_computation_gets_more_calls(work):
 
 
 @pytest.mark.parametrize("work", WORK.values(), ids=WORK)
-def test_an_exception_from_progress_ends_the_work(work):
+def test_an_exception_from_any_call_of_progress_ends_the_work(work):
     class StopError(Exception):
         pass
 
-    calls = []
-
     def progress(activity):
         calls.append(activity)
-        if len(calls) == 10:
+        if len(calls) == last:
             raise StopError
 
-    with pytest.raises(StopError):
-        work(chain(2_100), progress)
-    assert len(calls) == 10
+    module, every = chain(130), []
+    work(module, every.append)
+    for last in range(1, len(every) + 1, 1 + len(every) // 40):
+        calls = []
+        with pytest.raises(StopError):
+            work(module, progress)
+        assert len(calls) == last
 
 
 def test_reporting_yields_every_item_once():

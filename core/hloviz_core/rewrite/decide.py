@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from hloviz_core import progress
 from hloviz_core.errors import HloError
 from hloviz_core.rewrite import faults
 from hloviz_core.rewrite.faults import Fault
@@ -23,6 +24,8 @@ def decide(pass_: Pass, rule: Rule, node: Node) -> Outcome:
     try:
         outcome = rule.function(node)
     except (Exception, SystemExit, GeneratorExit) as error:
+        if failing_line(error, progress.__file__):  # the caller cancels, which is no fault
+            raise
         what = f"raised {type(error).__name__}: {error}".removesuffix(": ")
         return faults.decline_or_raise(rule, node, Fault(what, failing_line(error, rule.line[0])))
     if isinstance(outcome, Decline) and isinstance(outcome.because, str):
