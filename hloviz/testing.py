@@ -3,6 +3,7 @@
 import warnings
 from difflib import ndiff
 
+from hloviz.api.inputs import expect
 from hloviz_core.analysis.verify import verify
 from hloviz_core.check.checker import Checker
 from hloviz_core.history.rules import RuleSource
@@ -19,6 +20,8 @@ from hloviz_core.rewrite.rule import Decline, Rule
 
 __all__ = ["assert_declines", "assert_rewrites"]
 
+_RULE = "a function under @rule"
+
 
 def assert_rewrites(rule: Rule, before: str, after: str | None = None) -> None:
     """Asserts that the rule fires on `before`, and that each of its steps keeps the result.
@@ -27,6 +30,7 @@ def assert_rewrites(rule: Rule, before: str, after: str | None = None) -> None:
     warning. Where `after` is given, the entry computation must end as that, whatever the names.
     """
     __tracebackhide__ = True
+    expect(rule, Rule, _RULE)
     module = _valid(before)
     timeline = HistoryCursor(History(RuleSource(module, Pipeline((user_pass([rule]),)))))
     checker = Checker()
@@ -52,7 +56,8 @@ def assert_rewrites(rule: Rule, before: str, after: str | None = None) -> None:
 def assert_declines(rule: Rule, hlo: str, because: str = "") -> None:
     """Asserts that the rule fires nowhere, and that one of its reasons contains `because`."""
     __tracebackhide__ = True
-    reasons = _reasons(rule, _valid(hlo))
+    expect(because, str, "a part of a reason as text")
+    reasons = _reasons(expect(rule, Rule, _RULE), _valid(hlo))
     if fired := [name for name, reason in reasons.items() if reason is None]:
         raise AssertionError(f"{rule.name} fires at {fired[0]}")
     if not reasons:
@@ -62,7 +67,7 @@ def assert_declines(rule: Rule, hlo: str, because: str = "") -> None:
 
 
 def _valid(text: str) -> Module:
-    module = parse(text)
+    module = parse(expect(text, str, "HLO text"))
     if problems := verify(module):
         raise AssertionError(f"the test's own HLO is not valid: {problems[0]}")
     return module

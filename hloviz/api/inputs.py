@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from numbers import Integral
-from os import PathLike, fspath
+from os import PathLike, fsencode, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -55,6 +55,10 @@ def expect_text(value: Any, wanted: str) -> str:
     """Returns text that the operating system can take as a path or a command."""
     if "\0" in (text := str(expect(value, str, wanted))):
         raise HloError(f"expected {wanted}, but got text with a null character")
+    try:
+        fsencode(text)
+    except UnicodeEncodeError:
+        raise HloError(f"expected {wanted}, but the system cannot encode {text!a}") from None
     return text
 
 
@@ -62,7 +66,14 @@ def expect_path(value: Any, wanted: str) -> Path:
     return Path(expect_text(fspath(value) if isinstance(value, PathLike) else value, wanted))
 
 
-@dataclass(frozen=True)
+def one_or_many(value: Any) -> list[Any]:
+    """Lists an argument that may be None, one item, or any iterable of items."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return [] if value is None else [value]
+
+
+@dataclass
 class Input:
     """Gives the module or the history that a target stands for, and collects the warnings."""
 
@@ -83,12 +94,17 @@ class Input:
         optional_count(self.num_partitions, "num_partitions")
         optional_count(self.replica_count, "replica_count")
         expect(self.progress, Callable, "a function for progress")
+        # Either may be an iterator, which can be read only once.
+        self.rules = self.rule_files = [
+            expect_path(each, "the path of a file of rules") for each in one_or_many(self.rules)
+        ]
+        if self.passes is not None and not isinstance(self.passes, str):
+            self.passes = one_or_many(self.passes)
 
-    @cached_property
-    def rule_files(self) -> list[Path]:
-        rules = () if self.rules is None else self.rules
-        listed = rules if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
-        return [expect_path(each, "the path of a file of rules") for each in listed]
+    @property
+    def has_passes(self) -> bool:
+        """Whether passes or rules are asked for."""
+        return self.passes is not None or bool(self.rules)
 
     def destination(self, output: object, *also_read: object) -> Path | None:
         """Raises `HloError`, before any work, for an output that cannot be written or is read."""
@@ -196,7 +212,7 @@ class Input:
         from hloviz_core.history.timeline import History
 
         if self.timeline:
-            if self.passes is not None or self.rules:
+            if self.has_passes:
                 raise HloError("a timeline has its own steps. For passes or rules, give a module")
             return self.timeline._history
         if self.dump is None:
@@ -204,7 +220,7 @@ class Input:
 
             pipeline = self.pipeline()  # a misspelt pass is told before a large file is read
             return History(RuleSource(self.module(), pipeline))
-        if self.passes is not None or self.rules:
+        if self.has_passes:
             raise HloError(
                 f"{self.path} is a dump, whose steps are XLA's own. "
                 "For --passes or --rules, name one of the files in it"
@@ -233,9 +249,8 @@ class Input:
         own = load_rules(self.rule_files) if self.rule_files else None
         if self.passes is None or isinstance(self.passes, str):
             return parse_pipeline(self.passes, own)
-        given = self.passes if isinstance(self.passes, Iterable) else [self.passes]
         stages: list[Pass | Pipeline] = []
-        for are_names, group in groupby(given, lambda each: isinstance(each, str)):
+        for are_names, group in groupby(self.passes, lambda each: isinstance(each, str)):
             if are_names:
                 stages += parse_pipeline(",".join(filter(None, map(str, group))), own).stages
                 continue

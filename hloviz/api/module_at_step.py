@@ -38,7 +38,7 @@ class ModuleAtStep:
 
     @cached_property
     def module(self) -> Module:
-        if self.step is None and self.given.passes is None and not self.given.rules:
+        if self.step is None and not self.given.has_passes:
             return self.given.module()
         return self.history.module_at(self.position, self.progress)
 
@@ -57,7 +57,7 @@ class ModuleAtStep:
     def has_history(self) -> bool:
         """Whether steps lead to the module. A dump that cannot be replayed gives a warning."""
         given = self.given
-        if self.step is not None or given.timeline or given.passes is not None or given.rules:
+        if self.step is not None or given.timeline or given.has_passes:
             return True
         try:
             return given.dump is not None and self.position >= 0

@@ -66,17 +66,16 @@ def reduce(
     out the region of `size` instructions around one. `output` always holds the best module so far,
     and an interrupt returns that module.
     """
-    by_steps = passes is not None or bool(rules)
+    source = Input(target, module, num_partitions, replica_count, passes, rules, progress)
     if test is not None and not callable(test):
         expect_text(test, "a function of a Module, or a command")
-    if test is not None and (by_steps or not str(test).strip()):
+    if test is not None and (source.has_passes or not str(test).strip()):
         raise HloError("give --test a command, or give --passes and --rules, but not both")
-    if test is None and not by_steps and not around:
+    if test is None and not source.has_passes and not around:
         raise HloError("say what to keep: --test COMMAND, --passes A,B, --rules or --around NAME")
     size = expect_count(size, "the size")
     if not expect(timeout, (int, float), "a timeout") > 0:
         raise HloError("the timeout must be above 0")
-    source = Input(target, module, num_partitions, replica_count, passes, rules, progress)
     path = source.destination(output)
     best = original = source.module()
     if around is not None:
@@ -93,7 +92,7 @@ def reduce(
             if not test(best):
                 raise HloError("the test is false for the input, so there is nothing to keep")
             best, tries, finished = _search(best, lambda m, _: bool(test(m)), None, path, progress)
-        elif by_steps:
+        elif source.has_passes:
             differs = _differs_test(source, best, timeout, stack, progress)
             quick = partial(differs, quick=True)
             best, tries, finished = _search(best, differs, quick, path, progress)

@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 
 from hloviz.api.draw import mesh_of, verdict_function
-from hloviz.api.inputs import Input, Passes, Target, expect, optional_count
+from hloviz.api.inputs import Input, Passes, Target, expect, one_or_many, optional_count
 from hloviz.api.overview import overview
 from hloviz.api.pass_steps import steps_of
 from hloviz.api.result import Result
@@ -148,8 +148,7 @@ def _overview_parts(
 
 
 def _pass_names(given: str | Iterable[str] | None) -> list[str]:
-    lists = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    texts = [expect(each, str, "a pass's name") for each in lists if each is not None]
+    texts = [expect(each, str, "a pass's name") for each in one_or_many(given) if each is not None]
     return [name.strip() for text in texts for name in text.split(",")]
 
 

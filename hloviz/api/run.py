@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from hloviz.api.arguments import arguments_for, bound_inputs
-from hloviz.api.inputs import Input, Target, expect, expect_count
+from hloviz.api.inputs import Input, Target, expect, expect_count, expect_path
 from hloviz.api.result import Result
 from hloviz_core.analysis.devices import Devices, device_counts
 from hloviz_core.errors import HloError
@@ -63,11 +62,12 @@ class Evaluation(Result):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the arrays to an .npz file, as arr_0, arr_1 and so on."""
+        file = expect_path(path, "a path to write")
         with suggesting_budget():  # the file is built in memory, and narrow types are widened
             widened = sum(r.array.size * 4 for r in self.results if r.array.dtype.kind == "V")
             held = sum(each.array.nbytes for each in self.results)
             self.budget.check_memory(held + 2 * widened, "saving the results")
-        write_npz(Path(path), numbered(each.array for each in self.results))
+        write_npz(file, numbered(each.array for each in self.results))
 
     def _parts(self) -> Iterator[str]:
         for each in self.results:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hloviz.api.inputs import Input, expect_path
+from hloviz.api.inputs import Input, expect, expect_path
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.errors import HloError
 from hloviz_core.files import make_empty_directory, write_whole
@@ -105,7 +106,7 @@ class Timeline:
 
     def seek(self, position: int) -> None:
         """Stops at the nearer end where there is no such position."""
-        self._cursor.seek(position)
+        self._cursor.seek(expect(position, Real, "a step's number"))
 
     def __iter__(self) -> Iterator[Step]:
         """Moves from here to the end, giving each step just after it is applied."""

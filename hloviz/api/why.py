@@ -82,10 +82,10 @@ def why(
     XLA's side is given for a dump and for a compiled module. `passes` chooses the rules to ask.
     """
     expect(name, str, "an instruction's name")
-    given = Input(target, module, num_partitions, replica_count, progress=progress)
-    asked = replace(given, passes=passes or ",".join(PASSES), rules=rules).pipeline().passes
-    if step is not None and given.dump is None and given.timeline is None:
-        given = replace(given, passes=passes, rules=rules)
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    asked = replace(given, passes=given.passes or ",".join(PASSES)).pipeline().passes
+    if step is None or given.dump or given.timeline:  # the passes are asked, but not run
+        given = replace(given, passes=None, rules=None)
     at = ModuleAtStep(given, step)
     found = at.module
     try:

@@ -54,6 +54,6 @@ def _tour(given: Input) -> OpenedInput:
     if given.module_name or given.num_partitions or given.replica_count:
         raise HloError("the tour has one module, on four devices. Give a PATH to use these options")
     history = tour()
-    if given.passes is not None or given.rules:
+    if given.has_passes:
         history = History(RuleSource(history.source.initial, given.pipeline()))
     return OpenedInput(history, rule_files=given.rule_files)

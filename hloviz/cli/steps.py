@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
+from hloviz.api.inputs import optional_count
 from hloviz.api.pass_steps import steps_of
 from hloviz.cli import options
 from hloviz.cli.output import (
@@ -98,7 +99,7 @@ def opt(
     score = _Score(history, inputs) if check else None
     timeline = HistoryCursor(history)
     with _stepping(history, score) as progress:
-        for step in islice(timeline, steps):
+        for step in islice(timeline, optional_count(steps, "--steps", least=0)):
             progress.update(f"step {step.number:,}, {step.pass_name}")
             if score and (verdict := score.check(timeline.module, step)).status != "same":
                 progress.clear()

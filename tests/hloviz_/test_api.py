@@ -103,6 +103,32 @@ def test_a_path_with_a_null_character_is_refused():
         hloviz.report(hloviz.parse(TEXT), "a\0b")
 
 
+def test_a_path_that_the_system_cannot_encode_is_refused():
+    with pytest.raises(hloviz.HloError, match="cannot encode"):
+        hloviz.load("\ud800")
+    with pytest.raises(hloviz.HloError, match="cannot encode"):
+        hloviz.reduce(hloviz.parse(TEXT), "echo \ud800")
+
+
+@pytest.mark.parametrize("wrong", [None, b"1", ["1"], "1\0"])
+def test_the_methods_of_answers_refuse_a_wrong_argument(wrong):
+    module = hloviz.parse(TEXT)
+    with pytest.raises(hloviz.HloError, match="a step's number"):
+        hloviz.trace(module).seek(wrong)
+    with pytest.raises(hloviz.HloError, match="a path to write"):
+        hloviz.run(module).save(wrong)
+
+
+@pytest.mark.parametrize("collection", [iter, np.array])
+def test_passes_and_rules_may_be_any_iterable(collection, tmp_path):
+    module, passes = hloviz.parse(TEXT), ["dce", "algsimp"]
+    with pytest.raises(hloviz.HloError, match="no instruction dead"):
+        hloviz.why(module, "dead", step=1, passes=collection(passes))
+    files = [str(tmp_path / "a.py"), str(tmp_path / "b.py")]
+    with pytest.raises(hloviz.HloError, match=r"a\.py"):
+        hloviz.collectives(module, rules=collection(files))
+
+
 def test_one_rule_file_needs_no_list_and_is_never_overwritten(tmp_path):
     rules = tmp_path / "rules.py"
     rules.write_text("# mine")

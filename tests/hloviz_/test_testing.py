@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hloviz import Decline, Replace, op, rule
+from hloviz import Decline, HloError, Replace, op, rule
 from hloviz.testing import assert_declines, assert_rewrites
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -65,6 +65,20 @@ def test_a_step_that_cannot_be_run_gives_a_warning():
 )
 def test_what_fails(assertion, arguments, message):
     with pytest.raises(AssertionError, match=re.escape(message)):
+        assertion(*arguments)
+
+
+@pytest.mark.parametrize("assertion", [assert_rewrites, assert_declines])
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((cancel, DIFFERENCE), "under @rule"),
+        ((right, None), "HLO"),
+        ((right, DIFFERENCE, 1), "text"),
+    ],
+)
+def test_a_wrong_argument_is_named(assertion, arguments, message):
+    with pytest.raises(HloError, match=message):
         assertion(*arguments)
 
 

@@ -101,7 +101,7 @@ def test_an_interrupt_gives_the_count_so_far(command, monkeypatch):
     assert "interrupted after 1 step: 0 same, 1 inexact" in result.err
 
 
-@pytest.mark.parametrize(("count", "left"), [(0, 7), (1, 5), (3, 3), (9, 3)])
+@pytest.mark.parametrize(("count", "left"), [(0, 7), (1, 5), (3, 3), (9, 3), (10**30, 3)])
 def test_opt_stops_after_so_many_steps(count, left):
     result = steps("--steps", count, command="opt")
     assert parse(result.out).instruction_count == left
