@@ -213,7 +213,7 @@ class _Files:
         witness: Destination,
     ) -> None:
         self.notes: list[str] = []
-        self._warn = source.warnings.append
+        self._warn = source.warn
         self._svg, self._pair, self._witness = (
             None if each is None else expect_path(each, "a path to write")
             for each in (svg, pair, witness)

@@ -135,10 +135,7 @@ def collectives_at(at: ModuleAtStep) -> Iterator[tuple[Place, Collective]]:
         return
     origins = {}
     if at.has_history:
-        history = at.history
-        origins = collective_origins(
-            history.source.initial, reporting(history.steps[: at.position], at.progress)
-        )
+        origins = collective_origins(at.history.source.initial, reporting(at.steps, at.progress))
     mesh = program_mesh(at.first_module) or program_mesh(module)
     repeated = {id(run): sentence for run, sentence in repeats(model, runs)}
     for run in reporting(runs, at.progress):

@@ -121,15 +121,13 @@ def diff(
         from hloviz.render.picture import format_of
 
         format_of(path)
-    old = ModuleAtStep(first)
-    if old.dumped and second.dump and not second.timeline:
-        # The largest module of one run need not be the largest of the other.
-        names = {each.name for each in second.dump.modules}
-        second = (
-            replace(second, module_name=old.dumped.name) if old.dumped.name in names else second
-        )
-    new = ModuleAtStep(second)
-    sources = [each.history.source for each in (old, new) if old.dumped and new.dumped]
+    # The largest module of one run need not be the largest of the other.
+    if first.dumped and second.dump and not second.timeline:
+        name = first.dumped.name
+        if any(each.name == name for each in second.dump.modules):
+            second = replace(second, module_name=name)
+    old, new = ModuleAtStep(first), ModuleAtStep(second)
+    sources = [each.history.source for each in (old, new) if first.dumped and second.dumped]
     alignment: AlignedCompiles | None = None
     match sources:
         case [DumpSource() as one, DumpSource() as other]:
@@ -140,7 +138,7 @@ def diff(
             inputs = modules = old.module, new.module
             difference = compare(*modules)
     flags = _flags(old, new) if alignment else {}
-    is_compiled = any(each.dumped or each.module.is_scheduled for each in (old, new))
+    is_compiled = any(each.given.dumped or each.module.is_scheduled for each in (old, new))
     # Without a schedule, two spellings of one module may differ in their estimated peak.
     is_measured = difference or is_compiled
     costs, lines, basis = _costs(old, new, inputs) if is_measured else ({}, [], "")
@@ -176,7 +174,8 @@ def _costs(
 ) -> tuple[dict[str, tuple[float, float]], list[LineChange], str]:
     """The totals and the lines that differ, and whose figures the peaks are."""
     a.progress("comparing costs")
-    reported = list(filter(None, map(reported_profile, (a, b)))) if a.dumped and b.dumped else []
+    are_dumps = a.given.dumped and b.given.dumped
+    reported = list(filter(None, map(reported_profile, (a, b)))) if are_dumps else []
     profiles = reported if reported[1:] else [estimate_memory(each.module) for each in (a, b)]
     sides = list(zip((a.module, b.module), profiles, strict=True))
     old, new = (module_costs(CostModel(module), memory) for module, memory in sides)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from os import PathLike
 
 from hloviz.api.inputs import Input, Passes, Target, expect, optional_count
 from hloviz.api.module_at_step import ModuleAtStep
-from hloviz.api.pass_steps import seek_pass, seek_step, steps_of
+from hloviz.api.pass_steps import seek_pass, steps_of
 from hloviz.render.engine import Graphviz
 from hloviz.render.picture import Picture as Picture
 from hloviz.render.picture import draw_layout, draw_scene
@@ -53,46 +53,51 @@ def draw(
     if target is None:
         raise HloError("draw needs a path, a Module or a Timeline")
     selection = select(around, computation, expand_fusions, limit, view, depth)
-    at_most_one({"--step": step, "--whole-pass": whole_pass})
-    if inputs is not None and step is None:
-        raise HloError("--inputs is for the check of a step. Add --step or --each-step")
     given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
-    at, verdict = ModuleAtStep(given), None
-    with Graphviz() as graphviz:
-        if step is None and whole_pass is None:
-            last = at.module
-            is_sharded = view != "layers" and last.num_partitions * last.replica_count > 1
-            mesh = program_mesh(last) or program_mesh(at.first_module) if is_sharded else None
-            layout = selection.module_layout(last, mesh, graphviz)
-        else:
-            cursor = HistoryCursor(at.history)
-            if whole_pass is not None:
-                steps = seek_pass(cursor, expect(whole_pass, str, "a pass's name"), progress)
-            else:
-                verdict_of = verdict_function(
-                    given, cursor.history, check and view == "full", inputs
-                )
-                steps = [seek_step(cursor, expect(step, int, "a step's number"), progress)]
-                verdict = verdict_of(cursor.module, steps[0])
-            layout = selection.steps_layout(cursor, steps, mesh_of(cursor.history), graphviz)
-        picture = draw_layout(layout, verdict, graphviz)
+    at = ModuleAtStep(given, optional_count(step, "the step"))
+    ((_, picture),) = draw_selection(at, selection, check, inputs, whole_pass)
     picture.warnings = (*at.warnings, *picture.warnings)
     return picture
 
 
-def draw_each_step(
-    given: Input, name: str, selection: Selection, check: bool, inputs: object
+def draw_selection(
+    at: ModuleAtStep,
+    selection: Selection,
+    check: bool,
+    inputs: object,
+    whole_pass: str | None = None,
+    each_step: str | None = None,
 ) -> Iterator[tuple[int, Picture]]:
-    """Yields the number and the picture of every step of a pass."""
+    """Yields the picture of the step, of a pass or else of the module, or one for each step.
+
+    With each comes the number of the last step that it shows, or 0 for the module.
+    """
+    _at_most_one({"--step": at.step, "--whole-pass": whole_pass, "--each-step": each_step})
+    is_by_step = at.step is not None or each_step is not None
+    if inputs is not None and not is_by_step:
+        raise HloError("--inputs is for the check of a step. Add --step or --each-step")
     with Graphviz() as graphviz:
-        cursor = HistoryCursor(given.history())
-        verdict_of = verdict_function(
-            given, cursor.history, check and selection.view == "full", inputs
-        )
-        mesh = mesh_of(cursor.history)
-        for step in steps_of(cursor, [name], given.progress):
-            layout = selection.steps_layout(cursor, [step], mesh, graphviz)
-            yield step.number, draw_layout(layout, verdict_of(cursor.module, step), graphviz)
+        if not is_by_step and whole_pass is None:
+            last, mesh = at.module, None
+            if selection.view != "layers" and last.num_partitions * last.replica_count > 1:
+                mesh = program_mesh(last) or program_mesh(at.first_module)
+            yield 0, draw_layout(selection.module_layout(last, mesh, graphviz), None, graphviz)
+            return
+        cursor, mesh = HistoryCursor(at.history), mesh_of(at.history)
+        is_checked = check and is_by_step and selection.view == "full"
+        verdict_of = verdict_function(at.given, at.history, is_checked, inputs)
+        groups: Iterable[list[StepRecord]]
+        if whole_pass is not None:
+            groups = [seek_pass(cursor, expect(whole_pass, str, "a pass's name"), at.progress)]
+        elif each_step is not None:
+            groups = ([step] for step in steps_of(cursor, [each_step], at.progress))
+        else:
+            cursor.seek(at.position, at.progress)
+            groups = [at.steps[-1:]]
+        for steps in groups:
+            layout = selection.steps_layout(cursor, steps, mesh, graphviz)
+            verdict = verdict_of(cursor.module, steps[-1])
+            yield steps[-1].number, draw_layout(layout, verdict, graphviz)
 
 
 def draw_steps(
@@ -144,7 +149,7 @@ def select(
     depth: int | None,
 ) -> Selection:
     """Checks the options that choose a picture's view and instructions."""
-    at_most_one({"--around": around, "--computation": computation})
+    _at_most_one({"--around": around, "--computation": computation})
     expect(around, str | None, "an instruction's name")
     expect(computation, str | None, "a computation's name")
     if expect(view, str, "a view's name") not in VIEWS:
@@ -164,7 +169,7 @@ def select(
     return Selection(around, computation, expand_fusions, limit, view, depth)
 
 
-def at_most_one(given: dict[str, object]) -> None:
+def _at_most_one(given: dict[str, object]) -> None:
     """Raises `HloError` if several of these options have a value."""
     if len(clashing := [flag for flag, value in given.items() if value is not None]) > 1:
         raise HloError(f"{' and '.join(clashing)} each choose what to draw. Give one")

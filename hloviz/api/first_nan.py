@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -148,7 +148,7 @@ def first_nan(
         if history is None:
             answer = _answer(execution, last, execution.non_finite(last))
         else:
-            answer = _with_owner(execution, history, last, source.warnings)
+            answer = _with_owner(execution, history, last, source.warn)
     return replace(answer, warnings=source.all_warnings())
 
 
@@ -158,7 +158,7 @@ def _answer(execution: Execution, module: Module, found: NonFinite) -> FirstNan:
 
 
 def _with_owner(
-    execution: Execution, history: History, last: Module, warnings: list[str]
+    execution: Execution, history: History, last: Module, warn: Callable[[str], None]
 ) -> FirstNan:
     first, runs, errors = history.source.initial, [], []
     for module in (first, last):
@@ -170,7 +170,7 @@ def _with_owner(
                 raise
     written, answer = runs[0].first_nan, runs[-1]
     if errors:
-        warnings.append(f"only one end was run, because of {errors[0]}")
+        warn(f"only one end was run, because of {errors[0]}")
         if written and errors[0].startswith("the last"):
             return replace(answer, whose="program", conclusion=_ONLY_FIRST)
         return replace(answer, conclusion="Only one of the first and the last module can run.")

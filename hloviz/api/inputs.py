@@ -21,7 +21,7 @@ from hloviz_core.read.loading import load_modules, select
 
 if TYPE_CHECKING:
     from hloviz.api.timeline import Timeline
-    from hloviz_core.dump import Dump
+    from hloviz_core.dump import Dump, DumpedModule
     from hloviz_core.history.timeline import History
     from hloviz_core.interpret.arrays import Array
     from hloviz_core.passes.pipeline import Pipeline
@@ -106,11 +106,20 @@ class Input:
         """Whether passes or rules are asked for."""
         return self.passes is not None or bool(self.rules)
 
-    def destination(self, output: object, *also_read: object) -> Path | None:
+    def destination(
+        self, output: object, *also_read: object, is_folder: bool = False
+    ) -> Path | None:
         """Raises `HloError`, before any work, for an output that cannot be written or is read."""
         path = None if output is None else expect_path(output, "a path to write")
-        check_destination(path, self.target, *self.rule_files, *also_read)
+        check_destination(path, self.target, *self.rule_files, *also_read, is_folder=is_folder)
         return path
+
+    def warn(self, *messages: str) -> None:
+        """Collects those that were not given before."""
+        known = set(self.warnings)
+        self.warnings += (fresh := [each for each in messages if each not in known])
+        if self.on_warnings:
+            self.on_warnings(fresh)
 
     def all_warnings(self, *histories: History) -> tuple[str, ...]:
         """Each warning so far once, with those that making the steps of these histories gave."""
@@ -137,13 +146,11 @@ class Input:
         """The arguments of a capture, saved or not, by the first module's parameter names."""
         if self.timeline and self.timeline._inputs is not None:
             return self.timeline._inputs
-        if self.dump is None:
+        if self.dumped is None:
             return None
         from hloviz_core.dump.names import INPUTS_ENDING
 
-        source = self.timeline and self.timeline._dump_source
-        dumped = source.module if source else self.dump.find(self.module_name)
-        if (saved := dumped.report(INPUTS_ENDING)) is None:
+        if (saved := self.dumped.report(INPUTS_ENDING)) is None:
             return None
         from hloviz_core.interpret.npz import read_npz
 
@@ -165,6 +172,13 @@ class Input:
         return Dump(Path(self.path)) if is_dump(Path(self.path)) else None
 
     @cached_property
+    def dumped(self) -> DumpedModule | None:
+        """XLA's files on the chosen module, where the target is a dump or the timeline of one."""
+        if source := self.timeline and self.timeline._dump_source:
+            return source.module
+        return self.dump.find(self.module_name) if self.dump else None
+
+    @cached_property
     def modules(self) -> list[Module]:
         """All that a file holds."""
         if isinstance(self.target, Module):
@@ -179,7 +193,7 @@ class Input:
             module = select(self.modules, self.module_name)
         else:
             module = self._with_devices(self.dump.final(self.module_name))
-        self._warn([*self.choice_warnings, *module.warnings])
+        self.warn(*self.choice_warnings, *module.warnings)
         return module
 
     @property
@@ -200,12 +214,12 @@ class Input:
             yield self.module()
         elif self.dump is None:
             for module in self.modules:
-                self._warn(module.warnings)
+                self.warn(*module.warnings)
                 yield module
         else:
             for dumped in self.dump.modules:
                 yield self._with_devices(self.dump.final(dumped.name))
-            self._warn(self.dump.warnings)
+            self.warn(*self.dump.warnings)
 
     def history(self, is_first_of_all: bool = False) -> History:
         """A dump's own steps, or for a file those of the passes."""
@@ -225,20 +239,16 @@ class Input:
                 f"{self.path} is a dump, whose steps are XLA's own. "
                 "For --passes or --rules, name one of the files in it"
             )
-        self.refuse_device_counts()
-        from hloviz_core.history.replay import DumpSource
-
-        source = DumpSource(self.dump, self.module_name)
-        self._warn([*([] if is_first_of_all else self.choice_warnings), *source.warnings])
-        return History(source)
-
-    def refuse_device_counts(self) -> None:
-        """For work on a dump's passes, which XLA ran for the counts that it recorded."""
         if self.num_partitions is not None or self.replica_count is not None:
             raise HloError(
                 f"{self.path} is a dump, whose steps are for the devices that XLA compiled for. "
                 "For --num-partitions or --replica-count, name one of the files in it"
             )
+        from hloviz_core.history.replay import DumpSource
+
+        source = DumpSource(self.dump, self.module_name)
+        self.warn(*([] if is_first_of_all else self.choice_warnings), *source.warnings)
+        return History(source)
 
     def pipeline(self) -> Pipeline:
         """The passes in the order given. Rule files run first, unless `rules` has a place."""
@@ -265,8 +275,3 @@ class Input:
             attributes = module.header.attributes.updated(given)
             module.header = module.header._replace(attributes=attributes)
         return module
-
-    def _warn(self, messages: Sequence[str]) -> None:
-        self.warnings.extend(messages)
-        if self.on_warnings:
-            self.on_warnings(messages)

@@ -195,7 +195,7 @@ def memory(
         sizes = each.size, unpadded
         buffers.append(LiveBuffer(key[1], key[0], key[2], shape, *sizes, line, layer, origin))
     if not profile.is_complete:
-        at.warn("there are too many calls to follow them all, so the peak may be higher")
+        at.given.warn("there are too many calls to follow them all, so the peak may be higher")
     result = Memory(
         at.title,
         profile.peak_bytes,
@@ -217,7 +217,7 @@ def memory(
 
 def reported_profile(at: ModuleAtStep) -> MemoryProfile | None:
     """XLA's own figures, which only a dump's last module has. Warns where they are unusable."""
-    if at.dumped is None or not at.is_last:
+    if at.given.dumped is None or not at.is_last:
         return None
     from hloviz_core.dump.reports.memory import memory_report
 

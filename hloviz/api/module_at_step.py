@@ -13,6 +13,7 @@ from hloviz_core.ir import Module
 
 if TYPE_CHECKING:
     from hloviz_core.dump import DumpedModule
+    from hloviz_core.history.step import StepRecord
     from hloviz_core.history.timeline import History
 
 _Report = TypeVar("_Report")
@@ -22,15 +23,12 @@ class ModuleAtStep:
     """Reads the module, its history and XLA's reports, each only when it is asked for."""
 
     def __init__(self, given: Input, step: int | None = None) -> None:
-        step = optional_count(step, "the step", least=0)
-        self.given, self.step, self.progress = given, step, given.progress
+        self.given, self.progress = given, given.progress
+        self.step = optional_count(step, "the step", least=0)
 
     @property
     def warnings(self) -> tuple[str, ...]:
         return self.given.all_warnings(*([self.history] if "history" in vars(self) else []))
-
-    def warn(self, message: str) -> None:
-        self.given.warnings.append(message)
 
     @cached_property
     def history(self) -> History:
@@ -50,8 +48,13 @@ class ModuleAtStep:
             self.progress(f"step {step.number:,}, {step.pass_name}")
             made += 1
         if self.step is not None and made < self.step:
-            raise HloError(f"there is no step {self.step}: the last is {made}")
+            raise HloError(f"there is no step {self.step}: the last is {made}. See hloviz steps")
         return made
+
+    @property
+    def steps(self) -> list[StepRecord]:
+        """Those that lead to the module."""
+        return self.history.steps[: self.position]
 
     @cached_property
     def has_history(self) -> bool:
@@ -62,7 +65,7 @@ class ModuleAtStep:
         try:
             return given.dump is not None and self.position >= 0
         except HloError as error:
-            self.warn(f"no pass can be named: {error}")
+            self.given.warn(f"no pass can be named: {error}")
             return False
 
     @property
@@ -70,32 +73,25 @@ class ModuleAtStep:
         return self.step is None or self.history.step(self.position + 1) is None
 
     @cached_property
-    def dumped(self) -> DumpedModule | None:
-        """XLA's files on the module, where the target is a dump or the timeline of one."""
-        if source := self.given.timeline and self.given.timeline._dump_source:
-            return source.module
-        return self.given.dump.find(self.given.module_name) if self.given.dump else None
-
-    @cached_property
     def first_module(self) -> Module:
         """The compile's input, which still has the mesh's names and every donation."""
         if "history" in vars(self) or self.given.timeline:
             return self.history.source.initial
-        if self.dumped is not None:
+        if self.given.dumped is not None:
             from hloviz_core.dump.snapshots import read_snapshot
 
             try:
-                return read_snapshot(self.dumped.snapshots[0])
+                return read_snapshot(self.given.dumped.snapshots[0])
             except HloError as error:
-                self.warn(f"the first snapshot is skipped: {error}")
+                self.given.warn(f"the first snapshot is skipped: {error}")
         return self.module
 
     def report(self, read: Callable[[DumpedModule], _Report], instead: str) -> _Report | None:
         """Reads a file beside the snapshots. If damaged, it warns of what happens `instead`."""
         try:
-            return None if self.dumped is None else read(self.dumped)
+            return None if self.given.dumped is None else read(self.given.dumped)
         except HloError as error:
-            self.warn(f"{error}, so {instead}")
+            self.given.warn(f"{error}, so {instead}")
             return None
 
     @property

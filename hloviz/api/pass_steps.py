@@ -1,4 +1,4 @@
-"""Finds steps by their number or by the name of their pass."""
+"""Finds steps by the name of their pass."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,6 @@ from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import HistoryCursor
 from hloviz_core.progress import Progress
-from hloviz_core.words import counted
 
 
 def steps_of(
@@ -33,15 +32,6 @@ def steps_of(
             yield step
     for name in unmatched:
         raise _no_such_pass(name, runs, {run.name for run in cursor.history.passes})
-
-
-def seek_step(cursor: HistoryCursor, number: int, progress: Progress) -> StepRecord:
-    """Moves the cursor to just after a step, and returns that step."""
-    for step in steps_of(cursor, (), progress):
-        if step.number == number:
-            return step
-    made = counted(cursor.position, "step")
-    raise HloError(f"there is no step {number}: the passes make {made}. See hloviz steps")
 
 
 def seek_pass(cursor: HistoryCursor, name: str, progress: Progress) -> list[StepRecord]:

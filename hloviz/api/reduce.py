@@ -98,7 +98,7 @@ def reduce(
             best, tries, finished = _search(best, differs, quick, path, progress)
             timeouts, rule = differs.timeouts, differs.rule
     if timeouts:
-        source.warnings.append(f"{timeouts:,} of {tries:,} tries ran out of time; see --timeout")
+        source.warn(f"{timeouts:,} of {tries:,} tries ran out of time; see --timeout")
     if path:
         write_whole(path, content_for(best, path.name))
     sizes = original.instruction_count, best.instruction_count

@@ -110,7 +110,7 @@ def report(
         cut.append(f"Only findings. Not shown: {same} found the same, {unchecked:,} unchecked.")
     if stop:
         cut.append(_stop_note(stop, shown.total(), history))
-        given.warnings.append(cut[-1])
+        given.warn(cut[-1])
     notes = [*given.choice_warnings, *history.source.warnings]
     costs = list(_overview_parts(history, notes, progress))
     html = page.html(history.steps, " ".join(cut), notes, costs, _idle_passes(history))

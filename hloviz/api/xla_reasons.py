@@ -34,7 +34,7 @@ class XlaReasons:
 
     def __init__(self, at: ModuleAtStep, home: Computation, op: Instruction) -> None:
         self._at, self._module, self._home, self._op = at, at.module, home, op
-        self._is_replayed = at.dumped is not None and at.has_history
+        self._is_replayed = at.given.dumped is not None and at.has_history
 
     @property
     def is_for_a_buffer(self) -> bool:
@@ -104,9 +104,8 @@ class XlaReasons:
     def _without_obstacle(self) -> str:
         """Says whether the fusion passes had the chance to fuse it."""
         if self._is_replayed:
-            history, position = self._at.history, self._at.position
-            reached = history.steps[position - 1].run.index if position else -1
-            later = (run.name for run in history.passes[reached + 1 :])
+            reached = steps[-1].run.index if (steps := self._at.steps) else -1
+            later = (run.name for run in self._at.history.passes[reached + 1 :])
             if name := next((name for name in later if name.endswith("fusion")), None):
                 return f"hloviz finds no obstacle, and the pass {name} has yet to run."
         return "hloviz finds no obstacle, and XLA recorded no reason. Its cost model may decide."
@@ -129,8 +128,7 @@ class XlaReasons:
         """Yields what an instruction, or the one that it wraps, was called in XLA's record."""
         if self._record is None:
             return
-        steps = self._at.history.steps[: self._at.position]
-        end = max(step.number for step in steps if step.pass_name == RECORDED_PASS)
+        end = max(step.number for step in self._at.steps if step.pass_name == RECORDED_PASS)
         body = self._module.fused(op)
         for place in [(home, op), (body, body.root)] if body else [(home, op)]:
             ancestry = self._ancestry(*place)
@@ -141,7 +139,7 @@ class XlaReasons:
     @cached_property
     def _record(self) -> FusionRecord | None:
         """XLA's record of its fusion decisions, once the pass that writes it has begun."""
-        steps = self._at.history.steps[: self._at.position] if self._is_replayed else []
+        steps = self._at.steps if self._is_replayed else []
         if not any(step.pass_name == RECORDED_PASS for step in steps):
             return None
         return self._at.report(fusion_record, NO_REASONS)

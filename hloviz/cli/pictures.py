@@ -7,12 +7,13 @@ from typing import Annotated, Any
 from typer import Option
 
 import hloviz
-from hloviz.api.draw import at_most_one, draw, draw_each_step, select
+from hloviz.api.draw import draw_selection, select
+from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.cli import options
 from hloviz.cli.output import ProgressLine, ask, input_of, note, warn
 from hloviz.render.picture import format_of
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination, write_whole
+from hloviz_core.files import write_whole
 
 CheckOption = Annotated[
     bool, Option("--check/--no-check", help="Check each step that is drawn, and show its verdict.")
@@ -62,38 +63,20 @@ def svg(
 
     OUT's suffix chooses the format: .svg, .png or .dot.
     """
-    at_most_one({"--step": step, "--whole-pass": whole_pass, "--each-step": each_step})
-    to_folder = each_step is not None and output is not None and output.is_dir()
-    check_destination(output, path, inputs, *(common["rules"] or ()), is_folder=to_folder)
-    format = format_of(output) if output and not to_folder else "svg"
+    if each_step is not None and (output is None or str(output) == "-"):
+        raise HloError("--each-step writes several files. Name them with -o, as in -o step.svg")
+    selection = select(around, computation, expand_fusions, limit, view, depth)
     with ProgressLine() as progress:
-        if each_step is None:
-            picture = draw(
-                path,
-                around,
-                view=view,
-                depth=depth,
-                step=step,
-                whole_pass=whole_pass,
-                computation=computation,
-                expand_fusions=expand_fusions,
-                limit=limit,
-                check=check,
-                inputs=inputs,
-                progress=progress.update,
-                **common,
-            )
-            pictures = iter([(output, picture)])
-        elif output is None or str(output) == "-":
-            raise HloError("--each-step writes several files. Name them with -o, as in -o step.svg")
-        else:
-            given = input_of(path, progress=progress.update, **common)
-            selection = select(around, computation, expand_fusions, limit, view, depth)
-            steps = draw_each_step(given, each_step, selection, check, inputs)
-            pictures = ((_numbered(output, number), picture) for number, picture in steps)
-        for file, picture in pictures:
+        given = input_of(path, progress=progress.update, **common)
+        to_folder = each_step is not None and output is not None and output.is_dir()
+        given.destination(output, inputs, is_folder=to_folder)
+        format = format_of(output) if output and not to_folder else "svg"
+        at = ModuleAtStep(given, step)
+        for number, picture in draw_selection(at, selection, check, inputs, whole_pass, each_step):
             progress.clear()
+            given.warn(*at.warnings)
             warn(picture.warnings)
+            file = _numbered(output, number) if output and each_step else output
             _write(picture.encoded(format), file)
 
 
@@ -117,7 +100,7 @@ def report(
     **common: Any,
 ) -> None:
     """Write the timeline as one offline HTML page: each step with its picture, diff and verdict."""
-    check_destination(output, path, inputs, *(common["rules"] or ()))
+    input_of(path, **common).destination(output, inputs)
     result = ask(
         hloviz.report,
         path,

@@ -98,7 +98,7 @@ def test_from_standard_input_to_standard_output():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--step 9", "there is no step 9: the passes make 1 step"),
+        ("--step 9", "there is no step 9: the last is 1. See hloviz steps"),
         ("--around ratoi", "Did you mean ratio?"),
         ("--step 1 --around ratoi", "Did you mean ratio?"),
         ("--computation mian", "Did you mean main?"),
