@@ -1,7 +1,7 @@
 """The commands that go through the steps: steps and opt."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby, islice
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from hloviz.api.inputs import optional_count
+from hloviz.api.inputs import Input, optional_count
 from hloviz.api.pass_steps import steps_of
 from hloviz.cli import options
 from hloviz.cli.output import (
@@ -23,10 +23,8 @@ from hloviz.cli.output import (
 )
 from hloviz_core.check.verdict import STATUSES, Inexactness, Status, Verdict, gravity, tally
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import History, HistoryCursor
-from hloviz_core.ir import Module
+from hloviz_core.history.timeline import HistoryCursor
 from hloviz_core.words import counted
 
 Judged = tuple[StepRecord, Verdict | None]
@@ -56,22 +54,13 @@ def steps(
 
     With --check, the exit status is 1 if a step differs, else 3 if one could not be checked.
     """
-    _refuse_without_check(check, inputs=inputs, witness=witness, strict=strict)
-    check_destination(witness, path, inputs)
-    history = input_of(path, **common).history()
-    score = _Score(history, inputs) if check else None
-    timeline = HistoryCursor(history)
-    with _stepping(history, score) as progress:
-        judged = (
-            (step, score.check(timeline.module, step) if score else None)
-            for step in steps_of(timeline, only or (), progress.update)
-        )
+    stepper = _Stepper(input_of(path, **common), check, inputs, witness, strict)
+    with stepper.through(only or ()) as judged:
         for _, run in groupby(judged, lambda each: each[0].run):
-            (_print_groups if group else _print_steps)(run, as_json, progress)
-    if not history.steps:
+            (_print_groups if group else _print_steps)(run, as_json, stepper.progress)
+    if not stepper.cursor.history.steps:
         note("no pass changes the module")
-    if score:
-        score.finish(witness, strict)
+    stepper.finish()
 
 
 @options.with_passes
@@ -92,74 +81,76 @@ def opt(
     With --check, each verdict other than same goes to standard error, and the exit status is 1 if
     a step differs, else 3 if one could not be checked. The module is written either way.
     """
-    _refuse_without_check(check, inputs=inputs, witness=witness, strict=strict)
-    for written in (output, witness):
-        check_destination(written, path, inputs, *(common["rules"] or ()))
-    history = input_of(path, **common).history()
-    score = _Score(history, inputs) if check else None
-    timeline = HistoryCursor(history)
-    with _stepping(history, score) as progress:
-        for step in islice(timeline, optional_count(steps, "--steps", least=0)):
-            progress.update(f"step {step.number:,}, {step.pass_name}")
-            if score and (verdict := score.check(timeline.module, step)).status != "same":
-                progress.clear()
+    given = input_of(path, **common)
+    given.destination(output, inputs)
+    stepper = _Stepper(given, check, inputs, witness, strict)
+    with stepper.through(()) as judged:
+        for step, verdict in islice(judged, optional_count(steps, "--steps", least=0)):
+            if verdict and verdict.status != "same":
+                stepper.progress.clear()
                 note("\n  ".join([step.headline, *verdict.lines()]))
-    if steps is not None and timeline.position < steps:
-        warn([f"--steps is {steps}, but the passes end after {timeline.position}"])
-    write_module(timeline.module, output)
-    if score:
-        score.finish(witness, strict)
+    if steps is not None and stepper.cursor.position < steps:
+        warn([f"--steps is {steps}, but the passes end after {stepper.cursor.position}"])
+    write_module(stepper.cursor.module, output)
+    stepper.finish()
 
 
-class _Score:
-    """Checks steps as a command passes them, and counts their verdicts."""
+class _Stepper:
+    """Takes a command through the steps. With --check, it gives and counts their verdicts."""
 
-    def __init__(self, history: History, inputs: Path | None) -> None:
-        from hloviz.api.check import step_checker  # stepping alone needs no numpy
+    def __init__(
+        self, given: Input, check: bool, inputs: Path | None, witness: Path | None, strict: bool
+    ) -> None:
+        for name, value in {"inputs": inputs, "witness": witness, "strict": strict}.items():
+            if value and not check:
+                raise HloError(f"--{name} is about verdicts. Add --check")
+        self._given, self._strict = given, strict
+        self._witness = given.destination(witness, inputs)
+        self.cursor, self._checker = HistoryCursor(given.history()), None
+        if check:
+            from hloviz.api.check import step_checker  # stepping alone needs no numpy
 
-        self._checker = step_checker(history, inputs)
+            self._checker = step_checker(self.cursor.history, inputs)
+        self._counts: Counter[Status] = Counter()
         self._inexact: Counter[tuple[str, Inexactness]] = Counter()
         self._worst = Verdict("same", "no step")
-        self.counts: Counter[Status] = Counter()
+        self.progress = ProgressLine()
 
-    def check(self, module_after: Module, step: StepRecord) -> Verdict:
-        verdict = self._checker.check(module_after, step)
-        self.counts[verdict.status] += 1
+    @contextmanager
+    def through(self, passes: Sequence[str]) -> Iterator[Iterator[Judged]]:
+        """Gives the steps. It shows late warnings, and the counts so far on an interrupt."""
+        try:
+            with self.progress:
+                yield map(self._judged, steps_of(self.cursor, passes, self.progress.update))
+        except KeyboardInterrupt as interrupt:
+            so_far = f" after {tally(self._counts)}" if self._checker else ""
+            interrupt.add_note(f"interrupted{so_far}")
+            raise
+        finally:
+            self._given.warn(*self.cursor.history.source.warnings)
+
+    def _judged(self, step: StepRecord) -> Judged:
+        if self._checker is None:
+            return step, None
+        verdict = self._checker.check(self.cursor.module, step)
+        self._counts[verdict.status] += 1
         if verdict.inexactness:
             self._inexact[step.pass_name, verdict.inexactness] += 1
         self._worst = max(self._worst, verdict, key=lambda each: gravity(each.status))
-        return verdict
+        return step, verdict
 
-    def finish(self, witness: Path | None, strict: bool) -> None:
-        """Sums up the inexact steps by pass, gives the counts, and exits."""
+    def finish(self) -> None:
+        """With --check, sums up the inexact steps by pass, gives the counts, and exits."""
+        if self._checker is None:
+            return
         from hloviz.api.check import save_witness
 
-        for (name, kind), count in self._inexact.items() if self.counts["inexact"] > 1 else ():
+        for (name, kind), count in self._inexact.items() if self._counts["inexact"] > 1 else ():
             note(f"inexact in {name}: {counted(count, 'step')}, {kind}")
-        note(tally(self.counts))
-        if witness:
-            note(save_witness(self._worst, witness))
-        raise Exit(exit_status(self.counts, strict))
-
-
-def _refuse_without_check(check: bool, **given: object) -> None:
-    for name, value in given.items():
-        if value and not check:
-            raise HloError(f"--{name} is about verdicts. Add --check")
-
-
-@contextmanager
-def _stepping(history: History, score: _Score | None) -> Iterator[ProgressLine]:
-    """Shows progress and late warnings, and the counts so far if the user interrupts."""
-    known = len(history.source.warnings)
-    try:
-        with ProgressLine() as progress:
-            yield progress
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f"interrupted after {tally(score.counts)}" if score else "interrupted")
-        raise
-    finally:
-        warn(history.source.warnings[known:])
+        note(tally(self._counts))
+        if self._witness:
+            note(save_witness(self._worst, self._witness))
+        raise Exit(exit_status(self._counts, self._strict))
 
 
 def _print_steps(run: Iterable[Judged], as_json: bool, progress: ProgressLine) -> None:
