@@ -111,7 +111,7 @@ class CostModel:
 
     def _totals_by(self, measure: Measure) -> Totals:
         if measure not in self._totals:
-            self._totals[measure] = Totals.over(self.module, measure, self._looped, self.progress)
+            self._totals[measure] = Totals(self.module, measure, self._looped, self.progress)
         return self._totals[measure]
 
     @cached_property

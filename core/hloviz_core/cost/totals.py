@@ -42,24 +42,17 @@ class Totals:
 
     def __init__(
         self,
-        measure: Measure,
-        body_of: Callable[[str], Body],
-        repeat: Repeat | None = None,
-        progress: Progress = no_progress,
-    ) -> None:
-        self._measure = measure
-        self._body_of = body_of
-        self._repeat, self._progress = repeat, progress
-        self._totals: dict[str, int] = {}
-
-    @staticmethod
-    def over(
         module: Module,
         measure: Measure,
         repeat: Repeat | None = None,
         progress: Progress = no_progress,
-    ) -> Totals:
-        return Totals(measure, lambda name: _body(module, name), repeat, progress)
+        undone: Iterable[Edit] = (),
+    ) -> None:
+        """With `undone`, it measures the module as it was before these edits."""
+        self._module, self._measure = module, measure
+        self._repeat, self._progress = repeat, progress
+        self._undone = {edit.computation: edit for edit in undone}
+        self._totals: dict[str, int] = {}
 
     def of(self, computation: str) -> int:
         if computation in self._totals:
@@ -80,6 +73,11 @@ class Totals:
         own, calls = self._in(computation)(instruction, shapes_in(self._body_of(computation)))
         return own + sum(times * self.of(callee) for callee, times in calls)
 
+    def _body_of(self, computation: str) -> Body:
+        if edit := self._undone.get(computation):
+            return edit.body_before(self._module.computations.get(computation))
+        return _body(self._module, computation)
+
     def _in(self, computation: str) -> Measure:
         measure, repeat = self._measure, self._repeat
         if repeat is None:
@@ -89,12 +87,12 @@ class Totals:
 
 def instruction_flops(module: Module, computation: Computation, instruction: Instruction) -> int:
     """The FLOPs of one run of an instruction, with each loop counted once."""
-    return Totals.over(module, flops).of_instruction(computation.name, instruction)
+    return Totals(module, flops).of_instruction(computation.name, instruction)
 
 
 def module_cost(module: Module, progress: Progress = no_progress) -> Cost:
     """The cost of a module, with each loop counted once. This walks the module."""
-    totals = (Totals.over(module, each, None, progress) for each in (bytes_written, flops))
+    totals = (Totals(module, each, progress=progress) for each in (bytes_written, flops))
     return Cost(module.instruction_count, *(each.of(module.header.entry) for each in totals))
 
 
@@ -141,14 +139,8 @@ def _change(measure: Measure, module: Module, delta: Delta) -> int:
     Totals are linear in each computation's work. So an edit's effect is the change in its own
     work, with calls priced as before the step, times the runs that it has after the step.
     """
-    edits = {edit.computation: edit for edit in delta.edits}
-
-    def body_before(name: str) -> Body:
-        edit = edits.get(name)
-        return edit.body_before(module.computations.get(name)) if edit else _body(module, name)
-
-    before = Totals(measure, body_before)
-    changes = {name: _edit_change(measure, module, edit, before) for name, edit in edits.items()}
+    before = Totals(module, measure, undone=delta.edits)
+    changes = {e.computation: _edit_change(measure, module, e, before) for e in delta.edits}
     runs = _runs(measure, module, [name for name, change in changes.items() if change])
     total = sum(change * runs[name] for name, change in changes.items() if change)
     if delta.header_before.entry != delta.header_after.entry:
