@@ -19,13 +19,7 @@ from hloviz_core.history.execution import Execution
 from hloviz_core.history.timeline import History
 from hloviz_core.interpret.arrays import Array, dtype_of, element_type_of, fits_dims
 from hloviz_core.interpret.budget import DEFAULT_BUDGET, Budget
-from hloviz_core.interpret.inputs import (
-    arguments_from,
-    bind,
-    is_global_of,
-    is_of_kind,
-    typed,
-)
+from hloviz_core.interpret.inputs import arguments_from, bind, is_global_of, is_of_kind, typed
 from hloviz_core.interpret.npz import read_npz
 from hloviz_core.interpret.shards import leaf_shardings
 from hloviz_core.interpret.signature import GlobalSignature
@@ -60,9 +54,7 @@ def bound_inputs(
     Inputs are those of the program as written. Where they fit only the last module, as the
     shards of each device do, that one runs alone.
     """
-    if isinstance(inputs, str | PathLike):
-        inputs = read_npz(Path(inputs), budget)
-    inputs = source.kept_inputs if inputs is None else inputs
+    inputs = source.kept_inputs if inputs is None else loaded(inputs, budget)
     has_own_counts = source.num_partitions or source.replica_count
     misfit = None
     if (source.dump or source.timeline) and not has_own_counts:
@@ -82,6 +74,11 @@ def bound_inputs(
     return Execution(GlobalSignature.of(last), given, budget, progress), None
 
 
+def loaded(inputs: object, budget: Budget = DEFAULT_BUDGET) -> object:
+    """Reads the inputs, where they are the path of an .npz file."""
+    return read_npz(Path(inputs), budget) if isinstance(inputs, str | PathLike) else inputs
+
+
 def fitting_arguments(inputs: object, module: Module) -> dict[str, Array]:
     """Like `arguments_for`, but it also refuses arrays of the wrong dimensions."""
     arrays, parameters = arguments_for(inputs, module), module.entry.parameters
@@ -90,18 +87,14 @@ def fitting_arguments(inputs: object, module: Module) -> dict[str, Array]:
     return arrays
 
 
-def arguments_for(
-    inputs: object, module: Module, budget: Budget = DEFAULT_BUDGET
-) -> dict[str, Array]:
+def arguments_for(inputs: object, module: Module) -> dict[str, Array]:
     """The arrays in `inputs`, under the names of the module's parameters and in their types.
 
     `inputs` is the path of an .npz file, a mapping by parameter name or pytree path, or the
     function's arguments in order, as pytrees. Leaves that jit dropped are left out. Keys of the
     form `computation/name`, by which a witness sets values in mid-module, are passed on.
     """
-    if isinstance(inputs, str | PathLike):
-        inputs = read_npz(Path(inputs), budget)
-    wanted = _wanted(module)
+    inputs, wanted = loaded(inputs), _wanted(module)
     pins: dict[str, Array] = {}
     if isinstance(inputs, Mapping):
         inputs, pins = _without_pins(inputs, wanted)

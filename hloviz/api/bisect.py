@@ -10,13 +10,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hloviz.api.arguments import fitting_arguments
+from hloviz.api.arguments import fitting_arguments, loaded
 from hloviz.api.bisection import Bisection, CulpritStep, FlaggedStep
 from hloviz.api.first_nan import NanSite, site_of
 from hloviz.api.inputs import Input, Passes, Target, expect_path
 from hloviz_core.check.verdict import STATUSES, Evidence, Status, Verdict, tally
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination, check_npz_destination, write_whole
+from hloviz_core.files import check_npz_destination, write_whole
 from hloviz_core.history.bisect import HistorySearch, Inputs
 from hloviz_core.history.culprit import Culprit, culprit_of
 from hloviz_core.history.execution import Execution
@@ -25,7 +25,7 @@ from hloviz_core.history.suspects import suspects_in
 from hloviz_core.history.timeline import History
 from hloviz_core.interpret.arrays import Array
 from hloviz_core.interpret.inputs import numbered
-from hloviz_core.interpret.npz import read_npz, write_npz
+from hloviz_core.interpret.npz import write_npz
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.read.jaxlib_bridge import XlaProcess
 
@@ -98,9 +98,7 @@ def _histories(source: Input, inputs: object) -> Iterator[tuple[History, Inputs]
     first, dump = source.history(is_first_of_all=True), source.dump
     if dump and not first.passes:
         raise HloError(f"{source.path} shows no pass at work. Make the dump with hloviz record")
-    if isinstance(inputs, str | PathLike):
-        inputs = read_npz(Path(inputs))
-    inputs = source.kept_inputs if inputs is None else inputs
+    inputs = source.kept_inputs if inputs is None else loaded(inputs)
     others = dump.modules[1:] if dump and not (source.module_name or source.timeline) else []
     misfit, count = None, None
     for each in (None, *others):
@@ -218,12 +216,11 @@ class _Files:
             None if each is None else expect_path(each, "a path to write")
             for each in (svg, pair, witness)
         )
-        folder, read = self._pair, (source.target, inputs, *source.rule_files)
-        check_destination(folder, is_folder=True)
+        folder = source.destination(self._pair, is_folder=True)
         within = [folder / name for name in _PAIR] if folder else []
         for path in filter(None, (self._svg, self._witness, *within)):
             if path.parent.exists() or path.parent != folder:
-                check_destination(path, *read)
+                source.destination(path, inputs)
         if self._witness:
             check_npz_destination(self._witness)
         if self._svg:
@@ -263,14 +260,13 @@ class _Files:
 
     def _draw(self, culprit: Culprit, path: Path) -> None:
         from hloviz.api.draw import draw_steps
-        from hloviz.render.picture import format_of
 
         with self._writing(path):
             picture = draw_steps(
                 culprit.module_after, [culprit.step], culprit.verdict, culprit.history
             )
             self._make_folder()
-            write_whole(path, picture.encoded(format_of(path)))
+            picture.save(path)
 
     def _write_pair(self, before: str, after: str, inputs: Arrays | None) -> None:
         assert self._pair is not None

@@ -11,7 +11,6 @@ from hloviz.api.result import Result
 from hloviz_core.check.checker import check_modules
 from hloviz_core.check.verdict import Evidence, Status, Verdict, Witness
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_npz_destination
 from hloviz_core.history.timeline import History
 from hloviz_core.history.verdicts import StepChecker
 from hloviz_core.interpret.npz import write_npz
@@ -69,8 +68,7 @@ def check(
         Input(each, module, num_partitions, replica_count, progress=progress)
         for each in (before, after)
     ]
-    if path := sources[0].destination(witness, after, inputs):
-        check_npz_destination(path)
+    path = sources[0].npz_destination(witness, after, inputs)
     old, new = (source.module() for source in sources)
     arrays = None if inputs is None else arguments_for(inputs, old)
     verdict = check_modules(old, new, arrays, progress)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination
+from hloviz_core.files import check_destination, check_npz_destination
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.read.loading import load_modules, select
@@ -112,6 +112,12 @@ class Input:
         """Raises `HloError`, before any work, for an output that cannot be written or is read."""
         path = None if output is None else expect_path(output, "a path to write")
         check_destination(path, self.target, *self.rule_files, *also_read, is_folder=is_folder)
+        return path
+
+    def npz_destination(self, output: object, *also_read: object) -> Path | None:
+        """Like `destination`, but it also refuses to put arrays over a file of another kind."""
+        if path := self.destination(output, *also_read):
+            check_npz_destination(path)
         return path
 
     def warn(self, *messages: str) -> None:

@@ -8,7 +8,6 @@ import hloviz
 from hloviz.cli import options
 from hloviz.cli.output import FINDING, input_of, print_json, write_module
 from hloviz_core.analysis.verify import Problem
-from hloviz_core.files import check_destination
 from hloviz_core.ir import Module
 from hloviz_core.words import counted
 
@@ -21,8 +20,9 @@ def print_(path: options.PathArgument, output: options.OutputOption = None, **co
 
     With -o, a name that ends in .pb gives an HloModuleProto, and .gz compresses.
     """
-    check_destination(output, path)
-    write_module(input_of(path, **common).module(), output)
+    given = input_of(path, **common)
+    given.destination(output)
+    write_module(given.module(), output)
 
 
 @options.with_module

@@ -8,9 +8,6 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from hloviz_core.errors import HloError
-from hloviz_core.files import check_npz_destination
-
 Command = Callable[..., None]
 
 
@@ -19,15 +16,6 @@ def _output_path(text: str) -> Path:
     if text.endswith("/") and not os.path.isdir(text):
         raise BadParameter(f"there is no directory {text}. Make it first")
     return Path(text)
-
-
-def _npz_path(text: str) -> Path:
-    path = _output_path(text)
-    try:
-        check_npz_destination(path)
-    except HloError as error:
-        raise BadParameter(str(error)) from None
-    return path
 
 
 PathArgument = Annotated[
@@ -56,7 +44,7 @@ WitnessOption = Annotated[
     Option(
         "--witness",
         metavar="OUT.npz",
-        parser=_npz_path,
+        parser=_output_path,
         help="Save the inputs of the finding, for --inputs.",
     ),
 ]

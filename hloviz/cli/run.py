@@ -10,9 +10,8 @@ import hloviz
 from hloviz.api.first_nan import FirstNan
 from hloviz.api.run import Evaluation
 from hloviz.cli import options
-from hloviz.cli.output import FINDING, ask, note, show, warn
+from hloviz.cli.output import FINDING, ask, input_of, note, show, warn
 from hloviz_core.errors import HloError
-from hloviz_core.files import check_destination, check_npz_destination
 from hloviz_core.words import counted
 
 _ResultsOption = Annotated[
@@ -52,11 +51,9 @@ def run(
 
     With --first-nan, the exit status is 1 if a NaN or an infinity reaches a result.
     """
-    if output is not None:
-        if first_nan:
-            raise HloError("--first-nan saves no results. Leave out -o")
-        check_destination(output, path, inputs)
-        check_npz_destination(output)
+    if first_nan and output is not None:
+        raise HloError("--first-nan saves no results. Leave out -o")
+    input_of(path, **common).npz_destination(output, inputs)
     question: Callable[..., Evaluation | FirstNan] = hloviz.first_nan if first_nan else hloviz.run
     result = ask(question, path, inputs, budget=budget, **common)
     if result.seeded:

@@ -105,7 +105,7 @@ class _Stepper:
             if value and not check:
                 raise HloError(f"--{name} is about verdicts. Add --check")
         self._given, self._strict = given, strict
-        self._witness = given.destination(witness, inputs)
+        self._witness = given.npz_destination(witness, inputs)
         self.cursor, self._checker = HistoryCursor(given.history()), None
         if check:
             from hloviz.api.check import step_checker  # stepping alone needs no numpy
