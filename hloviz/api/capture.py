@@ -61,12 +61,7 @@ def capture(jitted: Any, /, *args: Any, **kwargs: Any) -> Timeline:
 
 def _donated_numbers(compiled: Any) -> tuple[int, ...]:
     """The parameters that the user donated, with those that JAX does not tell XLA of."""
-    import jax
-
-    compiled = getattr(compiled, "compiled", compiled)
-    shardings = compiled.in_tree.flatten_up_to(compiled.input_shardings)
-    leaves = zip(jax.tree.leaves(compiled.args_info), shardings, strict=True)
-    used = [leaf for leaf, sharding in leaves if sharding is not None]
+    used = _not_dropped(compiled, compiled.args_info)
     return tuple(number for number, leaf in enumerate(used) if leaf.donated)
 
 
@@ -96,25 +91,30 @@ def _compile(lowered: Any, directory: str) -> tuple[Any, str | None]:
     # The next capture would find this compile in JAX's cache on disk, and dump nothing.
     with persistent_cache_min_compile_time_secs(math.inf):
         try:
-            return lowered.compile({"xla_dump_to": directory, **EVERY_PASS, **_UNFILTERED}), None
+            compiled = lowered.compile({"xla_dump_to": directory, **EVERY_PASS, **_UNFILTERED})
         except jax.errors.JaxRuntimeError as error:
             return None, f"XLA could not compile the function: {error}"
+    return getattr(compiled, "compiled", compiled), None  # as Flax wraps it
 
 
 def _used_leaves(
     jitted: Any, compiled: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> list[Any]:
     """The arrays that the module takes: the leaves that are neither static nor dropped by jit."""
-    import jax
-
-    compiled = getattr(compiled, "compiled", compiled)  # as Flax wraps it
     expected_args, expected_kwargs = compiled.args_info
     if len(args) > len(expected_args):
         static = getattr(getattr(jitted, "_jit_info", None), "static_argnums", ())
         places = {number % len(args) for number in static if number < len(args)}
         args = [each for place, each in enumerate(args) if place not in places]
     dynamic = tuple(args), {key: kwargs[key] for key in kwargs if key in expected_kwargs}
-    leaves = jax.tree.leaves(dynamic)
+    return _not_dropped(compiled, dynamic)
+
+
+def _not_dropped(compiled: Any, tree: Any) -> list[Any]:
+    """Of a tree with a leaf for each dynamic argument, the leaves of those that jit kept."""
+    import jax
+
+    leaves = jax.tree.leaves(tree)
     if len(leaves) != compiled.in_tree.num_leaves:
         count = compiled.in_tree.num_leaves
         raise HloError(f"the function was lowered for {count} arrays, but there are {len(leaves)}")
