@@ -68,8 +68,6 @@ def _instruction(session: Session) -> Page:
 
 def _ancestry(session: Session) -> Ancestry | str | None:
     """Where the selection came from, or None while that is being traced."""
-    if not session.index_provenance():
-        return None
     name, position = "/".join(session.place), session.timeline.position
     blame = partial(session.queries.provenance.blame, name, position)
     return session.poll("blame", (session.moment, name), blame)

@@ -21,7 +21,7 @@ from hloviz.tui.state.session import Session
 from hloviz_core.errors import HloError
 
 if TYPE_CHECKING:
-    from hloviz_core.history.provenance.queries import Ancestry, Provenance
+    from hloviz_core.history.provenance.queries import Ancestry
 
 
 def ask_why(session: Session) -> None:
@@ -53,7 +53,7 @@ def ask_fate(session: Session) -> None:
     _, instruction = session.selection()
     head = [Row(code(instruction), hang=None), next(source_rows(_ancestry(session)))]
     name, position = "/".join(session.place), session.timeline.position
-    last, fate = session.make_all_steps(), partial(_provenance(session).fate, name, position)
+    last, fate = session.make_all_steps(), partial(session.queries.provenance.fate, name, position)
     found = session.workers.wait_for("Following it", fate)
     session.answer = descendants_page(f"Where {instruction.name} went", found, last, head)
 
@@ -62,7 +62,7 @@ def ask_source_line(session: Session, text: str) -> None:
     file, _, line = text.strip().rpartition(":")
     if not file or not line.isdecimal() or len(line) > 9:
         raise HloError("Write a file and a line, as in train.py:12.")
-    last, provenance = session.make_all_steps(), _provenance(session)
+    last, provenance = session.make_all_steps(), session.queries.provenance
     found = session.workers.wait_for("Following it", partial(provenance.from_line, file, int(line)))
     session.answer = descendants_page(f"What came of {file}:{line}", found, last, ())
 
@@ -100,10 +100,6 @@ def show_notices(session: Session) -> None:
 
 
 def _ancestry(session: Session) -> Ancestry:
-    ask = partial(_provenance(session).blame, "/".join(session.place), session.timeline.position)
-    return session.workers.wait_for("Tracing it back", ask)
-
-
-def _provenance(session: Session) -> Provenance:
-    session.index_provenance()
-    return session.queries.provenance
+    name, position = "/".join(session.place), session.timeline.position
+    blame = partial(session.queries.provenance.blame, name, position)
+    return session.workers.wait_for("Tracing it back", blame)

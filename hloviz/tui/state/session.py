@@ -268,15 +268,6 @@ class Session:
         names = self.cache.get("focus", (focus, home.name, self.moment), lambda: focus.names(home))
         return names if self.place.name in names else None
 
-    def index_provenance(self) -> bool:
-        """Starts to index the input for blame, and returns whether that is done.
-
-        The first question builds the index, so it is a job of its own that no key cancels.
-        """
-        provenance, entry = self.queries.provenance, self.history.source.initial.entry
-        first_question = partial(provenance.blame, f"{entry.name}/{entry.header.root}", 0)
-        return self.poll("provenance", provenance, first_question) is not None
-
     def layers(self) -> LayerNode | None:
         """The present module's layers, or None while a background job works them out."""
         tree = self.poll("layers", self.moment, partial(layer_tree, self.module_copy()))

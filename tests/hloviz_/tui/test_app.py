@@ -449,19 +449,19 @@ async def test_two_sizes_that_wait_together_settle_on_the_later():
 
 @in_event_loop
 async def test_moving_the_cursor_does_not_restart_the_index_of_blame(monkeypatch):
-    started, released = [], threading.Event()
+    advance, indexes, released = ProvenanceIndex.advance, set(), threading.Event()
 
-    def slow_index(history, progress):
-        started.append(history)
+    def slow_advance(index, position, progress):
+        indexes.add(index)
         while not released.wait(0.005):
             progress("")
-        return ProvenanceIndex(history, progress)
+        advance(index, position, progress)
 
-    monkeypatch.setattr("hloviz_core.history.provenance.queries.ProvenanceIndex", slow_index)
+    monkeypatch.setattr(ProvenanceIndex, "advance", slow_advance)
     async with exploring(history_of(MODEL)) as user:
         await user.press("n", "v", "down", "down", "up", "up")
         assert "tracing…" in user.screen
         released.set()
         await user.await_background()
         assert "made by algsimp at step 1" in user.text_of(user.main_screen.inspector)
-        assert len(started) == 1
+        assert len(indexes) == 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from hloviz_core.ir.source import Frame, StackFrames
 from hloviz_core.match.correspondence import Place
 from hloviz_core.match.key import Ignore, InstructionKey
 from hloviz_core.match.pair import same_but_for_operands
-from hloviz_core.progress import Progress, no_progress, reporting
+from hloviz_core.progress import Progress, no_progress
 
 
 class SourceLocation(NamedTuple):
@@ -60,18 +60,24 @@ class Merge(NamedTuple):
 
 
 class ProvenanceIndex:
-    """Follows a history as far as it is asked to."""
+    """Follows a history as far as it is asked to. Where `progress` cancels that, it resumes."""
 
-    def __init__(self, history: History, progress: Progress) -> None:
+    def __init__(self, history: History) -> None:
         self.timeline = HistoryCursor(history)
         self.by_name: dict[str, list[InstructionRecord]] = defaultdict(list)  # oldest first
         self._key = InstructionKey(Ignore.PLACEMENT)
         self.alive: dict[Place, InstructionRecord] = {}
         homes = self.timeline.module.computations.values()
-        records = (InstructionRecord(Place(h.name, each.name), each) for h in homes for each in h)
-        self._spread_sources(list(map(self._add, reporting(records, progress))), progress)
+        self._unread = (InstructionRecord(Place(h.name, x.name), x) for h in homes for x in h)
+        self._spreading: deque[InstructionRecord] = deque()  # their operands are to get a source
 
     def advance(self, position: int | None, progress: Progress) -> None:
+        for record in self._unread:
+            self._add(record)
+            if record.source:
+                self._spreading.append(record)
+            progress("")
+        self._spread_sources(progress)
         timeline = self.timeline
         while (position is None or timeline.position < position) and (step := timeline.forward()):
             self._record(step)
@@ -107,11 +113,10 @@ class ProvenanceIndex:
         """Whether they are one operation, whatever their operands and layouts."""
         return self._key(a.instruction) == self._key(b.instruction)
 
-    def _add(self, record: InstructionRecord) -> InstructionRecord:
+    def _add(self, record: InstructionRecord) -> None:
         self.alive[record.place] = record
         self.by_name[record.place.name].append(record)
         self._read_source(record)
-        return record
 
     def _read_source(self, record: InstructionRecord) -> None:
         metadata = record.instruction.attributes.get("metadata", "")
@@ -141,22 +146,20 @@ class ProvenanceIndex:
             if record.source is None:
                 record.source = next((o.source for o in self._operands(record) if o.source), None)
         if any(record.source is None for record in records):
-            self._spread_sources([*records, *changed])
+            self._spreading.extend(user for user in (*records, *changed) if user.source)
+            self._spread_sources(no_progress)
 
-    def _spread_sources(
-        self, users: list[InstructionRecord], progress: Progress = no_progress
-    ) -> None:
+    def _spread_sources(self, progress: Progress) -> None:
         """Gives operands without a source, such as constants, their user's. Arguments get none."""
         entry = self.timeline.module.header.entry
-        waiting = [user for user in reversed(users) if user.source]
-        while waiting:
+        while self._spreading:
             progress("")
-            user = waiting.pop()
+            user = self._spreading.popleft()
             for record in self._operands(user):
                 is_argument = record.instruction.opcode == "parameter" and record.place[0] == entry
                 if record.source is None and not is_argument:
                     record.source = user.source
-                    waiting.append(record)
+                    self._spreading.appendleft(record)
 
     def _operands(self, record: InstructionRecord) -> list[InstructionRecord]:
         """Lists its operands, and the roots of its callees, whose work is done for it as well."""

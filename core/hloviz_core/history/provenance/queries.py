@@ -54,8 +54,7 @@ class Provenance:
     """
 
     def __init__(self, history: History) -> None:
-        self._history = history
-        self._index: ProvenanceIndex | None = None
+        self._index = ProvenanceIndex(history)
         self._lock = Lock()
 
     def blame(
@@ -100,7 +99,6 @@ class Provenance:
             return _descendants(index.timeline.module, seeds, 0, any_merge=False)
 
     def _followed(self, position: int | None, progress: Progress) -> ProvenanceIndex:
-        self._index = self._index or ProvenanceIndex(self._history, progress)
         self._index.advance(position, progress)
         return self._index
 

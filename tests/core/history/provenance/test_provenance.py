@@ -1,3 +1,6 @@
+from contextlib import suppress
+from itertools import count
+
 import pytest
 
 from hloviz_core.dump import Dump
@@ -103,6 +106,25 @@ def test_a_position_needs_no_later_step():
     history = timeline_of("algsimp,call-inliner", OWN).history
     blame = Provenance(history).blame("i", 0)
     assert (blame.history, blame.inherited_from, history.steps) == ([], "b", [])
+
+
+def test_a_cancelled_question_keeps_its_work_for_the_next():
+    class Cancelled(Exception):
+        pass
+
+    def cancel_every_other_time(activity):
+        if next(calls) % 2:
+            raise Cancelled
+
+    history, calls = timeline_of("algsimp,call-inliner,cse,dce", OWN).history, count()
+    resumed, whole = Provenance(history), Provenance(history)
+    found = None
+    for _ in range(100):
+        with suppress(Cancelled):
+            found = resumed.fate("b", progress=cancel_every_other_time)
+    assert found == whole.fate("b")
+    for _, each in history.source.initial.walk():
+        assert resumed.blame(each.name, 0) == whole.blame(each.name, 0)
 
 
 def test_names_that_are_not_there():
