@@ -48,7 +48,7 @@ def _description(session: Session, steps: Sequence[StepRecord], is_pass: bool) -
         (session.history, steps[-1].number, is_pass, known, values),
         partial(pass_description, steps, background, values)
         if is_pass
-        else partial(step_description, steps[0], background, values),
+        else partial(step_description, steps[0], background, values, session.input.folders),
     )
 
 
@@ -57,12 +57,12 @@ def _instruction(session: Session) -> Page:
     if session.find(place) is None:
         removed = session.find_before(place)
         return removed_detail(removed, values) if removed else TextPage(title="Instruction")
-    problems = session.problems().get(place, [])
+    problems, folders = session.problems().get(place, []), session.input.folders
     ancestry = _ancestry(session) if session.timeline.position else "from the input"
     return session.cache.get(
         "detail",
         (session.moment, place, problems, ancestry is None, values),
-        lambda: detail(session.module, place, problems, ancestry or "tracing…", values),
+        lambda: detail(session.module, place, problems, ancestry or "tracing…", values, folders),
     )
 
 

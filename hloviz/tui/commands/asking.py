@@ -38,7 +38,7 @@ def ask_why(session: Session) -> None:
 
 def ask_origin(session: Session) -> None:
     _, instruction = session.selection()
-    session.answer = blame_page(_ancestry(session), instruction)
+    session.answer = blame_page(_ancestry(session), instruction, session.input.folders)
 
 
 def to_maker(session: Session) -> None:
@@ -51,7 +51,8 @@ def to_maker(session: Session) -> None:
 
 def ask_fate(session: Session) -> None:
     _, instruction = session.selection()
-    head = [Row(code(instruction), hang=None), next(source_rows(_ancestry(session)))]
+    source = next(source_rows(_ancestry(session), session.input.folders))
+    head = [Row(code(instruction), hang=None), source]
     name, position = "/".join(session.place), session.timeline.position
     last, fate = session.make_all_steps(), partial(session.queries.provenance.fate, name, position)
     found = session.workers.wait_for("Following it", fate)

@@ -9,7 +9,7 @@ from hloviz.api.stepwise import instruction_flops
 from hloviz.tui.links import Place, ToComputation
 from hloviz.tui.pages.code import code, painted, pieces
 from hloviz.tui.pages.devices import collective_lines, is_partitioned, sharding_lines
-from hloviz.tui.pages.facts import Fact, and_more, labelled, stack_rows
+from hloviz.tui.pages.facts import Fact, Folders, and_more, labelled, stack_rows
 from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.pages.provenance import recent_history
 from hloviz.tui.pages.words import layout_in_words
@@ -33,6 +33,7 @@ def detail(
     problems: Sequence[str],
     ancestry: Ancestry | str,
     values: Sequence[Row] = (),
+    folders: Folders = (),
 ) -> TextPage:
     """The inspector's page for an instruction. `ancestry` may be words in place of one."""
     home = module.computations[place.computation]
@@ -53,7 +54,7 @@ def detail(
         *_neighbours("after", home, instruction.control_predecessors),
         *_neighbours("users", home, sorted(users, key=home.place)),
         *labelled("calls", *_callees(module, instruction)),
-        *_history_rows(module.stack(instruction), ancestry),
+        *_history_rows(module.stack(instruction), ancestry, folders),
         *([] if is_short else labelled("text", text)),
     ]
     return TextPage(rows, f"Instruction · {place.name}")
@@ -65,10 +66,10 @@ def removed_detail(instruction: Instruction, values: Sequence[Row] = ()) -> Text
     return TextPage([note, Row(text), *values], f"Instruction · {instruction.name}")
 
 
-def _history_rows(stack: Sequence[Frame], ancestry: Ancestry | str) -> list[Row]:
+def _history_rows(stack: Sequence[Frame], ancestry: Ancestry | str, folders: Folders) -> list[Row]:
     if isinstance(ancestry, str):
-        return [*labelled("history", ancestry), *stack_rows(stack)]
-    source = stack_rows(stack) if stack else stack_rows(ancestry.stack, ancestry.inherited_from)
+        return [*labelled("history", ancestry), *stack_rows(stack, folders)]
+    source = stack_rows(stack or ancestry.stack, folders, "" if stack else ancestry.inherited_from)
     return [*labelled("history", *recent_history(ancestry), hang=None), *source]
 
 

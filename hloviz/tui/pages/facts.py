@@ -1,6 +1,7 @@
 """Rows with a label in the margin, as the inspector has them."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from hloviz.api.source_lines import source_file
 from hloviz.tui.pages.page import Piece, Row, row
@@ -10,6 +11,7 @@ from hloviz_core.words import counted
 LABEL_WIDTH = 10
 
 Fact = Piece | Row
+Folders = tuple[Path, ...]  # where source files may lie, besides the working directory
 
 
 def labelled(label: str, *facts: Fact, hang: int | None = LABEL_WIDTH) -> Iterator[Row]:
@@ -20,11 +22,13 @@ def labelled(label: str, *facts: Fact, hang: int | None = LABEL_WIDTH) -> Iterat
         label = ""
 
 
-def stack_rows(frames: Sequence[Frame], inherited_from: str = "") -> Iterator[Row]:
+def stack_rows(
+    frames: Sequence[Frame], folders: Folders, inherited_from: str = ""
+) -> Iterator[Row]:
     """Lists the frames, innermost first, with the line of each file that is at hand."""
     facts: list[Fact] = []
     for run, times in repeated_runs(frames):
-        facts += [line for frame in run for line in _frame_lines(frame)]
+        facts += [line for frame in run for line in _frame_lines(frame, folders)]
         if times > 1:
             facts.append((f"{times:,} times the last {counted(len(run), 'frame')}", "muted"))
     if frames and inherited_from:
@@ -32,9 +36,9 @@ def stack_rows(frames: Sequence[Frame], inherited_from: str = "") -> Iterator[Ro
     return labelled("source", *facts)
 
 
-def _frame_lines(frame: Frame) -> Iterator[Row]:
+def _frame_lines(frame: Frame, folders: Folders) -> Iterator[Row]:
     yield row(str(frame), (f" in {frame.function}" if frame.function else "", "muted"))
-    if (file := source_file(frame.file)) and 0 < frame.line <= len(file.lines):
+    if (file := source_file(frame.file, folders)) and 0 < frame.line <= len(file.lines):
         yield row("  ", (file.lines[frame.line - 1].strip()[:200], "literal"))
 
 

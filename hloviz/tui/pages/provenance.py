@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hloviz.tui.links import Place, ToStep
 from hloviz.tui.pages.code import code
-from hloviz.tui.pages.facts import Fact, and_more, labelled, stack_rows
+from hloviz.tui.pages.facts import Fact, Folders, and_more, labelled, stack_rows
 from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz_core.ir import Instruction
 
@@ -19,14 +19,14 @@ _MOST_ROWS = 500
 _RECENT = 4
 
 
-def blame_page(blame: Ancestry, instruction: Instruction) -> TextPage:
+def blame_page(blame: Ancestry, instruction: Instruction, folders: Folders) -> TextPage:
     first = blame.first
     start = [row(f"{first.name} in the input", link=ToStep(0, first))] if first else []
     rows = [
         Row(code(instruction), hang=None),
         *labelled("made by", _maker(blame)),
         *labelled("history", *start, *_events(blame.history)),
-        *source_rows(blame),
+        *source_rows(blame, folders),
     ]
     return TextPage(rows, f"Where {instruction.name} came from", _HINT)
 
@@ -38,10 +38,10 @@ def recent_history(blame: Ancestry) -> list[Fact]:
     return [_maker(blame, "made by "), *_events(recent), *more]
 
 
-def source_rows(blame: Ancestry) -> Iterator[Row]:
+def source_rows(blame: Ancestry, folders: Folders) -> Iterator[Row]:
     if not blame.stack:
         return labelled("source", "not recorded")
-    return stack_rows(blame.stack, blame.inherited_from)
+    return stack_rows(blame.stack, folders, blame.inherited_from)
 
 
 def descendants_page(

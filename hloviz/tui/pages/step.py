@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from hloviz.tui.links import ToStep
-from hloviz.tui.pages.facts import LABEL_WIDTH, labelled, stack_rows
+from hloviz.tui.pages.facts import LABEL_WIDTH, Folders, labelled, stack_rows
 from hloviz.tui.pages.page import Row, TextPage, row
 from hloviz.tui.pages.words import VERDICT_MARKS, verdict_mark
 from hloviz.tui.state.background import BackgroundChecker
@@ -32,7 +32,7 @@ _EVIDENCE = {
 
 
 def step_description(
-    step: StepRecord, background: BackgroundChecker, values: Sequence[Row] = ()
+    step: StepRecord, background: BackgroundChecker, values: Sequence[Row], folders: Folders
 ) -> TextPage:
     rewrite = step.rewrite
     subject = f" at {rewrite.subject}" if rewrite.subject not in rewrite.rule else ""
@@ -45,7 +45,7 @@ def step_description(
         *_effect_rows(background, step.number - 1, step.number),
         *labelled("moved", *_moved_lines(step)),
         *(labelled("note", _ADAPTERS) if rewrite.correspondence.resharded else ()),
-        *stack_rows(_stack(step)[:1]),
+        *stack_rows(_stack(step)[:1], folders),
         *_pass_rows(step),
     ]
     labels = ["inferred"] * rewrite.inferred + ["bookkeeping"] * step.bookkeeping

@@ -119,6 +119,19 @@ async def test_the_source_pane_shows_the_line_and_marks_all_that_came_from_it():
 
 
 @in_event_loop
+async def test_the_inspector_quotes_a_source_file_that_lies_beside_the_input():
+    (folder := Path("elsewhere")).mkdir()
+    (folder / "net.py").write_text("def layer(x):\n    y = x + grid\n    return tanh(y)\n")
+    (folder / "model.hlo").write_text(MODEL)
+    async with exploring(open_input(Input(folder / "model.hlo", passes="algsimp"), None)) as user:
+        for key, title in (("n", "Step 1"), ("i", "Instruction"), ("B", "came from")):
+            await user.press(key)
+            await user.await_background()
+            assert title in user.main_screen.inspector.page.title
+            assert "y = x + grid" in user.text_of(user.main_screen.inspector)
+
+
+@in_event_loop
 async def test_a_source_file_that_is_not_at_hand_is_named():
     async with exploring(history_of(MODEL), size=(80, 24)) as user:
         await user.enter("/", "sum")

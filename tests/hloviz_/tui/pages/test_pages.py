@@ -220,6 +220,6 @@ def test_what_only_moved_is_marked_and_takes_one_line():
 
 def test_repeated_frames_of_a_stack_are_folded():
     frames = [Frame("leaf.py", 1), *[Frame("wrap.py", 2), Frame("call.py", 3)] * 5]
-    assert [each.text.plain[10:] for each in stack_rows(frames)] == [
+    assert [each.text.plain[10:] for each in stack_rows(frames, ())] == [
         "leaf.py:1", "wrap.py:2", "call.py:3", "5 times the last 2 frames",
     ]  # fmt: skip
