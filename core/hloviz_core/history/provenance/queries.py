@@ -6,6 +6,8 @@ from pathlib import PurePosixPath
 from threading import Lock
 from typing import NamedTuple
 
+from hloviz_core.analysis.asynchronous import synchronous
+from hloviz_core.cost.work import is_kernel
 from hloviz_core.errors import HloError, did_you_mean
 from hloviz_core.history.provenance.index import InstructionRecord, ProvenanceIndex, SourceLocation
 from hloviz_core.history.split.renaming import Renaming
@@ -19,7 +21,7 @@ from hloviz_core.progress import Progress, no_progress
 
 # These are shared so widely that following them would lead all over the module.
 INCIDENTAL = ("constant", "broadcast", "parameter")
-_WRAPPERS = ("fusion", "async-start")
+_WRAPPERS = ("fusion", "fusion-start", "async-start")
 
 
 class ProvenanceEvent(NamedTuple):
@@ -188,7 +190,7 @@ def _kernels(
         callers = module.callers(place.computation)
         return [Place(home.name, e.name) for home, e in callers if e.opcode in _WRAPPERS]
 
-    working = (place for place, each in found if not _is_free(each))
+    working = (place for place, each in found if is_kernel(each) or each.opcode in _WRAPPERS)
     kernels = []
     for place in sorted(reached(working, wrappers)):
         if all(_runs_kernels(caller) for _, caller in module.callers(place.computation)):
@@ -196,14 +198,8 @@ def _kernels(
     return kernels
 
 
-def _is_free(instruction: Instruction) -> bool:
-    """Whether it costs no work of its own."""
-    is_data = instruction.facts.aliases or instruction.opcode == "constant"
-    return is_data or _runs_kernels(instruction)
-
-
-def _runs_kernels(instruction: Instruction) -> bool:
-    return instruction.facts.control_flow and instruction.opcode not in _WRAPPERS
+def _runs_kernels(caller: Instruction) -> bool:
+    return synchronous(caller).facts.control_flow and caller.opcode not in _WRAPPERS
 
 
 def _followers(

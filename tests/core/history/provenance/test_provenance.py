@@ -146,6 +146,31 @@ def test_a_reducer_is_not_taken_for_another_that_looks_alike():
     assert [each.opcode for _, each in found.kernels].count("all-reduce") == 1
 
 
+SHORT_FORMS = """fused {
+a = f32[4] parameter(0)
+n = f32[4] negate(a), metadata={source_file="f.py" source_line=1}
+}
+
+called {
+b = f32[4] parameter(0)
+t = f32[4] tanh(b), metadata={source_file="f.py" source_line=2}
+}
+
+x = f32[4] parameter(0)
+fs = ((f32[4]), f32[4], s32[]) fusion-start(x), kind=kLoop, calls=fused
+fd = f32[4] fusion-done(fs)
+cs = ((f32[4]), f32[4], s32[]) call-start(fd), to_apply=called
+cd = f32[4] call-done(cs)
+ss = ((f32[4]), f32[2], s32[]) slice-start(cd), slice={[0:2]}
+sd = f32[2] slice-done(ss), metadata={source_file="f.py" source_line=3}"""
+
+
+@pytest.mark.parametrize(("line", "kernels"), [(1, ["fs"]), (2, ["t"]), (3, ["fs", "ss"])])
+def test_the_kernel_of_an_asynchronous_short_form_is_its_start(line, kernels):
+    found = Provenance(timeline_of("dce", SHORT_FORMS).history).from_line("f.py", line)
+    assert [place.name for place, _ in found.kernels] == kernels
+
+
 def test_frames_that_repeat_are_folded():
     a, b, c = (Frame("f.py", line) for line in (1, 2, 3))
     runs = repeated_runs([a, b, c, b, c, b, c, a, a])
