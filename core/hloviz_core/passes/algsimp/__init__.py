@@ -9,7 +9,6 @@ constant on the left to the right, from concatenate and update to pad, and from 
 
 from importlib import import_module
 
-from hloviz_core.passes.algsimp.guard import guarded
 from hloviz_core.passes.tuple_simplifier import element_of_known_tuple
 from hloviz_core.rewrite.rule import Pass, Rule
 
@@ -22,5 +21,5 @@ _RULES = [each for family in FAMILIES for each in vars(family).values() if isins
 ALGSIMP = Pass(
     "algsimp",
     "Simplifies instructions by algebraic identities",
-    (*map(guarded, _RULES), element_of_known_tuple),
+    (*_RULES, element_of_known_tuple),
 )

@@ -6,22 +6,22 @@ from hloviz_core.ir.element_types import COMPLEX, INTEGER, UNSIGNED
 from hloviz_core.passes.algsimp.make import filled
 from hloviz_core.passes.algsimp.match import (
     REALS,
+    algebraic,
     beside_value,
     is_not,
     neither_is,
-    pair_rule,
     splat,
     wrong_type,
 )
 from hloviz_core.rewrite.build import op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 from hloviz_core.words import counted
 
 _COMPLEX_INFINITY = Decline("a complex infinity would become NaN, by way of 0 * inf")
 
 
-@rule(on="add", exact=False)
+@algebraic(on="add", exact=False)
 def add_zero(add: Node) -> Outcome:
     """x + 0 -> x
 
@@ -33,10 +33,9 @@ def add_zero(add: Node) -> Outcome:
     return Replace(x, because=f"adding 0 leaves {x.name} as it is")
 
 
-@rule(on="subtract")
-def subtract_zero(subtract: Node) -> Outcome:
+@algebraic(on="subtract")
+def subtract_zero(subtract: Node, x: Node, y: Node) -> Outcome:
     """x - 0 -> x"""
-    x, y = subtract.operands
     zero = splat(y)
     if zero is None or zero != 0:
         return Decline(f"{y.name} is not the constant 0")
@@ -45,7 +44,7 @@ def subtract_zero(subtract: Node) -> Outcome:
     return Replace(x, because=f"subtracting 0 leaves {x.name} as it is")
 
 
-@rule(on="multiply")
+@algebraic(on="multiply")
 def multiply_by_one(multiply: Node) -> Outcome:
     """x * 1 -> x"""
     x = beside_value(multiply, 1)
@@ -56,7 +55,7 @@ def multiply_by_one(multiply: Node) -> Outcome:
     return Replace(x, because=f"multiplying by 1 leaves {x.name} as it is")
 
 
-@rule(on="multiply")
+@algebraic(on="multiply")
 def multiply_by_zero(multiply: Node) -> Outcome:
     """x * 0 -> 0, for integers"""
     x = beside_value(multiply, 0)
@@ -69,7 +68,7 @@ def multiply_by_zero(multiply: Node) -> Outcome:
     )
 
 
-@rule(on="multiply")
+@algebraic(on="multiply")
 def multiply_by_minus_one(multiply: Node) -> Outcome:
     """x * -1 -> -x"""
     x = beside_value(multiply, -1)
@@ -80,10 +79,9 @@ def multiply_by_minus_one(multiply: Node) -> Outcome:
     return Replace(op("negate", multiply.shape, x), because=f"it only flips the sign of {x.name}")
 
 
-@rule(on="divide")
-def divide_by_one(divide: Node) -> Outcome:
+@algebraic(on="divide")
+def divide_by_one(divide: Node, x: Node, y: Node) -> Outcome:
     """x / 1 -> x"""
-    x, y = divide.operands
     if splat(y) != 1:
         return Decline(f"{y.name} is not the constant 1")
     if divide.shape.element_type in COMPLEX:
@@ -91,10 +89,9 @@ def divide_by_one(divide: Node) -> Outcome:
     return Replace(x, because=f"dividing by 1 leaves {x.name} as it is")
 
 
-@rule(on=("divide", "remainder"))
-def divide_by_power_of_two(node: Node) -> Outcome:
+@algebraic(on=("divide", "remainder"))
+def divide_by_power_of_two(node: Node, x: Node, y: Node) -> Outcome:
     """x / 2^k -> x >> k and x % 2^k -> x & (2^k - 1), for unsigned integers"""
-    x, y = node.operands
     if node.shape.element_type not in UNSIGNED:
         return wrong_type(node, "unsigned integers")
     divisor = splat(y)
@@ -108,10 +105,9 @@ def divide_by_power_of_two(node: Node) -> Outcome:
     return Replace(mask, because=f"the remainder by {divisor} is {counted(bits, 'low bit')}")
 
 
-@rule(on=("subtract", "xor"))
-def difference_from_itself(node: Node) -> Outcome:
+@algebraic(on=("subtract", "xor"))
+def difference_from_itself(node: Node, x: Node, y: Node) -> Outcome:
     """x - x -> 0 and x ^ x -> 0, for integers"""
-    x, y = node.operands
     if x != y:
         return Decline(f"{x.name} and {y.name} are different instructions")
     if node.shape.element_type not in INTEGER and node.opcode == "subtract":
@@ -119,7 +115,7 @@ def difference_from_itself(node: Node) -> Outcome:
     return Replace(filled(node.shape, 0), because=f"both operands are {x.name}")
 
 
-@pair_rule(on="subtract", of="add")
+@algebraic(on="subtract", of="add")
 def subtract_what_was_added(subtract: Node, total: Node, y: Node) -> Outcome:
     """(x + y) - y -> x, for integers"""
     left, right = total.operands
@@ -132,19 +128,17 @@ def subtract_what_was_added(subtract: Node, total: Node, y: Node) -> Outcome:
     )
 
 
-@rule(on=("negate", "not"))
-def double_negation(outer: Node) -> Outcome:
+@algebraic(on=("negate", "not"))
+def double_negation(outer: Node, inner: Node) -> Outcome:
     """negate(negate(x)) -> x and not(not(x)) -> x"""
-    (inner,) = outer.operands
     if inner.opcode != outer.opcode:
         return is_not(inner, outer.opcode)
     return Replace(inner.operand(0), because=f"it undoes {inner.name}")
 
 
-@rule(on="add")
-def add_of_negate(add: Node) -> Outcome:
+@algebraic(on="add")
+def add_of_negate(add: Node, left: Node, right: Node) -> Outcome:
     """x + -y -> x - y"""
-    left, right = add.operands
     x, negate = (left, right) if right.opcode == "negate" else (right, left)
     if negate.opcode != "negate":
         return neither_is("a negate")
@@ -152,17 +146,16 @@ def add_of_negate(add: Node) -> Outcome:
     return Replace(op("subtract", add.shape, x, y), because=f"adding -{y.name} subtracts it")
 
 
-@pair_rule(on="subtract", of="negate", at=1)
+@algebraic(on="subtract", of="negate", at=1)
 def subtract_of_negate(subtract: Node, x: Node, negate: Node) -> Outcome:
     """x - -y -> x + y"""
     (y,) = negate.operands
     return Replace(op("add", subtract.shape, x, y), because=f"subtracting -{y.name} adds it")
 
 
-@rule(on="abs")
-def abs_of_non_negative(node: Node) -> Outcome:
+@algebraic(on="abs")
+def abs_of_non_negative(node: Node, x: Node) -> Outcome:
     """abs(x) -> x, where x is an abs, an exponential or a square"""
-    (x,) = node.operands
     if x.opcode == "abs":
         return Replace(x, because=f"{x.name} is already a magnitude")
     is_square = x.opcode == "multiply" and len(set(x.operands)) == 1

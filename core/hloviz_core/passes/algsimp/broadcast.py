@@ -3,13 +3,15 @@
 from hloviz_core.analysis.reshapes import unmodified_dimensions
 from hloviz_core.ir.opcodes import OPCODES
 from hloviz_core.passes.algsimp.make import broadcast_to, reshaped
-from hloviz_core.passes.algsimp.match import is_not, pair_rule
+from hloviz_core.passes.algsimp.match import algebraic
 from hloviz_core.rewrite.build import clone, iota, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
+
+_ELEMENTWISE = [name for name, facts in OPCODES.items() if facts.elementwise and name != "copy"]
 
 
-@pair_rule(on="broadcast", of="iota")
+@algebraic(on="broadcast", of="iota")
 def broadcast_of_iota(broadcast: Node, source: Node) -> Outcome:
     """broadcast(iota) -> iota"""
     axis = broadcast.dimensions[source.iota_dimension]
@@ -19,7 +21,7 @@ def broadcast_of_iota(broadcast: Node, source: Node) -> Outcome:
     )
 
 
-@pair_rule(on="broadcast", of="broadcast")
+@algebraic(on="broadcast", of="broadcast")
 def broadcast_of_broadcast(outer: Node, inner: Node) -> Outcome:
     """broadcast(broadcast(x)) -> broadcast(x)"""
     (x,) = inner.operands
@@ -29,10 +31,9 @@ def broadcast_of_broadcast(outer: Node, inner: Node) -> Outcome:
     )
 
 
-@rule(on="broadcast")
-def broadcast_as_reshape(broadcast: Node) -> Outcome:
+@algebraic(on="broadcast")
+def broadcast_as_reshape(broadcast: Node, x: Node) -> Outcome:
     """broadcast(x) -> reshape(x) or x, where it repeats nothing"""
-    (x,) = broadcast.operands
     if x.shape.size != broadcast.shape.size:
         return Decline(f"it makes {broadcast.shape.size:,} elements out of {x.shape.size:,}")
     if list(broadcast.dimensions) != sorted(broadcast.dimensions):
@@ -41,7 +42,7 @@ def broadcast_as_reshape(broadcast: Node) -> Outcome:
     return Replace(reshaped(x, broadcast.shape), because=f"it adds {added} to {x.name}")
 
 
-@pair_rule(on="broadcast", of="reshape")
+@algebraic(on="broadcast", of="reshape")
 def broadcast_of_reshape(broadcast: Node, reshape: Node) -> Outcome:
     """broadcast(reshape(x)) -> broadcast(x), where the reshape only adds axes of size 1"""
     (x,) = reshape.operands
@@ -54,13 +55,10 @@ def broadcast_of_reshape(broadcast: Node, reshape: Node) -> Outcome:
     )
 
 
-@rule(on=[name for name, facts in OPCODES.items() if facts.elementwise and name != "copy"])
+@algebraic(on=_ELEMENTWISE, of="broadcast", at=None)
 def sink_broadcast(node: Node) -> Outcome:
     """f(broadcast(x), broadcast(y)) -> broadcast(f(x, y)), for any elementwise f"""
     broadcasts = node.operands
-    for operand in broadcasts:
-        if operand.opcode != "broadcast":
-            return is_not(operand, "broadcast")
     widest = max(broadcasts, key=lambda each: len(each.dimensions))
     axes, small = widest.dimensions, widest.operand(0).shape
     if any(each.dimensions not in (axes, ()) for each in broadcasts):

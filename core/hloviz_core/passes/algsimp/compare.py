@@ -6,15 +6,15 @@ from hloviz_core.ir.element_types import INTEGER, integer_range
 from hloviz_core.passes.algsimp.make import filled
 from hloviz_core.passes.algsimp.match import (
     NUMBERS,
+    algebraic,
     has_one_user,
     is_shared,
-    pair_rule,
     splat,
     wrong_type,
 )
 from hloviz_core.rewrite.build import clone, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 _TESTS = {
     "EQ": operator.eq,
@@ -41,10 +41,9 @@ def _bounds(node: Node) -> tuple[int, int]:
     return low, high
 
 
-@rule(on="compare")
-def compare_with_itself(compare: Node) -> Outcome:
+@algebraic(on="compare")
+def compare_with_itself(compare: Node, x: Node, y: Node) -> Outcome:
     """compare(x, x) -> true or false, where x cannot be NaN"""
-    x, y = compare.operands
     if x != y:
         return Decline(f"{x.name} and {y.name} are different instructions")
     if _can_be_nan(x):
@@ -53,10 +52,9 @@ def compare_with_itself(compare: Node) -> Outcome:
     return Replace(filled(compare.shape, answer), because=f"{x.name} always equals itself")
 
 
-@rule(on="compare")
-def compare_decided_by_range(compare: Node) -> Outcome:
+@algebraic(on="compare")
+def compare_decided_by_range(compare: Node, x: Node, y: Node) -> Outcome:
     """iota < 0 -> false, unsigned >= 0 -> true, and the like"""
-    x, y = compare.operands
     if x.shape.element_type not in INTEGER:
         return wrong_type(x, "integers")
     (x_low, x_high), (y_low, y_high) = _bounds(x), _bounds(y)
@@ -69,10 +67,9 @@ def compare_decided_by_range(compare: Node) -> Outcome:
     return Replace(filled(compare.shape, answers.pop()), because=ranges)
 
 
-@rule(on="compare")
-def compare_of_predicate(compare: Node) -> Outcome:
+@algebraic(on="compare")
+def compare_of_predicate(compare: Node, x: Node, y: Node) -> Outcome:
     """p == true -> p, convert(p) == 0 -> not(p), and the like"""
-    x, y = compare.operands
     is_converted = x.opcode == "convert" and x.shape.element_type in NUMBERS
     predicate = x.operand(0) if is_converted else x
     if predicate.shape.element_type != "pred":
@@ -93,7 +90,7 @@ def compare_of_predicate(compare: Node) -> Outcome:
     )
 
 
-@pair_rule(on="not", of="compare")
+@algebraic(on="not", of="compare")
 def not_of_compare(node: Node, compare: Node) -> Outcome:
     """not(x < y) -> x >= y, and the like"""
     direction = compare.string("direction")

@@ -4,10 +4,10 @@ from itertools import pairwise
 
 from hloviz_core.ir.dimensions import Pad, Padding, Range
 from hloviz_core.passes.algsimp.make import resized, sliced
-from hloviz_core.passes.algsimp.match import has_one_user, repeated_scalar
+from hloviz_core.passes.algsimp.match import algebraic, has_one_user, repeated_scalar
 from hloviz_core.rewrite.build import Value, clone, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 from hloviz_core.words import counted
 
 
@@ -35,7 +35,7 @@ def _one_slice(run: list[Node], axis: int) -> Value:
     return sliced(first.operand(0), shape, ranges)
 
 
-@rule(on="concatenate")
+@algebraic(on="concatenate")
 def concatenate_with_nothing(concatenate: Node) -> Outcome:
     """concatenate(x) -> x and concatenate(x, empty, y) -> concatenate(x, y)"""
     (axis,), operands = concatenate.dimensions, concatenate.operands
@@ -46,7 +46,7 @@ def concatenate_with_nothing(concatenate: Node) -> Outcome:
     return Replace(_joined(concatenate, pieces), because=because)
 
 
-@rule(on="concatenate")
+@algebraic(on="concatenate")
 def concatenate_of_slices(concatenate: Node) -> Outcome:
     """concatenate(x[a:b], x[b:c]) -> x[a:c]"""
     (axis,), operands = concatenate.dimensions, concatenate.operands
@@ -64,7 +64,7 @@ def concatenate_of_slices(concatenate: Node) -> Outcome:
     )
 
 
-@rule(on="concatenate")
+@algebraic(on="concatenate")
 def concatenate_of_concatenate(outer: Node) -> Outcome:
     """concatenate(concatenate(x, y), z) -> concatenate(x, y, z)"""
     operands = outer.operands
@@ -78,7 +78,7 @@ def concatenate_of_concatenate(outer: Node) -> Outcome:
     return Decline("no operand is a concatenate along the same axis that is used only once")
 
 
-@rule(on="concatenate")
+@algebraic(on="concatenate")
 def concatenate_as_pad(concatenate: Node) -> Outcome:
     """concatenate(x, broadcast(v)) -> pad(x, v), on either side"""
     (axis,), operands = concatenate.dimensions, concatenate.operands

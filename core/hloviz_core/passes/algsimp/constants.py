@@ -5,6 +5,7 @@ from hloviz_core.passes.algsimp.make import filled
 from hloviz_core.passes.algsimp.match import (
     NUMBERS,
     REALS,
+    algebraic,
     beside_constant,
     neither_is,
     splat,
@@ -12,7 +13,7 @@ from hloviz_core.passes.algsimp.match import (
 )
 from hloviz_core.rewrite.build import clone, constant, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 _NORMAL_EXPONENTS = {"f16": 14, "bf16": 126, "f32": 126, "f64": 1022}
 
@@ -23,7 +24,7 @@ def _is_normal(value: Scalar, element_type: str) -> bool:
     return 2.0**-exponent <= abs(value) <= 2.0 ** (exponent + 1)
 
 
-@rule(on="constant")
+@algebraic(on="constant")
 def uniform_constant(node: Node) -> Outcome:
     """constant({c, c, ...}) -> broadcast(constant(c))"""
     if not node.shape.is_array or node.shape.size < 2:
@@ -39,7 +40,7 @@ def uniform_constant(node: Node) -> Outcome:
     return Replace(constant(node.shape, first), because=f"all {array.size:,} elements are {first}")
 
 
-@rule(on=("add", "multiply"), exact=False)
+@algebraic(on=("add", "multiply"), exact=False)
 def merge_constants(outer: Node) -> Outcome:
     """(x + a) + b -> x + (a + b) and (x * a) * b -> x * (a * b)
 
@@ -64,10 +65,9 @@ def merge_constants(outer: Node) -> Outcome:
     )
 
 
-@rule(on="subtract")
-def subtract_constant(subtract: Node) -> Outcome:
+@algebraic(on="subtract")
+def subtract_constant(subtract: Node, x: Node, y: Node) -> Outcome:
     """x - c -> x + -c"""
-    x, y = subtract.operands
     value = splat(y)
     if value is None:
         return Decline(f"{y.name} is not a uniform constant")
@@ -79,13 +79,12 @@ def subtract_constant(subtract: Node) -> Outcome:
     )
 
 
-@rule(on="divide", exact=False)
-def divide_by_constant(divide: Node) -> Outcome:
+@algebraic(on="divide", exact=False)
+def divide_by_constant(divide: Node, x: Node, y: Node) -> Outcome:
     """x / c -> x * (1 / c)
 
     The reciprocal is rounded, unless c is a power of two.
     """
-    x, y = divide.operands
     value, element_type = splat(y), divide.shape.element_type
     if value is None:
         return Decline(f"{y.name} is not a uniform constant")
@@ -99,10 +98,9 @@ def divide_by_constant(divide: Node) -> Outcome:
     )
 
 
-@rule(on=("add", "multiply"))
-def constant_to_the_right(node: Node) -> Outcome:
+@algebraic(on=("add", "multiply"))
+def constant_to_the_right(node: Node, left: Node, right: Node) -> Outcome:
     """c + x -> x + c and c * x -> x * c"""
-    left, right = node.operands
     if splat(left) is None:
         return Decline(f"{left.name} is not a uniform constant")
     if splat(right) is not None:

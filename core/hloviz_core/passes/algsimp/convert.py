@@ -1,10 +1,10 @@
 """Changes of element type: convert, bitcast-convert, and the parts of complex numbers."""
 
 from hloviz_core.ir.element_types import BITS, integer_range
-from hloviz_core.passes.algsimp.match import INTEGERS, NUMBERS, pair_rule
+from hloviz_core.passes.algsimp.match import INTEGERS, NUMBERS, algebraic
 from hloviz_core.rewrite.build import clone, iota, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 _SIGNIFICANT_BITS = {"bf16": 8, "f16": 11, "f32": 24, "f64": 53}
 _WIDER_FLOATS = {"bf16": ("f32", "f64"), "f16": ("f32", "f64"), "f32": ("f64",)}
@@ -26,16 +26,15 @@ def _is_lossless(source: str, target: str) -> bool:
     return target in _WIDER_FLOATS.get(source, ())
 
 
-@rule(on=("convert", "bitcast-convert"))
-def convert_to_same_type(convert: Node) -> Outcome:
+@algebraic(on=("convert", "bitcast-convert"))
+def convert_to_same_type(convert: Node, x: Node) -> Outcome:
     """convert(x) -> x, where x has that type"""
-    (x,) = convert.operands
     if x.shape.element_type != convert.shape.element_type or not x.shape.is_array:
         return Decline(f"it turns {x.shape.element_type} into {convert.shape.element_type}")
     return Replace(x, because=f"{x.name} is already {x.shape.element_type}")
 
 
-@pair_rule(on="convert", of="convert")
+@algebraic(on="convert", of="convert")
 def convert_of_convert(outer: Node, inner: Node) -> Outcome:
     """convert(convert(x)) -> convert(x), where the inner one loses nothing"""
     (x,) = inner.operands
@@ -53,7 +52,7 @@ def convert_of_convert(outer: Node, inner: Node) -> Outcome:
     )
 
 
-@pair_rule(on="convert", of="iota")
+@algebraic(on="convert", of="iota")
 def convert_of_iota(convert: Node, source: Node) -> Outcome:
     """convert(iota) -> iota"""
     last = source.shape.dims[source.iota_dimension] - 1
@@ -65,7 +64,7 @@ def convert_of_iota(convert: Node, source: Node) -> Outcome:
     )
 
 
-@pair_rule(on="bitcast-convert", of="bitcast-convert")
+@algebraic(on="bitcast-convert", of="bitcast-convert")
 def merge_bitcast_converts(outer: Node, inner: Node) -> Outcome:
     """bitcast-convert(bitcast-convert(x)) -> bitcast-convert(x)"""
     (x,) = inner.operands
@@ -77,17 +76,16 @@ def merge_bitcast_converts(outer: Node, inner: Node) -> Outcome:
     return Replace(clone(outer, x), because=because)
 
 
-@pair_rule(on=("real", "imag"), of="complex")
+@algebraic(on=("real", "imag"), of="complex")
 def part_of_complex(part: Node, source: Node) -> Outcome:
     """real(complex(x, y)) -> x and imag(complex(x, y)) -> y"""
     value = source.operands[part.opcode == "imag"]
     return Replace(value, because=f"{value.name} is that part of {source.name}")
 
 
-@rule(on="complex")
-def complex_of_parts(node: Node) -> Outcome:
+@algebraic(on="complex")
+def complex_of_parts(node: Node, real: Node, imag: Node) -> Outcome:
     """complex(real(z), imag(z)) -> z"""
-    real, imag = node.operands
     if (real.opcode, imag.opcode) != ("real", "imag") or real.operands != imag.operands:
         return Decline("its operands are not the real and the imaginary part of one value")
     (z,) = real.operands

@@ -2,10 +2,10 @@
 
 from hloviz_core.analysis.reshapes import reshape_is_bitcast, transpose_is_bitcast
 from hloviz_core.ir import Shape
-from hloviz_core.passes.algsimp.match import is_not, pair_rule
+from hloviz_core.passes.algsimp.match import algebraic
 from hloviz_core.rewrite.build import Value, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 _REARRANGING = ("copy", "reshape", "transpose")
 
@@ -24,16 +24,15 @@ def _bitcast_to(x: Node, shape: Shape) -> Value:
     return x if x.shape == shape else op("bitcast", shape, x)
 
 
-@rule(on=("copy", "bitcast"))
-def same_layout(node: Node) -> Outcome:
+@algebraic(on=("copy", "bitcast"))
+def same_layout(node: Node, x: Node) -> Outcome:
     """copy(x) -> x and bitcast(x) -> x, where x has that shape and layout"""
-    (x,) = node.operands
     if x.shape != node.shape:
         return Decline(f"it turns {x.shape} into {node.shape}")
     return Replace(x, because=f"{x.name} is already {x.shape}")
 
 
-@pair_rule(on="copy", of="copy")
+@algebraic(on="copy", of="copy")
 def copy_of_copy(outer: Node, inner: Node) -> Outcome:
     """copy(copy(x)) -> copy(x) or x"""
     (x,) = inner.operands
@@ -45,19 +44,16 @@ def copy_of_copy(outer: Node, inner: Node) -> Outcome:
     )
 
 
-@rule(on="bitcast")
-def bitcast_of_bitcast(outer: Node) -> Outcome:
+@algebraic(on="bitcast", of=("bitcast", *_REARRANGING))
+def bitcast_of_bitcast(outer: Node, inner: Node) -> Outcome:
     """bitcast(bitcast(x)) -> bitcast(x), also through an operand that is a bitcast in effect"""
-    (inner,) = outer.operands
-    if inner.opcode not in ("bitcast", *_REARRANGING):
-        return is_not(inner, "bitcast, copy, reshape or transpose")
     if inner.opcode != "bitcast" and not _moves_nothing(inner):
         return Decline(f"{inner.name} may move elements in memory")
     (x,) = inner.operands
     return Replace(_bitcast_to(x, outer.shape), because=f"both are views of the bytes of {x.name}")
 
 
-@pair_rule(on=_REARRANGING, of="bitcast")
+@algebraic(on=_REARRANGING, of="bitcast")
 def absorb_into_bitcast(node: Node, bitcast: Node) -> Outcome:
     """reshape(bitcast(x)) -> bitcast(x), as for a copy or a transpose that moves nothing"""
     if not _moves_nothing(node):

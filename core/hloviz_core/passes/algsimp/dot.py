@@ -3,15 +3,15 @@
 from hloviz_core.passes.algsimp.make import broadcast_to, filled, reshaped
 from hloviz_core.passes.algsimp.match import (
     NUMBERS,
+    algebraic,
     has_one_user,
     is_shared,
     neither_is,
-    pair_rule,
     wrong_type,
 )
 from hloviz_core.rewrite.build import Value, clone, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 _SIDES = ("lhs", "rhs")
 _HAS_LAYOUTS = Decline("layouts are assigned, and a backend chose these for the dot as it is")
@@ -40,7 +40,7 @@ def _as_factor(dot: Node, side: int) -> Value:
     return broadcast_to(squeezed, dot.shape, axes)
 
 
-@rule(on="dot")
+@algebraic(on="dot")
 def dot_of_empty(dot: Node) -> Outcome:
     """dot(empty, y) -> 0"""
     empty = [each for each in dot.operands if each.shape.size == 0]
@@ -51,13 +51,12 @@ def dot_of_empty(dot: Node) -> Outcome:
     return Replace(filled(dot.shape, 0), because=f"{empty[0].name} gives it nothing to add up")
 
 
-@rule(on="dot", exact=False)
-def dot_as_multiply(dot: Node) -> Outcome:
+@algebraic(on="dot", exact=False)
+def dot_as_multiply(dot: Node, x: Node, y: Node) -> Outcome:
     """dot(x, y) -> broadcast(x) * broadcast(y), where each sum has one term
 
     In floating point, a sum that starts from 0 turns -0 into +0.
     """
-    x, y = dot.operands
     if any(x.shape.dims[axis] != 1 for axis in dot.ints("lhs_contracting_dims")):
         return Decline("each result is a sum of several products")
     if len({each.shape.element_type for each in (x, y, dot)}) > 1 or "algorithm" in dot.attributes:
@@ -72,7 +71,7 @@ def dot_as_multiply(dot: Node) -> Outcome:
     return Replace(product, because="each result is a single product")
 
 
-@rule(on="dot")
+@algebraic(on="dot")
 def dot_of_transpose(dot: Node) -> Outcome:
     """dot(transpose(x), y) -> dot(x, y), with other dimension numbers, on either side"""
     operands = list(dot.operands)
@@ -96,7 +95,7 @@ def dot_of_transpose(dot: Node) -> Outcome:
     return decline
 
 
-@pair_rule(on="transpose", of="dot")
+@algebraic(on="transpose", of="dot")
 def transpose_of_dot(transpose: Node, dot: Node) -> Outcome:
     """transpose(dot(x, y)) -> dot(y, x)"""
     x, y = dot.operands

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from hloviz_core.ir import Shape
 from hloviz_core.ir.dimensions import Pad, Padding, Range
 from hloviz_core.passes.algsimp.make import broadcast_to, sliced
-from hloviz_core.passes.algsimp.match import pair_rule, repeated_scalar, same_scalar, splat
+from hloviz_core.passes.algsimp.match import algebraic, repeated_scalar, same_scalar, splat
 from hloviz_core.rewrite.build import clone, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 _UNKNOWN_START = Decline("where it starts is not a constant")
 
@@ -41,10 +41,9 @@ def _same_window(first: Node, second: Node) -> bool:
     return sizes == other_sizes and all(map(same_scalar, starts, other_starts))
 
 
-@rule(on="dynamic-slice")
-def dynamic_slice_as_slice(node: Node) -> Outcome:
+@algebraic(on="dynamic-slice")
+def dynamic_slice_as_slice(node: Node, x: Node, *indices: Node) -> Outcome:
     """dynamic-slice(x, constants) -> slice(x) or x"""
-    x, *indices = node.operands
     starts = _constant_starts(indices, x.shape, node.shape)
     if starts is None:
         return _UNKNOWN_START
@@ -55,7 +54,7 @@ def dynamic_slice_as_slice(node: Node) -> Outcome:
     return Replace(sliced(x, node.shape, ranges), because=because)
 
 
-@pair_rule(on="dynamic-slice", of="broadcast")
+@algebraic(on="dynamic-slice", of="broadcast")
 def dynamic_slice_of_broadcast(node: Node, source: Node, *_: Node) -> Outcome:
     """dynamic-slice(broadcast(x)) -> broadcast(x), where it cuts only added axes"""
     (x,) = source.operands
@@ -65,7 +64,7 @@ def dynamic_slice_of_broadcast(node: Node, source: Node, *_: Node) -> Outcome:
     return Replace(broadcast_to(x, node.shape, source.dimensions), because=because)
 
 
-@pair_rule(on="dynamic-slice", of="dynamic-update-slice")
+@algebraic(on="dynamic-slice", of="dynamic-update-slice")
 def dynamic_slice_of_update(node: Node, source: Node, *_: Node) -> Outcome:
     """dynamic-slice(dynamic-update-slice(x, u, i), i) -> u"""
     if not _same_window(node, source):
@@ -73,10 +72,9 @@ def dynamic_slice_of_update(node: Node, source: Node, *_: Node) -> Outcome:
     return Replace(source.operands[1], because=f"it reads back just what {source.name} writes")
 
 
-@rule(on="dynamic-update-slice")
-def update_of_all_or_nothing(node: Node) -> Outcome:
+@algebraic(on="dynamic-update-slice")
+def update_of_all_or_nothing(node: Node, x: Node, update: Node, *_: Node) -> Outcome:
     """dynamic-update-slice(x, u, i) -> u where u covers x, and x where u is empty"""
-    x, update, *_ = node.operands
     if update.shape.dims == x.shape.dims:
         return Replace(update, because=f"{update.name} overwrites all of {x.name}")
     if update.shape.size == 0:
@@ -84,7 +82,7 @@ def update_of_all_or_nothing(node: Node) -> Outcome:
     return Decline(f"{update.name} overwrites part of {x.name}")
 
 
-@pair_rule(on="dynamic-update-slice", of="dynamic-slice", at=1)
+@algebraic(on="dynamic-update-slice", of="dynamic-slice", at=1)
 def update_with_own_slice(node: Node, x: Node, update: Node, *_: Node) -> Outcome:
     """dynamic-update-slice(x, dynamic-slice(x, i), i) -> x"""
     if update.operand(0) != x or not _same_window(node, update):
@@ -92,7 +90,7 @@ def update_with_own_slice(node: Node, x: Node, update: Node, *_: Node) -> Outcom
     return Replace(x, because=f"it writes back what {x.name} already holds there")
 
 
-@pair_rule(on="dynamic-update-slice", of="dynamic-update-slice")
+@algebraic(on="dynamic-update-slice", of="dynamic-update-slice")
 def update_of_update(outer: Node, inner: Node, *rest: Node) -> Outcome:
     """dynamic-update-slice(dynamic-update-slice(x, u, i), v, i) -> dynamic-update-slice(x, v, i)"""
     if not _same_window(outer, inner):
@@ -101,10 +99,9 @@ def update_of_update(outer: Node, inner: Node, *rest: Node) -> Outcome:
     return Replace(clone(outer, inner.operand(0), *rest), because=because)
 
 
-@rule(on="dynamic-update-slice")
-def update_as_pad(node: Node) -> Outcome:
+@algebraic(on="dynamic-update-slice")
+def update_as_pad(node: Node, x: Node, update: Node, *indices: Node) -> Outcome:
     """dynamic-update-slice(broadcast(v), u, constants) -> pad(u, v)"""
-    x, update, *indices = node.operands
     value = repeated_scalar(x)
     if value is None:
         return Decline(f"{x.name} is not a broadcast of a scalar")
@@ -119,10 +116,9 @@ def update_as_pad(node: Node) -> Outcome:
     return Replace(op("pad", node.shape, update, value, padding=padding), because=because)
 
 
-@rule(on="gather")
-def gather_of_broadcast(gather: Node) -> Outcome:
+@algebraic(on="gather")
+def gather_of_broadcast(gather: Node, source: Node, _: Node) -> Outcome:
     """gather(broadcast(v), i) -> broadcast(v), for a scalar v"""
-    source = gather.operand(0)
     value = repeated_scalar(source)
     if value is None:
         return Decline(f"{source.name} is not a broadcast of a scalar")

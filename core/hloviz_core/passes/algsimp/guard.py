@@ -4,14 +4,13 @@ The driver guards the instruction that is replaced. These guard the ones that a 
 """
 
 from dataclasses import replace
-from functools import wraps
 
 from hloviz_core.ir.element_types import COMPLEX, FLOAT
 from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.rewrite.build import New, Value, unfold
 from hloviz_core.rewrite.faults import flaw_in
 from hloviz_core.rewrite.node import Node, site_of
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, Rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 _DEPTH = 3
 """The most levels of operands that a rule matches, as in (x + broadcast(c)) + d."""
@@ -20,21 +19,13 @@ _MAY_CHANGE_TYPE = ("bitcast", "bitcast-convert", "convert", "convolution", "dot
 _KEEP_LAYOUT = ("concatenate", "dynamic-update-slice", "pad", "reverse", "slice")
 
 
-def guarded(rule: Rule) -> Rule:
-    """Wraps a rule in the shared preconditions. Where it can change a float, its reason says so."""
-
-    @wraps(rule.function)
-    def function(node: Node) -> Outcome:
-        outcome = rule.function(node)
-        if not isinstance(outcome, Replace):
-            return outcome
-        if reason := _why_unsafe(node, outcome.value):
-            return Decline(reason)
-        if rule.exact or node.shape.element_type not in FLOAT | COMPLEX:
-            return outcome
-        return replace(outcome, because=f"{outcome.because} (exact only on real numbers)")
-
-    return replace(rule, function=function)
+def guarded(node: Node, proposal: Replace, is_exact: bool) -> Outcome:
+    """Declines a proposal that is unsafe. Where one can change a float, its reason says so."""
+    if reason := _why_unsafe(node, proposal.value):
+        return Decline(reason)
+    if is_exact or node.shape.element_type not in FLOAT | COMPLEX:
+        return proposal
+    return replace(proposal, because=f"{proposal.because} (exact only on real numbers)")
 
 
 def _why_unsafe(node: Node, value: Value) -> str | None:

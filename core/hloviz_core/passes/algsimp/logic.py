@@ -3,23 +3,23 @@
 from hloviz_core.passes.algsimp.make import filled
 from hloviz_core.passes.algsimp.match import (
     NUMBERS,
+    algebraic,
     all_ones,
     beside_constant,
     beside_value,
     identity_of,
     neither_is,
-    pair_rule,
     splat,
     wrong_type,
 )
 from hloviz_core.rewrite.build import op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 _IDEMPOTENT = ("and", "or", "maximum", "minimum")
 
 
-@rule(on=("and", "or", "xor"))
+@algebraic(on=("and", "or", "xor"))
 def neutral_mask(node: Node) -> Outcome:
     """x & true -> x, x | false -> x and x ^ false -> x"""
     neutral = all_ones(node.shape.element_type) if node.opcode == "and" else 0
@@ -30,7 +30,7 @@ def neutral_mask(node: Node) -> Outcome:
     return Replace(x, because=f"the other operand has {bits}, so {x.name} passes through")
 
 
-@rule(on=("and", "or"))
+@algebraic(on=("and", "or"))
 def absorbing_mask(node: Node) -> Outcome:
     """x & false -> false and x | true -> true"""
     absorbing = all_ones(node.shape.element_type) if node.opcode == "or" else 0
@@ -42,26 +42,24 @@ def absorbing_mask(node: Node) -> Outcome:
     return Replace(filled(node.shape, absorbing), because=because)
 
 
-@rule(on=("shift-left", "shift-right-arithmetic", "shift-right-logical"))
-def shift_by_zero(shift: Node) -> Outcome:
+@algebraic(on=("shift-left", "shift-right-arithmetic", "shift-right-logical"))
+def shift_by_zero(shift: Node, x: Node, amount: Node) -> Outcome:
     """x << 0 -> x and x >> 0 -> x"""
-    x, amount = shift.operands
     if splat(amount) != 0:
         return Decline(f"{amount.name} is not the constant 0")
     return Replace(x, because=f"no bit of {x.name} moves")
 
 
-@rule(on=_IDEMPOTENT)
-def repeated_operand(node: Node) -> Outcome:
+@algebraic(on=_IDEMPOTENT)
+def repeated_operand(node: Node, left: Node, right: Node) -> Outcome:
     """f(x, x) -> x and f(f(x, y), y) -> f(x, y), where f is and, or, maximum or minimum"""
-    left, right = node.operands
     for kept, other in ((left, right), (right, left)):
         if kept == other or (kept.opcode == node.opcode and other in kept.operands):
             return Replace(kept, because=f"{node.opcode} gains nothing from {other.name} twice")
     return Decline(f"neither of {left.name} and {right.name} already takes in the other")
 
 
-@rule(on=("maximum", "minimum"))
+@algebraic(on=("maximum", "minimum"))
 def neutral_bound(node: Node) -> Outcome:
     """maximum(x, -inf) -> x and minimum(x, inf) -> x"""
     bound = identity_of(node.opcode, node.shape.element_type)
@@ -73,7 +71,7 @@ def neutral_bound(node: Node) -> Outcome:
     return Replace(x, because=f"no value of {x.name} lies beyond {bound}")
 
 
-@rule(on=("maximum", "minimum"))
+@algebraic(on=("maximum", "minimum"))
 def bounds_as_clamp(outer: Node) -> Outcome:
     """minimum(maximum(x, low), high) -> clamp(low, x, high), in either order"""
     found = beside_constant(outer)
@@ -93,7 +91,7 @@ def bounds_as_clamp(outer: Node) -> Outcome:
     return Replace(clamp, because=f"together they keep {x.name} between {low:g} and {high:g}")
 
 
-@pair_rule(on="clamp", of="clamp", at=1)
+@algebraic(on="clamp", of="clamp", at=1)
 def clamp_of_clamp(outer: Node, low: Node, inner: Node, high: Node) -> Outcome:
     """clamp(low, clamp(low, x, high), high) -> clamp(low, x, high)"""
     if inner.operands[::2] != (low, high):

@@ -1,14 +1,15 @@
-"""What the guards of many rules ask of a node, and the declines that they share."""
+"""The decorator of algebraic rules, what many of them ask of a node, and their shared declines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import wraps
 from math import inf
 
 from hloviz_core.ir.element_types import INTEGER, integer_range
 from hloviz_core.ir.literal import Scalar
+from hloviz_core.passes.algsimp.guard import guarded
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Rule, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace, Rule, rule
 
 REALS = frozenset(("f16", "bf16", "f32", "f64"))
 """The floats that have infinities, both zeros, and enough bits for algebra to be worth doing."""
@@ -17,23 +18,28 @@ INTEGERS = frozenset(name for name, bits in INTEGER.items() if bits >= 8)
 NUMBERS = REALS | INTEGERS
 
 
-def pair_rule(
-    on: str | tuple[str, ...], of: str | tuple[str, ...], at: int = 0, exact: bool = True
+def algebraic(
+    on: str | Sequence[str], of: str | tuple[str, ...] = (), at: int | None = 0, exact: bool = True
 ) -> Callable[[Callable[..., Outcome]], Rule]:
-    """Like `rule`, for a rule that declines unless operand `at` has one of the opcodes `of`.
+    """Like `rule`, but the function may take the node's operands after the node.
 
-    The function takes the node, and then its operands.
+    With `of`, the rule declines unless operand `at`, or with None each one, has such an opcode.
+    What the function proposes is held to the preconditions that all algebraic rules share.
     """
     wanted = (of,) if isinstance(of, str) else of
-    either = " or ".join(wanted)
+    either = " or ".join(filter(None, [", ".join(wanted[:-1]), *wanted[-1:]]))
+    matched = slice(None) if at is None else slice(at, at + 1)
 
     def decorate(function: Callable[..., Outcome]) -> Rule:
+        takes_operands = function.__code__.co_argcount > 1
+
         @wraps(function)
         def matching(node: Node) -> Outcome:
-            operands = node.operands
-            if operands[at].opcode not in wanted:
-                return is_not(operands[at], either)
-            return function(node, *operands)
+            for operand in node.operands[matched] if wanted else ():
+                if operand.opcode not in wanted:
+                    return is_not(operand, either)
+            outcome = function(node, *node.operands) if takes_operands else function(node)
+            return guarded(node, outcome, exact) if isinstance(outcome, Replace) else outcome
 
         line = function.__code__.co_filename, function.__code__.co_firstlineno
         return replace(rule(on, exact=exact)(matching), line=line)

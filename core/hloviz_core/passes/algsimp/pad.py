@@ -2,10 +2,10 @@
 
 from hloviz_core.ir.dimensions import Pad, Padding, Range, Window
 from hloviz_core.passes.algsimp.make import broadcast_to, resized, sliced
-from hloviz_core.passes.algsimp.match import pair_rule, repeated_scalar, same_scalar, splat
+from hloviz_core.passes.algsimp.match import algebraic, repeated_scalar, same_scalar, splat
 from hloviz_core.rewrite.build import clone
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 
 def _crops(pad: Node) -> bool:
@@ -24,19 +24,17 @@ def _widened(window: Window, pads: list[Pad]) -> Window | None:
     )
 
 
-@rule(on="pad")
-def pad_adding_nothing(pad: Node) -> Outcome:
+@algebraic(on="pad")
+def pad_adding_nothing(pad: Node, x: Node, _: Node) -> Outcome:
     """pad(x, v) -> x, where no padding is added"""
-    x, _ = pad.operands
     if x.shape.dims != pad.shape.dims or _crops(pad):
         return Decline(f"its padding is {pad.padding}")
     return Replace(x, because=f"it adds nothing to {x.name}")
 
 
-@rule(on="pad")
-def pad_of_its_own_value(pad: Node) -> Outcome:
+@algebraic(on="pad")
+def pad_of_its_own_value(pad: Node, x: Node, value: Node) -> Outcome:
     """pad(broadcast(v), v) -> broadcast(v) and pad(empty, v) -> broadcast(v)"""
-    x, value = pad.operands
     inside = repeated_scalar(x)
     if x.shape.size and not (inside and same_scalar(inside, value)):
         return Decline(f"{x.name} may hold other values than {value.name}")
@@ -44,12 +42,11 @@ def pad_of_its_own_value(pad: Node) -> Outcome:
     return Replace(broadcast_to(value, pad.shape), because=because)
 
 
-@rule(on="pad")
-def negative_pad_as_slice(pad: Node) -> Outcome:
+@algebraic(on="pad")
+def negative_pad_as_slice(pad: Node, x: Node, value: Node) -> Outcome:
     """pad(x, v) with negative edges -> slice(pad(x, v))"""
     if not _crops(pad):
         return Decline("none of its edges is negative")
-    x = pad.operand(0)
     growth = Padding(
         Pad(max(0, low), max(0, high), interior) for low, high, interior in pad.padding
     )
@@ -58,11 +55,11 @@ def negative_pad_as_slice(pad: Node) -> Outcome:
         ranges.append(Range(max(0, -low), max(0, -low) + size))
         dims.append(ranges[-1].limit + max(0, -high))
     shape = resized(pad.shape, dims)
-    grown = x if shape.dims == x.shape.dims else clone(pad, shape=shape, padding=growth)
+    grown = x if shape.dims == x.shape.dims else clone(pad, x, value, shape=shape, padding=growth)
     return Replace(sliced(grown, pad.shape, ranges), because="a negative edge cuts elements off")
 
 
-@pair_rule(on="pad", of="pad")
+@algebraic(on="pad", of="pad")
 def pad_of_pad(outer: Node, inner: Node, value: Node) -> Outcome:
     """pad(pad(x, v), v) -> pad(x, v)"""
     x, inner_value = inner.operands
@@ -80,7 +77,7 @@ def pad_of_pad(outer: Node, inner: Node, value: Node) -> Outcome:
     return Replace(clone(outer, x, value, padding=padding), because=because)
 
 
-@pair_rule(on="convolution", of="pad", exact=False)
+@algebraic(on="convolution", of="pad", exact=False)
 def convolution_of_pad(convolution: Node, pad: Node, kernel: Node) -> Outcome:
     """convolution(pad(x, 0), k) -> convolution(x, k), with the padding in its window
 

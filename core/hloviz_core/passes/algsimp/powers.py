@@ -4,23 +4,21 @@ from hloviz_core.passes.algsimp.make import filled
 from hloviz_core.passes.algsimp.match import (
     NUMBERS,
     REALS,
+    algebraic,
     has_one_user,
-    is_not,
     is_shared,
-    pair_rule,
     splat,
     wrong_type,
 )
 from hloviz_core.rewrite.build import Value, clone, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 from hloviz_core.words import counted
 
 
-@rule(on="power")
-def power_zero(power: Node) -> Outcome:
+@algebraic(on="power")
+def power_zero(power: Node, x: Node, exponent: Node) -> Outcome:
     """power(x, 0) -> 1"""
-    x, exponent = power.operands
     if splat(exponent) != 0:
         return Decline(f"{exponent.name} is not the constant 0")
     if power.shape.element_type not in NUMBERS:
@@ -28,10 +26,9 @@ def power_zero(power: Node) -> Outcome:
     return Replace(filled(power.shape, 1), because=f"it is 1 whatever {x.name} holds")
 
 
-@rule(on="power")
-def power_as_product(power: Node) -> Outcome:
+@algebraic(on="power")
+def power_as_product(power: Node, x: Node, exponent: Node) -> Outcome:
     """power(x, 1) -> x and power(x, 2) -> x * x"""
-    x, exponent = power.operands
     count = splat(exponent)
     if count not in (1, 2):
         return Decline(f"{exponent.name} is not the constant 1 or 2")
@@ -42,10 +39,9 @@ def power_as_product(power: Node) -> Outcome:
     return Replace(op("multiply", power.shape, x, x), because="a square takes only one multiply")
 
 
-@rule(on="power")
-def power_as_reciprocal(power: Node) -> Outcome:
+@algebraic(on="power")
+def power_as_reciprocal(power: Node, x: Node, exponent: Node) -> Outcome:
     """power(x, -1) -> 1 / x"""
-    x, exponent = power.operands
     if splat(exponent) != -1:
         return Decline(f"{exponent.name} is not the constant -1")
     if power.shape.element_type not in REALS:
@@ -54,7 +50,7 @@ def power_as_reciprocal(power: Node) -> Outcome:
     return Replace(reciprocal, because=f"the reciprocal of {x.name} takes only one divide")
 
 
-@pair_rule(on="log", of="exponential", exact=False)
+@algebraic(on="log", of="exponential", exact=False)
 def log_of_exponential(log: Node, source: Node) -> Outcome:
     """log(exp(x)) -> x
 
@@ -65,16 +61,12 @@ def log_of_exponential(log: Node, source: Node) -> Outcome:
     return Replace(source.operand(0), because=f"it undoes {source.name}")
 
 
-@rule(on=("multiply", "divide"), exact=False)
-def merge_exponentials(node: Node) -> Outcome:
+@algebraic(on=("multiply", "divide"), of="exponential", at=None, exact=False)
+def merge_exponentials(node: Node, left: Node, right: Node) -> Outcome:
     """exp(x) * exp(y) -> exp(x + y) and exp(x) / exp(y) -> exp(x - y)
 
     In floating point, either exponential may overflow where the merged one does not.
     """
-    for operand in node.operands:
-        if operand.opcode != "exponential":
-            return is_not(operand, "exponential")
-    left, right = node.operands
     if node.shape.element_type not in REALS:
         return wrong_type(node, "real floats")
     if not has_one_user(left) and not has_one_user(right):
@@ -86,13 +78,12 @@ def merge_exponentials(node: Node) -> Outcome:
     )
 
 
-@rule(on="sqrt", exact=False)
-def sqrt_of_square(sqrt: Node) -> Outcome:
+@algebraic(on="sqrt", exact=False)
+def sqrt_of_square(sqrt: Node, square: Node) -> Outcome:
     """sqrt(x * x) -> abs(x)
 
     In floating point, the square may overflow or vanish.
     """
-    (square,) = sqrt.operands
     if square.opcode != "multiply" or len(set(square.operands)) != 1:
         return Decline(f"{square.name} is not a value times itself")
     if sqrt.shape.element_type not in REALS:
@@ -101,7 +92,7 @@ def sqrt_of_square(sqrt: Node) -> Outcome:
     return Replace(op("abs", sqrt.shape, x), because=f"all that is lost of {x.name} is its sign")
 
 
-@pair_rule(on="divide", of=("sqrt", "rsqrt"), at=1, exact=False)
+@algebraic(on="divide", of=("sqrt", "rsqrt"), at=1, exact=False)
 def divide_by_root(divide: Node, x: Node, root: Node) -> Outcome:
     """x / sqrt(y) -> x * rsqrt(y) and x / rsqrt(y) -> x * sqrt(y)
 
@@ -116,13 +107,12 @@ def divide_by_root(divide: Node, x: Node, root: Node) -> Outcome:
     return Replace(op("multiply", divide.shape, x, inverse), because=because)
 
 
-@rule(on="divide", exact=False)
-def merge_divides(outer: Node) -> Outcome:
+@algebraic(on="divide", exact=False)
+def merge_divides(outer: Node, top: Node, bottom: Node) -> Outcome:
     """(a / b) / c -> a / (b * c) and a / (b / c) -> (a * c) / b
 
     In floating point, the product may overflow or vanish.
     """
-    top, bottom = outer.operands
     inner = top if top.opcode == "divide" else bottom
     if inner.opcode != "divide":
         return Decline("neither operand is a divide")
@@ -140,7 +130,7 @@ def merge_divides(outer: Node) -> Outcome:
     return Replace(op("divide", outer.shape, *operands), because=because)
 
 
-@pair_rule(on="divide", of="broadcast", at=1, exact=False)
+@algebraic(on="divide", of="broadcast", at=1, exact=False)
 def divide_by_broadcast(divide: Node, x: Node, broadcast: Node) -> Outcome:
     """x / broadcast(y) -> x * broadcast(1 / y)
 

@@ -10,16 +10,16 @@ from hloviz_core.analysis.reshapes import unmodified_dimensions
 from hloviz_core.passes.algsimp.make import broadcast_to, filled, reshaped
 from hloviz_core.passes.algsimp.match import (
     NUMBERS,
+    algebraic,
     has_one_user,
     identity_of,
     is_shared,
-    pair_rule,
     splat,
     wrong_type,
 )
 from hloviz_core.rewrite.build import clone, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 from hloviz_core.words import counted
 
 _ASSOCIATIVE = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
@@ -47,10 +47,9 @@ def _other_axes(node: Node, axes: Iterable[int]) -> list[int]:
     return sorted(set(range(node.shape.rank)).difference(axes))
 
 
-@rule(on="reduce")
-def reduce_of_empty(reduce: Node) -> Outcome:
+@algebraic(on="reduce")
+def reduce_of_empty(reduce: Node, x: Node, init: Node, *others: Node) -> Outcome:
     """reduce(empty, init) -> broadcast(init)"""
-    x, init, *others = reduce.operands
     if x.shape.size:
         return Decline(f"{x.name} has {counted(x.shape.size, 'element')}")
     if others:
@@ -58,13 +57,12 @@ def reduce_of_empty(reduce: Node) -> Outcome:
     return Replace(broadcast_to(init, reduce.shape), because=f"{x.name} has no elements to fold in")
 
 
-@rule(on="reduce", exact=False)
-def reduce_as_reshape(reduce: Node) -> Outcome:
+@algebraic(on="reduce", exact=False)
+def reduce_as_reshape(reduce: Node, x: Node, *_: Node) -> Outcome:
     """reduce(x) -> reshape(x), where each reduced axis has size 1
 
     In floating point, a sum that starts from 0 turns -0 into +0.
     """
-    x = reduce.operand(0)
     for axis in reduce.dimensions:
         if x.shape.dims[axis] != 1:
             return Decline(f"axis {axis} has {x.shape.dims[axis]:,} elements")
@@ -74,7 +72,7 @@ def reduce_as_reshape(reduce: Node) -> Outcome:
     return Replace(reshaped(x, reduce.shape), because=because)
 
 
-@pair_rule(on="reduce", of="reduce", exact=False)
+@algebraic(on="reduce", of="reduce", exact=False)
 def reduce_of_reduce(outer: Node, inner: Node, *_: Node) -> Outcome:
     """reduce(reduce(x)) -> reduce(x)
 
@@ -93,7 +91,7 @@ def reduce_of_reduce(outer: Node, inner: Node, *_: Node) -> Outcome:
     return Replace(clone(outer, x, init, dimensions=axes), because=because)
 
 
-@pair_rule(on="reduce", of="transpose", exact=False)
+@algebraic(on="reduce", of="transpose", exact=False)
 def reduce_of_transpose(reduce: Node, transpose: Node, init: Node, *_: Node) -> Outcome:
     """reduce(transpose(x)) -> reduce(x), where the axes that remain stay in order
 
@@ -111,7 +109,7 @@ def reduce_of_transpose(reduce: Node, transpose: Node, init: Node, *_: Node) -> 
     )
 
 
-@pair_rule(on="reduce", of="reshape", exact=False)
+@algebraic(on="reduce", of="reshape", exact=False)
 def reduce_of_reshape(reduce: Node, reshape: Node, init: Node, *_: Node) -> Outcome:
     """reduce(reshape(x)) -> reduce(x), where only reduced axes are reshaped
 
@@ -129,7 +127,7 @@ def reduce_of_reshape(reduce: Node, reshape: Node, init: Node, *_: Node) -> Outc
     return Replace(clone(reduce, x, init, dimensions=axes), because=because)
 
 
-@pair_rule(on="reduce", of="broadcast", exact=False)
+@algebraic(on="reduce", of="broadcast", exact=False)
 def reduce_of_broadcast(reduce: Node, broadcast: Node, *_: Node) -> Outcome:
     """reduce(broadcast(x)) -> x * n for a sum, or x for a maximum, over the added axes
 
@@ -153,7 +151,7 @@ def reduce_of_broadcast(reduce: Node, broadcast: Node, *_: Node) -> Outcome:
     return Replace(op("multiply", reduce.shape, once, filled(reduce.shape, count)), because=because)
 
 
-@pair_rule(on="reduce", of="negate", exact=False)
+@algebraic(on="reduce", of="negate", exact=False)
 def sum_of_negate(reduce: Node, negate: Node, init: Node, *_: Node) -> Outcome:
     """sum(-x) -> -sum(x)
 
@@ -170,8 +168,8 @@ def sum_of_negate(reduce: Node, negate: Node, init: Node, *_: Node) -> Outcome:
     return Replace(op("negate", reduce.shape, total), because=because)
 
 
-@rule(on="reduce-window", exact=False)
-def window_of_one_element(node: Node) -> Outcome:
+@algebraic(on="reduce-window", exact=False)
+def window_of_one_element(node: Node, x: Node, *_: Node) -> Outcome:
     """reduce-window(x) -> x, where each window is one element
 
     In floating point, a sum that starts from 0 turns -0 into +0.
@@ -183,5 +181,4 @@ def window_of_one_element(node: Node) -> Outcome:
         return Decline(f"its window is {node.window}")
     if isinstance(reducer := _reducer(node), Decline):
         return reducer
-    x = node.operand(0)
     return Replace(x, f"each result is one element of {x.name} with the identity of {reducer}")

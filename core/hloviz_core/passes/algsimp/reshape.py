@@ -2,13 +2,13 @@
 
 from hloviz_core.analysis.reshapes import unmodified_dimensions
 from hloviz_core.passes.algsimp.make import reshaped
-from hloviz_core.passes.algsimp.match import pair_rule
+from hloviz_core.passes.algsimp.match import algebraic
 from hloviz_core.rewrite.build import iota, op
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 
-@pair_rule(on="reshape", of="iota")
+@algebraic(on="reshape", of="iota")
 def reshape_of_iota(reshape: Node, source: Node) -> Outcome:
     """reshape(iota) -> iota"""
     axis = unmodified_dimensions(source.shape, reshape.shape).get(source.iota_dimension)
@@ -20,7 +20,7 @@ def reshape_of_iota(reshape: Node, source: Node) -> Outcome:
     )
 
 
-@pair_rule(on="reshape", of="broadcast")
+@algebraic(on="reshape", of="broadcast")
 def reshape_of_broadcast(reshape: Node, source: Node) -> Outcome:
     """reshape(broadcast(x)) -> broadcast(x)"""
     (x,) = source.operands
@@ -33,16 +33,15 @@ def reshape_of_broadcast(reshape: Node, source: Node) -> Outcome:
     )
 
 
-@rule(on="reshape")
-def reshape_to_same_shape(reshape: Node) -> Outcome:
+@algebraic(on="reshape")
+def reshape_to_same_shape(reshape: Node, x: Node) -> Outcome:
     """reshape(x) -> x, where x has those dimensions"""
-    (x,) = reshape.operands
     if x.shape.dims != reshape.shape.dims:
         return Decline(f"it turns {x.shape.without_layout} into {reshape.shape.without_layout}")
     return Replace(x, because=f"{x.name} is already {x.shape.without_layout}")
 
 
-@pair_rule(on="reshape", of="reshape")
+@algebraic(on="reshape", of="reshape")
 def reshape_of_reshape(outer: Node, inner: Node) -> Outcome:
     """reshape(reshape(x)) -> reshape(x)"""
     (x,) = inner.operands

@@ -2,10 +2,10 @@
 
 from hloviz_core.ir.dimensions import Pad, Range
 from hloviz_core.passes.algsimp.make import broadcast_to, resized, sliced
-from hloviz_core.passes.algsimp.match import pair_rule
+from hloviz_core.passes.algsimp.match import algebraic
 from hloviz_core.rewrite.build import iota
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 
 def _as_range(positions: range) -> Range:
@@ -29,16 +29,15 @@ def _unpadded(pad: Pad, size: int) -> range:
     return range(pad.low, pad.low + (size - 1) * step + 1, step)
 
 
-@rule(on="slice")
-def slice_of_everything(node: Node) -> Outcome:
+@algebraic(on="slice")
+def slice_of_everything(node: Node, x: Node) -> Outcome:
     """slice(x) -> x, where it takes every element"""
-    (x,) = node.operands
     if x.shape.dims != node.shape.dims:
         return Decline(f"it takes only {node.shape.without_layout} of {x.shape.without_layout}")
     return Replace(x, because=f"it takes all of {x.name}")
 
 
-@pair_rule(on="slice", of="slice")
+@algebraic(on="slice", of="slice")
 def slice_of_slice(outer: Node, inner: Node) -> Outcome:
     """slice(slice(x)) -> slice(x)"""
     (x,) = inner.operands
@@ -49,7 +48,7 @@ def slice_of_slice(outer: Node, inner: Node) -> Outcome:
     return Replace(sliced(x, outer.shape, ranges), because=f"it can read straight from {x.name}")
 
 
-@pair_rule(on="slice", of="iota")
+@algebraic(on="slice", of="iota")
 def slice_of_iota(node: Node, source: Node) -> Outcome:
     """slice(iota) -> iota, where it still counts 0, 1, 2, ..."""
     start, _, stride = node.ranges[source.iota_dimension]
@@ -61,7 +60,7 @@ def slice_of_iota(node: Node, source: Node) -> Outcome:
     )
 
 
-@pair_rule(on="slice", of="broadcast")
+@algebraic(on="slice", of="broadcast")
 def slice_of_broadcast(node: Node, source: Node) -> Outcome:
     """slice(broadcast(x)) -> broadcast(slice(x))"""
     (x,), axes = source.operands, source.dimensions
@@ -71,7 +70,7 @@ def slice_of_broadcast(node: Node, source: Node) -> Outcome:
     return Replace(broadcast_to(part, node.shape, axes), because=because)
 
 
-@pair_rule(on="slice", of="concatenate")
+@algebraic(on="slice", of="concatenate")
 def slice_of_concatenate(node: Node, source: Node) -> Outcome:
     """slice(concatenate(x, y)) -> slice(x), where it lies within one operand"""
     (axis,), ranges = source.dimensions, list(node.ranges)
@@ -86,7 +85,7 @@ def slice_of_concatenate(node: Node, source: Node) -> Outcome:
     return Decline(f"it does not lie within one operand of {source.name}")
 
 
-@pair_rule(on="slice", of="pad")
+@algebraic(on="slice", of="pad")
 def slice_of_pad(node: Node, source: Node) -> Outcome:
     """slice(pad(x, v)) -> slice(x) or broadcast(v), where it takes only the one or the other"""
     x, value = source.operands

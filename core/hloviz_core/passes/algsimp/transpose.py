@@ -1,13 +1,13 @@
 """Transposes and reverses that an operand can absorb, or that move nothing."""
 
 from hloviz_core.passes.algsimp.make import broadcast_to, reshaped
-from hloviz_core.passes.algsimp.match import pair_rule
+from hloviz_core.passes.algsimp.match import algebraic
 from hloviz_core.rewrite.build import clone, iota
 from hloviz_core.rewrite.node import Node
-from hloviz_core.rewrite.rule import Decline, Outcome, Replace, rule
+from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
 
-@pair_rule(on="transpose", of="transpose")
+@algebraic(on="transpose", of="transpose")
 def transpose_of_transpose(outer: Node, inner: Node) -> Outcome:
     """transpose(transpose(x)) -> transpose(x) or x"""
     (x,) = inner.operands
@@ -18,7 +18,7 @@ def transpose_of_transpose(outer: Node, inner: Node) -> Outcome:
     return Replace(clone(outer, x, dimensions=order), because=because)
 
 
-@pair_rule(on="transpose", of="iota")
+@algebraic(on="transpose", of="iota")
 def transpose_of_iota(transpose: Node, source: Node) -> Outcome:
     """transpose(iota) -> iota"""
     axis = transpose.dimensions.index(source.iota_dimension)
@@ -28,7 +28,7 @@ def transpose_of_iota(transpose: Node, source: Node) -> Outcome:
     )
 
 
-@pair_rule(on="transpose", of="broadcast")
+@algebraic(on="transpose", of="broadcast")
 def transpose_of_broadcast(transpose: Node, source: Node) -> Outcome:
     """transpose(broadcast(x)) -> broadcast(x)"""
     (x,) = source.operands
@@ -39,27 +39,25 @@ def transpose_of_broadcast(transpose: Node, source: Node) -> Outcome:
     return Replace(broadcast_to(x, transpose.shape, axes), because=because)
 
 
-@rule(on="transpose")
-def transpose_as_reshape(transpose: Node) -> Outcome:
+@algebraic(on="transpose")
+def transpose_as_reshape(transpose: Node, x: Node) -> Outcome:
     """transpose(x) -> reshape(x) or x, where only axes of size 1 move"""
-    (x,) = transpose.operands
     order = [axis for axis in transpose.dimensions if x.shape.dims[axis] != 1]
     if order != sorted(order):
         return Decline(f"it reorders the elements of {x.name}")
     return Replace(reshaped(x, transpose.shape), because=f"the elements of {x.name} stay in order")
 
 
-@rule(on="reverse")
-def reverse_of_single_elements(reverse: Node) -> Outcome:
+@algebraic(on="reverse")
+def reverse_of_single_elements(reverse: Node, x: Node) -> Outcome:
     """reverse(x) -> x, where each reversed axis has size 1"""
-    (x,) = reverse.operands
     for axis in reverse.dimensions:
         if x.shape.dims[axis] > 1:
             return Decline(f"axis {axis} has {x.shape.dims[axis]:,} elements")
     return Replace(x, because="no reversed axis has two elements to swap")
 
 
-@pair_rule(on="reverse", of="reverse")
+@algebraic(on="reverse", of="reverse")
 def reverse_of_reverse(outer: Node, inner: Node) -> Outcome:
     """reverse(reverse(x)) -> reverse(x) or x"""
     (x,) = inner.operands
@@ -70,7 +68,7 @@ def reverse_of_reverse(outer: Node, inner: Node) -> Outcome:
     )
 
 
-@pair_rule(on="reverse", of="broadcast")
+@algebraic(on="reverse", of="broadcast")
 def reverse_of_broadcast(reverse: Node, source: Node) -> Outcome:
     """reverse(broadcast(x)) -> broadcast(x), where only added axes are reversed"""
     if not set(source.dimensions).isdisjoint(reverse.dimensions):
