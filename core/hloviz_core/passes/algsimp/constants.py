@@ -9,7 +9,6 @@ from hloviz_core.passes.algsimp.match import (
     beside_constant,
     neither_is,
     splat,
-    wrong_type,
 )
 from hloviz_core.rewrite.build import clone, constant, op
 from hloviz_core.rewrite.node import Node
@@ -40,7 +39,7 @@ def uniform_constant(node: Node) -> Outcome:
     return Replace(constant(node.shape, first), because=f"all {array.size:,} elements are {first}")
 
 
-@algebraic(on=("add", "multiply"), exact=False)
+@algebraic(on=("add", "multiply"), types=NUMBERS, exact=False)
 def merge_constants(outer: Node) -> Outcome:
     """(x + a) + b -> x + (a + b) and (x * a) * b -> x * (a * b)
 
@@ -54,8 +53,6 @@ def merge_constants(outer: Node) -> Outcome:
         return Decline(f"{inner.name} is not another {outer.opcode} with a uniform constant")
     x, a = found
     element_type = outer.shape.element_type
-    if element_type not in NUMBERS:
-        return wrong_type(outer, "ordinary integers and floats")
     merged = a + b if outer.opcode == "add" else a * b
     if element_type in REALS and not _is_normal(merged, element_type):
         return Decline(f"{a:g} and {b:g} give {merged:g}, which is no normal {element_type}")
@@ -65,21 +62,19 @@ def merge_constants(outer: Node) -> Outcome:
     )
 
 
-@algebraic(on="subtract")
+@algebraic(on="subtract", types=NUMBERS)
 def subtract_constant(subtract: Node, x: Node, y: Node) -> Outcome:
     """x - c -> x + -c"""
     value = splat(y)
     if value is None:
         return Decline(f"{y.name} is not a uniform constant")
-    if subtract.shape.element_type not in NUMBERS:
-        return wrong_type(subtract, "ordinary integers and floats")
     return Replace(
         op("add", subtract.shape, x, filled(subtract.shape, -value)),
         because=f"as a sum, its constant {value:g} can merge with others",
     )
 
 
-@algebraic(on="divide", exact=False)
+@algebraic(on="divide", types=REALS, exact=False)
 def divide_by_constant(divide: Node, x: Node, y: Node) -> Outcome:
     """x / c -> x * (1 / c)
 
@@ -88,8 +83,6 @@ def divide_by_constant(divide: Node, x: Node, y: Node) -> Outcome:
     value, element_type = splat(y), divide.shape.element_type
     if value is None:
         return Decline(f"{y.name} is not a uniform constant")
-    if element_type not in REALS:
-        return wrong_type(divide, "real floats")
     if value == 0 or not _is_normal(1 / value, element_type):
         return Decline(f"the reciprocal of {value:g} is no normal {element_type}")
     return Replace(

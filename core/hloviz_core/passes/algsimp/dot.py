@@ -1,14 +1,7 @@
 """Dots that need no sum, and transposes that a dot's dimension numbers can express."""
 
 from hloviz_core.passes.algsimp.make import broadcast_to, filled, reshaped
-from hloviz_core.passes.algsimp.match import (
-    NUMBERS,
-    algebraic,
-    has_one_user,
-    is_shared,
-    neither_is,
-    wrong_type,
-)
+from hloviz_core.passes.algsimp.match import NUMBERS, algebraic, has_one_user, is_shared, neither_is
 from hloviz_core.rewrite.build import Value, clone, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace
@@ -40,18 +33,16 @@ def _as_factor(dot: Node, side: int) -> Value:
     return broadcast_to(squeezed, dot.shape, axes)
 
 
-@algebraic(on="dot")
+@algebraic(on="dot", types=NUMBERS)
 def dot_of_empty(dot: Node) -> Outcome:
     """dot(empty, y) -> 0"""
     empty = [each for each in dot.operands if each.shape.size == 0]
     if not empty:
         return neither_is("empty")
-    if dot.shape.element_type not in NUMBERS:
-        return wrong_type(dot, "ordinary integers and floats")
     return Replace(filled(dot.shape, 0), because=f"{empty[0].name} gives it nothing to add up")
 
 
-@algebraic(on="dot", exact=False)
+@algebraic(on="dot", types=NUMBERS, exact=False)
 def dot_as_multiply(dot: Node, x: Node, y: Node) -> Outcome:
     """dot(x, y) -> broadcast(x) * broadcast(y), where each sum has one term
 
@@ -61,8 +52,6 @@ def dot_as_multiply(dot: Node, x: Node, y: Node) -> Outcome:
         return Decline("each result is a sum of several products")
     if len({each.shape.element_type for each in (x, y, dot)}) > 1 or "algorithm" in dot.attributes:
         return Decline("it multiplies in another precision than its operands have")
-    if dot.shape.element_type not in NUMBERS:
-        return wrong_type(dot, "ordinary integers and floats")
     for side, operand in enumerate(dot.operands):
         batch, _, free = _axes(dot, side)
         if [*batch, *free] != sorted([*batch, *free]):

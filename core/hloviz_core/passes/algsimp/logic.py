@@ -71,7 +71,7 @@ def neutral_bound(node: Node) -> Outcome:
     return Replace(x, because=f"no value of {x.name} lies beyond {bound}")
 
 
-@algebraic(on=("maximum", "minimum"))
+@algebraic(on=("maximum", "minimum"), types=NUMBERS)
 def bounds_as_clamp(outer: Node) -> Outcome:
     """minimum(maximum(x, low), high) -> clamp(low, x, high), in either order"""
     found = beside_constant(outer)
@@ -82,8 +82,6 @@ def bounds_as_clamp(outer: Node) -> Outcome:
     if inner.opcode != opposite or (found := beside_constant(inner)) is None:
         return Decline(f"{inner.name} is not a {opposite} with a uniform constant")
     x, inner_bound = found
-    if outer.shape.element_type not in NUMBERS:
-        return wrong_type(outer, "ordinary integers and floats")
     low, high = (inner_bound, outer_bound) if opposite == "maximum" else (outer_bound, inner_bound)
     if not low.real < high.real:
         return Decline(f"the lower bound {low:g} is not below the upper bound {high:g}")

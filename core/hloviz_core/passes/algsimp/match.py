@@ -16,14 +16,20 @@ REALS = frozenset(("f16", "bf16", "f32", "f64"))
 
 INTEGERS = frozenset(name for name, bits in INTEGER.items() if bits >= 8)
 NUMBERS = REALS | INTEGERS
+_TYPE_WORDS = {REALS: "real floats", NUMBERS: "ordinary integers and floats"}
 
 
 def algebraic(
-    on: str | Sequence[str], of: str | tuple[str, ...] = (), at: int | None = 0, exact: bool = True
+    on: str | Sequence[str],
+    of: str | tuple[str, ...] = (),
+    at: int | None = 0,
+    types: frozenset[str] | None = None,
+    exact: bool = True,
 ) -> Callable[[Callable[..., Outcome]], Rule]:
     """Like `rule`, but the function may take the node's operands after the node.
 
     With `of`, the rule declines unless operand `at`, or with None each one, has such an opcode.
+    With `types`, which is `REALS` or `NUMBERS`, it declines a node of any other element type.
     What the function proposes is held to the preconditions that all algebraic rules share.
     """
     wanted = (of,) if isinstance(of, str) else of
@@ -38,6 +44,8 @@ def algebraic(
             for operand in node.operands[matched] if wanted else ():
                 if operand.opcode not in wanted:
                     return is_not(operand, either)
+            if types and node.shape.element_type not in types:
+                return wrong_type(node, _TYPE_WORDS[types])
             outcome = function(node, *node.operands) if takes_operands else function(node)
             return guarded(node, outcome, exact) if isinstance(outcome, Replace) else outcome
 

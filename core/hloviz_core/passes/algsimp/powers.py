@@ -8,7 +8,6 @@ from hloviz_core.passes.algsimp.match import (
     has_one_user,
     is_shared,
     splat,
-    wrong_type,
 )
 from hloviz_core.rewrite.build import Value, clone, op
 from hloviz_core.rewrite.node import Node
@@ -16,59 +15,49 @@ from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 from hloviz_core.words import counted
 
 
-@algebraic(on="power")
+@algebraic(on="power", types=NUMBERS)
 def power_zero(power: Node, x: Node, exponent: Node) -> Outcome:
     """power(x, 0) -> 1"""
     if splat(exponent) != 0:
         return Decline(f"{exponent.name} is not the constant 0")
-    if power.shape.element_type not in NUMBERS:
-        return wrong_type(power, "ordinary integers and floats")
     return Replace(filled(power.shape, 1), because=f"it is 1 whatever {x.name} holds")
 
 
-@algebraic(on="power")
+@algebraic(on="power", types=NUMBERS)
 def power_as_product(power: Node, x: Node, exponent: Node) -> Outcome:
     """power(x, 1) -> x and power(x, 2) -> x * x"""
     count = splat(exponent)
     if count not in (1, 2):
         return Decline(f"{exponent.name} is not the constant 1 or 2")
-    if power.shape.element_type not in NUMBERS:
-        return wrong_type(power, "ordinary integers and floats")
     if count == 1:
         return Replace(x, because=f"the first power of {x.name} is itself")
     return Replace(op("multiply", power.shape, x, x), because="a square takes only one multiply")
 
 
-@algebraic(on="power")
+@algebraic(on="power", types=REALS)
 def power_as_reciprocal(power: Node, x: Node, exponent: Node) -> Outcome:
     """power(x, -1) -> 1 / x"""
     if splat(exponent) != -1:
         return Decline(f"{exponent.name} is not the constant -1")
-    if power.shape.element_type not in REALS:
-        return wrong_type(power, "real floats")
     reciprocal = op("divide", power.shape, filled(power.shape, 1), x)
     return Replace(reciprocal, because=f"the reciprocal of {x.name} takes only one divide")
 
 
-@algebraic(on="log", of="exponential", exact=False)
+@algebraic(on="log", of="exponential", types=REALS, exact=False)
 def log_of_exponential(log: Node, source: Node) -> Outcome:
     """log(exp(x)) -> x
 
     In floating point, exp(x) overflows or vanishes where x is large.
     """
-    if log.shape.element_type not in REALS:
-        return wrong_type(log, "real floats")
     return Replace(source.operand(0), because=f"it undoes {source.name}")
 
 
-@algebraic(on=("multiply", "divide"), of="exponential", at=None, exact=False)
+@algebraic(on=("multiply", "divide"), of="exponential", at=None, types=REALS, exact=False)
 def merge_exponentials(node: Node, left: Node, right: Node) -> Outcome:
     """exp(x) * exp(y) -> exp(x + y) and exp(x) / exp(y) -> exp(x - y)
 
     In floating point, either exponential may overflow where the merged one does not.
     """
-    if node.shape.element_type not in REALS:
-        return wrong_type(node, "real floats")
     if not has_one_user(left) and not has_one_user(right):
         return is_shared(left)
     opcode = "add" if node.opcode == "multiply" else "subtract"
@@ -78,7 +67,7 @@ def merge_exponentials(node: Node, left: Node, right: Node) -> Outcome:
     )
 
 
-@algebraic(on="sqrt", exact=False)
+@algebraic(on="sqrt", types=REALS, exact=False)
 def sqrt_of_square(sqrt: Node, square: Node) -> Outcome:
     """sqrt(x * x) -> abs(x)
 
@@ -86,20 +75,16 @@ def sqrt_of_square(sqrt: Node, square: Node) -> Outcome:
     """
     if square.opcode != "multiply" or len(set(square.operands)) != 1:
         return Decline(f"{square.name} is not a value times itself")
-    if sqrt.shape.element_type not in REALS:
-        return wrong_type(sqrt, "real floats")
     x = square.operand(0)
     return Replace(op("abs", sqrt.shape, x), because=f"all that is lost of {x.name} is its sign")
 
 
-@algebraic(on="divide", of=("sqrt", "rsqrt"), at=1, exact=False)
+@algebraic(on="divide", of=("sqrt", "rsqrt"), at=1, types=REALS, exact=False)
 def divide_by_root(divide: Node, x: Node, root: Node) -> Outcome:
     """x / sqrt(y) -> x * rsqrt(y) and x / rsqrt(y) -> x * sqrt(y)
 
     The two round differently.
     """
-    if divide.shape.element_type not in REALS:
-        return wrong_type(divide, "real floats")
     if not has_one_user(root):
         return is_shared(root)
     inverse = op("rsqrt" if root.opcode == "sqrt" else "sqrt", root.shape, *root.operands)
@@ -107,7 +92,7 @@ def divide_by_root(divide: Node, x: Node, root: Node) -> Outcome:
     return Replace(op("multiply", divide.shape, x, inverse), because=because)
 
 
-@algebraic(on="divide", exact=False)
+@algebraic(on="divide", types=REALS, exact=False)
 def merge_divides(outer: Node, top: Node, bottom: Node) -> Outcome:
     """(a / b) / c -> a / (b * c) and a / (b / c) -> (a * c) / b
 
@@ -116,8 +101,6 @@ def merge_divides(outer: Node, top: Node, bottom: Node) -> Outcome:
     inner = top if top.opcode == "divide" else bottom
     if inner.opcode != "divide":
         return Decline("neither operand is a divide")
-    if outer.shape.element_type not in REALS:
-        return wrong_type(outer, "real floats")
     if top == bottom or not has_one_user(inner):
         return is_shared(inner)
     numerator, denominator = inner.operands
@@ -130,14 +113,12 @@ def merge_divides(outer: Node, top: Node, bottom: Node) -> Outcome:
     return Replace(op("divide", outer.shape, *operands), because=because)
 
 
-@algebraic(on="divide", of="broadcast", at=1, exact=False)
+@algebraic(on="divide", of="broadcast", at=1, types=REALS, exact=False)
 def divide_by_broadcast(divide: Node, x: Node, broadcast: Node) -> Outcome:
     """x / broadcast(y) -> x * broadcast(1 / y)
 
     The reciprocal is rounded, and overflows where y is tiny.
     """
-    if divide.shape.element_type not in REALS:
-        return wrong_type(divide, "real floats")
     (y,) = broadcast.operands
     if splat(y) is not None:
         return Decline(f"{y.name} is a constant, which divide_by_constant decides on")

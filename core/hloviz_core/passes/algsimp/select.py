@@ -59,7 +59,7 @@ def select_of_truth_values(select: Node, predicate: Node, on_true: Node, on_fals
     )
 
 
-@algebraic(on="multiply", exact=False)
+@algebraic(on="multiply", types=NUMBERS, exact=False)
 def multiply_by_predicate(multiply: Node, left: Node, right: Node) -> Outcome:
     """x * convert(p) -> select(p, x, 0)
 
@@ -68,8 +68,6 @@ def multiply_by_predicate(multiply: Node, left: Node, right: Node) -> Outcome:
     for x, mask in ((left, right), (right, left)):
         if mask.opcode != "convert" or mask.operand(0).shape.element_type != "pred":
             continue
-        if multiply.shape.element_type not in NUMBERS:
-            return wrong_type(multiply, "ordinary integers and floats")
         select = op("select", multiply.shape, *mask.operands, x, filled(multiply.shape, 0))
         return Replace(select, because=f"{mask.name} is 1 or 0, so it keeps or drops {x.name}")
     return Decline("neither operand is converted from a pred")
