@@ -13,7 +13,7 @@ import numpy as np
 from hloviz_core.analysis.devices import Devices, group_mode
 from hloviz_core.check.arithmetic import Arithmetic
 from hloviz_core.check.feeds import Points
-from hloviz_core.check.operations import adapter_sharding
+from hloviz_core.check.operations import adapter_sharding, operand_axes
 from hloviz_core.check.region import RegionNode
 from hloviz_core.interpret.arrays import Array, cast, dtype_of, garbage, leaves
 from hloviz_core.interpret.budget import CannotRun
@@ -210,38 +210,28 @@ def _dynamic_update_slice(site: TraceSite, points: Points) -> Reads:
     return np.where(inside, update, (yield site.node.operands[0], points))
 
 
-def _along(
-    site: TraceSite, position: int, points: Points, kept: dict[int, Array], axes: Sequence[int]
-) -> Reads:
-    """A row for each point: all of the operand along `axes`, at the `kept` coordinates."""
-    operand = site.node.operands[position]
+def _terms(site: TraceSite, position: int, points: Points) -> Reads:
+    """A row for each point: the elements of a dot's or a reduce's operand that go into it."""
+    operand, coordinates = site.node.operands[position], points.coordinates(site.dims)
+    kept, summed = operand_axes(site.instruction, position, operand.shape)
+    index = {axis: coordinates[result_axis] for result_axis, axis in kept.items()}
     dims, zeros = operand.shape.dims, np.zeros_like(points.places)
-    places = points.at([kept.get(axis, zeros) for axis in range(len(dims))], dims).places
-    for axis in axes:
+    places = points.at([index.get(axis, zeros) for axis in range(len(dims))], dims).places
+    for axis in summed:
         places = np.add.outer(places, np.arange(dims[axis]) * prod(dims[axis + 1 :]))
     return (yield operand, points.widened(places)).reshape(zeros.size, -1)
 
 
 def _reduce(site: TraceSite, points: Points) -> Reads:
-    axes, rank = sorted(site.instruction.dimensions), site.node.operands[0].shape.rank
-    others = [axis for axis in range(rank) if axis not in axes]
-    kept = dict(zip(others, points.coordinates(site.dims), strict=True))
-    rows = yield from _along(site, 0, points, kept, axes)
+    rows = yield from _terms(site, 0, points)
     start = yield from site.read(1, points, [])
     return site.compute(points.places.shape, [rows, start[0, ...]], dimensions=(1,))
 
 
 def _dot(site: TraceSite, points: Points) -> Reads:
-    numbers, index = site.instruction.ints, points.coordinates(site.dims)
-    free = iter(index[len(numbers("lhs_batch_dims")) :])
-    rows = []
-    for position, side in enumerate(("lhs", "rhs")):
-        axes = numbers(f"{side}_contracting_dims")
-        kept = dict(zip(numbers(f"{side}_batch_dims"), index, strict=False))
-        others = range(site.node.operands[position].shape.rank)
-        kept |= {axis: next(free) for axis in others if axis not in (*axes, *kept)}
-        rows.append((yield from _along(site, position, points, kept, axes)))
-    return _products(site, rows)
+    lhs = yield from _terms(site, 0, points)
+    rhs = yield from _terms(site, 1, points)
+    return _products(site, [lhs, rhs])
 
 
 def _products(site: TraceSite, rows: Sequence[Array]) -> Array:

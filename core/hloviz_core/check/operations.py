@@ -1,6 +1,6 @@
 """What of an instruction bears on its value, and which instructions act on the outside."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -47,6 +47,18 @@ def _layout(shape: Shape) -> Hashable:
 def is_understood(instruction: Instruction) -> bool:
     """Whether hloviz knows all of its attributes, so that it may be seen through."""
     return all(key in EXPLICIT_KEYS for key in instruction.unknown_attributes)
+
+
+def operand_axes(
+    instruction: Instruction, position: int, operand: Shape
+) -> tuple[dict[int, int], Sequence[int]]:
+    """Of a dot's or a reduce's operand: its axis for each of the result's, and those summed."""
+    side = ("lhs", "rhs")[position]
+    batch = instruction.ints(f"{side}_batch_dims")
+    summed = instruction.ints(f"{side}_contracting_dims") or sorted(instruction.dimensions)
+    free = [axis for axis in range(operand.rank) if axis not in (*batch, *summed)]
+    first = instruction.shape.rank - len(free) if position else len(batch)
+    return dict(enumerate(batch)) | dict(enumerate(free, first)), summed
 
 
 def is_identity(instruction: Instruction) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from hloviz_core.check.operations import is_understood
+from hloviz_core.check.operations import is_understood, operand_axes
 from hloviz_core.check.terms import Term, Terms
 from hloviz_core.interpret.ops.bits import tiles_cancel
 from hloviz_core.ir import Shape
@@ -112,7 +112,8 @@ def _of_operands(terms: Terms, x: Term, y: Term, digits: _Digits) -> list[_Relat
         return [] if _is_aligned(digits) else None
     found = [(*pairs[1], _merged([]))] if opcode == "reduce" else []
     for position, pair in enumerate(pairs[: 2 - len(found)]):
-        kept, summed = zip(*(_axes(term, position) for term in (x, y)), strict=True)
+        axes = (operand_axes(t.instruction, position, t.operands[position].shape) for t in (x, y))
+        kept, summed = zip(*axes, strict=True)
         lengths = [[pair[side].shape.dims[axis] for axis in summed[side]] for side in (0, 1)]
         if prod(lengths[0]) != prod(lengths[1]):
             return None
@@ -128,17 +129,6 @@ def _of_operands(terms: Terms, x: Term, y: Term, digits: _Digits) -> list[_Relat
             )
         found.append((*pair, _merged([*outer, *inner])))
     return found
-
-
-def _axes(term: Term, position: int) -> tuple[dict[int, int], Sequence[int]]:
-    """Of a dot's or a reduce's operand: its axis for each of the result's, and those summed."""
-    instruction, rank = term.instruction, term.operands[position].shape.rank
-    side = ("lhs", "rhs")[position]
-    batch = instruction.ints(f"{side}_batch_dims")
-    summed = instruction.ints(f"{side}_contracting_dims") or sorted(instruction.dimensions)
-    free = [axis for axis in range(rank) if axis not in (*batch, *summed)]
-    first = term.shape.rank - len(free) if position else len(batch)
-    return dict(enumerate(batch)) | dict(enumerate(free, first)), summed
 
 
 def _operation(terms: Terms, term: Term) -> object:
