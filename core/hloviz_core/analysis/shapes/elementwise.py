@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from operator import eq, ge, gt, le, lt, ne
 
 from hloviz_core.analysis.shapes.agreement import higher_precision, sizes_agree, types_agree
 from hloviz_core.analysis.shapes.site import Dim, Rule, Site, array_of, dims_of, each_of, tighter
@@ -24,7 +25,9 @@ _NUMBERS = INEXACT | INTEGER
 _SIGNED_NUMBERS = INEXACT | SIGNED
 _LOGICAL = {"pred", *INTEGER}
 _COMPLEX_OF = {part: whole for whole, part in COMPLEX_PART.items()}
-_DIRECTIONS = ("EQ", "NE", "GE", "GT", "LE", "LT")
+
+DIRECTIONS = {"EQ": eq, "NE": ne, "GE": ge, "GT": gt, "LE": le, "LT": lt}
+"""The directions of a compare, each with its test of two numbers or arrays."""
 
 
 def _unary(types: Collection[str], kind: str) -> Rule:
@@ -88,8 +91,8 @@ def _with_dynamism(shape: Shape, *others: Shape) -> Shape:
 
 def _compare(site: Site) -> Shape:
     element_type = site.array(0).element_type
-    if (direction := site.op.string("direction")) not in _DIRECTIONS:
-        raise HloError(f"direction={direction} is none of {', '.join(_DIRECTIONS)}")
+    if (direction := site.op.string("direction")) not in DIRECTIONS:
+        raise HloError(f"direction={direction} is none of {', '.join(DIRECTIONS)}")
     order = site.op.string("type")
     if order and order not in _comparison_types(element_type):
         raise HloError(f"type={order} cannot compare {element_type}")

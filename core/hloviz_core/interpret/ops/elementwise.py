@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hloviz_core.analysis.shapes.elementwise import DIRECTIONS
 from hloviz_core.interpret.arrays import Array, cast, rounded_to_odd, working
 from hloviz_core.interpret.registry import OpSite, kernel
 from hloviz_core.ir.element_types import INTEGER
@@ -182,16 +183,6 @@ def select(site: OpSite, predicate: Array, on_true: Array, on_false: Array) -> A
     return np.where(predicate, cast(on_true, site.dtype), cast(on_false, site.dtype))
 
 
-_DIRECTIONS = {
-    "EQ": np.equal,
-    "NE": np.not_equal,
-    "LT": np.less,
-    "LE": np.less_equal,
-    "GT": np.greater,
-    "GE": np.greater_equal,
-}
-
-
 def total_order_key(x: Array) -> Array:
     """Integers in the order −NaN < −inf < ... < −0 < +0 < ... < +inf < +NaN."""
     x = working(x)
@@ -204,7 +195,7 @@ def total_order_key(x: Array) -> Array:
 @kernel("compare")
 def compare(site: OpSite, x: Array, y: Array) -> Array:
     key = total_order_key if site.instruction.comparison_order == "TOTAL" else working
-    return np.asarray(_DIRECTIONS[site.instruction.string("direction")](key(x), key(y)))
+    return np.asarray(DIRECTIONS[site.instruction.string("direction")](key(x), key(y)))
 
 
 def _unsigned(x: Array, bits: int) -> Array:

@@ -1,7 +1,6 @@
 """Comparisons whose answer is known, or can be had more directly."""
 
-import operator
-
+from hloviz_core.analysis.shapes.elementwise import DIRECTIONS
 from hloviz_core.ir.element_types import INTEGER, integer_range
 from hloviz_core.passes.algsimp.make import filled
 from hloviz_core.passes.algsimp.match import (
@@ -16,14 +15,6 @@ from hloviz_core.rewrite.build import clone, op
 from hloviz_core.rewrite.node import Node
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
-_TESTS = {
-    "EQ": operator.eq,
-    "NE": operator.ne,
-    "LT": operator.lt,
-    "LE": operator.le,
-    "GT": operator.gt,
-    "GE": operator.ge,
-}
 _OPPOSITE = {"EQ": "NE", "NE": "EQ", "LT": "GE", "GE": "LT", "GT": "LE", "LE": "GT"}
 
 
@@ -48,7 +39,7 @@ def compare_with_itself(compare: Node, x: Node, y: Node) -> Outcome:
         return Decline(f"{x.name} and {y.name} are different instructions")
     if _can_be_nan(x):
         return Decline(f"{x.name} may be NaN, which is not equal to itself")
-    answer = _TESTS[compare.string("direction")](0, 0)
+    answer = DIRECTIONS[compare.string("direction")](0, 0)
     return Replace(filled(compare.shape, answer), because=f"{x.name} always equals itself")
 
 
@@ -60,7 +51,7 @@ def compare_decided_by_range(compare: Node, x: Node, y: Node) -> Outcome:
     (x_low, x_high), (y_low, y_high) = _bounds(x), _bounds(y)
     least, most = x_low - y_high, x_high - y_low
     differences = (least, most, 0) if least < 0 < most else (least, most)
-    answers = {_TESTS[compare.string("direction")](each, 0) for each in differences}
+    answers = {DIRECTIONS[compare.string("direction")](each, 0) for each in differences}
     ranges = f"{x.name} lies in [{x_low}, {x_high}] and {y.name} in [{y_low}, {y_high}]"
     if len(answers) > 1:
         return Decline(f"{ranges}, which allows either answer")
@@ -79,7 +70,7 @@ def compare_of_predicate(compare: Node, x: Node, y: Node) -> Outcome:
         return Decline(f"{y.name} is not a uniform constant")
     if compare.comparison_order == "TOTAL":
         return Decline("a total order tells -0 from 0")
-    test = _TESTS[compare.string("direction")]
+    test = DIRECTIONS[compare.string("direction")]
     if_false, if_true = test(0, value.real), test(1, value.real)
     if if_false == if_true:
         because = f"the answer is the same for both values of {predicate.name}"
