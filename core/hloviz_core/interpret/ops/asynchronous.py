@@ -2,17 +2,14 @@
 
 import numpy as np
 
+from hloviz_core.analysis.asynchronous import synchronous
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Value, assemble
 from hloviz_core.interpret.registry import OpSite, Routine, kernel, routine
 from hloviz_core.ir import Attributes, Instruction, Shape
 from hloviz_core.ir.opcodes import split_async
 
-_WRAPPED = {
-    "async-start": "call",
-    "all-gather-start": "all-gather",
-    "collective-permute-start": "collective-permute",
-}
+_WRAPPERS = ("async-start", "all-gather-start", "collective-permute-start")
 
 
 def operation_key(instruction: Instruction) -> str:
@@ -25,14 +22,11 @@ def operation_key(instruction: Instruction) -> str:
 
 def wrapped_instruction(start: Instruction) -> Instruction | None:
     """What a start runs, as an ordinary instruction; None for any other opcode."""
-    short = split_async(start.opcode)
-    opcode = short[0] if short and short[1] == "start" else _WRAPPED.get(start.opcode)
-    if opcode is None:
+    if operation_key(start) not in _WRAPPERS:
         return None
-    attributes = start.attributes
-    if start.opcode == "async-start":
-        attributes = Attributes({"to_apply": attributes["calls"]})
-    return start._replace(opcode=opcode, shape=start.shape.elements[1], attributes=attributes)
+    if start.opcode == "async-start":  # its other attributes are not those of a call
+        start = start._replace(attributes=Attributes({"calls": start.attributes["calls"]}))
+    return synchronous(start)
 
 
 def scratch(shapes: tuple[Shape, ...]) -> list[Value]:
@@ -43,7 +37,7 @@ def scratch(shapes: tuple[Shape, ...]) -> list[Value]:
     ]
 
 
-@routine(*_WRAPPED)
+@routine(*_WRAPPERS)
 def start(site: OpSite, device: int, *operands: Value) -> Routine:
     assert site.wrapped is not None
     result = yield from site.context.perform(site.wrapped, device, operands)
