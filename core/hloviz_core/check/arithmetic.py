@@ -18,13 +18,7 @@ from hloviz_core.check.machines import Machines
 from hloviz_core.check.operations import adapter_sharding
 from hloviz_core.check.predicates import Predicates
 from hloviz_core.check.region import AFTER, BEFORE, Region, RegionNode
-from hloviz_core.interpret.arrays import (
-    Array,
-    Value,
-    carried,
-    leaves,
-    map_distinct,
-)
+from hloviz_core.interpret.arrays import Array, Value, carried, leaves, map_distinct
 from hloviz_core.interpret.budget import OverBudget
 from hloviz_core.interpret.machine import PerDevice
 from hloviz_core.ir import Instruction, Shape

@@ -69,7 +69,7 @@ def own_work(instruction: Instruction, operands: tuple[Shape, ...]) -> int:
     work += sum(leaf.size for operand in operands for leaf in operand.leaves())
     first = operands[0]
     if opcode in ("reduce-window", "select-and-scatter"):
-        windows = operands[1] if opcode == "select-and-scatter" else next(result.leaves())
+        windows = operands[1] if opcode == "select-and-scatter" else result.first_leaf
         return work + windows.size * prod(each.size for each in instruction.window)
     if opcode in ("cholesky", "triangular-solve"):
         return work + result.size * first.dims[-1]

@@ -50,8 +50,6 @@ class OpContext(Protocol):
     def sole_operation(self, callee: str) -> str | None:
         """The one opcode of a reducer, such as `add`; `second` if it returns y; else None."""
 
-    def spend(self, work: int) -> None: ...
-
 
 @dataclass(slots=True)
 class OpSite:

@@ -84,8 +84,7 @@ def _zero(name: str, shape: Shape, scalar: tuple[str, ...]) -> Instruction:
     if shape == TOKEN:
         return Instruction(name, "after-all", shape)
     if scalar:
-        spread = Instruction(name, "broadcast", shape, scalar)
-        return spread._replace(attributes=spread.attributes.updated({"dimensions": ()}))
+        return Instruction(name, "broadcast", shape, scalar).with_attributes({"dimensions": ()})
     return Instruction(name, "constant", shape, literal=_ZEROS.get(shape.element_type, "0"))
 
 

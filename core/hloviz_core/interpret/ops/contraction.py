@@ -70,7 +70,7 @@ def _parts(x: Array, element_type: str, count: int) -> list[Array]:
 
 def _accumulated(site: OpSite, lhs: Array, rhs: Array) -> tuple[Array, Array]:
     """Both operands in the type that their products are summed in."""
-    declared = next(site.instruction.shape.leaves())
+    declared = site.instruction.shape.first_leaf
     lhs, rhs = working(lhs), working(rhs)
     result = working(np.empty(0, dtype_of(declared.element_type, site.context.precise)))
     inexact = [each.dtype for each in (lhs, rhs, result) if each.dtype.kind in "fc"]
@@ -88,7 +88,7 @@ def _accumulated(site: OpSite, lhs: Array, rhs: Array) -> tuple[Array, Array]:
 
 def finished(site: OpSite, sums: Array) -> Array:
     """The sums in the type of the instruction's first result."""
-    declared = next(site.instruction.shape.leaves())
+    declared = site.instruction.shape.first_leaf
     if all(shape.element_type[0] in "psu" for shape in (*site.operand_shapes, declared)):
         return sums.astype(np.int64) if sums.dtype.kind == "f" else sums  # so that it wraps
     return converted(sums, declared.element_type, site.context.precise)
@@ -136,7 +136,7 @@ class Convolution(NamedTuple):
         return Convolution(
             instruction.convolution_dimensions,
             instruction.window,
-            next(instruction.shape.leaves()).dims,
+            instruction.shape.first_leaf.dims,
             instruction.integer("feature_group_count", 1),
             instruction.integer("batch_group_count", 1),
         )

@@ -85,7 +85,7 @@ def _gemm_config(call: Instruction) -> tuple[Mapping[str, Any], DotDimensions]:
 
 def _gemm_work(call: Instruction, operands: tuple[Shape, ...]) -> int:
     _, (_, summed, _, _) = _gemm_config(call)
-    result = next(call.shape.leaves())
+    result = call.shape.first_leaf
     return product_work(result, operands, result.size * prod(operands[0].dims[a] for a in summed))
 
 
@@ -100,7 +100,7 @@ def gemm(site: OpSite, lhs: Array, rhs: Array, *others: Array) -> Value:
     fp8, the bias if the epilogue has one, and the scale of a result in fp8.
     """
     config, axes = _gemm_config(site.instruction)
-    declared, rest = next(site.instruction.shape.leaves()), list(map(working, others))
+    declared, rest = site.instruction.shape.first_leaf, list(map(working, others))
     is_scaled = site.instruction.string("custom_call_target").endswith("f8")
     if int(config.get("scale_mode", 0)) > 1:
         raise HloError("the interpreter has no product that is scaled by blocks")
@@ -129,7 +129,7 @@ def gemm(site: OpSite, lhs: Array, rhs: Array, *others: Array) -> Value:
 
 def _convolution_work(call: Instruction, operands: tuple[Shape, ...]) -> int:
     """The work of the forward convolution, which either backward one equals."""
-    result, axes = next(call.shape.leaves()), call.convolution_dimensions
+    result, axes = call.shape.first_leaf, call.convolution_dimensions
     target = call.string("custom_call_target")
     filters = result if target.endswith("Filter") else operands[1]
     output = result if target.endswith("Forward") else operands[target.endswith("Filter")]
@@ -231,6 +231,6 @@ def cudnn_convolution(site: OpSite, lhs: Array, rhs: Array, *others: Array) -> V
         sums = np.where(sums < 0, sums * config.get("leakyrelu_alpha", 0), sums)
     else:
         sums = _activated(activation, sums)
-    element_type = next(call.shape.leaves()).element_type
+    element_type = call.shape.first_leaf.element_type
     rounded = np.rint(sums) if element_type in INTEGER else sums  # and it saturates
     return _with_workspace(site, converted(rounded, element_type, site.context.precise))

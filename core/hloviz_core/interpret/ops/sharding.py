@@ -45,7 +45,7 @@ def explicit(
         text = texts[0] if len(texts) == 1 else "{" + ", ".join(texts) + "}"
     else:
         text = attributes.get("sharding", "{replicated}")
-    return instruction._replace(attributes=attributes.updated({key: text}))
+    return instruction.with_attributes({key: text})
 
 
 def _from_shardy(text: str, header: ModuleHeader | None) -> str:
