@@ -113,9 +113,8 @@ def _differs_test(
     pipeline = source.pipeline()
     if (step := first_wrong_step(module, pipeline, progress=progress)) is None:
         raise HloError(f"no step of {pipeline} differs on the input, so there is nothing to keep")
-    names = source.passes
-    if names is None or (isinstance(names, Sequence) and all(isinstance(n, str) for n in names)):
-        load = Input("-", passes=names, rules=source.rules).pipeline
+    if all(isinstance(each, str) for each in source.passes or ()):
+        load = Input("-", passes=source.passes, rules=source.rules).pipeline
         return DiffersTest(load, step.rewrite.rule, stack.enter_context(ChildProcess()), seconds)
     return DiffersTest(lambda: pipeline, step.rewrite.rule, None, seconds)  # rules do not pickle
 
