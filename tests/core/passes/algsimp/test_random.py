@@ -66,7 +66,7 @@ def test_only_rules_that_say_so_are_inexact_on_floats(seeds):
         timeline = timeline_of(PIPELINE, text)
         for step in timeline:
             verdict = Checker().check(timeline.module, step.rewrite)
-            if verdict.status == "unchecked" and "only NaN" in verdict.reason:
+            if verdict.status == "unchecked" and "NaN or overflow hides" in verdict.reason:
                 continue
             allowed = ("same", "inexact") if step.rewrite.rule in INEXACT else ("same",)
             assert verdict.status in allowed, (step.rewrite.rule, verdict.lines(), text)
