@@ -1,6 +1,6 @@
 """One rewrite on a timeline, and the run of a pass that it belongs to."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 
 from hloviz_core.ir import Edit
@@ -63,13 +63,14 @@ class StepRecord:
         if not (moves := self._moves):
             return []
         places, edited = {*moves, *moves.values()}, {*self.removed, *self.added, *self.changed}
-        touched = (
-            name
-            for edit in self.rewrite.delta.edits
-            for name in (*edit.before.instructions, *edit.after.instructions)
-            if (edit.computation, name) in places and name not in edited
-        )
-        return list(dict.fromkeys(touched))
+        names = (place[1] for place in self.touched if place in places)
+        return [name for name in dict.fromkeys(names) if name not in edited]
+
+    @property
+    def touched(self) -> Iterator[tuple[str, str]]:
+        """Yields the computation and the name of all that it removes, changes or adds."""
+        for edit in self.rewrite.delta.edits:
+            yield from ((edit.computation, n) for n in (*edit.before.instructions, *edit.added))
 
     @property
     def _moves(self) -> Mapping[Place, Place]:

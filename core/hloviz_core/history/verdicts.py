@@ -1,6 +1,6 @@
 """Verdicts on the steps of a history, where other steps may bear on it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hloviz_core.analysis.devices import device_counts
@@ -60,10 +60,11 @@ class _PassOfStep(Surroundings):
 
     def partners(self) -> Iterator[tuple[CheckScope, str]]:
         step, steps, group = self.step, self.history.pass_of(self.step), [self.step]
+        numbers = [step.number]
         for _ in range(_MAX_PARTNERS):
-            touched, numbers = _touched(group), [each.number for each in group]
+            touched = {place for each in group for place in each.touched}
             nearest = sorted(steps, key=lambda other: abs(other.number - step.number))
-            others = (x for x in nearest if x.number not in numbers and touched & _touched([x]))
+            others = (x for x in nearest if x.number not in numbers and touched & {*x.touched})
             if (partner := next(others, None)) is None:
                 return
             group.append(partner)
@@ -90,18 +91,13 @@ class _PassOfStep(Surroundings):
         return cursor.module
 
 
-def _touched(steps: Iterable[StepRecord]) -> set[tuple[str, str]]:
-    edits = (edit for step in steps for edit in step.rewrite.delta.edits)
-    return {(e.computation, name) for e in edits for name in (*e.before.instructions, *e.added)}
-
-
 def _focus(group: Sequence[StepRecord], span: Sequence[StepRecord]) -> Focus:
     """What the group touches. Where a step between them replaces any of that, its part too."""
-    touched = _touched(group)
+    touched = {place for step in group for place in step.touched}
     for step in span:
         edits = step.rewrite.delta.edits
         if any((edit.computation, name) in touched for edit in edits for name in edit.removed):
-            touched |= _touched([step])
+            touched.update(step.touched)
     homes = {home for home, _ in touched}
     return {home: frozenset(name for each, name in touched if each == home) for home in homes}
 

@@ -14,7 +14,6 @@ from hloviz.tui.links import (
 )
 from hloviz.tui.state.session import Mode, Session
 from hloviz_core.errors import HloError
-from hloviz_core.history.step import StepRecord
 
 
 def preview(session: Session, link: Link) -> None:
@@ -60,7 +59,7 @@ def follow(session: Session, link: Link) -> None:
             answer = session.answer  # it stays, since its other rows may be wanted next
             session.jump_list.leave(session.here)
             stepping.arrive(session, number, place=select)
-            if select and not any(_touches(step, select) for step in session.shown_steps):
+            if select and not any(select in step.touched for step in session.shown_steps):
                 session.show(Mode.MODULE, select)
             session.answer = answer
         case ToComputation(name):
@@ -75,8 +74,3 @@ def follow(session: Session, link: Link) -> None:
             session.toggled_layers ^= {path}
         case ToSourceLine():
             finding.show_source_line(session, link)
-
-
-def _touches(step: StepRecord, place: Place) -> bool:
-    edit = step.rewrite.delta.edit_in(place.computation)
-    return edit is not None and place.name in (*edit.before.instructions, *edit.after.instructions)

@@ -347,11 +347,10 @@ class _ChangeDescriber:
         found: list[Instruction] = []
         for name in caller.callees:
             present = self._module.computations.get(name)
-            body = present.instructions if present else {}
             if is_old and (edit := self._delta.edit_in(name)):
-                kept = body.keys() - edit.after.instructions.keys()
-                body = {**{name: body[name] for name in kept}, **edit.before.instructions}
-            found += body.values()
+                found += edit.body_before(present).values()
+            elif present:
+                found += present.instructions.values()
         return found
 
     def _body_size(self, caller: Instruction, is_old: bool) -> int:
