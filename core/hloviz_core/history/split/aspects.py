@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from hloviz_core.analysis.mesh import describe_sharding
+from hloviz_core.errors import HloError
 from hloviz_core.history.split.log import Description
 from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.attributes import CALLEE_KEYS
@@ -57,9 +58,7 @@ def _aspects(old: Instruction, new: Instruction, mesh: Mesh | None) -> Iterator[
     for key in changed_attributes(old.attributes, new.attributes):
         was, now = old.attributes.get(key, "none"), new.attributes.get(key, "none")
         if key == "sharding" and not new.shape.is_tuple:
-            texts = [
-                describe_sharding(s, mesh) if (s := e.sharding) else "none" for e in (old, new)
-            ]
+            texts = [_sharding_text(each, mesh) for each in (old, new)]
             yield _change(key, *(texts if texts[0] != texts[1] else (was, now)))
         elif key == "backend_config" and (fields := _changed_fields(was, now)) is not None:
             if fields:
@@ -73,6 +72,13 @@ def _aspects(old: Instruction, new: Instruction, mesh: Mesh | None) -> Iterator[
 def _change(word: str, was: object, now: object) -> tuple[str, str]:
     is_long = len(f"{was}{now}") > _LONGEST_QUOTE
     return word, f"its {word}" if is_long else f"its {word} from {was} to {now}"
+
+
+def _sharding_text(instruction: Instruction, mesh: Mesh | None) -> str:
+    try:
+        return describe_sharding(sharding, mesh) if (sharding := instruction.sharding) else "none"
+    except HloError:  # a malformed one, which the verifier reports
+        return instruction.attributes["sharding"]
 
 
 def _of_shape(old: Shape, new: Shape) -> tuple[str, str]:

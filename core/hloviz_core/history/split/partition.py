@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
+from hloviz_core.errors import HloError
 from hloviz_core.history.split.describe_shards import PartitioningDescriber
 from hloviz_core.history.split.editing import needed, spare_name, sweep, with_callees
 from hloviz_core.history.split.log import Description, StepLog
@@ -16,6 +17,7 @@ from hloviz_core.history.split.patcher import ModulePatcher
 from hloviz_core.history.split.renaming import rename_only
 from hloviz_core.ir import Attributes, Computation, Instruction, Module, Shape
 from hloviz_core.ir.sharding import parse_sharding
+from hloviz_core.ir.typed import PARSERS
 from hloviz_core.match.correspondence import Correspondence, Place
 from hloviz_core.match.pair import same_signature, signature_pairs
 from hloviz_core.match.shards import (
@@ -38,10 +40,21 @@ def is_partitioning(module: Module, target: Module) -> bool:
     is_renamed = local.name.endswith("_spmd") and not whole.name.endswith("_spmd")
     if not is_renamed and same_signature(whole, local):
         return False
-    computations = (*module.computations.values(), *target.computations.values())
+    if not all(map(_is_sound, (*module.computations.values(), *target.computations.values()))):
+        return False
     ends = signature_pairs(whole, local)
-    fits = all(is_shard(new.shape, old.shape, _sharding(old)) for old, new in ends)
-    return fits and all(map(has_sound_plumbing, computations))
+    return all(is_shard(new.shape, old.shape, _sharding(old)) for old, new in ends)
+
+
+def _is_sound(computation: Computation) -> bool:
+    """Whether its tuples, shardings and replica groups can be relied on."""
+    try:
+        for each in computation:
+            for key in filter(each.attributes.__contains__, ("sharding", "replica_groups")):
+                PARSERS[key](each.attributes[key])
+    except HloError:  # the reader lets a wrong count of devices pass, as XLA's does
+        return False
+    return has_sound_plumbing(computation)
 
 
 def partition(log: StepLog, target: Module) -> Module:

@@ -1,5 +1,7 @@
 import pytest
 
+from hloviz_core.history.split.splitter import split
+from support.rules import module_of
 from support.splitting import main_rules, running_steps, split_steps
 
 X = "x = f32[4] parameter(0)\n"
@@ -83,3 +85,10 @@ def test_the_type_attribute_of_a_compare_is_not_taken_for_its_element_type():
     rewrite = only_step(text.format("FLOAT"), text.format("TOTALORDER")).rewrite
     assert rewrite.rule == "change type of compare"
     assert rewrite.reason == "c changes its type from FLOAT to TOTALORDER"
+
+
+def test_a_malformed_sharding_is_quoted_as_it_is_written():
+    text = X + "s = f32[4] sine(x), sharding={}"
+    before, after = (module_of(text.format(x)) for x in ("{replicated}", "{devices=[2]<=[4]}"))
+    (rewrite,) = split(before, after)
+    assert rewrite.reason == "s changes its sharding from replicated to {devices=[2]<=[4]}"

@@ -2,9 +2,17 @@ import pytest
 
 from hloviz_core.dump import Dump
 from hloviz_core.history.replay import DumpSource
+from hloviz_core.history.split.splitter import split
 from hloviz_core.history.timeline import History, HistoryCursor
 from support.dumps import real_dump
-from support.splitting import assert_results, edit_count, main_rules, results_of, running_steps
+from support.rules import module_of
+from support.splitting import (
+    assert_results,
+    edit_count,
+    main_rules,
+    results_of,
+    running_steps,
+)
 
 ADD = "add {\na = f32[] parameter(0)\nb = f32[] parameter(1)\nc = f32[] add(a, b)\n}\n\n"
 GROUPS = "channel_id=1, replica_groups={{0,1}}, use_global_device_ids=true"
@@ -79,3 +87,13 @@ def test_every_half_way_module_of_a_real_compile_keeps_the_result(name):
     assert len(steps) > 8
     assert max(map(edit_count, steps)) <= 60
     assert any(" over model" in step.rewrite.rule for step in steps)
+
+
+@pytest.mark.parametrize(
+    ("sound", "malformed"),
+    [(COLUMNS, "sharding={devices=[1,2]<=[4]}"), ("{{0,1}}", "[1,2]<=[4]")],
+)
+def test_a_wrong_count_of_devices_makes_partitioning_one_step(sound, malformed):
+    texts = (PRODUCT, partitioned_product("x", "w", "t", "d", "n"))
+    rewrites = split(*(module_of(text.replace(sound, malformed)) for text in texts))
+    assert [each.rule for each in rewrites if not each.bookkeeping] == ["change signature"]
