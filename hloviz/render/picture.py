@@ -31,6 +31,8 @@ class Picture(str):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes it as SVG, PNG or DOT, by the suffix of `path`."""
+        if not isinstance(path, str | PathLike) or "\0" in str(path):
+            raise HloError(f"expected a path to write, but got {path!r:.60}")
         write_whole(Path(path), self.encoded(format_of(Path(path))))
 
     def encoded(self, format: str) -> bytes:

@@ -5,6 +5,7 @@ from itertools import combinations
 import pygraphviz
 import pytest
 
+import hloviz
 from hloviz.render import layout
 from hloviz.render.engine import Graphviz
 from hloviz.render.picture import FORMATS, draw_layout, draw_scene
@@ -295,3 +296,10 @@ def test_the_other_views_draw_the_corpus_tidily(graphviz, view, every):
         assert Detail.LISTED.value not in picture.text, record["hlo"]
         assert not edges_through_titles(picture), record["hlo"]
         assert_tidy(picture)
+
+
+@pytest.mark.parametrize("path", [None, 3, "a\0.svg"])
+def test_saving_needs_a_path(path):
+    picture = hloviz.draw(hloviz.parse("x = f32[] constant(1)"))
+    with pytest.raises(hloviz.HloError, match="expected a path"):
+        picture.save(path)
