@@ -56,13 +56,11 @@ def _annotates_live_value(home: Computation, instruction: Instruction) -> bool:
 def objection(pass_: Pass, node: Node, outcome: Replace | Remove | Inline) -> str | None:
     if isinstance(outcome, Remove):
         return _against_removing(node)
+    if reason := against_shapes(node, pass_.takes_dynamic_shapes):
+        return reason
     if isinstance(outcome, Inline):
-        return _against_shapes(pass_, node) or _against_inlining(node)
-    return (
-        _against_shapes(pass_, node)
-        or _against_replacing(node, outcome.value)
-        or _against_annotations(node, outcome.value)
-    )
+        return _against_inlining(node)
+    return _against_replacing(node, outcome.value) or _against_annotations(node, outcome.value)
 
 
 def _against_removing(node: Node) -> str | None:
@@ -84,11 +82,11 @@ def _against_inlining(call: Node) -> str | None:
     return why_ordered(*site_of(call))
 
 
-def _against_shapes(pass_: Pass, node: Node) -> str | None:
+def against_shapes(node: Node, may_be_dynamic: bool = False) -> str | None:
     for each in (node, *node.operands):
         if each.shape.element_type == UNKNOWN.element_type:
             return f"the shape of {each.name} is not known"
-        if not pass_.takes_dynamic_shapes and not each.shape.is_static:
+        if not may_be_dynamic and not each.shape.is_static:
             return f"{each.name} has a dynamic shape"
     return None
 

@@ -6,9 +6,9 @@ The driver guards the instruction that is replaced. These guard the ones that a 
 from dataclasses import replace
 
 from hloviz_core.ir.element_types import COMPLEX, FLOAT
-from hloviz_core.ir.shape import UNKNOWN
 from hloviz_core.rewrite.build import New, Value, unfold
 from hloviz_core.rewrite.faults import flaw_in
+from hloviz_core.rewrite.guards import against_shapes
 from hloviz_core.rewrite.node import Node, site_of
 from hloviz_core.rewrite.rule import Decline, Outcome, Replace
 
@@ -32,7 +32,7 @@ def _why_unsafe(node: Node, value: Value) -> str | None:
     made, kept = unfold(value)
     context, home, _ = site_of(node)
     for each in _bypassed(node, set(kept)):
-        if reason := _against_bypassing(each):
+        if reason := against_shapes(each) or _against_bypassing(each):
             return reason
         # The driver verifies the node itself.
         if each is not node and (flaw := flaw_in(context.module, home, home[each.name])):
@@ -54,15 +54,9 @@ def _bypassed(node: Node, kept: set[Node]) -> list[Node]:
 
 
 def _against_bypassing(node: Node) -> str | None:
-    operands = node.operands
-    for each in (node, *operands):
-        if each.shape == UNKNOWN:
-            return f"the shape of {each.name} is not known"
-        if not each.shape.is_static:
-            return f"{each.name} has a dynamic shape"
     if node.control_predecessors:
         return f"{node.name} has control dependencies"
-    floats = {each.shape.element_type for each in (node, *operands)} & FLOAT.keys()
+    floats = {each.shape.element_type for each in (node, *node.operands)} & FLOAT.keys()
     if len(floats) > 1 and not node.callees and node.opcode not in _MAY_CHANGE_TYPE:
         return f"{node.name} mixes {' and '.join(sorted(floats))}"
     if node.opcode == "negate" and "f8e8m0fnu" in floats:
