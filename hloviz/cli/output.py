@@ -5,13 +5,15 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from hloviz.api.inputs import Input
-from hloviz.api.result import Result
 from hloviz.cli.streams import exact
 from hloviz_core.files import write_whole
 from hloviz_core.ir import Module
+
+if TYPE_CHECKING:
+    from hloviz.api.result import Result
 
 T = TypeVar("T")
 
@@ -50,7 +52,7 @@ def exit_status(counts: Mapping[Any, int], strict: bool) -> int:
     return UNCHECKED if counts.get("unchecked") else 0
 
 
-def show(result: Result, as_json: bool, notes: Iterable[str] = ()) -> None:
+def show(result: "Result", as_json: bool, notes: Iterable[str] = ()) -> None:
     """Prints an answer of the API, with its warnings and notes on standard error."""
     warn(result.warnings)
     print(json.dumps(result.to_json()) if as_json else result)

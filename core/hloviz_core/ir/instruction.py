@@ -101,7 +101,7 @@ class Instruction(_Fields, TypedAttributes):
         elif new_names.keys().isdisjoint(self.operands):
             return self
         operands = tuple(map(new_names.get, self.operands, self.operands))
-        return self._replace(operands=operands, attributes=attributes)
+        return Instruction(self.name, self.opcode, self.shape, operands, attributes, self.literal)
 
     def __str__(self) -> str:
         inside = self.literal or ", ".join([f"%{name}" for name in self.operands])

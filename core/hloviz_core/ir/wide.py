@@ -32,7 +32,9 @@ _recent: deque[_Unpacked] = deque(maxlen=8)
 def with_operand_replaced(user: Instruction, old: str, new: str) -> Instruction:
     """Returns a copy of `user` that has `new` wherever it had the operand `old`."""
     if len(user.operands) < WIDE:
-        return user._replace(operands=tuple([new if n == old else n for n in user.operands]))
+        name, opcode, shape, names, attributes, literal = user  # quicker than `_replace`
+        names = tuple([new if each == old else each for each in names])
+        return Instruction(name, opcode, shape, names, attributes, literal)
     # The index moves on to the copy, which is the one that the next step edits.
     operands, positions = getattr(user, "__dict__", {}).pop("index", None) or _index(user)
     chunks = list(_chunks_of(user))

@@ -58,15 +58,18 @@ class Linker:
         elif len(delta.edits) > 1 or any(old.attributes.callees for old in olds):
             pairs = self._equal_values(module, delta, home, added)
         for (to, now), (at, was) in pairs:
-            (moved if self._key(now) == self._key(was) else rewritten)[to] = at
+            is_copy = bool(copies) and now.attributes is was.attributes  # which needs no keys
+            (moved if is_copy or self._key(now) == self._key(was) else rewritten)[to] = at
         for label in (_labels, _operation):
             if len(moved) + len(rewritten) < len(added):
                 _link_by(label, added, delta, moved, rewritten)
-        inputs = {Place(at.computation, name) for at, new in added.items() for name in new.operands}
+        inputs = {n for at, new in added.items() if at.computation == home for n in new.operands}
         replaced = {new: old for old, new in takeovers}
         for place, new in added.items():
             old = replaced.get(place, subject)
-            if not old.name or old in inputs:  # it wraps the old value, as an inserted copy does
+            if (
+                not old.name or old.name in inputs
+            ):  # it wraps the old value, as an inserted copy does
                 continue
             if origin := moved.get(place) or rewritten.get(place):
                 if place in replaced and origin != old:  # such as a call and its callee's root

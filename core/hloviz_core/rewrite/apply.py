@@ -72,16 +72,13 @@ class _Change:
         for each in body:
             stem, _, suffix = each.name.rpartition(".")
             names[each.name] = self.editor.fresh_name(stem if suffix.isdecimal() else each.name)
-            self.copies[Place(self.home.name, names[each.name])] = (
-                Place(callee.name, each.name),
-                each,
-            )
+            original = Place(callee.name, each.name)
+            self.copies[Place(self.home.name, names[each.name])] = original, each
         result = names[callee.header.root]
         if self.old.flag("is_composite"):  # its frontend attributes name the call, not the result
             self.old = self.old.with_attributes({"frontend_attributes": None})
-        self._substitute(
-            [each.rewired(names)._replace(name=names[each.name]) for each in body], result
-        )
+        copies = [Instruction(names[each.name], *each.rewired(names)[1:]) for each in body]
+        self._substitute(copies, result)
         self._drop(self.old, keep=result)
         return result
 
