@@ -24,6 +24,14 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def never_collected() -> Iterator[None]:
+    """Keeps all that exists by its end out of collections, until `short_collections` ends."""
+    with collector_paused():
+        yield
+        gc.freeze()
+
+
 def collect_rarely() -> None:
     """Makes collections rare for the rest of the process. Only a command may decide that."""
     gc.set_threshold(50_000, 20, 100)

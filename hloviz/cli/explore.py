@@ -12,6 +12,7 @@ from hloviz.api.opened import OpenedInput, open_input, with_inputs
 from hloviz.cli import options
 from hloviz.tui.explore import run_explorer
 from hloviz.tui.workers import WORKER_NAME
+from hloviz_core.collector import never_collected
 from hloviz_core.errors import HloError
 from hloviz_core.history.rules import RuleSource
 from hloviz_core.history.timeline import History
@@ -34,7 +35,9 @@ def explore(
 ) -> None:
     """Open the explorer. Inside it, ? lists the keys."""
     given = Input(path or "", common.pop("module"), **common)
-    run_explorer(with_inputs(_tour(given), inputs) if path is None else open_input(given, inputs))
+    with never_collected():
+        opened = with_inputs(_tour(given), inputs) if path is None else open_input(given, inputs)
+    run_explorer(opened)
     _exit_despite_workers()
 
 

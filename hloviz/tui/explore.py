@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from hloviz.api.inputs import Input, Passes, Target
 from hloviz.api.opened import OpenedInput, open_input
 from hloviz.tui.workers import WORKER_NAME
-from hloviz_core.collector import short_collections
+from hloviz_core.collector import never_collected, short_collections
 from hloviz_core.errors import HloError
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ def explore(
 
 def run_explorer(opened: OpenedInput, auto_pilot: AutopilotCallbackType | None = None) -> None:
     with _terminal(), _short_pauses(), closing(asyncio.new_event_loop()) as loop:
-        from hloviz.tui.app import Explorer  # bad input is refused without the wait for Textual
+        with never_collected():
+            from hloviz.tui.app import Explorer  # bad input is refused without the wait for Textual
 
         # Unlike asyncio.run, closing this loop does not wait for the workers.
         loop.set_default_executor(ThreadPoolExecutor(_MOST_WORKERS, WORKER_NAME))

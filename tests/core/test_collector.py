@@ -1,7 +1,7 @@
 import gc
 import weakref
 
-from hloviz_core.collector import free_cycles, short_collections
+from hloviz_core.collector import free_cycles, never_collected, short_collections
 
 
 class Cycle:
@@ -32,3 +32,13 @@ def test_a_program_that_uses_the_api_keeps_its_own_settings():
     free_cycles()
     assert garbage() is not None
     assert (gc.get_threshold(), gc.get_freeze_count()) == before
+
+
+def test_what_is_never_collected_is_freed_once_the_explorer_ends():
+    with short_collections():
+        with never_collected():
+            garbage = weakref.ref(Cycle())
+        gc.collect()
+        assert garbage() is not None
+    gc.collect()
+    assert garbage() is None
