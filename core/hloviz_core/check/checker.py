@@ -72,7 +72,7 @@ class Checker:
                     return Verdict("differs", reason, None, "structure")
             given = None
             if self._inputs is not None:
-                given = Given.of(self._inputs, scope.before.entry.parameters, self._signature)
+                given = Given.of(self._inputs, scope.before.parameters, self._signature)
             machines, worst = Machines(partial(self._devices_of, scope), progress), UNREAD
             for name in scope.changed:
                 check = ComputationCheck(

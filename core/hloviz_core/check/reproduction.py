@@ -25,7 +25,7 @@ def case_of(finding: Counterexample, excerpt: Counterexample) -> Case:
     """Packs a finding into a `Case`, which no longer reads the module, so that may be edited."""
     scope = finding.region.scope
     whole = scope.after if scope.partitioned is scope.before else scope.before
-    arguments = partial(_arguments, finding, whole.entry.parameters)
+    arguments = partial(_arguments, finding, whole.parameters)
     before, after = _module(excerpt, BEFORE), _module(excerpt, AFTER)
     return Case(arguments, before, after, partial(_small_arguments, excerpt))
 

@@ -266,12 +266,12 @@ class Terms:
         return self._intern(term, is_plain and instruction.facts.commutative)
 
     def _define(self, frame: CallFrame, instruction: Instruction) -> Term:
-        version, home = frame.version, frame.computation
+        find = partial(frame.version.instruction, frame.computation)
         if instruction.opcode == "custom-call":
-            instruction = explicit(instruction, version[home], version.header)
-            instruction = with_collective_operands(instruction, version[home])
+            instruction = explicit(instruction, find, frame.version.header)
+            instruction = with_collective_operands(instruction, find)
         operands = [self.value(frame, name) for name in instruction.operands]
-        shapes = [version.instruction(home, name).shape for name in instruction.operands]
+        shapes = [find(name).shape for name in instruction.operands]
         return self.apply(frame, instruction, operands, shapes)
 
     def _simplified(

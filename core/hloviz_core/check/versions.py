@@ -96,6 +96,15 @@ class Version(Mapping[str, Computation]):
     def entry(self) -> Computation:
         return self[self.header.entry]
 
+    @property
+    def parameters(self) -> list[Instruction]:
+        """The entry's parameters. The entry is copied only where the delta touches one."""
+        if (edit := self._edits.get(self.header.entry)) and edit.after.header:
+            touched = *edit.before.instructions.values(), *edit.after.instructions.values()
+            if all(each.opcode != "parameter" for each in touched):
+                return self._module.computations[edit.computation].parameters
+        return self.entry.parameters
+
     def instruction(self, computation: str, name: str) -> Instruction:
         if (found := self.find(computation, name)) is None:
             raise CannotRun(f"{computation} uses {name}, and does not define it")

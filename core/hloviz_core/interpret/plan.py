@@ -225,9 +225,9 @@ def _needed(
         if instruction.name in wanted:
             if instruction.opcode == "custom-call":
                 with attributing_errors(instruction):
-                    instruction = explicit(instruction, computation, context.header)
+                    instruction = explicit(instruction, computation.__getitem__, context.header)
                     instruction = in_slice_order(instruction, computation, context.computations)
-                    instruction = with_collective_operands(instruction, computation)
+                    instruction = with_collective_operands(instruction, computation.__getitem__)
             finished = [name for name in dict.fromkeys(instruction.operands) if name not in wanted]
             wanted.update(finished)
             needed.append((instruction, finished))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hloviz_core.check.checker import Checker
+from hloviz_core.ir import Computation
 from support.checking import ADD, loop, splat, step_of, verdict_on
 
 X = "x = f32[4] parameter(0)\n"
@@ -260,6 +261,22 @@ def test_only_the_neighbourhood_is_read():
     module.entry.instructions = Watched(module.entry.instructions)
     assert Checker().check(module, rewrite).status == "same"
     assert 0 < len(read) < 10
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        (X + f"-m = f32[4] reshape(x)\n-r = f32[4] custom-call(m), {OPAQUE}\n+r = f32[4] custom-call(x), {OPAQUE}", "same"),
+        (INEXACT["overflow"][0], "inexact"),
+    ],
+    ids=["beside a custom-call", "with a witness"],
+)  # fmt: skip
+def test_the_changed_computation_is_not_copied(text, status, monkeypatch):
+    module, rewrite = step_of(text)
+    checker = Checker()
+    checker.check(*step_of(INEXACT["the sign of zero"][0]))  # it counts the devices only once
+    monkeypatch.delattr(Computation, "copy")
+    assert checker.check(module, rewrite).status == status
 
 
 @pytest.mark.parametrize("count", [40, 600])

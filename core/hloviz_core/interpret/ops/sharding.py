@@ -5,13 +5,14 @@ it, and the other joins the pieces of all devices.
 """
 
 import re
+from collections.abc import Callable
 from functools import partial
 
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, Value, assemble, garbage, leaves
 from hloviz_core.interpret.registry import Members, OpSite, Rendezvous, Routine, routine
 from hloviz_core.interpret.shards import Tiling, leaf_shardings, tiling
-from hloviz_core.ir import Computation, Instruction, Shape
+from hloviz_core.ir import Instruction, Shape
 from hloviz_core.ir.dimensions import Ints
 from hloviz_core.ir.module import ModuleHeader
 from hloviz_core.ir.sharding import parse_sharding
@@ -26,7 +27,7 @@ _SDY_MESH = re.compile(r"([\w.$-]+)\s*=\s*#sdy\.mesh<([^>]*)>")
 
 
 def explicit(
-    instruction: Instruction, computation: Computation, header: ModuleHeader | None
+    instruction: Instruction, find: Callable[[str], Instruction], header: ModuleHeader | None
 ) -> Instruction:
     """Gives such a call the shardings of its global side as an attribute, so that it stands alone.
 
@@ -40,7 +41,7 @@ def explicit(
     if found := _SDY_SHARDINGS.search(attributes.get("frontend_attributes", "")):
         text = _from_shardy(found[1].replace('\\"', '"').replace("\\22", '"'), header)
     elif target in TO_LOCAL:
-        operands = (computation[name].attributes for name in instruction.operands)
+        operands = (find(name).attributes for name in instruction.operands)
         texts = [each.get("sharding", "{replicated}") for each in operands]
         text = texts[0] if len(texts) == 1 else "{" + ", ".join(texts) + "}"
     else:

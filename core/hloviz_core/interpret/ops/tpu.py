@@ -1,6 +1,6 @@
 """The TPU compiler's own custom-calls, whose meaning is assumed from how its dumps use them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def in_slice_order(
     return call._replace(operands=tuple(sorted(call.operands, key=places.__getitem__)))
 
 
-def with_collective_operands(call: Instruction, computation: Computation) -> Instruction:
+def with_collective_operands(call: Instruction, find: Callable[[str], Instruction]) -> Instruction:
     """Gives the start or the end of a chain of fusions the operands that it passes on.
 
     Each fusion of the chain holds a copy of the collective. The start also returns that
@@ -68,7 +68,7 @@ def with_collective_operands(call: Instruction, computation: Computation) -> Ins
     target = call.string("custom_call_target")
     if target not in ("AsyncCollectiveStart", "AsyncCollectiveDone"):
         return call
-    found = [computation[name] for name in call.operands if computation[name].facts.collective]
+    found = [each for each in map(find, call.operands) if each.facts.collective]
     if len(found) != 1:
         raise HloError(f"{target} is known only with one collective among its operands")
     sent = found[0].operands if target.endswith("Start") else ()
