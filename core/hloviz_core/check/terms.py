@@ -305,7 +305,14 @@ class Terms:
             )
         if (key := operation_key(instruction)) == "custom-call:ConcatBitcast":
             self.assumptions.add(OPERATIONS[key].assumption)
-            return _sliced_whole([each.unfolded() for each in operands], shape)
+            parts = [each.unfolded() for each in operands]
+            if any(each.opcode != "slice" for each in parts):
+                return None
+            order = sorted(range(len(parts)), key=lambda i: parts[i].instruction.ranges)
+            if order == sorted(order):  # by place, as the interpreter takes them
+                return _sliced_whole(parts, shape)
+            placed = [operands[i] for i in order], [shapes[i] for i in order]
+            return self.apply(frame, instruction, *placed)
         if opcode == "custom-call" or async_stage(opcode):
             return self._synchronous(frame, instruction, operands, shapes)
         return None
@@ -497,12 +504,12 @@ def _once(make: Callable[[], Term]) -> Callable[[], Term]:
 
 
 def _sliced_whole(parts: Sequence[Term], shape: Shape) -> Term | None:
-    """The array that a TPU's sliced prefetch puts together again. The slices come in any order."""
-    if not shape.rank or any(each.opcode != "slice" for each in parts):
+    """The array that a TPU's sliced prefetch puts together again, from slices in order."""
+    if not shape.rank:
         return None
     whole, *others = {each.operands[0] for each in parts}
     axis, end = shape.minor_to_major[-1], 0
-    for part in sorted(parts, key=lambda each: each.instruction.ranges[axis]):
+    for part in parts:
         start, limit, _ = part.instruction.ranges[axis]
         is_next = (
             start == end and part.shape.size * shape.dims[axis] == (limit - start) * shape.size

@@ -248,6 +248,17 @@ def test_checking_leaves_the_module_alone_and_is_repeatable():
     assert str(module) == text
 
 
+@pytest.mark.parametrize("source", ["x", "y"])
+@pytest.mark.parametrize(("joined", "status"), [("a, b", "same"), ("b, a", "differs")])
+def test_concat_bitcast_takes_slices_in_the_order_of_their_places(source, joined, status):
+    step = f"""a = f32[2] slice(x), slice={{[0:2]}}
+        b = f32[2] slice({source}), slice={{[2:4]}}
+        -r = f32[4] concatenate({joined}), dimensions={{0}}
+        +r = f32[4] custom-call(b, a), custom_call_target="ConcatBitcast"
+    """
+    assert verdict_on(XYZ + step).status == status
+
+
 def test_only_the_neighbourhood_is_read():
     text = X + chain(2000, "x") + "-a = f32[4] reshape(m)\n-r = f32[4] sine(a)\n+r = f32[4] sine(m)"
     module, rewrite = step_of(text)
