@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from hloviz_core.analysis.asynchronous import synchronous
 from hloviz_core.analysis.mesh import collective_axes, describe_sharding
+from hloviz_core.cost.memory import is_global
 from hloviz_core.cost.source import SourceLine
 from hloviz_core.cost.work import runs_callees_whole
 from hloviz_core.errors import HloError
@@ -149,7 +150,7 @@ def source_text(line: SourceLine | None) -> str:
 
 def size_basis(module: Module) -> str:
     """Says whether shapes are global. Only a scheduled module is sure to be partitioned."""
-    is_local = module.is_scheduled or module.num_partitions == 1
+    is_local = module.is_scheduled or (module.num_partitions == 1 and not is_global(module))
     return "for one device" if is_local else "global before partitioning, and for one device after"
 
 

@@ -200,3 +200,12 @@ def test_each_collective_of_a_training_step_has_one_card(dump):
     assert len(joined) == 30
     assert set(joined) == {"over data", "over model", "over data, model"}
     assert not edges_through_titles(picture)
+
+
+@pytest.mark.parametrize(
+    ("sharding", "basis"), [("replicated", "for one device"), ("devices=[2]<=[2]", "global")]
+)
+def test_sizes_are_not_said_to_be_one_devices_before_partitioning(sharding, basis):
+    body = f"x = f32[8] parameter(0), sharding={{{sharding}}}\nROOT r = f32[8] negate(x)"
+    module = hloviz.parse(f"HloModule m\nENTRY main {{\n{body}\n}}")
+    assert f"Sizes are {basis}" in hloviz.draw(module, view="kernels").encoded("svg").decode()
