@@ -305,17 +305,26 @@ class Terms:
             )
         if (key := operation_key(instruction)) == "custom-call:ConcatBitcast":
             self.assumptions.add(OPERATIONS[key].assumption)
-            parts = [each.unfolded() for each in operands]
-            if any(each.opcode != "slice" for each in parts):
-                return None
-            order = sorted(range(len(parts)), key=lambda i: parts[i].instruction.ranges)
-            if order == sorted(order):  # by place, as the interpreter takes them
-                return _sliced_whole(parts, shape)
-            placed = [operands[i] for i in order], [shapes[i] for i in order]
-            return self.apply(frame, instruction, *placed)
+            return self._joined_slices(frame, instruction, operands, shapes)
         if opcode == "custom-call" or async_stage(opcode):
             return self._synchronous(frame, instruction, operands, shapes)
         return None
+
+    def _joined_slices(
+        self,
+        frame: CallFrame,
+        call: Instruction,
+        operands: tuple[Term, ...],
+        shapes: tuple[Shape, ...],
+    ) -> Term | None:
+        """A ConcatBitcast with its slices ordered as `in_slice_order` does, or their whole."""
+        parts = [each.unfolded() for each in operands]
+        if any(each.opcode != "slice" for each in parts):
+            return None
+        order = sorted(range(len(parts)), key=lambda i: parts[i].instruction.ranges)
+        if order == sorted(order):
+            return _sliced_whole(parts, call.shape)
+        return self.apply(frame, call, [operands[i] for i in order], [shapes[i] for i in order])
 
     def _adapted(
         self, frame: CallFrame, call: Instruction, shape: Shape, x: Term, how: Sharding | None

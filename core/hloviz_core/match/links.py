@@ -67,9 +67,7 @@ class Linker:
         replaced = {new: old for old, new in takeovers}
         for place, new in added.items():
             old = replaced.get(place, subject)
-            if (
-                not old.name or old.name in inputs
-            ):  # it wraps the old value, as an inserted copy does
+            if not old.name or old.name in inputs:  # it wraps the old value, as a new copy does
                 continue
             if origin := moved.get(place) or rewritten.get(place):
                 if place in replaced and origin != old:  # such as a call and its callee's root
