@@ -12,9 +12,9 @@ from hloviz.api.inputs import Input, Passes, Target
 from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.result import Result, RowLink, Table, paragraphs
 from hloviz.api.stats import refuse_uncountable
+from hloviz_core.analysis.devices import is_global
 from hloviz_core.analysis.mesh import collective_axes, program_mesh
 from hloviz_core.cost.collectives import collective_runs, describe_effect, repeats
-from hloviz_core.cost.memory import is_global
 from hloviz_core.cost.model import CostModel
 from hloviz_core.cost.source import SourceFinder, SourceLine
 from hloviz_core.history.collective_origins import collective_origins

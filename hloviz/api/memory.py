@@ -13,9 +13,10 @@ from hloviz.api.inputs import Input, Passes, Target
 from hloviz.api.module_at_step import ModuleAtStep
 from hloviz.api.result import Result, RowLink, Table
 from hloviz.api.stats import refuse_uncountable
+from hloviz_core.analysis.devices import is_global
 from hloviz_core.cost.aliasing import Argument, arguments_of
 from hloviz_core.cost.liveness import estimate_memory
-from hloviz_core.cost.memory import MemoryProfile, is_global, reported_memory
+from hloviz_core.cost.memory import MemoryProfile, reported_memory
 from hloviz_core.cost.source import SourceFinder, SourceLine
 from hloviz_core.errors import HloError
 from hloviz_core.files import write_whole

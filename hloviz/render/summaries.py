@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from hloviz_core.analysis.asynchronous import synchronous
+from hloviz_core.analysis.devices import is_global
 from hloviz_core.analysis.mesh import collective_axes, describe_sharding
-from hloviz_core.cost.memory import is_global
 from hloviz_core.cost.source import SourceLine
 from hloviz_core.cost.work import runs_callees_whole
 from hloviz_core.errors import HloError

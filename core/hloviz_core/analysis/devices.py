@@ -116,3 +116,16 @@ def _size_by_shapes(computation: Computation, collective: Instruction) -> int:
     if collective.opcode == "reduce-scatter":
         return operand.size // max(result.size, 1)
     return 1
+
+
+def is_global(module: Module) -> bool:
+    """Whether it is for several devices, and XLA's partitioner has yet to rename its entry."""
+    is_split = any(
+        "devices=" in (text := op.attributes.get("sharding", "")) or "mesh[" in text
+        for op in module.entry.parameters
+    )
+    return (
+        (module.num_partitions > 1 or is_split)
+        and "_spmd" not in module.header.entry
+        and not module.is_scheduled
+    )

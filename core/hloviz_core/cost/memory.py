@@ -85,16 +85,3 @@ def reported_memory(module: Module, report: MemoryReport) -> MemoryProfile:
     schedule = [(places[name][0] if name in places else "", name) for name in report.schedule]
     every = [each for buffers in sharing.values() for each in buffers]
     return MemoryProfile(schedule, every, printed_peak=report.printed_peak)
-
-
-def is_global(module: Module) -> bool:
-    """Whether it is for several devices, and XLA's partitioner has yet to rename its entry."""
-    is_split = any(
-        "devices=" in (text := op.attributes.get("sharding", "")) or "mesh[" in text
-        for op in module.entry.parameters
-    )
-    return (
-        (module.num_partitions > 1 or is_split)
-        and "_spmd" not in module.header.entry
-        and not module.is_scheduled
-    )
