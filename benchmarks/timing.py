@@ -41,9 +41,10 @@ _GRIDS = {
 def rows() -> Iterator[Row]:
     for table, what, target in (("matmul", "products", 1.15), ("collectives", "collectives", 1.25)):
         held_out = measured(table)[1::2]
-        work = f"Predicted time of {len(held_out)} H100 {what} that were not fitted, median error"
-        error = exp(median(errors(held_out, HARDWARE["h100"])))
-        yield Row(work, 100 * error, "the measured time", 100, "%", target=target)
+        work = f"Predicted time of {len(held_out)} H100 {what} that were not fitted"
+        found = [100 * exp(each) for each in errors(held_out, HARDWARE["h100"])]
+        yield Row(f"{work}, median error", median(found), "the measured time", 100, "%", target)
+        yield Row(f"{work}, worst error", max(found), "the measured time", 100, "%")
     yield from _tpu_ranking()
     yield from _profile()
     yield from _speed()

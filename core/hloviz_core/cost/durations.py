@@ -27,6 +27,7 @@ PICOSECONDS = 10**12
 
 _ON_CHIP = 1  # a TPU's memory space for its vector memory
 _ON_CHIP_SPEEDUP = 22  # over its main memory, by "How to Scale Your Model"
+_MATRIX_DEPTH = 128  # the terms that a TPU's matrix unit sums at once, by the same book
 _PRODUCTS = ("convolution", "dot", "dot-general", "ragged-dot", "scaled-dot")
 _MOST_LISTED_DEVICES = 1 << 16  # above this, a group is taken to be devices in a row
 _LONGEST = 10**300  # so that a float holds it
@@ -67,18 +68,19 @@ class KernelTimer:
             return work._replace(amounts=amounts._replace(network=time, time=time), bound="network")
         if _only_waits(module, home, op):
             return work
-        arithmetic = self._arithmetic(home, op, work) if amounts.flops else 0
+        matrix, vector = self._arithmetic(home, op, work) if amounts.flops else (0, 0)
+        units = matrix + fused.matrix, vector + fused.vector
         launch = self._scalar if self.hardware.is_tpu and _is_scalar(home, op) else self._launch
         limits: dict[Bound, int] = {
             "launch": launch,
             "memory": self._memory(home, op, amounts),
-            "compute": arithmetic + fused.arithmetic,
+            "compute": max(units) if self.hardware.is_tpu else sum(units),  # its units run at once
             "network": fused.network,
         }
         time = max(launch + max(limits["memory"], limits["compute"]), fused.network)
         if op.name in self.cycles:
             time = _taking(self.cycles[op.name], self.hardware.cycles_per_second)
-        timed = amounts._replace(arithmetic=arithmetic, time=time)
+        timed = amounts._replace(matrix=matrix, vector=vector, time=time)
         return work._replace(amounts=timed, bound=max(limits, key=limits.__getitem__))
 
     def spread(self, module: Module, collective: Instruction) -> GroupSpread:
@@ -93,20 +95,22 @@ class KernelTimer:
             self._spreads[key] = _spread(collective, mode, devices, self.hardware.devices_per_host)
         return self._spreads[key]
 
-    def _arithmetic(self, home: Computation, op: Instruction, work: Work) -> int:
+    def _arithmetic(self, home: Computation, op: Instruction, work: Work) -> tuple[int, int]:
+        """The time of an instruction's FLOPs in the matrix unit, and in the vector unit."""
         hardware, flops, plain = self.hardware, work.amounts.flops, synchronous(op)
         is_product = plain.opcode in _PRODUCTS
         if plain.opcode == "reduce-window" and op.operands:
             flops //= _shared_work(plain, home[op.operands[0]].shape)
         elif hardware.is_tpu and op.shape.rank and (op.facts.elementwise or is_product):
             flops = _padded([plain.shape], flops)  # it computes whole tiles
+            if is_product:
+                flops = _in_whole_passes(flops, work.amounts.flops // (2 * plain.shape.size or 1))
         # The FLOPs that a kernel of a library or of Pallas has are those of its products.
         is_library = plain.opcode == "custom-call" and target_facts(op).is_kernel
         if is_product or is_library:
             rate = _product_rate(hardware, op, BITS.get(work.flop_type, 32))
-        else:
-            rate = hardware.vector_flops
-        return _taking(flops, rate * hardware.compute_efficiency)
+            return _taking(flops, rate * hardware.compute_efficiency), 0
+        return 0, _taking(flops, hardware.vector_flops * hardware.compute_efficiency)
 
     def _memory(self, home: Computation, op: Instruction, amounts: Amounts) -> int:
         hardware, size = self.hardware, amounts.read + amounts.written
@@ -151,6 +155,11 @@ def _product_rate(hardware: Hardware, op: Instruction, bits: int) -> float:
         return by_bits[(bits > 8) + (bits > 16)]
     precision = op.attributes.get("operand_precision", op.attributes.get("backend_config", ""))
     return hardware.flops_32_highest if "highest" in precision.lower() else hardware.flops_32
+
+
+def _in_whole_passes(flops: int, terms: int) -> int:
+    """The FLOPs of a product whose sums of so many terms are padded to fill a TPU's matrix unit."""
+    return flops + flops * (-terms % _MATRIX_DEPTH) // max(terms, 1)
 
 
 def _shared_work(reduction: Instruction, operand: Shape) -> int:

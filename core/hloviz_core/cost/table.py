@@ -36,7 +36,8 @@ _FOLLOWS = {
     "float_flops": "flops",
     "float_bits": "flops",
     "padded": "written",
-    "arithmetic": "time",
+    "matrix": "time",
+    "vector": "time",
     "network": "time",
 }
 """The columns that detail another, and so are counted in the branch that is dearest by that."""

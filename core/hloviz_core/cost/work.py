@@ -49,7 +49,8 @@ class Amounts(NamedTuple):
     kernels: int = 0
     unknown: int = 0  # runs of kernels and loops whose cost is known only in part
     # These are in picoseconds, and 0 in a table without a timer.
-    arithmetic: int = 0  # the time of the FLOPs alone
+    matrix: int = 0  # the time of the FLOPs of products alone
+    vector: int = 0  # that of the other FLOPs
     network: int = 0  # that of the collectives alone
     time: int = 0  # that of the kernels, as if none overlapped
 

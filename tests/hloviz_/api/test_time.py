@@ -81,6 +81,32 @@ def test_a_fusion_is_one_launch_with_the_arithmetic_of_its_parts(timed):
     assert kernel.seconds == approx(PRODUCT + 0.25)
 
 
+@pytest.fixture
+def tpu(tmp_path):
+    (tmp_path / "tpu.toml").write_text(f"{ROUND}cycles_per_second = 1e6")
+    return tmp_path / "tpu.toml"
+
+
+@pytest.mark.parametrize(("terms", "padded"), [(50, 128), (128, 128), (129, 256)])
+def test_a_tpu_pads_the_sums_of_a_product_to_fill_its_matrix_unit(timed, tpu, terms, padded):
+    root = "ROOT y = f32[50,50] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+    found = timed(root, x=f"f32[50,{terms}]", device=tpu)
+    assert found.seconds == approx(0.001 + 2 * 50 * 50 * padded / 2e6)
+
+
+@pytest.mark.parametrize(
+    ("after", "seconds"),
+    [
+        ("ROOT n = f32[50,50] negate(d)", 0.32),
+        ("n = f32[50,50] abs(d)\nROOT m = f32[50,50] abs(n)", 0.5),
+    ],
+)
+def test_a_tpus_matrix_and_vector_units_run_at_once(timed, tpu, after, seconds):
+    fused = f"f {{ x = f32[50,50] parameter(0)\n d = f32[50,50] {DOT}\n {after} }}"
+    found = timed("ROOT y = f32[50,50] fusion(x), kind=kOutput, calls=f", fused, device=tpu)
+    assert found.seconds == approx(0.001 + seconds)
+
+
 @pytest.mark.parametrize(
     ("root", "seconds", "devices", "between_hosts"),
     [
