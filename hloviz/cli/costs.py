@@ -99,6 +99,7 @@ def diff(
             metavar="PERCENT", min=0, help="Exit with 1 only if a cost of B is so far above A's."
         ),
     ] = None,
+    device: options.DeviceOption = None,
     module_a: Annotated[
         str | None, Option(metavar="NAME", help="As --module, for A alone.")
     ] = None,
@@ -114,7 +115,7 @@ def diff(
     Structure is compared whatever the names. The exit status is 1 if it differs.
     Of two profiles, it says which lines and kernels got slower.
     """
-    common |= {"module_a": module_a, "module_b": module_b, "all": every_row}
+    common |= {"module_a": module_a, "module_b": module_b, "device": device, "all": every_row}
     result = ask(hloviz.diff, a, b, output=output, tolerance=tolerance, **common)
     if explore:
         warn(result.warnings)

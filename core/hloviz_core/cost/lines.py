@@ -22,7 +22,7 @@ class LineChange(NamedTuple):
 
     a: SourceLine | None
     b: SourceLine | None
-    costs: dict[str, tuple[int, int]]
+    costs: Mapping[str, tuple[float, float]]
 
 
 def costs_by_line(table: ChargeTable, memory: MemoryProfile) -> LineCosts:

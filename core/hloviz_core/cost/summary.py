@@ -57,9 +57,11 @@ class UnknownCost(NamedTuple):
 
 
 def format_cost(cost: str, amount: float, signed: bool = False) -> str:
-    """Writes an amount of one of the fields of `Costs`."""
+    """Writes an amount of one of the fields of `Costs`, or of its `seconds`."""
     if cost == "time":
         return duration(in_seconds(int(amount)), signed)
+    if cost == "seconds":
+        return duration(amount, signed)
     if cost == "float_bits":
         return f"{amount:{'+' * signed}g}"
     return scaled(int(amount), "B" if cost.endswith("bytes") else "", signed)

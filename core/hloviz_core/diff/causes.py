@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from hloviz_core.analysis.mesh import describe_sharding, program_mesh
 from hloviz_core.cost.aliasing import argument_path, donated_arguments
-from hloviz_core.cost.summary import Costs, module_costs
+from hloviz_core.cost.durations import KernelTimer
+from hloviz_core.cost.summary import Costs
 from hloviz_core.cost.table import ChargeTable
 from hloviz_core.diff.compiles import PassPair
 from hloviz_core.diff.spelling import plain_attributes
@@ -15,6 +16,9 @@ from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.progress import Progress
+from hloviz_core.timing.schedule import timed_costs
+
+_DIGITS = 12  # enough for a picosecond, and too few for the noise of subtracting floats
 
 
 class CostCause(NamedTuple):
@@ -30,6 +34,7 @@ def cost_causes(
     passes: Sequence[PassPair],
     costs: Mapping[str, tuple[float, float]],
     progress: Progress,
+    timer: KernelTimer | None,
 ) -> dict[str, CostCause]:
     """Finds for each cost a pass at which the gap crosses half of its last width.
 
@@ -49,7 +54,8 @@ def cost_causes(
     @cache
     def measured(source: DumpSource, run: PassRun | None) -> Costs:
         progress(f"costs after {run.name}" if run else "costs of the input")
-        return module_costs(ChargeTable(source.module_after(run) if run else source.initial))
+        module = source.module_after(run) if run else source.initial
+        return timed_costs(ChargeTable(module, timer=timer))
 
     def gap(cost: str, state: int) -> float:
         if state < 0:  # before the inputs
@@ -68,11 +74,11 @@ def cost_causes(
     found = {}
     for cost, (old, new) in costs.items():
         if gap(cost, len(passes)) * (new - old) <= 0:
-            continue  # the estimate of the peak does not show what XLA's figures do
+            continue  # our estimate does not show what XLA's figures do
         first, end = crossing(cost, shared)
         before, after = crossing(cost, range(first, end + 1))
         opening = passes[before] if after else None
-        found[cost] = CostCause(opening, gap(cost, after) - gap(cost, before))
+        found[cost] = CostCause(opening, round(gap(cost, after) - gap(cost, before), _DIGITS))
     return found
 
 

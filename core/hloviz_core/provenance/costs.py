@@ -6,14 +6,14 @@ from itertools import accumulate, chain, islice, pairwise
 from typing import NamedTuple
 
 from hloviz_core.cost.durations import KernelTimer
-from hloviz_core.cost.summary import COLUMNS, Costs, module_costs
+from hloviz_core.cost.summary import COLUMNS, Costs
 from hloviz_core.cost.table import ChargeTable
 from hloviz_core.cost.work import Amounts
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.match.correspondence import Place
 from hloviz_core.progress import Progress, no_progress
-from hloviz_core.timing.schedule import predicted_time
+from hloviz_core.timing.schedule import timed_costs
 
 _RANKED = ("collective_bytes", "copy_bytes", "flops")
 _COLUMNS = COLUMNS | {"time": "time"}
@@ -30,8 +30,7 @@ class ChargedCursor(HistoryCursor):
         self.table = ChargeTable(self.module, progress, timer)
 
     def costs(self) -> Costs:
-        found = module_costs(self.table)
-        return found._replace(time=predicted_time(self.table)) if self.table.timer else found
+        return timed_costs(self.table)
 
     def forward(self) -> StepRecord | None:
         if step := super().forward():

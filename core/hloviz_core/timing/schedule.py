@@ -10,6 +10,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from hloviz_core.analysis.asynchronous import collectives_of, is_chained
+from hloviz_core.cost.memory import MemoryProfile
+from hloviz_core.cost.summary import Costs, module_costs
 from hloviz_core.cost.table import ChargeTable
 from hloviz_core.cost.work import NO_WORK
 from hloviz_core.ir import Computation, Instruction, Module
@@ -30,9 +32,14 @@ class _Transfer(NamedTuple):
     end: int
 
 
-def predicted_time(table: ChargeTable) -> int:
-    """The time of one run. Until there is a schedule nothing overlaps, and it is a column's sum."""
-    return predicted_run(table).time if table.module.is_scheduled else table.total.time
+def timed_costs(table: ChargeTable, memory: MemoryProfile | None = None) -> Costs:
+    """A module's costs, with its predicted time if the table has a timer."""
+    found = module_costs(table, memory)
+    if table.timer is None:
+        return found
+    # Until there is a schedule nothing overlaps, and the time is a column's sum.
+    time = predicted_run(table).time if table.module.is_scheduled else table.total.time
+    return found._replace(time=time)
 
 
 def predicted_run(table: ChargeTable) -> TimedRun:

@@ -8,10 +8,10 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from hloviz.api.questions import diff_text
-from hloviz.api.questions.memory import allocated_bytes, reported_profile
+from hloviz.api.questions.diff_costs import CostChanges, charge_tables, cost_changes
 from hloviz.api.questions.stats import refuse_uncountable
 from hloviz.api.result import Result
-from hloviz.api.targets.device import hardware_for
+from hloviz.api.targets.device import Device
 from hloviz.api.targets.module_at_step import ModuleAtStep
 from hloviz.api.targets.target import Input, Target
 from hloviz.api.targets.timeline import Timeline
@@ -22,19 +22,14 @@ from hloviz.render.document.parts import (
     Sentence,
     Styled,
 )
-from hloviz_core.cost.lines import LineChange, costs_by_line, line_changes, same_lines
-from hloviz_core.cost.liveness import estimate_memory
-from hloviz_core.cost.summary import (
-    COST_NAMES,
-    Costs,
-    describe_unknown,
-    module_costs,
-    unknown_costs,
-)
+from hloviz_core.cost.durations import KernelTimer
+from hloviz_core.cost.hardware import Hardware
+from hloviz_core.cost.lines import LineChange
+from hloviz_core.cost.summary import describe_unknown, unknown_costs
 from hloviz_core.cost.table import ChargeTable
 from hloviz_core.diff.causes import ArgumentChange, CostCause, argument_changes, cost_causes
 from hloviz_core.diff.compiles import AlignedCompiles, align
-from hloviz_core.diff.modules import Difference, compare, elided_constants, reordered, twins
+from hloviz_core.diff.modules import Difference, compare, elided_constants, reordered
 from hloviz_core.diff.source import DiffSource
 from hloviz_core.dump.reports.flags import compile_flags
 from hloviz_core.errors import HloError
@@ -78,7 +73,8 @@ class Diff(Result):
     _is_second_compile: bool  # of one function, in one dump
     _is_whole: bool
     time: TimeChange | None  # of two profiles
-    _peak_basis: str
+    device: str | None  # that `seconds` in the costs is predicted for
+    _bases: Mapping[str, str]
     _is_compiled: bool
     _modules: tuple[Module, Module]  # those that `_difference` is between
     _difference: Difference
@@ -119,6 +115,7 @@ class Diff(Result):
             ],
             "flags": _as_lists(self.flags),
             "costs": _as_lists(self.costs),
+            "device": self.device,
             "causes": diff_text.causes_json(self.causes),
             "regressions": list(self.regressions),
             "arguments": [each._asdict() for each in self.arguments],
@@ -143,7 +140,7 @@ class Diff(Result):
 
     def _verdict(self) -> str:
         limit = f"more than {self.tolerance:g}% above A"
-        if worse := [COST_NAMES[each] for each in self.regressions]:
+        if worse := [diff_text.NAMES[each] for each in self.regressions]:
             return f"B is {limit} in {listed(worse, len(worse))}."
         is_open = any(each.what == "costs" for each in self.not_compared)
         return f"No {'known ' * is_open}cost of B is {limit}."
@@ -187,7 +184,7 @@ class Diff(Result):
 
     def cost_parts(self) -> Iterator[DocumentPart]:
         """The costs that differ, in all and by source line."""
-        yield diff_text.cost_table(self.costs, self._peak_basis, self.causes)
+        yield diff_text.cost_table(self.costs, self._bases, self.causes)
         yield Gap()
         yield from diff_text.line_table(self.lines, self._is_whole)
 
@@ -225,6 +222,7 @@ def diff(
     *,
     output: str | PathLike[str] | None = None,
     tolerance: float | None = None,
+    device: Device = None,
     all: bool = False,
     module: str | None = None,
     module_a: str | None = None,
@@ -237,7 +235,8 @@ def diff(
 
     With `output`, the difference is also drawn there, as .svg, .png or .dot.
     With `tolerance`, the result is false only if a cost of B is more than so many percent above
-    A's. `module_a` and `module_b` choose each side's own module.
+    A's. Time is predicted for `device`, or else for the one that the dumps share. `module_a` and
+    `module_b` choose each side's own module.
     """
     if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise HloError(f"the tolerance must be a percentage of at least 0, not {tolerance!r}")
@@ -273,12 +272,14 @@ def diff(
             difference = compare(*modules)
     flags = _flags(old, new) if alignment else {}
     is_compiled = any(each.given.dumped or each.module.is_scheduled for each in (old, new))
-    is_compiled |= tolerance is not None
+    is_compiled |= tolerance is not None or device is not None
     are_alike = not difference and old.module.is_scheduled and new.module.is_scheduled
     # Without a schedule, two spellings of one module may differ in their estimated peak.
     is_measured = difference or is_compiled
-    tables = [ChargeTable(each.module, progress) for each in (old, new)]
-    costs, lines, basis = _costs(old, new, tables, inputs) if is_measured else ({}, [], "")
+    tables = charge_tables(old, new, device)
+    hardware = tables[0].timer.hardware if tables[0].timer else None
+    changes = cost_changes(old, new, tables, inputs) if is_measured else CostChanges({}, [], {})
+    causes = _causes(old, new, alignment, changes.totals, hardware) if alignment else {}
     not_compared: list[NotCompared] = []
     for side, at, table, *seen in zip(_SIDES, (old, new), tables, inputs, modules, strict=True):
         not_compared += _unseen_structure(side, at, seen, alignment is not None)
@@ -292,17 +293,18 @@ def diff(
     title = f"{first.path} → {second.path}"
     result = Diff(
         flags,
-        costs,
-        tuple(lines),
+        changes.totals,
+        tuple(changes.lines),
         tuple(not_compared),
-        _causes(old, new, alignment, costs) if alignment and difference else {},
+        causes,
         arguments,
         reordered(old.module, new.module) if are_alike else 0,
         tolerance,
         _is_second_compile(old, new),
         all,
         measured,
-        basis,
+        hardware.name if hardware else None,
+        changes.bases,
         is_compiled,
         modules,
         difference,
@@ -320,12 +322,16 @@ def _causes(
     b: ModuleAtStep,
     alignment: AlignedCompiles,
     costs: Mapping[str, tuple[float, float]],
+    hardware: Hardware | None,
 ) -> dict[str, CostCause]:
+    if not alignment.difference:
+        return {}
     one, other = a.history.source, b.history.source
     assert isinstance(one, DumpSource)
     assert isinstance(other, DumpSource)
+    timer = KernelTimer(hardware) if hardware else None
     try:
-        return cost_causes(one, other, alignment.passes, costs, a.progress)
+        return cost_causes(one, other, alignment.passes, costs, a.progress, timer)
     except HloError as error:
         a.given.warn(f"no pass is named for a cost: {error}")
         return {}
@@ -371,34 +377,6 @@ def _flags(a: ModuleAtStep, b: ModuleAtStep) -> dict[str, tuple[str | None, str 
         return {}
     names = sorted({name for name, _ in old.items() ^ new.items()})
     return {name: (old.get(name), new.get(name)) for name in names}
-
-
-def _costs(
-    a: ModuleAtStep, b: ModuleAtStep, tables: list[ChargeTable], inputs: tuple[Module, Module]
-) -> tuple[dict[str, tuple[float, float]], list[LineChange], str]:
-    """The totals and the lines that differ, and whose figures the peaks are."""
-    a.progress("comparing costs")
-    are_xlas = all(each.given.dumped or each.given.allocated_bytes for each in (a, b))
-    reported = [reported_profile(each) if are_xlas else None for each in (a, b)]
-    profiles = [each for each in reported if each]
-    basis = "XLA's" if profiles[1:] else "estimated"
-    if not profiles[1:]:
-        profiles = [estimate_memory(each.module) for each in (a, b)]
-    sides = list(zip(tables, profiles, strict=True))
-    old, new = (module_costs(*side) for side in sides)
-    # A `Compiled` tells only what XLA allocates, so that is what both sides are measured by.
-    if are_xlas and not (a.given.dumped and b.given.dumped):
-        x, y = (
-            allocated_bytes(at, own or estimate, hardware_for(at.given))
-            for at, own, estimate in zip((a, b), reported, profiles, strict=True)
-        )
-        if x and y:
-            old, new, basis = old._replace(peak_bytes=x), new._replace(peak_bytes=y), "allocated"
-    pairs = zip(Costs._fields, old, new, strict=True)
-    totals = {name: (x or 0, y or 0) for name, x, y in pairs if x != y}
-    in_a, in_b = (costs_by_line(*side) for side in sides)
-    lines = line_changes(in_a, in_b, same_lines(*inputs, twins(*inputs))) if totals else []
-    return totals, lines, basis
 
 
 def _as_lists(pairs: Mapping[str, tuple[Any, Any]]) -> dict[str, list[Any]]:

@@ -23,6 +23,7 @@ _LISTED_LINES = 8
 _LISTED_ARGUMENTS = 4
 _LISTED_PASSES = 3  # on each side of the one at which they part
 _LARGEST_RATIO = 1000  # that is worth a percentage
+NAMES = {"seconds": "predicted time"} | COST_NAMES
 HEDGE = ", as far as they could be compared"
 _SAME_TEXT = "  // the same names stand for other things here"
 
@@ -35,11 +36,14 @@ def flag_table(flags: Mapping[str, tuple[str | None, str | None]]) -> Table:
 
 
 def cost_table(
-    costs: Mapping[str, tuple[float, float]], peak_basis: str, causes: Mapping[str, CostCause]
+    costs: Mapping[str, tuple[float, float]],
+    bases: Mapping[str, str],
+    causes: Mapping[str, CostCause],
 ) -> Table:
+    """`bases` says of some costs whose figures they are, or which device they are for."""
     rows = []
     for cost, (old, new) in costs.items():
-        name = f"{COST_NAMES[cost]} ({peak_basis})" if cost == "peak_bytes" else COST_NAMES[cost]
+        name = f"{NAMES[cost]} ({bases[cost]})" if cost in bases else NAMES[cost]
         share = f"{(new - old) / old:+.1%}" if new < old * _LARGEST_RATIO else ""
         amounts = format_cost(cost, old), format_cost(cost, new), format_cost(cost, new - old, True)
         rows.append([name, *amounts, share, *([_cause(cost, causes.get(cost))] if causes else [])])
@@ -59,14 +63,14 @@ def _cause(cost: str, cause: CostCause | None) -> str:
         return ""
     pair = cause.passes
     side = "" if pair is None or (pair.a and pair.b) else ", only in A" if pair.a else ", only in B"
-    change = format_cost(cost, round(cause.change, 1), True)
-    estimated = "an estimated " * (cost == "peak_bytes")
+    change = format_cost(cost, cause.change, True)
+    estimated = "an estimated " * (cost in ("peak_bytes", "seconds"))
     return f"{pair.run.label if pair else 'the inputs'}{side}, by {estimated}{change}"
 
 
 def causes_json(causes: Mapping[str, CostCause]) -> dict[str, object]:
     return {
-        cost: {"pass": pair and pair.run.name, "change": round(change, 1)}
+        cost: {"pass": pair and pair.run.name, "change": change}
         for cost, (pair, change) in causes.items()
     }
 
@@ -94,8 +98,7 @@ def second_compile(are_inputs_equal: bool) -> Sentence:
 
 def cost_changes(costs: Mapping[str, tuple[float, float]]) -> list[str]:
     return [
-        f"{format_cost(cost, new - old, True)} {COST_NAMES[cost]}"
-        for cost, (old, new) in costs.items()
+        f"{format_cost(cost, new - old, True)} {NAMES[cost]}" for cost, (old, new) in costs.items()
     ]
 
 
@@ -104,12 +107,12 @@ def line_table(lines: Sequence[LineChange], is_whole: bool) -> Iterator[Document
     if not any(each.a or each.b for each in lines):
         return
     shown = lines if is_whole else lines[:_LISTED_LINES]
-    columns = [cost for cost in COST_NAMES if any(cost in each.costs for each in shown)]
+    columns = [cost for cost in NAMES if any(cost in each.costs for each in shown)]
     rows = []
     for each in shown:
         changes = {cost: format_cost(cost, y - x, True) for cost, (x, y) in each.costs.items()}
         rows.append([source_change(each), *(changes.get(cost, "") for cost in columns)])
-    yield Table(("change by source line", *(COST_NAMES[cost] for cost in columns)), rows)
+    yield Table(("change by source line", *(NAMES[cost] for cost in columns)), rows)
     if rest := len(lines) - len(shown):
         yield Sentence(f"and {rest:,} more, which --all lists")
 

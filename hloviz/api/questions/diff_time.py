@@ -133,7 +133,7 @@ def _paired(
 
 def _seconds(change: LineChange) -> tuple[float, float]:
     old, new = change.costs["time"]
-    return in_seconds(old), in_seconds(new)
+    return in_seconds(int(old)), in_seconds(int(new))
 
 
 def _title(change: KernelChange) -> str:

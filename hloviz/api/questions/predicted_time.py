@@ -42,12 +42,12 @@ def predicted_timing(at: ModuleAtStep, hardware: Hardware) -> Timing:
 
 def timed_table(at: ModuleAtStep, hardware: Hardware | None) -> ChargeTable:
     """The table with time, in which XLA's own estimates stand for ours where they apply."""
-    timer = KernelTimer(hardware, _xla_cycles(at, hardware)) if hardware else None
+    timer = KernelTimer(hardware, xla_cycles(at, hardware)) if hardware else None
     return ChargeTable(at.module, at.progress, timer)
 
 
-def _xla_cycles(at: ModuleAtStep, hardware: Hardware) -> dict[str, int]:
-    """They are of a dump's last module, on the TPU that it was compiled for."""
+def xla_cycles(at: ModuleAtStep, hardware: Hardware) -> dict[str, int]:
+    """XLA's own estimates by kernel. They are of a dump's last module, on its own TPU."""
     if not (hardware.is_tpu and at.given.dumped and at.module.is_scheduled and at.is_last):
         return {}
     from hloviz_core.dump.reports.device import estimated_cycles

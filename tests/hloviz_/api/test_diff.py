@@ -5,7 +5,7 @@ import pytest
 import hloviz
 from support.cli import run
 from support.dumps import written_dump
-from support.examples import GPU_DUMP, unpacked
+from support.examples import GPU_DUMP, TPU_DUMP, unpacked
 from support.jax_process import in_jax
 
 
@@ -41,6 +41,29 @@ def test_a_flag_that_alone_differs_leads(tmp_path):
     found = run("diff", a, b, "--json").json
     assert found == hloviz.diff(a, b).to_json()
     assert (found["flags"], found["costs"]) == ({"xla_cpu_enable_fast_math": [None, "true"]}, {})
+
+
+def test_a_device_adds_the_predicted_time_with_its_line_and_its_pass(tmp_path):
+    short, long = program((1, "tanh")), program((1, "tanh"), (2, "abs"))
+    a, b = compiled(tmp_path / "a", *[short] * 3), compiled(tmp_path / "b", short, long, long)
+    old, new = (hloviz.time(each, device="h100").seconds for each in (a, b))
+    found = run("diff", a, b, "--device", "h100", "--tolerance", "5", "--json").json
+    assert (found["device"], found["costs"]["seconds"]) == ("h100", [old, new])
+    cause = {"pass": "(undumped passes up to p0)", "change": pytest.approx(new - old)}
+    assert found["causes"]["seconds"] == cause
+    assert found["lines"][0]["b"]["line"] == 2
+    assert found["lines"][0]["costs"]["seconds"] == [0, pytest.approx(new - old)]
+    assert "seconds" in found["regressions"]
+    assert "predicted time (h100)" in run("diff", a, b, "--device", "h100").out
+    assert "seconds" not in hloviz.diff(a, b).costs
+
+
+def test_both_sides_are_timed_in_one_way():
+    # Only the dump has XLA's own estimates, which would make its very module seem to differ.
+    found = hloviz.diff(TPU_DUMP, hloviz.parse(str(hloviz.load(TPU_DUMP))))
+    assert (found.device, found.costs) == ("v5e", {})
+    found = hloviz.diff(GPU_DUMP, TPU_DUMP)
+    assert (found.device, "seconds" in found.costs) == (None, False)
 
 
 def test_costs_follow_lines_that_an_edit_moved(tmp_path):
