@@ -192,7 +192,7 @@ class Shape:
         )
         return f"{self.element_type}[{','.join(sizes)}]"
 
-    @property
+    @cached_property
     def brief(self) -> str:
         """The shape as text, with its layout only where that is not the default."""
         return self.without_layout if self.has_default_layout else str(self)

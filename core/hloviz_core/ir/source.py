@@ -72,19 +72,33 @@ class StackFrames:
         return frames
 
     def _chain(self, frame_id: str) -> list[Frame]:
+        rows, read = self._tables[-1], self._read
+        found: dict[str, Frame | None] = {}
+        while frame_id in rows and frame_id not in found:
+            if frame_id not in read:
+                read[frame_id] = self._frame(frame_id)
+            frame, parent_id = read[frame_id]
+            found[frame_id], frame_id = frame, parent_id
+        return list(filter(None, found.values()))
+
+    def _frame(self, frame_id: str) -> tuple[Frame | None, str]:
+        """A frame, or None for one of hloviz's own, and the id of its parent."""
         files, functions, locations, frames = self._tables
-        found: dict[str, Frame] = {}
-        while frame_id in frames and frame_id not in found:
-            frame = parse_fields(frames[frame_id])
-            location = parse_fields(locations.get(frame.get("file_location_id", ""), ""))
-            found[frame_id] = Frame(
-                unquote(files.get(location.get("file_name_id", ""), "")),
-                _number(location.get("line", "")),
-                unquote(functions.get(location.get("function_name_id", ""), "")),
-            )
-            # XLA prints the parent's id plus one.
-            frame_id = str(_number(frame.get("parent_frame_id", "")) - 1)
-        return [each for each in found.values() if not _CAPTURE.search(each.file)]
+        fields = parse_fields(frames[frame_id])
+        location = parse_fields(locations.get(fields.get("file_location_id", ""), ""))
+        frame = Frame(
+            unquote(files.get(location.get("file_name_id", ""), "")),
+            _number(location.get("line", "")),
+            unquote(functions.get(location.get("function_name_id", ""), "")),
+        )
+        # XLA prints the parent's id plus one.
+        parent_id = str(_number(fields.get("parent_frame_id", "")) - 1)
+        return None if _CAPTURE.search(frame.file) else frame, parent_id
+
+    @cached_property
+    def _read(self) -> dict[str, tuple[Frame | None, str]]:
+        """The frames read so far, since stacks share all but their innermost few."""
+        return {}
 
     @cached_property
     def _tables(self) -> list[dict[str, str]]:
