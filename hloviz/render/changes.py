@@ -28,6 +28,8 @@ class Status(Enum):
     MOVED = "↕"  # it only has another place in the order, another computation or another name
     CONTEXT = " "
 
+    __hash__ = object.__hash__  # that of Enum is Python code, and pictures look up many
+
 
 class ComputationChange:
     """The net change to one computation. Valid only until the module moves on."""
@@ -37,6 +39,7 @@ class ComputationChange:
         self.moved: set[str] = set()  # by the steps' correspondence, on either side
         self.origins: dict[str, Place] = {}  # the old instruction that a new one stems from
         self._home, self._progress = home, progress
+        self._now = home.instructions if home else {}
         was = first.before.header
         self.roots = (was.root if was else None, home.header.root if home else None)
         self._was: dict[str, Instruction | None] = {}
@@ -50,15 +53,18 @@ class ComputationChange:
             self._ranks.setdefault(name, rank)
 
     def before(self, name: str) -> Instruction | None:
-        return self._was[name] if name in self._was else self.after(name)
+        return self._was[name] if name in self._was else self._now.get(name)
 
     def after(self, name: str) -> Instruction | None:
-        return self._home.instructions.get(name) if self._home else None
+        return self._now.get(name)
 
     def knows(self, name: str) -> bool:
         return bool(self.before(name) or self.after(name))
 
     def status(self, name: str) -> Status:
+        return self._statuses.get(name, Status.CONTEXT)
+
+    def _find_status(self, name: str) -> Status:
         was, now = self.before(name), self.after(name)
         if name in self.moved and was != now:
             return Status.MOVED
@@ -72,27 +78,26 @@ class ComputationChange:
         return Status.MOVED if moved else Status.CONTEXT
 
     def place(self, name: str) -> tuple[float, str]:
-        if self._home and name in self._home:
+        if self._home is not None and name in self._now:
             return self._home.place(name)
         return self._ranks.get(name, 0), name
 
     def moves(self, names: set[str]) -> dict[str, tuple[int, int]]:
         """For each that moved in the order, its place among `names` before and after, from 1."""
+        reordered = {name for name in names - self.moved if self.status(name) is Status.MOVED}
+        if not reordered:
+            return {}
         was = sorted(
             filter(self.before, names), key=lambda n: (self._ranks.get(n, self.place(n)[0]), n)
         )
         now = sorted(filter(self.after, names), key=self.place)
         places = {name: place for place, name in enumerate(was, 1)}
-        return {
-            name: (places[name], place)
-            for place, name in enumerate(now, 1)
-            if name not in self.moved and self.status(name) is Status.MOVED
-        }
+        return {name: (places[name], at) for at, name in enumerate(now, 1) if name in reordered}
 
     def predecessors(self, name: str) -> list[str]:
         """The operands and control predecessors that it has before or after."""
-        sides = (self.before(name), self.after(name))
-        return [each for side in sides if side for each in side.predecessors]
+        was, now = self.before(name), self.after(name)
+        return [*(was.predecessors if was else ()), *(now.predecessors if now else ())]
 
     def removed_computation(self) -> Computation | None:
         """The computation before the steps, if they removed it."""
@@ -121,7 +126,7 @@ class ComputationChange:
         return {
             n: status
             for n in reporting(names, self._progress)
-            if (status := self.status(n)) is not Status.CONTEXT
+            if (status := self._find_status(n)) is not Status.CONTEXT
         }
 
     def most_connected(self, names: list[str], count: int, anchors: Iterable[str]) -> list[str]:
@@ -226,8 +231,8 @@ def _net_origins(steps: Iterable[StepRecord]) -> dict[Place, tuple[Place, bool]]
     return {new: each for new, each in origins.items() if each[1] or each[0] != new}
 
 
-def _unwired(instruction: Instruction) -> Instruction:
+def _unwired(instruction: Instruction) -> object:
     attributes = instruction.attributes
     if attributes.control_predecessors:
         attributes = attributes.with_control_predecessors(())
-    return instruction._replace(operands=(), attributes=attributes)
+    return instruction.opcode, instruction.shape, attributes, instruction.literal

@@ -114,11 +114,10 @@ def frame_fill(figure: Figure, name: str) -> str:
 def draw_card(card: Card, face: Face, box: Box, figure: Figure) -> Group:
     mark, is_dimmed = MARKS.get(card.status), card.status is Status.MOVED
     stripe = palette.DIMMED if is_dimmed else face.family.stripe
-    lines = [CardLine(line.text, "muted") for line in face.lines] if is_dimmed else face.lines
     shapes: list[Shape] = [
         Rectangle(box, card_fill(figure, card, face), card_stroke(figure, card), radius=5),
         Rectangle(Box(box.x + 4, box.y + 5, 4, box.height - 10), stripe, radius=2),
-        *_lines(lines, (box.x + INDENT, box.y + PADDING), mark.colour if mark else palette.INK),
+        *_lines(face.lines, card.status, (box.x + INDENT, box.y + PADDING)),
     ]
     if face.share is not None:
         track = Box(box.x + INDENT, box.y + box.height - PADDING - 4, box.width - 2 * INDENT, 4)
@@ -129,19 +128,23 @@ def draw_card(card: Card, face: Face, box: Box, figure: Figure) -> Group:
     return Group(shapes, f"node {card.status.name.lower()}", card.key[1], face.tooltip)
 
 
-def _lines(lines: list[CardLine], corner: Point, changed: str) -> list[Shape]:
-    x, y = corner[0], corner[1] + LINE_HEIGHT / 2
-    colours = {"muted": palette.MUTED, "changed": changed}
-    return [
-        Text((x, y + row * LINE_HEIGHT), text, colours.get(tone, palette.INK), bold=tone in _BOLD)
-        for row, (text, tone) in enumerate(lines)
-    ]
+def _lines(lines: list[CardLine], status: Status, corner: Point) -> list[Text]:
+    return [draw_line(line, row, status, corner) for row, line in enumerate(lines)]
+
+
+def draw_line(line: CardLine, row: int, status: Status, corner: Point = (INDENT, PADDING)) -> Text:
+    """One line of a card or a title. Without the `corner` of the text, the card is at (0, 0)."""
+    at = (corner[0], corner[1] + (row + 0.5) * LINE_HEIGHT)
+    if line.tone == "muted" or status is Status.MOVED:
+        return Text(at, line.text, palette.MUTED)
+    mark = MARKS.get(status) if line.tone == "changed" else None
+    return Text(at, line.text, mark.colour if mark else palette.INK, bold=line.tone in _BOLD)
 
 
 def draw_frame(layout: Layout, name: str, origin: Point) -> Group:
     title, fill = layout.figure.frames[name], frame_fill(layout.figure, name)
     ground = Rectangle(layout.frames[name].moved(origin), fill, Stroke(palette.RULE), radius=8)
-    text = _lines(title.lines, layout.titles[name].moved(origin).corners[0], palette.INK)
+    text = _lines(title.lines, Status.CONTEXT, layout.titles[name].moved(origin).corners[0])
     return Group([ground, *text], "cluster", name, title.tooltip)
 
 

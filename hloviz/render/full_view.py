@@ -9,7 +9,7 @@ from hloviz.render.changes import Status
 from hloviz.render.figure import Card, CardLine, Face, Figure, FrameTitle, Key, Wire, card_lines
 from hloviz.render.labels import Labeller, reference
 from hloviz.render.palette import family_of
-from hloviz.render.parts import Part, SceneNode, SceneSide
+from hloviz.render.parts import SIDES, Part, SceneNode, SceneSide
 from hloviz.render.scene import Scene
 from hloviz.render.simplify import MAX_FULL_CARDS, MAX_OPERANDS, Detail, is_tangled, short_edges
 from hloviz.render.slots import share_slots
@@ -24,7 +24,9 @@ _SMALL_PART = 30  # nodes; a computation so small is never worth simplifying
 _TITLE_COLUMNS = 36
 
 
-def full_figures(scene: Scene, mesh: Mesh | None = None) -> Iterator[tuple[Detail, Figure]]:
+def full_figures(
+    scene: Scene, mesh: Mesh | None = None, tooltips: bool = True
+) -> Iterator[tuple[Detail, Figure]]:
     """Yields the figures of a scene that are worth a try, the most detailed first."""
     parts = _worth_drawing(scene)
     large = (part for part in parts if len(part.nodes) > _SMALL_PART)
@@ -32,7 +34,7 @@ def full_figures(scene: Scene, mesh: Mesh | None = None) -> Iterator[tuple[Detai
         is_tangled([node.name for node in part.nodes], _edges(part)) for part in large
     )
     for detail in list(Detail)[not is_simple :]:
-        yield detail, _FullView(scene, parts, detail, mesh).figure()
+        yield detail, _FullView(scene, parts, detail, mesh, tooltips).figure()
 
 
 def _worth_drawing(scene: Scene) -> list[Part]:
@@ -67,11 +69,13 @@ class _Folding:
 
 
 class _FullView:
-    def __init__(self, scene: Scene, parts: list[Part], detail: Detail, mesh: Mesh | None) -> None:
-        self._scene, self._detail = scene, detail
+    def __init__(
+        self, scene: Scene, parts: list[Part], detail: Detail, mesh: Mesh | None, tooltips: bool
+    ) -> None:
+        self._scene, self._detail, self._has_tooltips = scene, detail, tooltips
         self._parts = {part.computation: part for part in parts}
         self._foldings = {part.computation: _Folding(part, detail) for part in parts}
-        self._sides = tuple(SceneSide) if scene.compares else (SceneSide.AFTER,)
+        self._sides = SIDES if scene.compares else (SceneSide.AFTER,)
         self._labeller = Labeller(scene.stack_frames, mesh)
         self._nodes = {
             (name, node.name): node
@@ -126,7 +130,7 @@ class _FullView:
         for side in self._sides:
             if (instruction := node.on(side)) is None:
                 continue
-            other = node.on(SceneSide(1 - side))
+            other = node.before if side else node.after
             summary = part.summaries.get((node.name, side))
             compared = instruction if node.status is Status.MOVED else other
             is_as_before = summary is part.summaries.get((node.name, SceneSide.BEFORE))
@@ -142,7 +146,8 @@ class _FullView:
                 lines.append(CardLine(f"→ {counted(users, 'user')} elsewhere", "muted"))
             is_async = instruction.opcode.startswith("async-")
             family = family_of((summary.main if summary and is_async else instruction).opcode)
-            faces[side] = Face(lines, part.line(node, side) or "", family)
+            tooltip = part.line(node, side) if self._has_tooltips else None
+            faces[side] = Face(lines, tooltip or "", family)
         return Card.of(key, faces, node.status)
 
     def _wires(self, side: SceneSide) -> Iterator[tuple[Key, Key, Wire]]:
@@ -190,7 +195,7 @@ def _move(key: Key, node: SceneNode, side: SceneSide) -> str:
 def _edges(part: Part) -> dict[tuple[str, str], set[SceneSide]]:
     edges, inside = defaultdict(set), {node.name for node in part.nodes}
     for node in part.nodes:
-        for side in SceneSide:
+        for side in SIDES:
             if each := node.on(side):
                 for operand in filter(inside.__contains__, each.predecessors):
                     edges[operand, node.name].add(side)

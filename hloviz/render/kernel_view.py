@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import islice
 
 from hloviz.render.figure import Card, CardLine, Face, Figure, FrameTitle, Key, Wire, card_lines
 from hloviz.render.kernels import Kernel, KernelFrame, KernelGraph
@@ -32,7 +34,7 @@ from hloviz_core.errors import HloError
 from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.ir.opcodes import async_stage
-from hloviz_core.ir.walk import dependencies_first
+from hloviz_core.ir.walk import breadth_first, dependencies_first
 from hloviz_core.words import counted, duration, scaled
 
 _MAX_NESTED_KERNELS = 500  # dot is slow on larger graphs with frames inside
@@ -93,12 +95,12 @@ class KernelView:
         )
 
     def _nearest(self, centre: Key, limit: int) -> list[Key]:
-        import networkx
-
-        graph: networkx.Graph[Key] = networkx.Graph()
-        graph.add_node(centre)
-        graph.add_edges_from((x, key) for key, k in self._graph.kernels.items() for x in k.inputs)
-        return list(networkx.single_source_shortest_path_length(graph, centre))[:limit]
+        neighbours = defaultdict(list)
+        for key, kernel in self._graph.kernels.items():
+            for source in kernel.inputs:
+                neighbours[source].append(key)
+                neighbours[key].append(source)
+        return list(islice(breadth_first([centre], neighbours.__getitem__), limit))
 
     def figure(self, detail: Detail) -> Figure:
         kernels, kept = self._graph.kernels, set(self._order)

@@ -104,16 +104,18 @@ class _SlotGraph:
         return source, target, False
 
     def source(self) -> str:
-        # With `pack`, dot lays out each connected piece alone, which is far quicker.
         effort = f"nslimit={0.05 if len(self.sizes) > _HUGE else 4} nslimit1=4 mclimit=0.3"
         wires = (wire for each in self._figure.links.values() for wire in each.values())
         row_gap = 0.42 if any(wire.label for wire in wires) else 0.3  # labels stand between rows
+        numbers = {slot: number for number, slot in enumerate(self.sizes) if slot not in self._twin}
+        # With `pack`, dot lays out each connected piece alone: far quicker, unless there is one.
+        is_connected = len({self._piece_of[slot] for slot in numbers}) == 1
         lines = [
-            f"digraph {{ nodesep=0.3 ranksep={row_gap} pack=true packmode=array",
+            f"digraph {{ nodesep=0.3 ranksep={row_gap}",
+            "" if is_connected else "pack=true packmode=array",
             "" if self._detail is Detail.FULL else effort,
             'node [shape=box fixedsize=true label=""] edge [arrowhead=none]',
         ]
-        numbers = {slot: number for number, slot in enumerate(self.sizes) if slot not in self._twin}
         inside = defaultdict(list)
         for slot, number in numbers.items():
             width, height = (each / _POINTS_PER_INCH for each in self.sizes[slot])

@@ -2,6 +2,7 @@
 
 import re
 from difflib import SequenceMatcher
+from functools import lru_cache
 from itertools import accumulate
 
 from hloviz.render.text import common_start
@@ -15,9 +16,15 @@ _MAX_MATCHED_TOKENS = 300  # matching is quadratic at worst
 def changed_spans(before: str, after: str) -> tuple[list[Span], list[Span]]:
     """For each line, the (start, end) of what the other lacks. Names and numbers stay whole."""
     start, end = _shared_ends(before, after)
-    old, new = (_TOKEN.findall(line, start, len(line) - end) for line in (before, after))
+    old, new = _middle_spans(before[start : len(before) - end], after[start : len(after) - end])
+    return [(start + a, start + b) for a, b in old], [(start + a, start + b) for a, b in new]
+
+
+@lru_cache(maxsize=1024)  # a pass makes the same change to many lines
+def _middle_spans(before: str, after: str) -> tuple[list[Span], list[Span]]:
+    old, new = _TOKEN.findall(before), _TOKEN.findall(after)
     ranges = _differing_ranges(old, new)
-    return _spans(old, [x[0] for x in ranges], start), _spans(new, [x[1] for x in ranges], start)
+    return _spans(old, [x[0] for x in ranges]), _spans(new, [x[1] for x in ranges])
 
 
 def _shared_ends(before: str, after: str) -> tuple[int, int]:
@@ -46,8 +53,8 @@ def _punctuation(tokens: list[str]) -> list[str]:
     return ["" if len(token) > 1 or token.isalnum() else token for token in tokens]
 
 
-def _spans(tokens: list[str], ranges: list[Span], offset: int) -> list[Span]:
-    offsets = list(accumulate(map(len, tokens), initial=offset))
+def _spans(tokens: list[str], ranges: list[Span]) -> list[Span]:
+    offsets = list(accumulate(map(len, tokens), initial=0))
     spans: list[Span] = []
     for first, last in ranges:
         start, end = offsets[first], offsets[last]

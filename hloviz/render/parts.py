@@ -26,6 +26,9 @@ class SceneSide(IntEnum):
     AFTER = 1
 
 
+SIDES = tuple(SceneSide)  # far quicker to loop over
+
+
 class SceneNode(NamedTuple):
     name: str
     status: Status
@@ -64,29 +67,22 @@ class Part:
 
 
 def changed_part(computations: Computations, change: ComputationChange, names: set[str]) -> Part:
-    def node(name: str) -> SceneNode:
-        return SceneNode(name, change.status(name), change.before(name), change.after(name))
+    def node(name: str, users: tuple[int, int] = (0, 0)) -> SceneNode:
+        status, was, now = change.status(name), change.before(name), change.after(name)
+        places, origin = moves.get(name, (0, 0)), change.origins.get(name)
+        return SceneNode(name, status, was, now, users, places, origin)
 
     moves = change.moves(names)
     ordered = dependencies_first(sorted(names, key=change.place), change.predecessors)
-    nodes = tuple(
-        node(name)._replace(
-            outside_users=change.users_outside(name, names),
-            places=moves.get(name, (0, 0)),
-            origin=change.origins.get(name),
-        )
-        for name in ordered
-    )
-    needed = (
-        each for name in ordered for each in _describable(change.before(name), change.after(name))
-    )
+    nodes = tuple([node(name, change.users_outside(name, names)) for name in ordered])
+    needed = [name for each in nodes for name in _describable(each.before, each.after)]
     outside = {name: node(name) for name in dict.fromkeys(needed) if name not in names}
     return Part(change.computation, nodes, change.roots, outside, *_summaries(computations, nodes))
 
 
 def _describable(before: Instruction | None, after: Instruction | None) -> list[str]:
     """The predecessors that a card may name. Of very many, those swapped and the first few."""
-    was, now = (each.predecessors if each else () for each in (before, after))
+    was, now = before.predecessors if before else (), after.predecessors if after else ()
     if len(was) + len(now) <= 2 * _WIDE:
         return [*was, *now]
     swapped = sorted(set(was).symmetric_difference(now)) if was and now else []
@@ -119,7 +115,7 @@ def _summaries(
     summaries: dict[tuple[str, SceneSide], CalleeSummary] = {}
     reducers: set[str] = set()
     for node in nodes:
-        for side in SceneSide:
+        for side in SIDES:
             caller = node.on(side)
             if caller and caller.opcode in ("async-update", "async-done") and caller.operands:
                 if start := summaries.get((caller.operands[0], side)):

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from hloviz.render.figure import Card, Key
-from hloviz.render.parts import SceneSide
+from hloviz.render.parts import SIDES, SceneSide
 from hloviz_core.ir.walk import dependencies_first
 
 _NO_USER = ("", "")
@@ -29,7 +29,7 @@ def share_slots(
     frames = _shared_frames(sides, origins)
     for name, host in frames.items():
         sides[name] = sides[host] = set(SceneSide)
-    old, new = ({c.key: None for c in cards if list(c.faces) == [side]} for side in SceneSide)
+    old, new = ({c.key: None for c in cards if list(c.faces) == [side]} for side in SIDES)
     slots: dict[Key, Key] = {}
 
     def share(earlier: Key, later: Key) -> None:
@@ -47,6 +47,8 @@ def share_slots(
     for card in reversed(cards):  # of several that stem from one, the last takes over its users
         if card.key in new and (origin := origins.get(card.key)) and origin in old:
             share(origin, card.key)
+    if not (old and new):
+        return slots, frames
     users = _users(cards, links, slots)
     heights = _heights(users)
 
@@ -73,7 +75,7 @@ def _shared_frames(
     sides: Mapping[str, set[SceneSide]], origins: Mapping[Key, Key]
 ) -> dict[str, str]:
     """Pairs the frames that only one side has. Of each pair, the one listed first is the host."""
-    old, new = ({name: None for name in sides if sides[name] == {side}} for side in SceneSide)
+    old, new = ({name: None for name in sides if sides[name] == {side}} for side in SIDES)
     order = {name: place for place, name in enumerate(sides)}
     frames = {}
 

@@ -20,36 +20,32 @@ _DASHES = {"solid": "", "dashed": ' stroke-dasharray="6 3"', "dotted": ' stroke-
 
 def write_svg(sheet: Sheet, digits: int = 1) -> str:
     """Coordinates get `digits` after the point."""
-    writer = _SvgWriter(digits)
-    writer.add(sheet.shapes)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{sheet.width:g}" '
         f'height="{sheet.height:g}" viewBox="0 0 {sheet.width:g} {sheet.height:g}" '
         f'role="img" aria-label="{escape(sheet.title)}" '
         f'font-family="{_MONOSPACED}" font-size="12" fill="{INK}">\n'
-        f"{''.join(writer.pieces)}</svg>\n"
+        f"{_writer(digits).write(sheet.shapes)}</svg>\n"
     )
 
 
 def svg_fragment(shapes: list[Shape]) -> str:
     """The shapes alone, at whole coordinates, for an SVG that sets the font and its colour."""
-    writer = _SvgWriter(digits=0)
-    writer.add(shapes)
-    return "".join(writer.pieces)
+    return _writer(0).write(shapes)
 
 
 class _SvgWriter:
     """Fills templates with `%`, which is the quickest way for a picture's many numbers."""
 
     def __init__(self, digits: int) -> None:
-        self.pieces: list[str] = []
         n = f"%.{digits}f"
         self._point = f"{n},{n}"
         self._text = f'<text x="{n}" y="{n}"%s%s>%s</text>'
         self._rectangle = f'<rect x="{n}" y="{n}" width="{n}" height="{n}" rx="%g" fill="%s"%s/>'
 
-    def add(self, shapes: list[Shape]) -> None:
-        write = self.pieces.append
+    def write(self, shapes: list[Shape]) -> str:
+        pieces: list[str] = []
+        write = pieces.append
         for shape in shapes:
             if isinstance(shape, Text):
                 (x, y), text = shape.at, escape(shape.text, quote=False)
@@ -64,16 +60,18 @@ class _SvgWriter:
                 points = " ".join([self._point % each for each in shape.points])
                 write(f'<polygon points="{points}" fill="{shape.fill}"/>')
             else:
-                self._add_group(shape)
+                write(self._group(shape))
+        return "".join(pieces)
 
-    def _add_group(self, group: Group) -> None:
+    def _group(self, group: Group) -> str:
         named = f' data-name="{escape(clipped(group.name, 1000))}"' if group.name else ""
-        self.pieces.append(f'<g class="{group.kind}"{named}>')
+        title = ""
         if group.tooltip:
-            shown = escape(clipped(group.tooltip, LONGEST_TOOLTIP), quote=False)
-            self.pieces.append(f"<title>{shown}</title>")
-        self.add(group.shapes)
-        self.pieces.append("</g>\n")
+            title = f"<title>{escape(clipped(group.tooltip, LONGEST_TOOLTIP), quote=False)}</title>"
+        return f'<g class="{group.kind}"{named}>{title}{self.write(group.shapes)}</g>\n'
+
+
+_writer = cache(_SvgWriter)
 
 
 @cache

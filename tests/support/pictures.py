@@ -119,7 +119,10 @@ def report_data(html):
 
 def _with_pieces(detail, pieces):
     """A step's diff as HTML, and each side of its picture as SVG without the places."""
-    sides = ["".join(pieces[each[0]] for each in placed) for _, placed in detail.get("sides", [])]
+    sides = [
+        "".join(pieces[number] for each in placed for number in (each[0], *each[4:]))
+        for _, placed in detail.get("sides", [])
+    ]
     return detail | {"diff": "".join(pieces[each] for each in detail["diff"]), "sides": sides}
 
 

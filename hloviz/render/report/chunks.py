@@ -15,7 +15,7 @@ def packed(data: object) -> str:
 
 
 class Chunks:
-    """Neighbouring steps repeat most cards and lines, so a chunk holds each such piece once."""
+    """Neighbouring steps repeat most shapes and lines, so a chunk holds each such piece once."""
 
     def __init__(self) -> None:
         self._packed: list[str] = []

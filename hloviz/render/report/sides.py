@@ -1,7 +1,7 @@
 """Draws each side of a step on its own, so that the page can move both together.
 
-A side is a list of pieces of SVG, each with its place. Most cards and edges look the same on both
-sides and in many steps, so they are drawn once, at the origin.
+A side is a list of pieces of SVG, each with its place. Whole cards seldom repeat, but their
+boxes, their lines of text and the edges do, so each of those is drawn once, at the origin.
 """
 
 from __future__ import annotations
@@ -11,9 +11,16 @@ from functools import lru_cache
 from math import dist
 
 from hloviz.render.changes import Status
-from hloviz.render.drawing import draw_card, draw_frame, draw_link, frames_on, wire_stroke
+from hloviz.render.drawing import (
+    draw_card,
+    draw_frame,
+    draw_line,
+    draw_link,
+    frames_on,
+    wire_stroke,
+)
 from hloviz.render.engine import Graphviz
-from hloviz.render.figure import Card, Figure, Key, Wire
+from hloviz.render.figure import Card, CardLine, Face, Figure, Key, Wire
 from hloviz.render.full_view import full_figures
 from hloviz.render.geometry import Box, Point, bounds
 from hloviz.render.layout import Layout, lay_out
@@ -28,7 +35,7 @@ from hloviz_core.ir.device_order import Mesh
 _INSET = 16
 _KEPT_DRAWINGS = 30_000
 
-_Placed = tuple[int, ...]  # a piece with its x and y, and for a card its row of the diff
+_Placed = tuple[int, ...]  # a piece with its x and y, and for a card its row of the diff and lines
 
 Rows = Mapping[tuple[Key, SceneSide], int]
 """The row of the diff that has a card's line."""
@@ -39,11 +46,11 @@ class StepPictures:
 
     def __init__(self, graphviz: Graphviz, mesh: Mesh | None, piece: Callable[[str], int]) -> None:
         self._graphviz, self._mesh, self._piece = graphviz, mesh, piece
-        self._cards: dict[object, str] = {}
+        self._boxes: dict[object, str] = {}
 
     def picture(self, scene: Scene, rows: Rows) -> dict[str, object]:
         """The sides, which have one size, with the legend, the notes and the point to open on."""
-        layout = lay_out(full_figures(scene, self._mesh), self._graphviz)
+        layout = lay_out(full_figures(scene, self._mesh, tooltips=False), self._graphviz)
         figure = layout.figure
         notes = [self._piece(clipped(note, 2_000)) for note in figure.notes]
         if not figure.cards:
@@ -70,23 +77,28 @@ class StepPictures:
         }
 
     def _placed_cards(self, layout: Layout, rows: Rows) -> Iterator[tuple[SceneSide, _Placed]]:
+        piece = self._piece
         for card in layout.figure.cards:
             box = layout.boxes[card.key]
             x, y = _on_sheet((box.x, box.y))
-            for side in card.faces:
-                drawn = self._card(layout.figure, card, side, box)
-                yield side, (self._piece(drawn), x, y, rows[card.key, side])
+            for side, face in card.faces.items():
+                blank = piece(self._blank_card(layout.figure, card, face, box))
+                lines = [piece(_line(own, i, card.status)) for i, own in enumerate(face.lines)]
+                yield side, (blank, x, y, rows[card.key, side], *lines)
 
-    def _card(self, figure: Figure, card: Card, side: SceneSide, box: Box) -> str:
-        face = card.faces[side]
-        looks = (tuple(face.lines), face.family, card.status, box.width, box.height)
-        if looks not in self._cards:
-            if len(self._cards) >= _KEPT_DRAWINGS:
-                self._cards.clear()
-            drawn = draw_card(card, face, Box(0, 0, box.width, box.height), figure)
+    def _blank_card(self, figure: Figure, card: Card, face: Face, box: Box) -> str:
+        looks = (face.family, card.status, box.width, box.height)
+        if looks not in self._boxes:
+            at_origin = Box(0, 0, box.width, box.height)
+            drawn = draw_card(card, face._replace(lines=[]), at_origin, figure)
             # The page takes the name and the tooltip from the diff.
-            self._cards[looks] = svg_fragment([Group(drawn.shapes, drawn.kind)])
-        return self._cards[looks]
+            self._boxes[looks] = svg_fragment([Group(drawn.shapes, drawn.kind)])
+        return self._boxes[looks]
+
+
+@lru_cache(_KEPT_DRAWINGS)
+def _line(line: CardLine, row: int, status: Status) -> str:
+    return svg_fragment([draw_line(line, row, status)])
 
 
 def _links(layout: Layout) -> Iterator[tuple[SceneSide, tuple[str, str], tuple[int, int]]]:

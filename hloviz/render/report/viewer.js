@@ -41,7 +41,7 @@ const viewer = {
     return this.root;
   },
 
-  // A card's tooltip is its row of the diff.
+  // A card comes blank, with its lines as pieces of their own. Its tooltip is its row of the diff.
   draw(title, placed, pieces, rows) {
     const svg = document.createElementNS(SVG, "svg");
     svg.setAttribute("viewBox", `0 0 ${this.size.join(" ")}`);
@@ -49,9 +49,10 @@ const viewer = {
     svg.setAttribute("aria-label", title);
     svg.innerHTML = placed.map(([piece, x, y]) => `<g transform="translate(${x} ${y})">${pieces[piece]}</g>`).join("");
     [...svg.children].forEach(({ firstElementChild: card }, place) => {
-      const [, x, y, number] = placed[place];
+      const [, x, y, number, ...lines] = placed[place];
       const row = rows[number];
       if (!row) return;
+      card.insertAdjacentHTML("beforeend", lines.map((piece) => pieces[piece]).join(""));
       const textContent = row.textContent.slice("+ ".length);
       card.prepend(Object.assign(document.createElementNS(SVG, "title"), { textContent }));
       card.dataset.name = row.dataset.name;
