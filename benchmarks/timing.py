@@ -103,15 +103,12 @@ def _profile() -> Iterator[Row]:
 
 
 def _speed() -> Iterator[Row]:
-    found = []
     dumps = [each for each in dump_names() if "-cpu" not in each]
     for name in [*dumps, *(each for each in dump_names("third-party") if "llama" in each)]:
         ours, theirs = (
             process([*HLOVIZ, x, shared_dump(name)]).seconds for x in ("time", "memory")
         )
-        found.append((name, ours, theirs))
-    name, ours, theirs = max(found, key=lambda each: each[1] / each[2])
-    yield Row(f"`time`, worst of {len(found)} dumps (`{name}`)", ours, "`memory`", theirs, target=2)
+        yield Row(f"`time` (`{name}`)", ours, "`memory`", theirs, target=2)
 
 
 def _product(row: dict[str, str]) -> str:
