@@ -107,7 +107,7 @@ class _DotPanel:
         for ends, wires in figure.links.items():
             if (wire := wires.get(self._side)) is None:
                 continue
-            stroke = wire_stroke(wire, figure.link_status(ends))
+            stroke = wire_stroke(wire, figure.link_statuses[ends])
             *route, tip = self._layout.routes[ends]
             route.append(before_end([*route, tip], ARROW))
             graph.edge(

@@ -24,7 +24,7 @@ def draw_side(layout: Layout, side: SceneSide, origin: Point) -> list[Shape]:
     labels: list[Shape] = []
     for ends, wires in figure.links.items():
         if side in wires:
-            stroke = wire_stroke(wires[side], figure.link_status(ends))
+            stroke = wire_stroke(wires[side], figure.link_statuses[ends])
             line, label = draw_link(moved(layout.routes[ends], origin), stroke, wires[side].label)
             shapes.append(Group(line, "edge", f"{ends[0][1]} → {ends[1][1]}"))
             labels += label

@@ -51,11 +51,12 @@ class Card(NamedTuple):
     @staticmethod
     def of(key: Key, faces: dict[SceneSide, Face], status: Status = Status.CONTEXT) -> Card:
         """A card that is just large enough for each of its faces."""
-        width = max(text_width(face.lines) for face in faces.values()) + INDENT + PADDING + 4
-        height = max(
-            len(face.lines) * LINE_HEIGHT + BAR_HEIGHT * (face.share is not None)
-            for face in faces.values()
-        )
+        lines, height = [], 0
+        for face in faces.values():
+            lines += face.lines
+            bar = 0 if face.share is None else BAR_HEIGHT
+            height = max(height, len(face.lines) * LINE_HEIGHT + bar)
+        width = text_width(lines) + INDENT + PADDING + 4
         return Card(key, status, faces, width, height + 2 * PADDING)
 
 
@@ -91,8 +92,11 @@ class Figure:
     slots: Mapping[Key, Key] = field(default_factory=dict)  # cards that stand in another's place
     shared_frames: Mapping[str, str] = field(default_factory=dict)  # likewise for frames
 
-    def link_status(self, ends: tuple[Key, Key]) -> Status:
-        wires = self.links[ends]
+    @cached_property
+    def link_statuses(self) -> dict[tuple[Key, Key], Status]:
+        return {ends: self._link_status(ends, wires) for ends, wires in self.links.items()}
+
+    def _link_status(self, ends: tuple[Key, Key], wires: Mapping[SceneSide, Wire]) -> Status:
         if len(wires) == len(self.panels):
             return Status.REWIRED if len(set(wires.values())) > 1 else Status.CONTEXT
         if ends in self._moved_links:
@@ -103,6 +107,8 @@ class Figure:
     def _moved_links(self) -> set[tuple[Key, Key]]:
         """The links to a card that only moved, and from one where both sides share the place."""
         moved = {card.key for card in self.cards if card.status is Status.MOVED}
+        if not moved:
+            return set()
         places = {ends: tuple(self.slots.get(end, end) for end in ends) for ends in self.links}
         counts = Counter(places.values())
         return {
@@ -124,4 +130,4 @@ def card_lines(lines: Iterable[CardLine], width: int = COLUMNS) -> list[CardLine
 
 
 def text_width(lines: Iterable[CardLine]) -> int:
-    return round(max([columns(line.text) for line in lines]) * COLUMN_WIDTH)
+    return round(max([columns(text) for text, _ in lines]) * COLUMN_WIDTH)

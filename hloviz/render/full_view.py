@@ -22,6 +22,7 @@ INFERRED = "Steps between snapshots are inferred, not recorded as they happened.
 
 _SMALL_PART = 30  # nodes; a computation so small is never worth simplifying
 _TITLE_COLUMNS = 36
+_FIRST, _UNNUMBERED = Wire("operand", "0"), Wire("operand")
 
 
 def full_figures(
@@ -221,9 +222,9 @@ def _references(
 ) -> list[CardLine]:
     """Lines for the operands that have no edge, those that the step swapped in or out first."""
     drawn = folding.drawn_to[instruction.name]
-    unlinked = [name for name in dict.fromkeys(instruction.predecessors) if name not in drawn]
-    if not unlinked:
+    if drawn.issuperset(instruction.predecessors):
         return []
+    unlinked = [name for name in dict.fromkeys(instruction.predecessors) if name not in drawn]
     swapped = set(unlinked).difference(other.predecessors) if other else set()
     if swapped:
         unlinked.sort(key=swapped.__contains__, reverse=True)
@@ -244,6 +245,9 @@ def _incoming(
     """The wires to an instruction from those of its predecessors that are in `names`."""
     if not names:
         return {}
+    if len(instruction.operands) == 1 and not instruction.attributes.control_predecessors:
+        wire = _FIRST if always_numbered else _UNNUMBERED
+        return {name: wire for name in instruction.operands if name in names}
     positions = defaultdict(list)
     for position, name in enumerate(instruction.operands):
         if name in names:

@@ -20,7 +20,8 @@ class Box(NamedTuple):
     @staticmethod
     def around(points: Collection[Point]) -> Box:
         xs, ys = zip(*points, strict=True) if points else ((0,), (0,))
-        return Box(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
+        left, top = min(xs), min(ys)
+        return Box(left, top, max(xs) - left, max(ys) - top)
 
     @property
     def corners(self) -> tuple[Point, Point]:

@@ -71,12 +71,9 @@ class _SlotGraph:
             for name, title in figure.frames.items()
             if name not in figure.shared_frames
         }
-        joined = {
-            self._home(end)
-            for ends in self._edges
-            if self._home(ends[0]) != self._home(ends[1])
-            for end in ends[:2]
-        }
+        homes = {(source[0], target[0]) for source, target, _ in self._edges}
+        hosts = [(self._host(one), self._host(other)) for one, other in homes]
+        joined = {name for one, other in hosts if one != other for name in (one, other)}
         if detail is not Detail.LISTED:
             joined.update(each for pair in self._parents.items() if pair[1] for each in pair)
         self._clusters = {name: None for name in self._parents if name in joined}
@@ -135,20 +132,15 @@ class _SlotGraph:
 
     def read(self, plain: str) -> tuple[Boxes, Routes]:
         """Reads Graphviz's `plain` format, which is in inches, with y growing upwards."""
-
-        def point(x: str, y: str) -> Point:
-            return float(x) * _POINTS_PER_INCH, -float(y) * _POINTS_PER_INCH
-
         slots, boxes, curves = list(self.sizes), {}, defaultdict(list)
         for kind, *fields in map(str.split, plain.replace("\\\n", "").splitlines()):
             if kind == "node":
-                slot, (x, y) = slots[int(fields[0])], point(fields[1], fields[2])
+                slot, [(x, y)] = slots[int(fields[0])], _points(fields[1:3])
                 width, height = self.sizes[slot]
                 boxes[slot] = Box(x - width / 2, y - height / 2, width, height)
             elif kind == "edge":
-                values = fields[3 : 3 + 2 * int(fields[2])]
                 ends = (slots[int(fields[0])], slots[int(fields[1])])
-                curves[ends].append(list(map(point, values[::2], values[1::2])))
+                curves[ends].append(_points(fields[3 : 3 + 2 * int(fields[2])]))
         routes = {}
         for ends, (source, target, is_turned) in self._edge_of.items():
             source, target = self._twin.get(source, source), self._twin.get(target, target)
@@ -207,6 +199,8 @@ class _SlotGraph:
 
     def _twins(self) -> dict[Key, Key]:
         """Maps each piece that repeats an earlier one to that, so that dot sees only the first."""
+        if len(set(self._piece_of.values())) == 1:
+            return {}
         members: dict[Key, list[Key]] = defaultdict(list)
         place, edges = {}, defaultdict(list)
         for slot in self.sizes:
@@ -293,6 +287,11 @@ class _SlotGraph:
                     left = x + 6
             titles[name] = kept._replace(x=min(left, kept.x))
         return titles
+
+
+def _points(inches: list[str]) -> list[Point]:
+    pairs = zip(inches[::2], inches[1::2], strict=True)
+    return [(float(x) * _POINTS_PER_INCH, float(y) * -_POINTS_PER_INCH) for x, y in pairs]
 
 
 def _straight(source: Box, target: Box) -> list[Point]:

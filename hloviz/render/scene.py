@@ -204,6 +204,8 @@ def _moved_to_show(
     changes: list[ComputationChange], edited: list[list[str]], limit: int
 ) -> list[list[str]]:
     """The names to show of each among those that only moved: new ones, each with its old self."""
+    if not any(change.carried_over for change in changes):
+        return [[] for _ in changes]
     by_name = {change.computation: change for change in changes}
     shown: dict[str, dict[str, None]] = {name: {} for name in by_name}
     for change, names in zip(changes, edited, strict=True):
@@ -223,6 +225,8 @@ def _moved_to_show(
 
 def _header_notes(steps: Sequence[StepRecord]) -> list[str]:
     was, now = steps[0].rewrite.delta.header_before, steps[-1].rewrite.delta.header_after
+    if was is now:
+        return []
     old, new = ({"name": h.name, "entry": h.entry, **h.attributes} for h in (was, now))
     keys = [key for key in old | new if old.get(key) != new.get(key)]
     return [f"The module's header changed: {', '.join(keys)}."] if keys else []

@@ -66,7 +66,7 @@ def compose(layout: Layout, verdict: Verdict | None) -> Sheet:
 def legend_entries(figure: Figure) -> tuple[LegendEntry, ...]:
     """The marks that a figure uses, each with its meaning."""
     statuses = {card.status for card in figure.cards}
-    statuses |= set(map(figure.link_status, figure.links))
+    statuses |= set(figure.link_statuses.values())
     wires = [wire for each in figure.links.values() for wire in each.values()]
     families = {face.family for card in figure.cards for face in card.faces.values()}
     entries: list[LegendEntry] = [(s.name.lower(), s) for s in MARKS if s in statuses]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeVar
 from unicodedata import east_asian_width
 
@@ -22,6 +23,7 @@ def clipped(text: str, length: int) -> str:
     return shown if len(shown) <= length else f"{shown[: length - 1]}…"
 
 
+@lru_cache(maxsize=4096)
 def columns(text: str) -> int:
     """The width of a text in a monospaced font."""
     if text.isascii():

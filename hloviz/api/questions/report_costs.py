@@ -30,21 +30,25 @@ def step_costs(
     for step in steps:
         progress(f"measuring step {step.number:,}")
         cursor.seek(step.number - 1, progress)
-        measure = _with_peak if step.number in named else _without_peak
-        before = measure(cursor)
-        cursor.forward()
-        texts[step.number] = _changes(before, measure(cursor))
+        texts[step.number] = _with_peak(cursor) if step.number in named else _without_peak(cursor)
     for each in overview.top:
         texts[each.step.number] = _changes(each.before._asdict(), each.after._asdict())
     return texts
 
 
-def _with_peak(cursor: ChargedCursor) -> Mapping[str, float]:
-    return cursor.costs()._asdict()
+def _with_peak(cursor: ChargedCursor) -> str:
+    """Makes the next step, and says how all costs change."""
+    before = cursor.costs()
+    cursor.forward()
+    return _changes(before._asdict(), cursor.costs()._asdict())
 
 
-def _without_peak(cursor: ChargedCursor) -> Mapping[str, float]:
-    return summed_costs(cursor.table.total)
+def _without_peak(cursor: ChargedCursor) -> str:
+    """Makes the next step, and says how the table's sums change."""
+    before = cursor.table.total
+    cursor.forward()
+    after = cursor.table.total
+    return "" if before == after else _changes(summed_costs(before), summed_costs(after))
 
 
 def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> str:

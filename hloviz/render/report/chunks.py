@@ -6,12 +6,13 @@ from base64 import b64encode
 
 _CHUNK_CHARACTERS = 1_000_000  # of pieces, before compression
 _CHUNK_STEPS = 500
+_LEVEL = 3  # of zlib. Level 5 takes twice as long, and saves a seventh
 
 
 def packed(data: object) -> str:
     """JSON, deflated, in base 64."""
-    text = json.dumps(data, ensure_ascii=False, check_circular=False, separators=(",", ":"))
-    return b64encode(zlib.compress(text.encode(), 5)).decode()
+    text = json.dumps(data, check_circular=False, separators=(",", ":"))
+    return b64encode(zlib.compress(text.encode(), _LEVEL)).decode()
 
 
 class Chunks:

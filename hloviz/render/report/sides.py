@@ -105,8 +105,9 @@ def _links(layout: Layout) -> Iterator[tuple[SceneSide, tuple[str, str], tuple[i
     """Yields each link of each side, as its line and its label, with the place where it starts."""
     figure = layout.figure
     for ends, wires in figure.links.items():
-        (left, top), status = layout.routes[ends][0], figure.link_status(ends)
-        route = tuple([(round(x - left), round(y - top)) for x, y in layout.routes[ends]])
+        points, status = layout.routes[ends], figure.link_statuses[ends]
+        left, top = points[0]
+        route = tuple([(round(x - left), round(y - top)) for x, y in points])
         start = _on_sheet((left, top))
         for side, wire in wires.items():
             yield side, _link(route, wire, status), start
@@ -115,7 +116,7 @@ def _links(layout: Layout) -> Iterator[tuple[SceneSide, tuple[str, str], tuple[i
 @lru_cache(_KEPT_DRAWINGS)
 def _link(route: tuple[Point, ...], wire: Wire, status: Status) -> tuple[str, str]:
     line, number = draw_link(list(route), wire_stroke(wire, status), wire.label)
-    return svg_fragment(line), svg_fragment(number)
+    return svg_fragment(line), svg_fragment(number) if number else ""
 
 
 @lru_cache(_KEPT_DRAWINGS)

@@ -14,7 +14,7 @@ SMALL = "digraph { a -> b }"
 def broken_wheel(tmp_path, monkeypatch):
     """pygraphviz does not load in the child, and PATH holds nothing."""
     (tmp_path / "pygraphviz.py").write_text("raise ImportError('libX11.so.6 is missing')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setenv("PATH", str(tmp_path))
     return tmp_path
 
