@@ -141,6 +141,18 @@ def test_it_opens_on_the_finding_with_the_other_passes_folded(opened):
     assert "with z = 8" in text_of(page, ".verdict")
 
 
+def test_each_side_of_a_card_has_its_own_lines_within_its_box(opened):
+    page = opened("whole", "#step-3")
+    cards = page.value("""[...document.querySelectorAll('.node.changed')].map(card => {
+        const box = card.querySelector('rect').getBBox();
+        const isWithin = ({ x, y, width, height }) =>
+            width > 0 && x + width <= box.width && y + height <= box.height;
+        const lines = [...card.querySelectorAll('text')].filter(line => isWithin(line.getBBox()));
+        return lines.slice(0, 2).map(line => line.textContent);
+    })""")
+    assert cards == [["add.3", "sine f32[4]"], ["add.3", "cosine f32[4]"]]
+
+
 def test_without_a_finding_it_opens_on_the_overview_whose_rows_are_links(opened):
     page = opened("cut")
     assert (page.value(HEADING), page.value(OPEN_PASSES)) == ("Overview of cut", 0)
