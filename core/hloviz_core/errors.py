@@ -43,6 +43,10 @@ class Tolerated(HloError):
     """A fault in an attribute that XLA's parser lets pass. Ours does too; the verifier tells."""
 
 
+class DumpChanging(HloError):
+    """A dump that is being written, moved or removed. Unlike damage, nothing works around it."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing where no name is near."""
     nearest = get_close_matches(name, list(known), n=1)

@@ -7,7 +7,7 @@ from hloviz_core.dump.names import FIRST, LAST
 from hloviz_core.dump.pipelines import attribute_snapshots
 from hloviz_core.dump.runs import Snapshot
 from hloviz_core.dump.snapshots import whole_text
-from hloviz_core.errors import HloError
+from hloviz_core.errors import DumpChanging, HloError
 
 _MATCHES_EVERY_NAME = (".*", ".+")
 
@@ -48,6 +48,8 @@ def unreadable_files(snapshots: Sequence[Snapshot]) -> Iterator[str]:
         if snapshot.name.is_text or not snapshot.file.size or snapshot is snapshots[-1]:
             try:
                 whole_text(snapshot)
+            except DumpChanging:
+                raise
             except HloError as error:
                 errors.append(error)
     if len(errors) > 1:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from hloviz_core.dump.names import FIRST, LAST
 from hloviz_core.dump.runs import Snapshot
-from hloviz_core.errors import HloError
+from hloviz_core.errors import DumpChanging, HloError
 from hloviz_core.ir import Module
 from hloviz_core.read.loading import text_of
 from hloviz_core.read.parser import Memo, parse_module
@@ -43,6 +43,8 @@ def usable_snapshots(dumped: Sequence[Snapshot]) -> tuple[list[Snapshot], list[s
         try:
             whole_text(snapshots[-1])
             break
+        except DumpChanging:
+            raise
         except HloError as error:
             snapshots.pop()
             errors.append(error)

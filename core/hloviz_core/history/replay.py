@@ -14,7 +14,7 @@ from hloviz_core.dump.pipelines import PassAttribution, attribute_snapshots, unc
 from hloviz_core.dump.reports.fusion import NO_REASONS, RECORDED_PASS, fusion_record
 from hloviz_core.dump.runs import Snapshot, refuse_mixed_runs
 from hloviz_core.dump.snapshots import read_snapshot, usable_snapshots, whole_text
-from hloviz_core.errors import HloError
+from hloviz_core.errors import DumpChanging, HloError
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
 from hloviz_core.match.values import Forms
@@ -107,6 +107,8 @@ class DumpSource:
                 content = snapshot.file.read()
                 is_repeat = content == last_content
                 target = None if is_repeat else read_snapshot(snapshot, self._memo, content)
+            except DumpChanging:
+                raise
             except HloError as error:
                 self.warnings.append(f"a snapshot is skipped: {error}")
                 self._skipped.append(f"{snapshot.file.name} cannot be read")

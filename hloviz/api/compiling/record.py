@@ -2,13 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from glob import escape
 from pathlib import Path
 from typing import NamedTuple
 
 from hloviz_core.dump import Dump
 from hloviz_core.dump.names import parse_name, timestamp_of
+from hloviz_core.dump.recording import recording_into
 from hloviz_core.dump.reports.failure import FAILURE_ENDING, Failure, described_signal
 from hloviz_core.dump.reports.notes import write_note
 from hloviz_core.dump.xla_flags import (
@@ -58,14 +60,16 @@ def record_command(
     environment = {**os.environ, "XLA_FLAGS": flags, "JAX_ENABLE_COMPILATION_CACHE": "false"}
     is_new = make_empty_directory(directory)
     try:
-        status = run_command(command, environment)
-    except OSError as error:
+        with recording_into(directory):
+            status = _run(command, environment)
+            _refuse_full_disk(directory)
+            if "xla_dump_include_timestamp" not in own.values:
+                _drop_timestamps(directory)
+    except HloError:
         if is_new:
-            directory.rmdir()
-        raise HloError(f"cannot run {command[0]}: {error.strerror}") from None
-    _refuse_full_disk(directory)
-    if "xla_dump_include_timestamp" not in own.values:
-        _drop_timestamps(directory)
+            with suppress(OSError):  # it holds a dump, which is kept
+                directory.rmdir()
+        raise
     if status < 0:
         name = signal_of(status) or str(-status)
         warn([f"{command[0]} was ended by a signal: {described_signal(name)}"])
@@ -74,6 +78,13 @@ def record_command(
         otherwise = "the command failed before it compiled anything, or set XLA_FLAGS itself"
     dump = _open(directory, why_nothing_is_dumped(own.values) or otherwise, warn)
     return Recording(status, dump, list(_endings(dump, status, progress)) if dump else ())
+
+
+def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    try:
+        return run_command(command, environment)
+    except OSError as error:
+        raise HloError(f"cannot run {command[0]}: {error.strerror}") from None
 
 
 def _endings(dump: Dump, status: int, progress: Progress) -> Iterator[str]:
@@ -118,7 +129,8 @@ def record_compile(
         is_new = make_empty_directory(directory)
         compiler = CpuCompiler(xla, program, counts=counts, file=name)
         try:
-            failure = compile_dumped(compiler, directory, {}).failure
+            with recording_into(directory):
+                failure = compile_dumped(compiler, directory, {}).failure
         except XlaError as error:
             failure = error
     _refuse_full_disk(directory)

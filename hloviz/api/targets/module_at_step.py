@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from hloviz.api.expect import optional_count
 from hloviz.api.targets.target import Input
-from hloviz_core.errors import HloError
+from hloviz_core.errors import DumpChanging, HloError
 from hloviz_core.ir import Module
 
 if TYPE_CHECKING:
@@ -65,6 +65,8 @@ class ModuleAtStep:
             return True
         try:
             return given.dump is not None and self.position >= 0
+        except DumpChanging:
+            raise
         except HloError as error:
             self.given.warn(f"no pass can be named: {error}")
             return False
@@ -83,6 +85,8 @@ class ModuleAtStep:
 
             try:
                 return read_snapshot(self.given.dumped.snapshots[0])
+            except DumpChanging:
+                raise
             except HloError as error:
                 self.given.warn(f"the first snapshot is skipped: {error}")
         return self.module
@@ -91,6 +95,8 @@ class ModuleAtStep:
         """Reads a file beside the snapshots. If damaged, it warns of what happens `instead`."""
         try:
             return None if self.given.dumped is None else read(self.given.dumped)
+        except DumpChanging:
+            raise
         except HloError as error:
             self.given.warn(f"{error}, so {instead}")
             return None

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from hloviz.api.expect import expect, expect_path, one_or_many, optional_count
 from hloviz.api.targets.stages import Stage, is_stage, read_stage
 from hloviz.api.targets.timeline import Timeline
-from hloviz_core.errors import HloError
+from hloviz_core.errors import DumpChanging, HloError
 from hloviz_core.files import check_destination, check_npz_destination
 from hloviz_core.history.timeline import History
 from hloviz_core.ir import Module
@@ -143,8 +143,8 @@ class Input:
 
         try:
             return Dump(Path(self.path)) if is_dump(Path(self.path)) else None
-        except HloError:
-            if profile_files(Path(self.path)):
+        except HloError as error:
+            if not isinstance(error, DumpChanging) and profile_files(Path(self.path)):
                 return None
             raise
 

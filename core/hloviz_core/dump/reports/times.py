@@ -98,7 +98,7 @@ def times_of_files(module: DumpedModule, dump: Path) -> CompileTimes | None:
 
 def _latest(files: Iterable[Path]) -> float:
     """When the last file of generated code was written."""
-    generated = (each for each in files if each.suffix in _GENERATED)
+    generated = (each for each in files if each.name.removesuffix(".gz").endswith(_GENERATED))
     return max((each.lstat().st_mtime for each in generated), default=0)
 
 
