@@ -5,9 +5,11 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, settings
 
+from hloviz_core.cache import SWITCH
 from hloviz_core.guessing import NO_FALLBACK
 
 os.environ[NO_FALLBACK] = "1"  # a guess that fails raises, here and in child processes
+os.environ[SWITCH] = "off"  # the user's own cache is neither read nor filled
 
 pytest.register_assert_rewrite("support")
 

@@ -61,6 +61,17 @@ WitnessOption = Annotated[
         help="Save the inputs of the finding, for --inputs.",
     ),
 ]
+JobsOption = Annotated[
+    int | None,
+    Option(
+        "-j",
+        "--jobs",
+        metavar="N",
+        min=1,
+        max=256,
+        help="Processes to use on a large dump. By default, the cores that are free.",
+    ),
+]
 OutputOption = Annotated[
     Path | None,
     Option(
@@ -103,4 +114,5 @@ with_passes = _adding(
     passes=Annotated[list[str] | None, Option("--passes", metavar="A,B", help=_PASSES)],
     rules=RulesOption,
     **_OF_MODULE,
+    jobs=JobsOption,
 )

@@ -40,6 +40,7 @@ def recompile(
     every_row: options.AllOption = False,
     strict: options.StrictOption = False,
     as_json: options.JsonOption = False,
+    jobs: options.JobsOption = None,
     **common: Any,
 ) -> None:
     """Compile again with the real XLA and one change, and compare result, costs and time.
@@ -49,7 +50,7 @@ def recompile(
     """
     change = {"disable": disable, "only": only, "flag": flag, "rules": rules}
     settings = {"output": output, "cpu": cpu, "compare": not no_compare, "all": every_row}
-    result = ask(hloviz.recompile, path, inputs, **change, **settings, **common)
+    result = ask(hloviz.recompile, path, inputs, **change, **settings, jobs=jobs, **common)
     if explore:
         warn(result.warnings)
         hloviz.explore(result.timeline)

@@ -1,6 +1,7 @@
 """hloviz run"""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,6 +43,7 @@ def run(
     as_json: options.JsonOption = False,
     first_nan: _FirstNanOption = False,
     budget: _BudgetOption = 1,
+    jobs: options.JobsOption = None,
     **common: Any,
 ) -> None:
     """Evaluate the module in numpy, on seeded inputs unless --inputs gives some.
@@ -54,7 +56,9 @@ def run(
     if first_nan and output is not None:
         raise HloError("--first-nan saves no results. Leave out -o")
     input_of(path, **common).npz_destination(output, inputs)
-    question: Callable[..., Evaluation | FirstNan] = hloviz.first_nan if first_nan else hloviz.run
+    question: Callable[..., Evaluation | FirstNan] = (
+        partial(hloviz.first_nan, jobs=jobs) if first_nan else hloviz.run
+    )
     result = ask(question, path, inputs, budget=budget, **common)
     if result.seeded:
         note("note: --inputs IN.npz gives your own inputs, in place of seeded ones")

@@ -1,8 +1,8 @@
 """The commands that go through the steps: steps and opt."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from hloviz.api.expect import optional_count
-from hloviz.api.targets.pass_steps import steps_of
+from hloviz.api.targets.pass_steps import steps_named
 from hloviz.api.targets.target import Input
 from hloviz.cli import options
 from hloviz.cli.output import (
@@ -25,7 +25,6 @@ from hloviz.cli.output import (
 from hloviz_core.check.verdict import STATUSES, Inexactness, Status, Verdict, gravity, tally
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import HistoryCursor
 from hloviz_core.words import counted
 
 Judged = tuple[StepRecord, Verdict | None]
@@ -60,7 +59,7 @@ def steps(
     with stepper.through(only or ()) as judged:
         for _, run in groupby(judged, lambda each: each[0].run):
             (_print_groups if group else _print_steps)(run, as_json, stepper.progress)
-    if not stepper.cursor.history.steps:
+    if not stepper.history.steps:
         note("no pass changes the module")
     stepper.finish()
 
@@ -86,14 +85,16 @@ def opt(
     given = input_of(path, **common)
     given.destination(output, inputs)
     stepper = _Stepper(given, check, inputs, witness, strict)
-    with stepper.through(()) as judged:
-        for step, verdict in islice(judged, optional_count(steps, "--steps", least=0)):
+    position = 0
+    with stepper.through((), optional_count(steps, "--steps", least=0)) as judged:
+        for step, verdict in judged:
+            position = step.number
             if verdict and verdict.status != "same":
                 stepper.progress.clear()
                 note("\n  ".join([step.headline, *verdict.lines()]))
-    if steps is not None and stepper.cursor.position < steps:
-        warn([f"--steps is {steps}, but the passes end after {stepper.cursor.position}"])
-    write_module(stepper.cursor.module, output)
+    if steps is not None and position < steps:
+        warn([f"--steps is {steps}, but the passes end after {position}"])
+    write_module(stepper.history.module_at(position), output)
     stepper.finish()
 
 
@@ -108,55 +109,63 @@ class _Stepper:
                 raise HloError(f"--{name} is about verdicts. Add --check")
         self._given, self._strict = given, strict
         self._witness = given.npz_destination(witness, inputs)
-        self.cursor, self._checker = HistoryCursor(given.history()), None
-        if check:
-            from hloviz.api.verdicts import step_checker  # stepping alone needs no numpy
-
-            self._checker = step_checker(self.cursor.history, inputs)
+        self.progress, self._checks = ProgressLine(), check
+        given.progress = self.progress.update
+        self.history, self._inputs = given.history(), inputs
         self._counts: Counter[Status] = Counter()
         self._inexact: Counter[tuple[str, Inexactness]] = Counter()
-        self._worst: Verdict | None = None
-        self.progress = ProgressLine()
+        self._worst: tuple[StepRecord, Verdict] | None = None
 
     @contextmanager
-    def through(self, passes: Sequence[str]) -> Iterator[Iterator[Judged]]:
+    def through(self, passes: Sequence[str], most: int | None = None) -> Iterator[Iterator[Judged]]:
         """Gives the steps. It shows late warnings, and the counts so far on an interrupt."""
+        steps = islice(steps_named(self.history, passes, self.progress.update), most)
         try:
-            with self.progress:
-                yield map(self._judged, steps_of(self.cursor, passes, self.progress.update))
+            with self.progress, closing(self._judged(steps)) as judged:
+                yield judged
         except KeyboardInterrupt as interrupt:
-            so_far = f" after {tally(self._counts)}" if self._checker else ""
+            so_far = f" after {tally(self._counts)}" if self._checks else ""
             interrupt.add_note(f"interrupted{so_far}")
             raise
         finally:
-            self._given.warn(*self.cursor.history.source.warnings)
+            self._given.warn(*self.history.source.warnings)
 
-    def _judged(self, step: StepRecord) -> Judged:
-        if self._checker is None:
-            return step, None
-        verdict = self._checker.check(self.cursor.module, step)
+    def _judged(self, steps: Iterable[StepRecord]) -> Generator[Judged]:
+        if not self._checks:
+            yield from ((step, None) for step in steps)
+            return
+        from hloviz.api.verdicts import step_inputs  # stepping alone needs no numpy
+        from hloviz_core.history.verdicts import judged_steps
+
+        inputs = step_inputs(self.history, self._inputs)
+        for step, verdict in judged_steps(self.history, steps, inputs, self.progress.update):
+            self.progress.update(f"checking step {step.number:,}, in {step.pass_name}")
+            self._count(step, verdict)
+            yield step, verdict
+
+    def _count(self, step: StepRecord, verdict: Verdict) -> None:
         self._counts[verdict.status] += 1
         if verdict.inexactness:
             self._inexact[step.pass_name, verdict.inexactness] += 1
-        if self._worst is None or gravity(verdict.status) > gravity(self._worst.status):
-            self._worst = verdict
-        return step, verdict
+        if self._worst is None or gravity(verdict.status) > gravity(self._worst[1].status):
+            self._worst = step, verdict
 
     def finish(self) -> None:
         """With --check, sums up the inexact steps by pass, gives the counts, and exits."""
-        if self._checker is None:
+        if not self._checks:
             return
         from hloviz.api.questions.check import save_witness
+        from hloviz_core.history.verdicts import with_case
 
         if self._counts["inexact"] > 1:
             for (name, kind), count in self._inexact.items():
                 note(f"inexact in {name}: {counted(count, 'step')}, {kind}")
         note(tally(self._counts))
-        gaps = self.cursor.history.source.gaps
+        gaps = self.history.source.gaps
         for gap in gaps:
             note(f"unchecked: {gap}")
         if self._witness:
-            note(save_witness(self._worst, self._witness))
+            note(save_witness(self._worst and with_case(self.history, *self._worst), self._witness))
         raise Exit(exit_status(self._counts + Counter(unchecked=len(gaps)), self._strict))
 
 

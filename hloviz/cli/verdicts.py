@@ -33,10 +33,6 @@ def check(
 def bisect(
     path: options.PathArgument,
     inputs: options.InputsOption = None,
-    jobs: Annotated[
-        int,
-        Option("-j", "--jobs", metavar="N", min=1, max=256, help="Accepted, and has no effect."),
-    ] = 1,
     exact: Annotated[
         bool, Option("--exact", help="With inputs, a change in any bit is a finding.")
     ] = False,

@@ -38,10 +38,11 @@ def explore(
     rules: Sequence[str | os.PathLike[str]] | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
 ) -> None:
     """Opens the explorer on a path, a Module or a Timeline, and returns when the user quits."""
     _refuse_where_it_cannot_run()  # before a large input is read
-    given = Input(target, module, num_partitions, replica_count, passes, rules)
+    given = Input(target, module, num_partitions, replica_count, passes, rules, jobs=jobs)
     run_explorer(with_timing(open_input(given, inputs), given, device, profile))
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -34,8 +34,8 @@ from hloviz_core.errors import HloError
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.signature import global_signature
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import History, HistoryCursor
-from hloviz_core.history.verdicts import StepChecker, lasting_constants
+from hloviz_core.history.timeline import History
+from hloviz_core.history.verdicts import StepChecker, judged_steps, lasting_constants, with_case
 from hloviz_core.interpret.arrays import Array
 from hloviz_core.ir import Module
 from hloviz_core.progress import Countdown, Progress, no_progress
@@ -165,18 +165,17 @@ class HistorySearch:
 
     def _check_steps(self, inputs: Inputs) -> None:
         """Checks each step in turn, and stops at one that differs."""
-        checker, cursor = StepChecker(self.history, inputs), HistoryCursor(self.history)
-        total = len(self.history.steps)
+        history, total = self.history, len(self.history.steps)
         countdown = Countdown(self.progress, total)
-        for step in cursor:
-            activity = f"checking step {step.number:,} of {total:,}, in {step.pass_name}"
-            countdown.report(step.number - 1, activity)
-            verdict = checker.check(cursor.module, step, countdown.continuing)
-            self._count(CheckedStep(step, verdict))
-            if self.is_refuted:
-                break
-        else:
-            self.last_module = cursor.module
+        with closing(judged_steps(history, history.steps, inputs, countdown.continuing)) as judged:
+            for step, verdict in judged:
+                activity = f"checking step {step.number:,} of {total:,}, in {step.pass_name}"
+                countdown.report(step.number, activity)
+                self._count(CheckedStep(step, verdict))
+                if self.is_refuted:
+                    break
+        if self.found and inputs is None:
+            self.found = CheckedStep(self.found.step, with_case(history, *self.found))
         if ill_typed := lasting_type_error(self.history, self.last_module, self.progress):
             # A wrong value in an earlier pass is a fault of its own, and comes first.
             is_later = self.found and ill_typed[0].run.index > self.found.step.run.index

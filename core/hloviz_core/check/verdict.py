@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from hloviz_core.words import counted
@@ -131,6 +131,10 @@ class Verdict:
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
+
+    def without_case(self) -> Verdict:
+        """Itself, small enough to keep or send. A witness's case holds a copy of a computation."""
+        return replace(self, witness=replace(self.witness, case=None)) if self.witness else self
 
     def lines(self) -> list[str]:
         """Plain text: the status and the reason, then the witness, indented."""

@@ -18,22 +18,28 @@ _ENTRY = re.compile(r"^\s*ENTRY\s", re.MULTILINE)
 _CLOSING = re.compile(r"\n[ \t]*\}")
 
 
-def whole_text(snapshot: Snapshot, content: bytes | None = None) -> str:
+def whole_text(snapshot: Snapshot) -> str:
     """The snapshot as text. Raises if it is cut off, lest its missing end pass for a change."""
-    file = snapshot.file
-    text = text_of(file.read() if content is None else content, file.name)
+    return _whole_text(snapshot.file.name, snapshot.file.read())
+
+
+def read_snapshot(snapshot: Snapshot, memo: Memo | None = None) -> Module:
+    return read_content(snapshot.file.name, snapshot.file.read(), memo)
+
+
+def read_content(name: str, content: bytes, memo: Memo | None = None) -> Module:
+    """Reads the content of the snapshot that has this file name."""
+    return parse_module(_whole_text(name, content), name, memo)
+
+
+def _whole_text(name: str, content: bytes) -> str:
+    text = text_of(content, name)
     entry = text.rfind("\nENTRY ")
     if entry < 0 and (found := _ENTRY.search(text)):
         entry = found.start()
     if entry < 0 or not _CLOSING.search(text, max(entry, text.rfind("{\n"))):
-        raise HloError(f"{file.name} is cut off: the compiler may have crashed, or the disk filled")
+        raise HloError(f"{name} is cut off: the compiler may have crashed, or the disk filled")
     return text
-
-
-def read_snapshot(
-    snapshot: Snapshot, memo: Memo | None = None, content: bytes | None = None
-) -> Module:
-    return parse_module(whole_text(snapshot, content), snapshot.file.name, memo)
 
 
 def usable_snapshots(dumped: Sequence[Snapshot]) -> tuple[list[Snapshot], list[str]]:

@@ -64,10 +64,12 @@ class StoredFile:
             return self.fetch(0, min(self.size, at_most))
 
     def text(self) -> str:
-        """Reads a report, however its lines end and even if some bytes are damaged."""
-        return "".join(
-            f"{line.decode(errors='replace').rstrip()}\n" for line in self.read().splitlines()
-        )
+        return report_text(self.read())
+
+
+def report_text(content: bytes) -> str:
+    """Reads a report, however its lines end and even if some bytes are damaged."""
+    return b"\n".join([*map(bytes.rstrip, content.splitlines()), b""]).decode(errors="replace")
 
 
 def is_dump(path: Path | str) -> bool:

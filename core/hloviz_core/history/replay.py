@@ -1,34 +1,62 @@
 """The snapshots of one module, as a source of steps."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 from hloviz_core.analysis.mesh import program_mesh
+from hloviz_core.cache import Cache, user_cache
 from hloviz_core.dump import Dump
 from hloviz_core.dump.deduction import deduce_pass
 from hloviz_core.dump.pipelines import PassAttribution, attribute_snapshots, uncertain
-from hloviz_core.dump.reports.fusion import NO_REASONS, RECORDED_PASS, fusion_record
+from hloviz_core.dump.reports.fusion import NO_REASONS, RECORD_ENDING, RECORDED_PASS, record_file
 from hloviz_core.dump.runs import Snapshot, refuse_mixed_runs
-from hloviz_core.dump.snapshots import read_snapshot, usable_snapshots, whole_text
-from hloviz_core.errors import DumpChanging, HloError
+from hloviz_core.dump.snapshots import read_content, read_snapshot, usable_snapshots, whole_text
+from hloviz_core.dump.storage import StoredFile
+from hloviz_core.errors import HloError
+from hloviz_core.history.packing import Unpacker
+from hloviz_core.history.splitting import (
+    SnapshotPair,
+    Split,
+    SplitFinder,
+    Unreadable,
+    after_renumbering,
+)
 from hloviz_core.history.step import PassRun
 from hloviz_core.ir import Module
-from hloviz_core.match.values import Forms
+from hloviz_core.pool import Pool, Worker, free_cores, free_memory
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.read.parser import Memo
 from hloviz_core.rewrite.rewrite import Rewrite
-from hloviz_core.split.splitter import UNSPLIT, split
+
+LARGE = 30 << 20
+"""The bytes of changed snapshots from which processes and the cache save more than they cost."""
+
+_BYTES_PER_PROCESS = 8 << 20  # of changed snapshots; with less, starting it takes too long
+_MEMORY_PER_PROCESS, _MEMORY_PER_BYTE = 200 << 20, 30  # the latter of the largest snapshot
+
+
+class PackedPass(NamedTuple):
+    """All that another process needs to walk the steps of a pass."""
+
+    before: StoredFile
+    rewrites: bytes
+    key: str | None  # in the cache
 
 
 class DumpSource:
-    """Gives XLA's passes as steps. A snapshot is parsed only when the timeline reaches it."""
+    """Gives XLA's passes as steps. A small dump is split as far as the timeline has come.
 
-    def __init__(self, dump: Dump, module_name: str | None = None) -> None:
-        self.dump = dump
+    A large one is split ahead in other processes, once the first step is asked for.
+    """
+
+    def __init__(self, dump: Dump, module_name: str | None = None, jobs: int | None = None) -> None:
+        self.dump, self.jobs = dump, jobs
+        self.packed: dict[int, PackedPass] = {}  # by run, with processes or a cache
         self.module = module = dump.find(module_name)
         self.snapshots, ending = usable_snapshots(module.snapshots)
         refuse_mixed_runs(module.name, self.snapshots)
@@ -65,31 +93,48 @@ class DumpSource:
         """Why the steps are not all of the compile. It may grow as steps are made."""
         return [f"{self.module.name}: {gap}" for gap in (*self.module.gaps, *self._skipped)]
 
+    @property
+    def processes(self) -> int:
+        """How many work on this dump at once. With 1 it is this process itself."""
+        if (work := sum(self._weights)) < LARGE:
+            return 1
+        each = _MEMORY_PER_PROCESS + _MEMORY_PER_BYTE * self.module.size
+        jobs = self.jobs or min(free_cores(), free_memory() // each - 1)
+        return max(min(jobs, work // min(_BYTES_PER_PROCESS, LARGE // 2 or 1)), 1)
+
+    @cached_property
+    def cache(self) -> Cache | None:
+        return user_cache() if sum(self._weights) >= LARGE else None
+
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
-        module, mesh = self.initial.copy(), program_mesh(self.initial)
-        forms = Forms()
-        for snapshot, attribution, target in self._changed_snapshots():
-            warn = partial(self._warn_of, attribution.name)
-            if rewrites := split(module, target, False, mesh, forms, self.progress, warn):
-                run = self._run_for(snapshot, attribution)
-                if run.name == RECORDED_PASS:
-                    rewrites = list(self._as_recorded(rewrites))
-                yield from ((run, rewrite) for rewrite in rewrites)
+        unpacker, renumbering = None, None
+        for before, after, attribution, made in self._splits():
+            self.warnings += [f"{attribution.name}: {each}" for each in made.warnings]
+            if not made.rewrites:
+                continue
+            run = self._run_for(after, attribution)
+            if run.name == RECORDED_PASS:
+                self._warn_if_unrecorded()
+            if isinstance(made.rewrites, bytes):
+                self.packed[run.index] = PackedPass(before.file, made.rewrites, made.key)
+                unpacker = unpacker or Unpacker(self.initial)
+                rewrites = unpacker.unpack(made.rewrites)
+            else:
+                rewrites = iter(made.rewrites)
+            yield from ((run, each) for each in after_renumbering(renumbering, rewrites))
+            renumbering = made.renumbering
 
-    def _warn_of(self, pass_name: str, message: str) -> None:
-        self.warnings.append(f"{pass_name}: {message}")
-
-    def _as_recorded(self, rewrites: Iterable[Rewrite]) -> Iterator[Rewrite]:
-        """Names the steps that make fusions after XLA's own record of its decisions."""
+    def _warn_if_unrecorded(self) -> None:
         try:
-            record = fusion_record(self.module)
+            record_file(self.module)
         except HloError as error:
             self.warnings.append(f"{error}, so {NO_REASONS}")
-            record = None
-        for rewrite in rewrites:
-            added = (name for edit in rewrite.delta.edits for name in edit.added)
-            described = record and rewrite.rule != UNSPLIT and record.describe(added)
-            yield replace(rewrite, rule=described[0], reason=described[1]) if described else rewrite
+
+    def module_before(self, run: PassRun) -> Module | None:
+        """Reads the snapshot that a pass of a large dump starts from. None for a small dump."""
+        if (packed := self.packed.get(run.index)) is None:
+            return None
+        return read_content(packed.before.name, packed.before.read())
 
     def module_after(self, run: PassRun) -> Module:
         """Reads XLA's own snapshot after a pass, without making the steps that lead to it."""
@@ -98,28 +143,51 @@ class DumpSource:
     def snapshot_after(self, run: PassRun) -> Snapshot:
         return self._ends[run.index]
 
-    def _changed_snapshots(self) -> Iterator[tuple[Snapshot, PassAttribution, Module]]:
-        last_content = self.snapshots[0].file.read()
-        follows_failure = False
-        for previous, snapshot in pairwise(self.snapshots):
-            self.progress("")
-            try:
-                content = snapshot.file.read()
-                is_repeat = content == last_content
-                target = None if is_repeat else read_snapshot(snapshot, self._memo, content)
-            except DumpChanging:
-                raise
-            except HloError as error:
-                self.warnings.append(f"a snapshot is skipped: {error}")
-                self._skipped.append(f"{snapshot.file.name} cannot be read")
-                follows_failure = True
-                continue
-            if target is not None:
-                attribution = self._attribution(previous, snapshot)
-                if follows_failure:
-                    attribution = uncertain(attribution, "unread files")
-                yield snapshot, attribution, target
-            last_content, follows_failure = content, False
+    @cached_property
+    def _weights(self) -> list[int]:
+        """About how much work each snapshot is. One of the last one's size seldom differs."""
+        sizes = (each.file.size for each in self.snapshots)
+        return [new if new != old else 0 for old, new in pairwise(sizes)]
+
+    def _splits(self) -> Iterator[tuple[Snapshot, Snapshot, PassAttribution, Split]]:
+        """Yields each change between two snapshots, past any that cannot be read."""
+        mesh, is_here = program_mesh(self.initial), self.processes == 1
+        packs, cache = not is_here or self.cache is not None, self.cache
+        pairs = list(pairwise(self.snapshots))
+        files = [self._files(*pair) for pair in pairs]
+
+        def finder(worker: Worker, is_here: bool) -> SplitFinder:
+            memo = None if packs else self._memo
+            own = (memo, lambda activity: self.progress(activity)) if is_here else (None,)
+            return SplitFinder(worker, cache, mesh, packs, *own)
+
+        def tasks(worker: Worker) -> Callable[[int], Split | Unreadable | None]:
+            find = finder(worker, is_here).find
+            return lambda number: find(files[number])
+
+        last_read, bridge = self.snapshots[0], finder(Worker(None), True)
+        with Pool(tasks, self._weights, self.processes) as pool:
+            for number, (previous, snapshot) in enumerate(pairs):
+                self.progress(f"reading snapshot {number + 2:,} of {len(self.snapshots):,}")
+                if previous is last_read:
+                    made = pool.result(number, self.progress)
+                else:
+                    made = bridge.find(SnapshotPair(last_read.file, snapshot.file, None))
+                if isinstance(made, Unreadable):
+                    self.warnings.append(f"a snapshot is skipped: {made}")
+                    self._skipped.append(f"{snapshot.file.name} cannot be read")
+                    continue
+                if made is not None:
+                    attribution = self._attribution(previous, snapshot)
+                    if previous is not last_read:
+                        attribution = uncertain(attribution, "unread files")
+                    yield last_read, snapshot, attribution, made
+                last_read = snapshot
+
+    def _files(self, before: Snapshot, after: Snapshot) -> SnapshotPair:
+        is_recorded = self._attributions[after.name.number].name == RECORDED_PASS
+        record = self.module.report(RECORD_ENDING) if is_recorded else None
+        return SnapshotPair(before.file, after.file, record)
 
     def _attribution(self, previous: Snapshot, snapshot: Snapshot) -> PassAttribution:
         """The pass that the files' names give, or else the one that the change itself shows."""

@@ -5,12 +5,14 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from threading import Lock
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from hloviz_core.history.step import PassRun, StepRecord
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
+
+FAR = 10_000  # steps, which take about as long to apply as a large snapshot takes to read
 
 
 class Source(Protocol):
@@ -34,6 +36,12 @@ class Source(Protocol):
 
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
         """Each delta applies to the module that the earlier ones leave."""
+
+
+@runtime_checkable
+class SourceWithSnapshots(Protocol):
+    def module_before(self, run: PassRun) -> Module | None:
+        """The module as a pass found it, if that can be had without the steps that lead to it."""
 
 
 class History:
@@ -79,9 +87,18 @@ class History:
 
     def module_at(self, position: int, progress: Progress = no_progress) -> Module:
         """A new copy of the module after this many steps, or else at the nearer end."""
-        cursor = HistoryCursor(self)
-        cursor.seek(position, progress)
-        return cursor.module
+        return HistoryCursor(self, position, progress).module
+
+    def start_near(self, position: int) -> tuple[Module, int]:
+        """A new module from which a position is soon reached, and its own position."""
+        source, made = self.source, min(position, len(self.steps))
+        if made > FAR and isinstance(source, SourceWithSnapshots):
+            first = self.steps[self.numbers_in(self.steps[made - 1].run.index).start - 1]
+            renumbering = first.rewrite.delta.renumbering
+            if renumbering and (module := source.module_before(first.run)):
+                renumbering.reversed().apply(module)
+                return module, first.number - 1
+        return source.initial.copy(), 0
 
     def _make_step(self) -> None:
         if self._failure:
@@ -102,10 +119,12 @@ class History:
 class HistoryCursor:
     """A position in a history, with its own module. Each thread needs its own cursor."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(
+        self, history: History, position: int = 0, progress: Progress = no_progress
+    ) -> None:
         self.history = history
-        self.module = history.source.initial.copy()
-        self.position = 0  # how many steps are applied
+        self.module, self.position = history.start_near(position)  # so many steps are applied
+        self.seek(position, progress)
 
     @property
     def last_step(self) -> StepRecord | None:

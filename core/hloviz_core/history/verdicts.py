@@ -1,7 +1,9 @@
 """Verdicts on the steps of a history, where other steps may bear on it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 from hloviz_core.analysis.devices import device_counts
 from hloviz_core.check.checker import Checker, across_partitioning
@@ -10,6 +12,7 @@ from hloviz_core.check.operations import is_elided_constant
 from hloviz_core.check.scope import CheckScope, Focus
 from hloviz_core.check.stages import Surroundings
 from hloviz_core.check.verdict import Verdict
+from hloviz_core.history.parts import Part, uses_processes, walk_parts
 from hloviz_core.history.signature import global_signature
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
@@ -19,6 +22,7 @@ from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
 
 _MAX_PARTNERS = 4
+_STEPS_PER_PART = 250
 
 
 class StepChecker:
@@ -45,6 +49,52 @@ class StepChecker:
             else Surroundings()
         )
         return self._checker.check(module_after, step.rewrite, progress, surroundings=around)
+
+
+def judged_steps(
+    history: History,
+    steps: Iterable[StepRecord],
+    inputs: Mapping[str, Array] | None = None,
+    progress: Progress = no_progress,
+) -> Generator[tuple[StepRecord, Verdict]]:
+    """Yields each of these steps, which must come in order, with its verdict.
+
+    Those of a large dump are checked in other processes, whose witnesses have no case. With
+    inputs each check runs whole modules, and one at a time takes all the memory that it may.
+    """
+    if inputs is not None or not uses_processes(history):
+        checker, cursor = StepChecker(history, inputs), HistoryCursor(history)
+        for step in steps:
+            cursor.seek(step.number)
+            yield step, checker.check(cursor.module, step, progress)
+        return
+    parts: list[Part] = []
+    for step in (steps := list(steps)):
+        start, stop = parts[-1] if parts else (0, -1)
+        goes_on = stop == step.number - 1 and history.steps[start].run == step.run
+        if goes_on and stop - start < _STEPS_PER_PART:
+            parts[-1] = Part(start, step.number)
+        else:
+            parts.append(Part(step.number - 1, step.number))
+    with closing(walk_parts(history, _PartChecker, parts, progress)) as results:
+        yield from zip(steps, chain.from_iterable(results), strict=True)
+
+
+def with_case(history: History, step: StepRecord, verdict: Verdict) -> Verdict:
+    """Makes a verdict of `judged_steps` again, if its witness has lost its case on the way."""
+    if verdict.witness is None or verdict.witness.case or not uses_processes(history):
+        return verdict
+    return StepChecker(history).check(history.module_at(step.number), step)
+
+
+class _PartChecker:
+    def __init__(self, history: History, progress: Progress) -> None:
+        self.cursor, self._checker = HistoryCursor(history), StepChecker(history)
+
+    def walk(self, stop: int) -> list[Verdict]:
+        cursor = self.cursor
+        steps = islice(cursor, stop - cursor.position)
+        return [self._checker.check(cursor.module, step).without_case() for step in steps]
 
 
 @dataclass
@@ -117,6 +167,8 @@ def _focus(group: Sequence[StepRecord], span: Sequence[StepRecord]) -> Focus:
 
 def _redo(editor: Editor, rewrite: Rewrite) -> None:
     editor.set_module_header(rewrite.delta.header_after)
+    if renumbering := rewrite.delta.renumbering:
+        renumbering.apply(editor.module)
     for edit in rewrite.delta.edits:
         if edit.after.header is None:
             editor.remove_computation(edit.computation)

@@ -81,6 +81,9 @@ class Attributes(Mapping[str, str]):
     def __repr__(self) -> str:
         return f"Attributes({dict(self._values)})"
 
+    def as_dict(self) -> dict[str, str]:
+        return dict(self._values)
+
     def references(self, key: str) -> tuple[str, ...]:
         """Lists the names in an attribute that is one of `REFERENCE_KEYS`."""
         return tuple(_REFERENCE.findall(self._values.get(key, "")))

@@ -135,21 +135,28 @@ class Computation:
 
     def users(self, name: str) -> list[Instruction]:
         """Lists the instructions that have `name` as an operand, once each, by rank."""
-        following = self._by_rank(self.successors(name))
+        following = self._sorted(self.successors(name))
         return [
             each for each in following if not each.control_predecessors or name in each.operands
         ]
 
     def control_successors(self, name: str) -> list[Instruction]:
-        following = self._by_rank(self.successors(name))
+        following = self._sorted(self.successors(name))
         return [each for each in following if name in each.control_predecessors]
 
-    def _by_rank(self, names: Iterable[str]) -> list[Instruction]:
+    def _sorted(self, names: Iterable[str]) -> list[Instruction]:
         return [self.instructions[name] for name in sorted(names, key=self.place)]
 
     def place(self, name: str) -> tuple[float, str]:
         """Returns a key that sorts instructions by rank."""
         return self.ranks[name], name
+
+    def by_rank(self) -> list[str]:
+        """Lists the names by their `place`."""
+        if (ranks := self._ranks) is None:
+            return list(self.instructions)
+        has_ties = len(set(ranks.values())) < len(ranks)
+        return sorted(sorted(ranks) if has_ties else ranks, key=ranks.__getitem__)
 
     def ordered(self) -> list[Instruction]:
         """Lists the instructions as printed: by rank, but each after all that it depends on.
@@ -157,9 +164,7 @@ class Computation:
         The list is shared until the next edit.
         """
         if self._ordered is None:
-            instructions, ranks = self.instructions, self.ranks
-            has_ties = len(set(ranks.values())) < len(ranks)
-            names = sorted(sorted(ranks) if has_ties else ranks, key=ranks.__getitem__)
+            instructions, names = self.instructions, self.by_rank()
             ordered = list(map(instructions.__getitem__, names))
             if not (is_sorted := _follows_predecessors(ordered)):
                 names = dependencies_first(names, lambda name: instructions[name].predecessors)
@@ -200,6 +205,12 @@ class Computation:
             self._move_edges(self._successors, name, *_edges_changed(old, instruction))
         if self._graph is not None and old is not instruction:
             patch_graph(self._graph, name, old, instruction)
+
+    def _renumber(self, ranks: Sequence[float] | None) -> None:
+        """Gives the instructions these ranks in their present order, or else those from 0 on."""
+        names = self.by_rank()
+        self.instructions = dict(zip(names, map(self.instructions.__getitem__, names), strict=True))
+        self._ranks = None if ranks is None else dict(zip(names, ranks, strict=True))
 
     def _move_edges(
         self,

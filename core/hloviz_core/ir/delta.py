@@ -11,6 +11,7 @@ from typing import NamedTuple
 from hloviz_core.ir.computation import Computation, ComputationHeader
 from hloviz_core.ir.instruction import Instruction
 from hloviz_core.ir.module import Module, ModuleHeader
+from hloviz_core.ir.renumbering import Renumbering
 from hloviz_core.ir.wide import packed
 
 
@@ -58,16 +59,20 @@ class Delta:
     edits: tuple[Edit, ...]
     header_before: ModuleHeader
     header_after: ModuleHeader
+    renumbering: Renumbering | None = None  # comes before the edits
 
     def edit_in(self, computation: str) -> Edit | None:
         return next((edit for edit in self.edits if edit.computation == computation), None)
 
     def reversed(self) -> Delta:
         edits = tuple(Edit(edit.computation, edit.after, edit.before) for edit in self.edits)
-        return Delta(edits, self.header_after, self.header_before)
+        undoing = self.renumbering and self.renumbering.reversed()
+        return Delta(edits, self.header_after, self.header_before, undoing)
 
     def apply(self, module: Module) -> None:
-        module.header = self.header_after
+        module.header, renumbering = self.header_after, self.renumbering
+        if renumbering and not renumbering.is_undoing:
+            renumbering.apply(module)
         for edit in self.edits:
             name, (header, instructions, ranks) = edit.computation, edit.after
             if edit.before.header is None and header is not None:
@@ -81,6 +86,8 @@ class Delta:
                 del module.computations[name]
             else:
                 computation.header = header
+        if renumbering and renumbering.is_undoing:
+            renumbering.apply(module)
 
 
 class Editor:

@@ -1,17 +1,18 @@
 """What each pass of a history did to the costs, and the steps that did the most."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import accumulate, chain, islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hloviz_core.cost.durations import KernelTimer
 from hloviz_core.cost.summary import COLUMNS, Costs
 from hloviz_core.cost.table import ChargeTable
 from hloviz_core.cost.work import Amounts
+from hloviz_core.history.parts import Part, remembered, walk_parts
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import History, HistoryCursor
-from hloviz_core.match.correspondence import Place
+from hloviz_core.history.timeline import FAR, History, HistoryCursor
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.timing.schedule import timed_costs
 
@@ -24,9 +25,13 @@ class ChargedCursor(HistoryCursor):
     """A cursor whose table of charges follows its module."""
 
     def __init__(
-        self, history: History, progress: Progress = no_progress, timer: KernelTimer | None = None
+        self,
+        history: History,
+        progress: Progress = no_progress,
+        timer: KernelTimer | None = None,
+        position: int = 0,
     ) -> None:
-        super().__init__(history)
+        super().__init__(history, position, progress)
         self.table = ChargeTable(self.module, progress, timer)
 
     def costs(self) -> Costs:
@@ -43,10 +48,15 @@ class ChargedCursor(HistoryCursor):
         return step
 
 
+StepCharge = tuple[int, int, list[str]]
+"""A step's place in its pass, what it adds to a cost, and the rows that change the same way."""
+
+
 class PassEffect(NamedTuple):
     steps: list[StepRecord]
     before: Costs
     after: Costs
+    charges: Mapping[str, Sequence[StepCharge]]  # for each ranked cost that the pass changes
 
     def change(self, cost: str) -> int:
         return int(getattr(self.after, cost) - getattr(self.before, cost))
@@ -64,54 +74,128 @@ class StepEffect(NamedTuple):
         return (self.after.time or 0) - (self.before.time or 0)
 
 
-def pass_effects(cursor: ChargedCursor, progress: Progress) -> tuple[Costs, list[PassEffect]]:
-    """Moves a cursor to the end. Gives its first costs, and the effect of each pass with steps."""
-    first = cursor.costs()
-    effects: list[PassEffect] = []
-    while step := cursor.history.step(cursor.position + 1):
-        progress(f"step {step.number:,}, {step.pass_name}")
-        steps = cursor.history.pass_of(step, progress)
-        cursor.seek(steps[-1].number, progress)
-        before = effects[-1].after if effects else first
-        effects.append(PassEffect(steps, before, cursor.costs()))
-    return first, effects
+class HistoryCosts:
+    """Measures a history: each pass side by side, and single steps on demand."""
+
+    def __init__(self, history: History, progress: Progress, timer: KernelTimer | None) -> None:
+        self.history, self._progress, self.timer = history, progress, timer
+        self._key = f"costs for {timer and timer.hardware}"
+        self._cursor: ChargedCursor | None = None
+        self._known: dict[int, Costs] = {}
+
+    def at(self, position: int) -> Costs:
+        """The costs after so many steps, which must have been made."""
+        if position not in self._known:
+            found: Sequence[Any]
+            if self.history.steps:
+                part = Part(start := max(position - 1, 0), start + 1)
+                key = f"{self._key} {'after' if position else 'before'}"
+                found = remembered(self.history, part, key, partial(self._measure, position))
+            else:
+                found = self._measure(position)
+            self._known[position] = Costs(*found)
+        return self._known[position]
+
+    def _measure(self, position: int) -> Costs:
+        if self._cursor is None or abs(self._cursor.position - position) > FAR:
+            self._cursor = ChargedCursor(self.history, self._progress, self.timer, position)
+        self._cursor.seek(position, self._progress)
+        return self._cursor.costs()
+
+    @cached_property
+    def effects(self) -> list[PassEffect]:
+        """The effect of each pass that has steps."""
+        history, progress = self.history, self._progress
+        passes: list[list[StepRecord]] = []
+        while step := history.step(passes[-1][-1].number + 1 if passes else 1):
+            progress(f"step {step.number:,}, {step.pass_name}")
+            passes.append(history.pass_of(step, progress))
+        parts = [Part(steps[0].number - 1, steps[-1].number) for steps in passes]
+        results = walk_parts(history, partial(_PassMeter, self.timer), parts, progress, self._key)
+        effects, before = list[PassEffect](), self.at(0)
+        for steps, (costs, charges) in zip(passes, results, strict=True):
+            progress(f"measuring pass {len(effects) + 1:,} of {len(passes):,}")
+            after = self._known[steps[-1].number] = Costs(*costs)
+            changed = {x: charges[x] for x in charges if getattr(before, x) != getattr(after, x)}
+            effects.append(PassEffect(steps, before, after, changed))
+            before = after
+        return effects
+
+    def step_behind(self, effect: PassEffect, cost: str) -> int:
+        """Finds the step that does most of a pass's change to a cost.
+
+        It halves the pass, and keeps the half that moves the cost further in the pass's direction.
+        """
+        low, high = effect.steps[0].number - 1, effect.steps[-1].number
+        at_low, at_high = getattr(effect.before, cost), getattr(effect.after, cost)
+        direction = 1 if at_high >= at_low else -1
+        while high - low > 1:
+            amount = getattr(self.at(middle := (low + high) // 2), cost)
+            if direction * (amount - at_low) >= direction * (at_high - amount):
+                high, at_high = middle, amount
+            else:
+                low, at_low = middle, amount
+        return high
 
 
-def top_steps(
-    history: History,
-    effects: Sequence[PassEffect],
-    count: int,
-    progress: Progress,
-    timer: KernelTimer | None = None,
-) -> list[StepEffect]:
+class _PassMeter:
+    """Gives the costs after a pass, and what each of its steps adds to the ranked ones."""
+
+    def __init__(self, timer: KernelTimer | None, history: History, progress: Progress) -> None:
+        self.cursor, self._progress = ChargedCursor(history, progress, timer), progress
+        self._columns = {cost: Amounts._fields.index(_COLUMNS[cost]) for cost in _ranked(timer)}
+
+    def walk(self, stop: int) -> tuple[Costs, dict[str, list[StepCharge]]]:
+        cursor, table = self.cursor, self.cursor.table
+        charges: dict[str, list[StepCharge]] = {cost: [] for cost in self._columns}
+        for place in range(stop - cursor.position):
+            self._progress("")
+            step = cursor.history.step(cursor.position + 1)
+            assert step is not None
+            touched, total = list(dict.fromkeys(step.touched)), table.total
+            olds = table.own_amounts(touched)
+            cursor.forward()
+            if (new_total := table.total) == total:
+                continue
+            rows = [x for x in zip(touched, olds, table.own_amounts(touched)) if x[1] != x[2]]  # noqa: B905
+            for cost, at in self._columns.items():
+                if change := new_total[at] - total[at]:
+                    alike = [
+                        "/".join(x) for x, old, new in rows if (new[at] - old[at]) * change > 0
+                    ]
+                    charges[cost].append((place, change, alike))
+        return cursor.costs(), charges
+
+
+def _ranked(timer: KernelTimer | None) -> tuple[str, ...]:
+    return ("time", *_RANKED) if timer else _RANKED
+
+
+def top_steps(costs: HistoryCosts, count: int, progress: Progress) -> list[StepEffect]:
     """The steps that changed a cost the most, taken from each cost in turn.
 
     With a timer, time has the first half of the places, and all come by their change in time.
 
     To estimate the peak after every step would be slow, so only the leaders have theirs estimated.
     """
-    cursor = ChargedCursor(history, progress, timer)
-    scores = _scores(cursor, effects, progress) if count else {}
-
-    def costs_at(position: int) -> Costs:
-        cursor.seek(position, progress)
-        return cursor.costs()
+    history, effects = costs.history, costs.effects
+    scores = {cost: _scores(effects, cost) for cost in _ranked(costs.timer)} if count else {}
 
     def leaders(cost: str) -> Iterator[StepEffect]:
         if cost == "peak_bytes":
             rises = lasting_rises(effects, cost)
-            numbers = (step_behind(cursor, each, cost, progress) for each, _ in rises)
+            numbers = (costs.step_behind(each, cost) for each, _ in rises)
         else:
             ranked = sorted((-abs(score), number) for number, score in scores[cost].items())
             numbers = (number for score, number in ranked if score)
         for number in islice(numbers, 2 * count):
             progress(f"measuring step {number:,}")
-            before, after = costs_at(number - 1), costs_at(number)
+            before, after = costs.at(number - 1), costs.at(number)
             if getattr(before, cost) != getattr(after, cost):
                 yield StepEffect(history.steps[number - 1], cost, before, after)
 
     def share(effect: StepEffect) -> float:
-        old, new = (getattr(costs, effect.cost) for costs in (effect.before, effect.after))
+        old, new = (getattr(side, effect.cost) for side in (effect.before, effect.after))
         most = max(old, new, *(getattr(each.after, effect.cost) for each in effects))
         return float(abs(new - old) / most)
 
@@ -138,56 +222,27 @@ def lasting_rises(effects: Sequence[PassEffect], cost: str) -> list[tuple[PassEf
     return sorted((each for each in changes if each[1] > 0), key=lambda each: -each[1])
 
 
-def step_behind(cursor: ChargedCursor, effect: PassEffect, cost: str, progress: Progress) -> int:
-    """Finds the step that does most of a pass's change to a cost.
-
-    It halves the pass, and keeps the half that moves the cost further in the pass's direction.
-    """
-    low, high = effect.steps[0].number - 1, effect.steps[-1].number
-    at_low, at_high = getattr(effect.before, cost), getattr(effect.after, cost)
-    direction = 1 if at_high >= at_low else -1
-    while high - low > 1:
-        cursor.seek(middle := (low + high) // 2, progress)
-        amount = getattr(cursor.costs(), cost)
-        if direction * (amount - at_low) >= direction * (at_high - amount):
-            high, at_high = middle, amount
-        else:
-            low, at_low = middle, amount
-    return high
-
-
-def _scores(
-    cursor: ChargedCursor, effects: Sequence[PassEffect], progress: Progress
-) -> dict[str, Counter[int]]:
-    """By cost and step, what the step adds, without what a later step takes back."""
-    ranked = ("time", *_RANKED) if cursor.table.timer else _RANKED
-    scores = {cost: Counter[int]() for cost in ranked}
-    added_by: dict[tuple[str, Place], int] = {}  # by cost and instruction
+def _scores(effects: Sequence[PassEffect], cost: str) -> Counter[int]:
+    """By step, what it adds to a cost, without what a later step takes back."""
+    scores = Counter[int]()
+    added_by: dict[str, int] = {}  # by row
     for effect in effects:
-        if not (changed := list(filter(effect.change, ranked))):
-            continue
-        cursor.seek(effect.steps[0].number - 1, progress)
-        for step in effect.steps:
-            progress(f"ranking step {step.number:,}")
-            total, rows = _step_changes(cursor, step)
-            for cost in changed:
-                # Half-way modules are inferred. Only a change in the pass's own direction is real.
-                lowest, highest = sorted((0, effect.change(cost)))
-                score = min(max(getattr(total, _COLUMNS[cost]), lowest), highest)
-                for place, row in rows.items():
-                    amount = getattr(row, _COLUMNS[cost])
-                    if min(score, amount) > 0:
-                        added_by[cost, place] = step.number
-                    elif max(score, amount) < 0 and (maker := added_by.pop((cost, place), None)):
-                        undone = min(-score, scores[cost][maker])
-                        scores[cost][maker] -= undone
-                        score += undone
-                scores[cost][step.number] = score
-    for cost in ranked:
-        for effect, limit in zip(effects, _lasting_changes(effects, cost), strict=True):
-            lowest, highest = sorted((0, limit))
-            for number in (step.number for step in effect.steps if step.number in scores[cost]):
-                scores[cost][number] = min(max(scores[cost][number], lowest), highest)
+        # Half-way modules are inferred. Only a change in the pass's own direction is real.
+        lowest, highest = sorted((0, effect.change(cost)))
+        for place, change, rows in effect.charges.get(cost, ()):
+            number, score = effect.steps[place].number, min(max(change, lowest), highest)
+            for row in rows:
+                if score > 0:
+                    added_by[row] = number
+                elif score < 0 and (maker := added_by.pop(row, None)):
+                    undone = min(-score, scores[maker])
+                    scores[maker] -= undone
+                    score += undone
+            scores[number] = score
+    for effect, limit in zip(effects, _lasting_changes(effects, cost), strict=True):
+        lowest, highest = sorted((0, limit))
+        for number in (effect.steps[place].number for place, *_ in effect.charges.get(cost, ())):
+            scores[number] = min(max(scores[number], lowest), highest)
     return scores
 
 
@@ -201,19 +256,3 @@ def _lasting_changes(effects: Sequence[PassEffect], cost: str) -> Iterator[int]:
         pairwise(totals), least_before, least_after, strict=False
     ):
         yield max(later - old, 0) if new > old else min(new - earlier, 0)
-
-
-def _step_changes(cursor: ChargedCursor, step: StepRecord) -> tuple[Amounts, dict[Place, Amounts]]:
-    """Makes the next step. Gives what it adds to the total, and to each row that it changes."""
-    table = cursor.table
-    places = [
-        Place(edit.computation, name)
-        for edit in step.rewrite.delta.edits
-        for name in dict.fromkeys([*edit.before.instructions, *edit.after.instructions])
-    ]
-    total, olds = table.total, table.own_amounts(places)
-    cursor.forward()
-    if (change := table.total.minus(total)) == Amounts():
-        return change, {}
-    rows = zip(places, olds, table.own_amounts(places), strict=True)
-    return change, {place: new.minus(old) for place, old, new in rows if old != new}

@@ -6,7 +6,7 @@ needs an error or a warning, it gives up, and the general grammar reads the whol
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from sys import intern
 from typing import NamedTuple
 
@@ -53,6 +53,7 @@ _OPCODE = re.compile(r"[a-z][a-z0-9\-]*")
 _IMPLIED = re.compile(rf"({NAME}){INDICES}")
 _SHAPED_OPERAND = re.compile(rf"({_SHAPE}) %?({NAME}{INDICES})(?:, (?=.)|$)|(.+)")
 _BEFORE_INSTRUCTION = re.compile(rf"\n(?= *+(?:ROOT )?%?{NAME} = )")
+_LEAST_FORGOTTEN = 50_000  # lines
 _SMALL_NUMBERS = frozenset(map(str, range(100)))
 _SPECIAL_OPCODES = frozenset(("constant", "parameter", EXTERNAL, *OLD_OPCODES))
 
@@ -84,6 +85,16 @@ class Memo:
     def start_module(self) -> None:
         """Forgets all bodies but the last module's, or memory would grow with each snapshot."""
         self._earlier_bodies, self._bodies = self._bodies, {}
+
+    def forget_old_lines(self) -> bool:
+        """Keeps only the last module's lines if the others are many, and says whether it did."""
+        bodies = [instructions.values() for instructions, _ in self._bodies.values()]
+        if len(self._lines) < _LEAST_FORGOTTEN + 2 * sum(map(len, bodies)):
+            return False
+        used = set(map(id, chain.from_iterable(bodies)))
+        self._lines = {text: line for text, line in self._lines.items() if id(line[2]) in used}
+        self._attributes, self._read_attributes = {"": NO_ATTRIBUTES}, AttributeReader().read
+        return True
 
     def body(self, text: str) -> PlainBody | None:
         """Reads the text between a computation's braces. The caller may change the result."""

@@ -19,7 +19,7 @@ def overwrite(editor: Editor, target: Computation, rank: float) -> None:
     if present is None or present.header != header:
         editor.set_computation_header(name, header)
     present = editor.module.computations[name]
-    if present.instructions == target.instructions and present.ordered() == target.ordered():
+    if present.instructions == target.instructions and present.by_rank() == target.by_rank():
         return
     ranks = instruction_ranks(present, target)
     for gone in [each for each in present.instructions if each not in target.instructions]:

@@ -55,12 +55,12 @@ def bisect(
     svg: Destination = None,
     pair: Destination = None,
     witness: Destination = None,
-    jobs: int = 1,
     passes: Passes = None,
     rules: Sequence[str | PathLike[str]] | None = None,
     module: str | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Bisection:
     """Finds the first step that differs, or else the gravest that is inexact.
@@ -69,9 +69,9 @@ def bisect(
     With `inputs`, or those that a capture kept, it finds the step that changes the final result.
     With `exact`, a change in any bit of that result is a finding.
     `with_xla` also compiles and runs with the installed jaxlib. `svg`, `pair` and `witness` name
-    files to write about the finding. `jobs` has no effect.
+    files to write about the finding.
     """
-    source = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    source = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
     files = BisectFiles(source, inputs, svg, pair, witness)
     with XlaProcess("--with-xla compiles with XLA", progress) if with_xla else nullcontext() as xla:
         searches, ending = _search(source, inputs, exact)
@@ -151,7 +151,7 @@ def _histories(source: Input, inputs: object) -> Iterator[tuple[History, Inputs]
     others = dump.modules[1:] if dump and not (source.module_name or source.timeline) else []
     misfit, count = None, None
     for each in (None, *others):
-        history = History(DumpSource(dump, each.name)) if dump and each else first
+        history = source.replay(each.name) if each else first
         if inputs is None:
             yield history, None
             continue

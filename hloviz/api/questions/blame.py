@@ -76,6 +76,7 @@ def blame(
     module: str | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Blame:
     """Says where an instruction came from and where it went, or what a source line led to.
@@ -85,7 +86,7 @@ def blame(
     """
     expect(name, str, "an instruction's name or FILE:LINE")
     step = optional_count(step, "the step", least=0)
-    source = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    source = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
     history = source.history()
     for each in history:
         progress(f"reading step {each.number:,}, in {each.pass_name}")

@@ -251,6 +251,7 @@ def collectives(
     rules: Sequence[str | PathLike[str]] | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Collectives:
     """Lists what moves between devices: how much, how often, over which mesh axes, and why.
@@ -259,7 +260,7 @@ def collectives(
     text shows.
     """
     by_stack = is_by_stack(by, "collective")
-    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
     at = ModuleAtStep(given, step)
     found = [each for _, each in collectives_at(at)]
     if hardware := hardware_for(given, device):

@@ -45,6 +45,7 @@ def draw(
     rules: Sequence[str | PathLike[str]] | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Picture:
     """Draws a module, or a step or a pass before and after, as SVG text that a notebook shows.
@@ -54,7 +55,7 @@ def draw(
     Kernels are shaded by their time on `device`, or else on the device that a dump describes.
     """
     selection = select(around, computation, expand_fusions, limit, view, depth)
-    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
     at = ModuleAtStep(given, optional_count(step, "the step"))
     ((_, picture),) = draw_selection(at, selection, check, inputs, whole_pass, device=device)
     picture.warnings = (*at.warnings, *picture.warnings)

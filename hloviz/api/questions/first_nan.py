@@ -167,6 +167,7 @@ def first_nan(
     module: str | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> FirstNan:
     """Runs the last module, and finds the instruction that makes its first NaN or infinity.
@@ -174,7 +175,7 @@ def first_nan(
     Values that are masked before they reach a result are passed over. On a dump or a timeline
     it also says whose it is: the program's, a pass's, the backend's code's, or nobody's.
     """
-    source = Input(target, module, num_partitions, replica_count, progress=progress)
+    source = Input(target, module, num_partitions, replica_count, progress=progress, jobs=jobs)
     with suggesting_budget():
         last = source.module()
         execution, history = bound_inputs(source, last, inputs, budget_of(budget), progress)

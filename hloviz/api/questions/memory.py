@@ -243,6 +243,7 @@ def memory(
     rules: Sequence[str | PathLike[str]] | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Memory:
     """Finds the peak memory, whether it fits the device, what fills it, and what would help.
@@ -252,7 +253,7 @@ def memory(
     the text shows.
     """
     by_stack = is_by_stack(by, "buffer")
-    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
     at = ModuleAtStep(given, step)
     if (path := given.destination(output)) and path.suffix.lower() != ".svg":
         raise HloError(f"the plot is an SVG, so {path} must end in .svg")

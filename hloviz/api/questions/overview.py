@@ -42,12 +42,9 @@ from hloviz_core.cost.tree import CostNode
 from hloviz_core.history.step import PassRun
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.provenance.costs import (
-    ChargedCursor,
-    PassEffect,
+    HistoryCosts,
     StepEffect,
     lasting_rises,
-    pass_effects,
-    step_behind,
     top_steps,
 )
 from hloviz_core.words import counted, duration, scaled
@@ -241,6 +238,7 @@ def overview(
     rules: Sequence[str | PathLike[str]] | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Overview:
     """Finds any waste, and the costs by part of the model, by pass, and of the `top` steps.
@@ -249,32 +247,33 @@ def overview(
     text has every row.
     """
     top = expect_count(top, "top", least=0)
-    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
     at = ModuleAtStep(given)
     timer = timer_for(given, device)
-    cursor = ChargedCursor(at.history, progress, timer)
-    initial, effects = pass_effects(cursor, progress)
-    at.module = last = cursor.module
-    reported, unknown = reported_profile(at), unknown_costs(cursor.table)
-    dearest = tuple(top_steps(at.history, effects, top, progress, timer))
+    costs = HistoryCosts(at.history, progress, timer)
+    effects = costs.effects
+    at.module = last = at.history.module_at(len(at.history.steps), progress)
+    table = ChargeTable(last, progress, timer)
+    reported, unknown = reported_profile(at), unknown_costs(table)
+    dearest = tuple(top_steps(costs, top, progress))
     compile_time = compile_time_view(at.history, {each.step.number for each in dearest})
     holdings = Holdings(last, reported or estimate_memory(last, progress), arguments_at(at))
     return Overview(
         last.name,
-        initial,
+        costs.at(0),
         tuple(PassCosts(e.steps[0].run, e.steps[0].number, len(e.steps), e.after) for e in effects),
         dearest,
         (
             *(CostFinding(each.text, each.link) for each in sharding_advice(at)),
             *_memory_findings(at, holdings),
-            *_pass_findings(at, effects),
-            *_work_findings(cursor.table, unknown),
+            *_pass_findings(costs),
+            *_work_findings(table, unknown),
         ),
         reported.peak_bytes if reported else None,
         unknown,
         compile_time,
         timer.hardware.name if timer else None,
-        model_costs(cursor.table, holdings),
+        model_costs(table, holdings),
         all,
         warnings=at.warnings,
     )
@@ -329,28 +328,24 @@ def _clipped(run: PassRun) -> str:
     return run.label.replace(run.name, f"{run.name[: -excess - 1]}…", 1)
 
 
-def _pass_findings(at: ModuleAtStep, effects: Sequence[PassEffect]) -> Iterator[CostFinding]:
+def _pass_findings(costs: HistoryCosts) -> Iterator[CostFinding]:
     """Yields the passes that raised the peak or changed the precision the most, if that lasted."""
-    if not effects:
+    if not (effects := costs.effects):
         return
-
-    def link(effect: PassEffect, cost: str) -> RowLink:
-        cursor = ChargedCursor(at.history, at.progress)
-        return RowLink(step_behind(cursor, effect, cost, at.progress))
-
     first, last = effects[0].before, effects[-1].after
     for raiser, rise in lasting_rises(effects, "peak_bytes")[:1]:
         if rise * _NOTABLE > last.peak_bytes:
             size = scaled(raiser.change("peak_bytes"), "B")
             text = f"{raiser.steps[0].run.label} raises the estimated peak by {size}"
-            yield CostFinding(text, link(raiser, "peak_bytes"))
+            yield CostFinding(text, RowLink(costs.step_behind(raiser, "peak_bytes")))
     drift = last.float_bits - first.float_bits
     if last.float_bits and abs(drift) * _NOTABLE > first.float_bits:
         most = max(effects, key=lambda e: (e.after.float_bits - e.before.float_bits) * drift)
         text = (
             f"takes the mean FLOP from {most.before.float_bits:g} to {most.after.float_bits:g} bits"
         )
-        yield CostFinding(f"{most.steps[0].run.label} {text}", link(most, "float_bits"))
+        link = RowLink(costs.step_behind(most, "float_bits"))
+        yield CostFinding(f"{most.steps[0].run.label} {text}", link)
 
 
 def _memory_findings(at: ModuleAtStep, holdings: Holdings) -> Iterator[CostFinding]:

@@ -75,6 +75,7 @@ def recompile(
     module: str | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Recompilation:
     """Compiles the first module again with its own flags and one change, and compares.
@@ -83,7 +84,7 @@ def recompile(
     of `rules`. `output` is a directory for the new dump. `cpu` allows a dump of another backend.
     Without `compare`, it makes only the new compile. With `all`, its text has every row.
     """
-    given = Input(target, module, num_partitions, replica_count, progress=progress)
+    given = Input(target, module, num_partitions, replica_count, progress=progress, jobs=jobs)
     change = Change(_names(disable), _names(only), _flags(flag), tuple(one_or_many(rules)))
     if sum(map(bool, change)) != 1:
         raise HloError("give one change: --disable, --only, --flag or --rules")
@@ -109,10 +110,12 @@ def recompile(
         if folder:
             make_empty_directory(folder)
             shutil.copytree(changed.directory, folder, dirs_exist_ok=True)
+    for variant in filter(None, (changed, baseline)):
+        variant.source.jobs = jobs
     answer = _answer(change, compiler.release, changed, arrays, given.donated)
     answer = replace(answer, _is_whole=all)
     if rewrites:
-        answer = replace(answer, rewrites=tuple(checked_rewrites(rewrites, progress)))
+        answer = replace(answer, rewrites=checked_rewrites(rewrites, progress))
     if change.only and compare:
         answer = against_input(answer, arrays, progress)
     elif baseline:

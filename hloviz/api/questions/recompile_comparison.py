@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
+from itertools import starmap
 
 from hloviz.api.questions.diff import diff
 from hloviz.api.questions.recompilation import CheckedRewrite, Recompilation
@@ -13,8 +14,8 @@ from hloviz_core.bisect.search import HistorySearch
 from hloviz_core.check.checker import check_modules
 from hloviz_core.check.obligations import Obligations
 from hloviz_core.history.signature import global_signature
-from hloviz_core.history.timeline import History, HistoryCursor
-from hloviz_core.history.verdicts import StepChecker
+from hloviz_core.history.timeline import History
+from hloviz_core.history.verdicts import judged_steps
 from hloviz_core.interpret.arrays import Array
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress
@@ -27,10 +28,11 @@ from hloviz_core.real_xla.results import compare_runs
 from hloviz_core.real_xla.variants import Variant
 
 
-def checked_rewrites(history: History, progress: Progress) -> Iterator[CheckedRewrite]:
-    checker, cursor = StepChecker(history), HistoryCursor(history)
-    for step in cursor:
-        yield CheckedRewrite(step, checker.check(cursor.module, step, progress))
+def checked_rewrites(
+    history: History, progress: Progress, passes: Container[str] | None = None
+) -> tuple[CheckedRewrite, ...]:
+    steps = (step for step in history if passes is None or step.pass_name in passes)
+    return tuple(starmap(CheckedRewrite, judged_steps(history, steps, None, progress)))
 
 
 def against_input(
@@ -38,12 +40,7 @@ def against_input(
 ) -> Recompilation:
     """Checks the steps of the chosen passes. Without the others, XLA's code is not to be run."""
     history = answer.timeline._history
-    steps = (
-        each
-        for each in checked_rewrites(history, progress)
-        if each.step.pass_name in answer.change.only
-    )
-    answer = replace(answer, rewrites=tuple(steps))
+    answer = replace(answer, rewrites=checked_rewrites(history, progress, answer.change.only))
     if answer.failure:
         return answer
     search, obligations = HistorySearch(history, inputs, progress), Obligations()

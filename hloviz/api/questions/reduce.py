@@ -68,6 +68,7 @@ def reduce(
     module: str | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Reduction:
     """Shrinks a module while `test` holds, or while a step of `passes` or `rules` differs.
@@ -76,7 +77,7 @@ def reduce(
     out the region of `size` instructions around one. `output` always holds the best module so far,
     and an interrupt returns that module.
     """
-    source = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    source = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
     if test is not None and not callable(test):
         expect_text(test, "a function of a Module, or a command")
     if test is not None and (source.has_passes or not str(test).strip()):

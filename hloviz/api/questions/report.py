@@ -92,10 +92,11 @@ def report(
     rules: Sequence[str | PathLike[str]] | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Report:
     """Makes one offline HTML page of the steps, and writes it to `output` if that is given."""
-    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
     file = given.destination(output, inputs, device, profile)
     if only_findings and not check:
         raise HloError("--only-findings needs the check, which --no-check turns off. Drop one")

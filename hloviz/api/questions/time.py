@@ -32,6 +32,7 @@ def time(
     rules: Sequence[str | PathLike[str]] | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Timing:
     """Ranks the kernels by time, says what bounds each, and gives the time of one run.
@@ -41,7 +42,7 @@ def time(
     runs a capture under the profiler. `by` and `all` only choose what the text shows.
     """
     by_stack = is_by_stack(by, "kernel")
-    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
     at = ModuleAtStep(given, step)
     hardware = hardware_for(given, device)
     is_as_run = step is None and not given.has_passes

@@ -110,6 +110,7 @@ def why(
     rules: Sequence[str | PathLike[str]] | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Why:
     """Says why XLA copies, sends or does not fuse an instruction, and why each rule fires or not.
@@ -117,7 +118,7 @@ def why(
     XLA's side is given for a dump and for a compiled module. `passes` chooses the rules to ask.
     """
     expect(name, str, "an instruction's name")
-    given = Input(target, module, num_partitions, replica_count, passes, rules, progress)
+    given = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
     asked = replace(given, passes=given.passes or ",".join(PASSES)).pipeline().passes
     if step is None or given.dump or given.timeline:  # the passes are asked, but not run
         given = replace(given, passes=None, rules=None)

@@ -22,7 +22,6 @@ from hloviz_core.words import scaled
 
 if TYPE_CHECKING:
     from hloviz.api.targets.timeline import Timeline
-    from hloviz_core.dump import Dump
     from hloviz_core.interpret.arrays import Array
 
 
@@ -90,7 +89,7 @@ def _open(given: Input) -> OpenedInput:
         )
     if dump := given.dump:
         offered = [
-            OfferedModule(each.name, scaled(each.size, "B"), partial(_replay, dump, each.name))
+            OfferedModule(each.name, scaled(each.size, "B"), partial(given.replay, each.name))
             for each in dump.modules
         ]
         history, opened = given.history(), dump.modules.index(dump.find(given.module_name))
@@ -107,9 +106,3 @@ def _open(given: Input) -> OpenedInput:
         for each in (modules if len(modules) > 1 else ())
     ]
     return OpenedInput(run(modules[opened]), offered, opened, given.rule_files)
-
-
-def _replay(dump: Dump, module: str) -> History:
-    from hloviz_core.history.replay import DumpSource
-
-    return History(DumpSource(dump, module))

@@ -45,6 +45,7 @@ class Input:
     passes: Passes = None
     rules: Sequence[str | PathLike[str]] | None = None
     progress: Progress = no_progress
+    jobs: int | None = None  # processes, for a large dump
     on_warnings: Callable[[Sequence[str]], None] | None = None  # to show them at once
     warnings: list[str] = field(default_factory=list, init=False)
 
@@ -57,6 +58,7 @@ class Input:
         expect(self.module_name, str | None, "a module's name as text")
         optional_count(self.num_partitions, "num_partitions")
         optional_count(self.replica_count, "replica_count")
+        optional_count(self.jobs, "jobs")
         expect(self.progress, Callable, "a function for progress")
         # Either may be an iterator, which can be read only once.
         self.rules = self.rule_files = [
@@ -220,6 +222,8 @@ class Input:
         if self.timeline:
             if self.has_passes:
                 raise HloError("a timeline has its own steps. For passes or rules, give a module")
+            if self.jobs and (replayed := self.timeline._dump_source):
+                replayed.jobs = self.jobs
             return self.timeline._history
         if self.dump is None:
             from hloviz_core.history.rules import RuleSource
@@ -236,12 +240,19 @@ class Input:
                 f"{self.path} is a dump, whose steps are for the devices that XLA compiled for. "
                 "For --num-partitions or --replica-count, name one of the files in it"
             )
-        from hloviz_core.history.replay import DumpSource
-
-        source = DumpSource(self.dump, self.module_name)
+        history = self.replay(self.module_name)
         if not is_first_of_all:
             self.warn(*self.choice_warnings)
-        self.warn(*source.warnings)
+        self.warn(*history.source.warnings)
+        return history
+
+    def replay(self, module: str | None) -> History:
+        """The history of any module of the dump."""
+        from hloviz_core.history.replay import DumpSource
+
+        assert self.dump is not None
+        source = DumpSource(self.dump, module, self.jobs)
+        source.progress = self.progress
         return History(source)
 
     def pipeline(self) -> Pipeline:

@@ -16,10 +16,11 @@ def trace(module: Module, passes: str | Iterable[str | Rule] | None = None) -> T
     return Timeline(Input(module, passes=passes).history())
 
 
-def replay(path: str | Path, module: str | None = None) -> Timeline:
+def replay(path: str | Path, module: str | None = None, *, jobs: int | None = None) -> Timeline:
     """The steps that XLA took, inferred from a dump. Without `module`, on its largest."""
     from hloviz_core.dump import Dump
     from hloviz_core.history.replay import DumpSource
 
     dump = Dump(expect_path(path, "the path of a dump"))
-    return Timeline(History(DumpSource(dump, Input(path, module).module_name)))
+    given = Input(path, module, jobs=jobs)
+    return Timeline(History(DumpSource(dump, given.module_name, given.jobs)))

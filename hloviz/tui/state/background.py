@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Sized
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from threading import Condition
@@ -163,5 +162,4 @@ class BackgroundChecker:
             verdict = self.queries.verdict(cursor.module, self.history.steps[number - 1], progress)
         except Exception as error:
             return unchecked("values", f"the check failed: {failure(error).text}")
-        # A witness's case holds a copy of a computation, which is too large to keep for each.
-        return replace(verdict, witness=verdict.witness and replace(verdict.witness, case=None))
+        return verdict.without_case()

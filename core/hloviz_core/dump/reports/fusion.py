@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hloviz_core.dump.catalogue import DumpedModule
+from hloviz_core.dump.storage import StoredFile, report_text
 from hloviz_core.errors import HloError
 from hloviz_core.ir.syntax import unquote
 from hloviz_core.ir.walk import reached
@@ -95,19 +96,29 @@ class FusionRecord:
 
 
 def fusion_record(module: DumpedModule) -> FusionRecord:
+    file = record_file(module)
+    return read_fusion_record(file.name, file.read())
+
+
+def record_file(module: DumpedModule) -> StoredFile:
     if (file := module.report(RECORD_ENDING)) is None:
         raise HloError(f"the dump has no {RECORD_ENDING} for {module.name}")
-    text = file.text()
-    entries = _ENTRY.findall(text)
+    return file
+
+
+def read_fusion_record(name: str, content: bytes) -> FusionRecord:
     # The module is the last field, so a file without it was cut off.
-    if "hlo_module_before_fusion:" not in text or len(entries) < text.count("fusion_steps {\n"):
-        raise HloError(f"{file.name} is damaged")
+    end = content.find(b"hlo_module_before_fusion:")
+    text = report_text(content[: max(end, 0)])
+    entries = _ENTRY.findall(text)
+    if end < 0 or len(entries) < text.count("fusion_steps {\n"):
+        raise HloError(f"{name} is damaged")
     reader = _RecordReader()
     try:
         for kind, body in entries:
             reader.add(kind, [(key, unquote(value)) for key, value in _FIELD.findall(body)])
     except (KeyError, ValueError):
-        raise HloError(f"{file.name} is damaged") from None
+        raise HloError(f"{name} is damaged") from None
     return reader.record
 
 
