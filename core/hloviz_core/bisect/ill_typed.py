@@ -20,8 +20,7 @@ def lasting_type_error(
     """The step from which on every snapshot is ill-typed, unless the first one already is."""
     if not _problems(last) or _problems(history.source.initial):
         return None
-    cursor = HistoryCursor(history)
-    cursor.module, cursor.position = last.copy(), len(history.steps)
+    cursor = HistoryCursor(history, last.copy(), len(history.steps))
     end = cursor.position
     while (step := cursor.last_step) and _problems(cursor.module):
         end = step.number

@@ -87,9 +87,11 @@ class History:
 
     def module_at(self, position: int, progress: Progress = no_progress) -> Module:
         """A new copy of the module after this many steps, or else at the nearer end."""
-        return HistoryCursor(self, position, progress).module
+        cursor = HistoryCursor(self, *self._start_near(position))
+        cursor.seek(position, progress)
+        return cursor.module
 
-    def start_near(self, position: int) -> tuple[Module, int]:
+    def _start_near(self, position: int) -> tuple[Module, int]:
         """A new module from which a position is soon reached, and its own position."""
         source, made = self.source, min(position, len(self.steps))
         if made > FAR and isinstance(source, SourceWithSnapshots):
@@ -119,12 +121,11 @@ class History:
 class HistoryCursor:
     """A position in a history, with its own module. Each thread needs its own cursor."""
 
-    def __init__(
-        self, history: History, position: int = 0, progress: Progress = no_progress
-    ) -> None:
+    def __init__(self, history: History, module: Module | None = None, position: int = 0) -> None:
+        """It starts before the first step, unless it takes over the module at another position."""
         self.history = history
-        self.module, self.position = history.start_near(position)  # so many steps are applied
-        self.seek(position, progress)
+        self.module = module or history.source.initial.copy()
+        self.position = position  # how many steps are applied
 
     @property
     def last_step(self) -> StepRecord | None:

@@ -137,8 +137,7 @@ class _PassOfStep(Surroundings):
         return across_partitioning(scope), self.step.pass_name
 
     def _module_at(self, position: int) -> Module:
-        cursor = HistoryCursor(self.history)
-        cursor.module, cursor.position = self.module.copy(), self.step.number
+        cursor = HistoryCursor(self.history, self.module.copy(), self.step.number)
         cursor.seek(position)
         return cursor.module
 

@@ -31,7 +31,7 @@ class ChargedCursor(HistoryCursor):
         timer: KernelTimer | None = None,
         position: int = 0,
     ) -> None:
-        super().__init__(history, position, progress)
+        super().__init__(history, history.module_at(position, progress), position)
         self.table = ChargeTable(self.module, progress, timer)
 
     def costs(self) -> Costs:
