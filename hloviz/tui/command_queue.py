@@ -106,13 +106,14 @@ class CommandQueue:
             session.report(failure(error))
         if session.moment != moment:
             session.show(Mode.STEP)
-            session.outline.reveal(session.timeline.last_step)
+            session.outline.reveal(session.last_step)
         return None
 
     def _update_view(self) -> None:
         session = self.session
         session.workers.jobs_may_run.clear()  # a wait for a job has let them run
         self._viewed_version = session.version
+        session.catch_up()
         while session.background.messages:
             session.report(session.background.messages.popleft())
         try:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from hloviz.api.questions import blame_text
+from hloviz.api.stepping.compiled import END
 from hloviz.api.stepping.stepwise import ModuleValues
 from hloviz.tui.links import ToStep
 from hloviz.tui.pages.costs import guide_page
@@ -59,24 +60,26 @@ def _instruction(session: Session) -> Page:
         removed = session.find_before(place)
         return removed_detail(removed, values) if removed else TextPage(title="Instruction")
     problems, folders = session.problems().get(place, []), session.input.folders
-    ancestry = _ancestry(session) if session.timeline.position else blame_text.FROM_THE_INPUT
+    ancestry = _ancestry(session) if session.position else blame_text.FROM_THE_INPUT
     return session.cache.get(
         "detail",
-        (session.moment, place, problems, ancestry is None, values),
+        (session.history, session.position, place, problems, ancestry is None, values),
         lambda: detail(session.module, place, problems, ancestry or "tracing…", values, folders),
     )
 
 
 def _ancestry(session: Session) -> Ancestry | str | None:
     """Where the selection came from, or None while that is being traced."""
-    name, position = "/".join(session.place), session.timeline.position
+    name, position = "/".join(session.place), session.position
+    if position == END:
+        return "follows once the steps are made"
     blame = partial(session.queries.provenance.blame, name, position)
     return session.poll("blame", (session.moment, name), blame)
 
 
 def _value_rows(session: Session) -> list[Row]:
     """The selection's values around the change on screen, or else in the present module."""
-    queries, position, steps = session.queries, session.timeline.position, session.shown_steps
+    queries, position, steps = session.queries, session.position, session.shown_steps
     if queries.inputs is None:
         return []
     positions = (steps[0].number - 1, position) if steps else (position,)

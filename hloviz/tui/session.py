@@ -9,6 +9,7 @@ from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from hloviz.api.stepping.breakpoints import Breakpoint
+from hloviz.api.stepping.compiled import END
 from hloviz.api.stepping.opened import OpenedInput, is_dump
 from hloviz.api.stepping.search import Matches
 from hloviz.api.stepping.source_lines import source_file
@@ -26,7 +27,7 @@ from hloviz.tui.state.outline import Outline
 from hloviz.tui.workers import RunWorker, Workers
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import History, HistoryCursor
+from hloviz_core.history.timeline import FAR, History, HistoryCursor
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.source import own_frames_first
 from hloviz_core.progress import Progress
@@ -94,7 +95,8 @@ class Session:
     def _begin(self, history: History) -> None:
         entry = history.source.initial.entry
         self.place = Place(entry.name, entry.ordered()[0].name)  # every copy then shares the order
-        self.timeline = HistoryCursor(history)
+        self._cursor = HistoryCursor(history)
+        self._ahead: Module | None = None  # a dump's compiled module, shown before its steps
         inputs = self.input.inputs if self.opened == self.input.opened else None
         queries = HistoryQueries(history, inputs, self.input.device)
         self.background = BackgroundChecker(queries, self.workers)
@@ -145,7 +147,24 @@ class Session:
 
     @property
     def history(self) -> History:
-        return self.timeline.history
+        return self._cursor.history
+
+    @property
+    def timeline(self) -> HistoryCursor:
+        """The cursor. Ahead of the steps, this waits for them, so only commands may use it."""
+        if self._ahead is not None:
+            self.seek(self.make_all_steps())
+        return self._cursor
+
+    @property
+    def position(self) -> int:
+        """How many steps are applied, or `END` while the session is ahead of them."""
+        return self._cursor.position if self._ahead is None else END
+
+    @property
+    def last_step(self) -> StepRecord | None:
+        """The step that led here, if it is made."""
+        return self._cursor.last_step if self._ahead is None else None
 
     @property
     def queries(self) -> HistoryQueries:
@@ -153,16 +172,16 @@ class Session:
 
     @property
     def module(self) -> Module:
-        return self.timeline.module
+        return self._cursor.module if self._ahead is None else self._ahead
 
     @property
     def here(self) -> Visit:
-        return Visit(self.timeline.position, self.mode, self.place)
+        return Visit(self.position, self.mode, self.place)
 
     @property
     def shown_steps(self) -> list[StepRecord]:
         """The steps whose change is on screen."""
-        step = self.timeline.last_step
+        step = self.last_step
         if step is None or not self.mode.is_change:
             return []
         if self.mode is Mode.STEP:
@@ -172,15 +191,18 @@ class Session:
     @property
     def moment(self) -> tuple[History, int]:
         """A key that is equal whenever the module is the same."""
-        return self.history, self.timeline.position
+        return self.history, END if self.is_at_compiled else self.position
 
     @property
     def is_dump(self) -> bool:
         return is_dump(self.history)
 
     @property
-    def is_at_end(self) -> bool:
-        return self.history.complete and self.timeline.position == len(self.history.steps)
+    def is_at_compiled(self) -> bool:
+        """Whether the present module is the last of a dump."""
+        history = self.history
+        is_at_end = history.complete and self.position == len(history.steps)
+        return self.position == END or (self.is_dump and is_at_end)
 
     @property
     def cursor_links(self) -> tuple[Link, ...]:
@@ -308,8 +330,14 @@ class Session:
         return len(self.history.steps)
 
     def seek(self, position: int) -> None:
-        """Moves the timeline to a position, or else to the nearer end."""
-        timeline = self.timeline
+        """Moves to a position, or else to the nearer end. A dump's `END` needs no step."""
+        if position == END and self.is_dump and self.background.last_module is None:
+            if self._ahead is None:
+                read = self.queries.compiled.read
+                self._ahead = self.workers.wait_for("Reading the compiled module", read)
+            return
+        self._leap_towards(position)
+        timeline, self._ahead = self._cursor, None
         while timeline.position > max(position, 0):
             self.workers.progress(f"Going back, at step {timeline.position:,}")
             timeline.back()
@@ -317,12 +345,32 @@ class Session:
             self.workers.progress(f"Going forward, at step {timeline.position:,}")
             timeline.forward()
 
+    def catch_up(self) -> None:
+        """Moves the cursor to the compiled module that is shown, once the steps lead there."""
+        if self._ahead is not None and (last := self.background.last_module) is not None:
+            self._ahead = None
+            self._cursor = HistoryCursor(self.history, last.copy(), len(self.history.steps))
+            self.background.wanted = self.position
+
+    def _leap_towards(self, position: int) -> None:
+        """Takes a dump's module from its end or from a snapshot, where that saves many steps."""
+        history, last = self.history, self.background.last_module
+        position = max(min(position, len(history.steps)), 0)
+        if not self.is_dump or abs(position - self._cursor.position) <= FAR:
+            return
+        if last is not None and position == len(history.steps):
+            module = last.copy()
+        else:
+            find = partial(history.module_at, position)
+            module = self.workers.wait_for(f"Going to step {position:,}", find)
+        self._cursor = HistoryCursor(history, module, position)
+
     def show(self, mode: Mode, place: Place | None = None) -> None:
         """Switches the main pane. Without a place, it selects what the last step made."""
-        step = self.timeline.last_step
+        step = self.last_step
         self.mode = Mode.MODULE if mode.is_change and step is None else mode
         self.place = place or (step and _result_of(step)) or self.place
-        self.background.wanted = self.timeline.position
+        self.background.wanted = step.number if step else 0
         self.jumps += 1
 
     def jump(self, place: Place) -> None:

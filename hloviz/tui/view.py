@@ -11,27 +11,20 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-import hloviz
 from hloviz.api.stepping.branching import pipeline_text
+from hloviz.api.stepping.compiled import END
 from hloviz.api.stepping.source_lines import instructions_by_line, source_file
-from hloviz.render.document.parts import (
-    DocumentPart,
-    Gap,
-    Sentence,
-    Styled,
-)
 from hloviz.render.scene import pass_scene, step_scene
 from hloviz.tui.inspector import inspector_page
 from hloviz.tui.links import Link, Place, ToComputation, ToModule, ToPass, ToSourceLine, ToStep
 from hloviz.tui.pages import sidebar
 from hloviz.tui.pages.comparison import ComparisonPage
-from hloviz.tui.pages.costs import overview_page
-from hloviz.tui.pages.document import document_page
 from hloviz.tui.pages.listing import Listing
-from hloviz.tui.pages.page import Page, TextPage, row
+from hloviz.tui.pages.page import Page
 from hloviz.tui.pages.plot import CostPlot
 from hloviz.tui.pages.source import missing_source_page, source_page
 from hloviz.tui.pages.words import VERDICT_MARKS
+from hloviz.tui.results import cancel_abandoned, result_page, waiting_page
 from hloviz.tui.session import Mode, Session
 from hloviz.tui.state.layers import LayerNode
 from hloviz.tui.state.messages import Message
@@ -78,12 +71,7 @@ class ViewBuilder:
         session = self._session
         if session.mode is Mode.MODULE:
             session.keep_selection_valid()
-        abandonable = [mode for mode in Mode if mode.is_of_one_step]
-        if not session.is_dump:
-            abandonable.append(Mode.OVERVIEW)
-        for mode in abandonable:
-            if mode is not session.mode and mode.name.lower() in session.workers.running:
-                session.workers.cancel(mode.name.lower())  # its page was left before it was ready
+        cancel_abandoned(session)
         totals, line = session.background.totals, session.source_line()
         source, from_line = self._source(line)
         return ScreenContent(
@@ -93,14 +81,14 @@ class ViewBuilder:
             main=PaneContent(self._main(from_line), session.cursor_links),
             source=source,
             inspector=PaneContent(inspector_page(session)),
-            plot=CostPlot(totals, len(totals), session.timeline.position),
+            plot=CostPlot(totals, len(totals), session.position),
             breadcrumb=_breadcrumb(session),
             status=_status(session),
             message=session.message,
             mode=session.mode,
             is_answering=session.answer is not None,
             has_witness=session.mode is Mode.STEP
-            and session.timeline.position in session.background.findings,
+            and session.position in session.background.findings,
             pipeline=pipeline_text(session.history),
             source_line=f"{PurePath(line.file).name}:{line.line}" if line else "",
             jumps=session.jumps,
@@ -108,15 +96,15 @@ class ViewBuilder:
 
     def _steps(self) -> PaneContent:
         session = self._session
-        outline, position = session.outline, session.timeline.position
+        outline, position = session.outline, session.position
         breakpoints = list(session.breakpoints)
         choices = outline.filter, outline.grouped, outline.folds.copy(), id(outline.revealed)
         page = self._cache.get(
             "steps",
-            (session.moment, session.background.version, choices, breakpoints),
+            (session.history, position, session.background.version, choices, breakpoints),
             lambda: sidebar.steps_page(outline, session.background, position, breakpoints),
         )
-        step = session.timeline.last_step
+        step = session.last_step
         whole = (ToPass(step.run.index),) if step else ()
         return PaneContent(page, whole if session.mode is Mode.PASS else (ToStep(position), *whole))
 
@@ -135,7 +123,7 @@ class ViewBuilder:
         """The list of layers. After a step, the old one stays until the new one is ready."""
         session, toggled = self._session, self._session.toggled_layers
         if (tree := session.layers() or self._layer_tree) is None:
-            return self._waiting("layers")
+            return waiting_page(session, "layers")
         self._layer_tree = tree
         key = id(tree), toggled
         return self._cache.get("layers", key, lambda: sidebar.layers_page(tree, toggled))
@@ -163,7 +151,7 @@ class ViewBuilder:
     def _main(self, from_line: Sequence[Place]) -> Page:
         session = self._session
         if session.mode.is_result:
-            return self._result()
+            return result_page(session)
         if session.mode.is_change:
             key = session.moment, session.mode, session.unified
             return self._cache.get("comparison", key, self._comparison)
@@ -181,51 +169,6 @@ class ViewBuilder:
             "listing",
             (session.moment, name, only, scope, marked),
             lambda: Listing(home, only, marked, scope, session.workers.let_screen_paint),
-        )
-
-    def _result_options(self) -> dict[str, object]:
-        session, position = self._session, self._session.timeline.position
-        options: dict[str, object] = {"device": session.input.device, "all": True}
-        if session.mode.is_of_one_step:
-            options |= {"step": position} | ({"by": "stack"} if session.by_stack else {})
-        if session.mode is Mode.TIME:
-            is_last = session.background.has_all_steps and position == len(session.history.steps)
-            has_run = is_last if session.is_dump else position == 0
-            options["profile"] = session.input.profile if has_run else None
-        return options
-
-    def _result(self) -> Page:
-        """Asks the API's function of the mode's name in the background, and shows its answer."""
-        session, queries = self._session, self._session.queries
-        question, is_overview = session.mode.name.lower(), session.mode is Mode.OVERVIEW
-        options = self._result_options()
-
-        def ask(progress: Progress) -> list[DocumentPart]:
-            result = getattr(hloviz, question)(queries.timeline(), progress=progress, **options)
-            return [*result.document(), Gap(), *result.warning_sentences()]
-
-        if (found := session.poll(question, (queries, options), ask)) is None:
-            return self._waiting(question)
-        parts = [Sentence(Styled(found, "wrong"))] if isinstance(found, str) else found
-        if is_overview:
-            key = session.history, session.background.version
-            return self._cache.get(question, key, lambda: overview_page(parts, session.background))
-        hint = "enter goes to the instruction, M to the step that made it, 5 to the tree of calls"
-        if session.by_stack:
-            hint = "enter opens or folds a call · 5 returns to the rows"
-        if session.is_dump and not session.is_at_end:
-            hint = f"its key again goes to the end · {hint}"
-        toggled = session.toggled_branches
-        return self._cache.get(
-            question,
-            (session.moment, session.by_stack, toggled),
-            lambda: document_page(parts, question.capitalize(), hint, toggled=toggled),
-        )
-
-    def _waiting(self, question: str) -> Page:
-        activity = self._session.workers.running.get(question, "")
-        return TextPage(
-            [row((f"Working out the {question}… {activity}", "muted"))], question.capitalize()
         )
 
     def _comparison(self) -> Page:
@@ -254,7 +197,7 @@ def _breadcrumb(session: Session) -> list[tuple[str, Link]]:
 
 
 def _status(session: Session) -> Text:
-    history, background, position = session.history, session.background, session.timeline.position
+    history, background, position = session.history, session.background, session.position
     parts = []
     notices = {
         "error": len(session.errors),
@@ -272,5 +215,8 @@ def _status(session: Session) -> Text:
     if background.has_all_steps and len(background.verdicts) < len(history.steps):
         parts.append(Text(f"checked {len(background.verdicts):,}", "muted"))
     total = f"{len(history.steps):,}{'' if history.complete or background.has_all_steps else '+'}"
-    parts.append(Text(f"step {position:,} of {total}"))
+    if position == END:
+        parts.append(Text(f"compiled module · {counted(len(history.steps), 'step')} made"))
+    else:
+        parts.append(Text(f"step {position:,} of {total}"))
     return Text("  ").join(parts)

@@ -95,7 +95,7 @@ class User:
 
     @property
     def position(self):
-        return self.session.timeline.position
+        return self.session.position
 
     @property
     def selected(self):

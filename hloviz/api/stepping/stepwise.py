@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, TypeAlias
 
+from hloviz.api.stepping.compiled import END, CompiledModule
 from hloviz.api.targets.device import Device, timer_for
 from hloviz.api.targets.target import Input
 from hloviz.api.targets.timeline import Timeline
@@ -47,6 +48,7 @@ class HistoryQueries:
         self, history: History, inputs: Mapping[str, Array] | None = None, device: Device = None
     ) -> None:
         self.history, self.inputs, self.device = history, inputs, device
+        self.compiled = CompiledModule(history, inputs)  # for a dump
         self._runs: dict[int, ModuleValues] = {}  # by position, the oldest first
         self._run_lock = Lock()
 
@@ -101,16 +103,22 @@ class HistoryQueries:
 
         with self._run_lock:
             if (found := self._runs.pop(position, None)) is None:
-                self._run_cursor.seek(position, progress)
+                module = self._module_to_run(position, progress)
                 try:
                     execution = Execution.of(self.history, self.inputs, progress=progress)
-                    found = execution.summaries(self._run_cursor.module)
+                    found = execution.summaries(module)
                 except HloError as error:
                     found = error.cause
             self._runs[position] = found
             if len(self._runs) > _KEPT_RUNS:
                 del self._runs[next(iter(self._runs))]
             return found
+
+    def _module_to_run(self, position: int, progress: Progress) -> Module:
+        if position == END:
+            return self.compiled.read(progress)
+        self._run_cursor.seek(position, progress)
+        return self._run_cursor.module
 
     @cached_property
     def _run_cursor(self) -> HistoryCursor:

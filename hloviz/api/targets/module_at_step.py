@@ -61,8 +61,10 @@ class ModuleAtStep:
     def has_history(self) -> bool:
         """Whether steps lead to the module. A dump that cannot be replayed gives a warning."""
         given = self.given
-        if self.step is not None or given.timeline or given.has_passes:
+        if self.step is not None or given.has_passes:
             return True
+        if given.timeline:
+            return given.timeline._offers_steps
         try:
             return given.dump is not None and self.position >= 0
         except DumpChanging:

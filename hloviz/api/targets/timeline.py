@@ -89,6 +89,7 @@ class Timeline:
         self._inputs = inputs  # the arguments that `capture` kept, by parameter name
         self._donated = donated  # the parameters that `capture` saw donated
         self._compiler: Callable[[Options], Compiler] | None = None  # of a capture, given flags
+        self._offers_steps = True  # or else a question must not wait for them
         self._profile_into: Callable[[Path], None] | None = None  # runs what `capture` compiled
 
     @property

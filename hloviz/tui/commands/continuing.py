@@ -34,7 +34,7 @@ def continue_(session: Session, direction: int = 1) -> None:
 
 def breakpoint_menu(session: Session) -> Menu:
     offered = []
-    if step := session.timeline.last_step:
+    if step := session.last_step:
         offered += [Breakpoint("rule", step.rewrite.rule), Breakpoint("pass", step.pass_name)]
     if selected := session.find(session.place):
         own = [Breakpoint("instruction", selected.name), Breakpoint("opcode", selected.opcode)]

@@ -5,6 +5,7 @@ from functools import partial
 
 from rich.text import Text
 
+from hloviz.api.stepping.compiled import END
 from hloviz.tui.commands.requests import Menu, Option
 from hloviz.tui.links import Place
 from hloviz.tui.pages.code import code
@@ -14,7 +15,7 @@ from hloviz_core.ir import Computation
 
 
 def toggle_module(session: Session) -> None:
-    if session.timeline.position == 0 and session.mode is Mode.MODULE:
+    if session.mode is Mode.MODULE and session.timeline.position == 0:
         raise HloError("This is the input, so there is no change to show. n takes the first step.")
     session.show(Mode.STEP if session.mode is Mode.MODULE else Mode.MODULE, session.place)
 
@@ -28,8 +29,8 @@ def show_result(session: Session, mode: Mode) -> None:
     if mode is Mode.OVERVIEW:
         if not session.is_dump:  # our passes may have no end, and Escape must stop them
             session.make_all_steps()
-    elif session.is_dump and (session.timeline.position == 0 or session.mode is mode):
-        session.seek(session.make_all_steps())
+    elif session.is_dump and (session.position == 0 or session.mode is mode):
+        session.seek(END)
     session.result_rows.pop(mode, None)
     session.toggled_branches = frozenset()
     session.show(mode, session.place)

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 import hloviz
+from hloviz.api.stepping.compiled import END
 from hloviz.api.stepping.stepwise import save_inputs
 from hloviz.tui.commands.requests import Copy, Menu, Option
 from hloviz.tui.commands.stepping import arrive
@@ -32,7 +33,7 @@ def export(session: Session) -> None:
         _export_memory(session)
     elif session.mode is Mode.PASS:
         _export_pass(session, "svg")
-    elif session.timeline.position == 0 or (session.mode is Mode.MODULE and session.in_focus()):
+    elif session.last_step is None or (session.mode is Mode.MODULE and session.in_focus()):
         _export_listing(session, "svg")
     else:
         _export_step(session, "svg")
@@ -40,7 +41,7 @@ def export(session: Session) -> None:
 
 def export_menu(session: Session) -> Menu:
     subjects: list[tuple[str, Callable[..., None]]] = []
-    if step := session.timeline.last_step:
+    if step := session.last_step:
         subjects += [
             (f"step {step.number:,}", _export_step),
             (f"pass {step.pass_name}", _export_pass),
@@ -63,7 +64,7 @@ def export_menu(session: Session) -> Menu:
     expanded = partial(_export_listing, format="svg", fusions=True)
     options.append(Option(_label("svg", f"{listing}, with fusions expanded"), expanded))
     options.append(Option(_label("hlo", "module, as it is now"), _export_module))
-    verdict = session.background.verdicts.get(session.timeline.position)
+    verdict = session.background.verdicts.get(session.position)
     if verdict and verdict.witness:
         options.append(Option(_label("npz", "witness, for --inputs"), _export_witness))
     return Menu("Export", options, "into the working directory, never over a file")
@@ -115,13 +116,18 @@ def _export_view(session: Session, format: str, view: str) -> None:
 
 
 def _export_memory(session: Session) -> None:
-    ask = partial(hloviz.memory, session.queries.timeline(), step=session.timeline.position)
+    if session.is_at_compiled:
+        ask = partial(hloviz.memory, session.queries.compiled.target(offers_steps=False))
+    else:
+        ask = partial(hloviz.memory, session.queries.timeline(), step=session.position)
     plot = session.workers.wait_for("Drawing", lambda progress: ask(progress=progress).svg())
     _write(session, f"memory-{_position_words(session)}", "svg", partial(write_whole, content=plot))
 
 
 def _position_words(session: Session) -> str:
-    return f"after-step-{position}" if (position := session.timeline.position) else "input"
+    if session.position == END:
+        return "compiled"
+    return f"after-step-{session.position}" if session.position else "input"
 
 
 def _export_module(session: Session) -> None:

@@ -1,12 +1,11 @@
 """Moving along the timeline."""
 
+from hloviz.api.stepping.compiled import END
 from hloviz.tui.links import Place
 from hloviz.tui.session import Mode, Session
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
 from hloviz_core.words import counted
-
-_END = 1 << 62
 
 
 def arrive(
@@ -16,11 +15,11 @@ def arrive(
     session.seek(end_of_pass(session, position) if mode is Mode.PASS else position)
     session.show(mode, place)
     session.answer = None
-    session.outline.reveal(session.timeline.last_step if mode is Mode.STEP else None)
+    session.outline.reveal(session.last_step if mode is Mode.STEP else None)
 
 
 def next_step(session: Session) -> None:
-    if session.background.step(session.timeline.position + 1) is None:
+    if session.position == END or session.background.step(session.position + 1) is None:
         raise _at_end(session)
     arrive(session, session.timeline.position + 1)
 
@@ -32,6 +31,8 @@ def previous_step(session: Session) -> None:
 
 def skip_bookkeeping(session: Session, direction: int = 1) -> None:
     """Goes to the nearest step that does more than tidy up."""
+    if session.position == END and direction > 0:
+        raise _at_end(session)
     start = session.timeline.position
     number = start + direction
     while (step := session.background.step(number)) and step.bookkeeping:
@@ -49,7 +50,9 @@ def skip_bookkeeping(session: Session, direction: int = 1) -> None:
 
 def next_pass(session: Session) -> None:
     """Goes to the next pass's first step, or to all of it where passes are shown whole."""
-    end = end_of_pass(session, session.timeline.position)
+    if session.position == END:
+        raise _at_end(session)
+    end = end_of_pass(session, session.position)
     if session.background.step(end + 1):
         arrive(session, end + 1, Mode.PASS if session.mode is Mode.PASS else Mode.STEP)
     elif end > session.timeline.position:
@@ -78,7 +81,7 @@ def end_of_pass(session: Session, number: int) -> int:
 
 
 def to_result(session: Session) -> None:
-    go_to(session, _END)
+    go_to(session, END)
     entry = session.module.entry
     session.show(Mode.MODULE, Place(entry.name, entry.header.root))
 
@@ -136,6 +139,6 @@ def _last_step(session: Session) -> StepRecord:
 
 
 def _at_end(session: Session) -> HloError:
-    if session.timeline.position:
+    if session.position:
         return HloError("This is the last step.")
     return HloError("No pass changes this module. w says why a rule does not fire.")

@@ -19,11 +19,15 @@ from hloviz_core.check.verdict import FINDINGS, Verdict
 from hloviz_core.collector import free_cycles
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import HistoryCursor
+from hloviz_core.ir import Module
 from hloviz_core.progress import Progress
 
 # Inlining can double a module with each step. Real passes write a few times what they read, so
 # past this, steps are made only as the user reaches them.
 _MOST_WRITTEN_FACTOR, _MOST_WRITTEN_EXTRA = 10, 20_000
+
+GOES_FIRST = "first"
+"""Begins the group of a job that the steps wait for, until the user asks for a step."""
 
 
 class _Preempted(BaseException):
@@ -42,6 +46,7 @@ class BackgroundChecker:
         self.messages: deque[Message] = deque()
         self.wanted = 0  # the step on screen, which is checked first
         self.has_all_steps = False  # or all that came before the source failed
+        self.last_module: Module | None = None  # once there is a last step. Nobody changes it
         self.workers = workers
         self._needed = 0  # the furthest step that the user has asked for
         self._changed = Condition()
@@ -85,6 +90,11 @@ class BackgroundChecker:
         with self._changed:
             self._changed.wait_for(is_over, POLL_SECONDS)
 
+    def _after_first_jobs(self, progress: Progress, activity: str) -> None:
+        progress(activity)
+        while not self._needed and any(x.startswith(GOES_FIRST) for x in self.workers.running):
+            self._idle(lambda: False, progress)
+
     def _notify(self) -> None:
         with self._changed:
             self._changed.notify_all()
@@ -98,6 +108,7 @@ class BackgroundChecker:
             self.messages.append(failure(error))
 
     def _make_steps(self, progress: Progress) -> None:
+        progress = partial(self._after_first_jobs, progress)
         cursor = self.queries.charged_cursor()
         allowance = _MOST_WRITTEN_FACTOR * cursor.module.instruction_count + _MOST_WRITTEN_EXTRA
         try:
@@ -110,6 +121,7 @@ class BackgroundChecker:
                     allowance -= sum(len(x.after.instructions) for x in step.rewrite.delta.edits)
                 while allowance < 0 and self._needed <= cursor.position:
                     self._idle(lambda: False, progress)
+            self.last_module = cursor.module
         finally:
             self.has_all_steps = True
             self._notify()
@@ -120,7 +132,7 @@ class BackgroundChecker:
         self.totals.append(cost_at(cursor, self.totals[-1] if self.totals else Cost(), progress))
 
     def _verify(self, progress: Progress) -> None:
-        self.problems = self.queries.problems(progress)
+        self.problems = self.queries.problems(partial(self._after_first_jobs, progress))
         if self.problems:
             self.messages.append(Message("The input is not valid HLO. ! lists why.", "warning"))
 

@@ -54,7 +54,7 @@ async def test_a_dump_opens_on_its_overview_and_every_page_leads_on(backend):
 
         await user.press("2")
         await user.await_page()
-        assert user.position == len(opened.history.steps)
+        assert user.session.is_at_compiled
         assert "XLA's own live ranges" in user.screen
         assert "▲" in user.screen
         await user.press("e")
