@@ -81,6 +81,7 @@ class PassSplitter:
         made = split(
             module, target, False, self._mesh, self._forms, self._progress, warnings.append
         )
+        target.take_callers(module)
         if record:
             try:
                 made = list(_as_recorded(made, *record))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence, Set
-from itertools import count
+from collections.abc import Container, Iterable, Iterator, Sequence, Set
+from itertools import compress, count
+from operator import itemgetter, not_
 from typing import TYPE_CHECKING, NamedTuple
 
 from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
@@ -14,6 +15,8 @@ from hloviz_core.ir.wide import differing_operands
 
 if TYPE_CHECKING:
     from hloviz_core.ir.graph import Graph
+
+_name_of, _operands_of = itemgetter(0), itemgetter(3)
 
 
 class ComputationHeader(NamedTuple):
@@ -172,6 +175,16 @@ class Computation:
             self._has_cycle = not (is_sorted or _follows_predecessors(ordered))
             self._ordered = ordered
         return self._ordered
+
+    def among(self, names: Container[str]) -> list[Instruction]:
+        """Lists the instructions of these names as printed, much faster than a loop over all."""
+        ordered = self.ordered()
+        return list(compress(ordered, map(names.__contains__, map(_name_of, ordered))))
+
+    def reading(self, names: Set[str]) -> Iterator[Instruction]:
+        """Yields what has one of these operands, in no order. This builds no index of users."""
+        body = self.instructions.values()
+        return compress(body, map(not_, map(names.isdisjoint, map(_operands_of, body))))
 
     @property
     def has_cycle(self) -> bool:

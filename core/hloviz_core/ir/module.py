@@ -78,11 +78,10 @@ class Module:
 
     @property
     def instruction_count(self) -> int:
-        """Counts the instructions, without a fragment's external operands.
-
-        This walks the module.
-        """
-        return sum(len(each) - len(each.externals) for each in self.computations.values())
+        """Counts the instructions, without a fragment's external operands."""
+        homes = self.computations.values()
+        externals = sum(len(each.externals) for each in homes) if self.is_fragment else 0
+        return sum([len(each.instructions) for each in homes]) - externals
 
     def ordered(self) -> list[Computation]:
         """Lists the computations as printed: by rank, but each after those that it calls."""
@@ -109,6 +108,10 @@ class Module:
                     self._callers.setdefault(name, set()).add((computation.name, instruction.name))
         sites = sorted(self._callers.get(callee, ()))
         return [(self.computations[home], self.computations[home][name]) for home, name in sites]
+
+    def take_callers(self, twin: Module) -> None:
+        """Takes over the index of callers from an equal module, which is then of no more use."""
+        self._callers, twin._callers = twin._callers, None
 
     def fused(self, instruction: Instruction) -> Computation | None:
         """The body of a fusion. None for another instruction, or where the text lacks it."""

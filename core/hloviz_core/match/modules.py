@@ -6,14 +6,17 @@ of that, the modules are matched a second time without names, and the better mat
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Hashable, Mapping, Set
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Set
 
 from hloviz_core.ir import Computation, Instruction, Module
+from hloviz_core.ir.walk import reached
 from hloviz_core.match.callers import NESTING, Caller, similar_callers
 from hloviz_core.match.fuzzy_match import guess
-from hloviz_core.match.pair import ComputationPair, Matching, by_metadata, same_signature
+from hloviz_core.match.pair import ComputationPair, Matching, by_metadata, differing, same_signature
 from hloviz_core.match.values import Numbering, Numbers, ValueTable
 from hloviz_core.progress import Progress, no_progress
+
+_FEW = 4  # where one instruction in so many changes, all are numbered
 
 
 def match(
@@ -52,9 +55,9 @@ def _may_be_renaming(pairs: Collection[ComputationPair], table: ValueTable) -> b
 def _is_wired_alike(pair: ComputationPair) -> bool:
     """Whether only shapes and attributes change, or instructions go."""
     before = pair.before.instructions
-    for name, new in pair.after.instructions.items():
-        if (old := before.get(name)) is not new and (
-            old is None
+    for new in differing(pair.after, pair.before):
+        if (
+            (old := before.get(new.name)) is None
             or (old.opcode, old.operands, old.literal) != (new.opcode, new.operands, new.literal)
             or old.callees != new.callees
             or old.attributes.get("index") != new.attributes.get("index")
@@ -152,9 +155,10 @@ class _ModuleMatcher:
             pair.origins = by_metadata(before, after)
         if callers := self._known_callers(pair):
             _set_origins(pair, callers)
-        self._number(pair, by_name)
+        unsettled = pair.unsettled() if by_name else list(after)
+        self._number(pair, unsettled, by_name)
         if by_name:
-            self._drop_false_namesakes(pair)
+            self._drop_false_namesakes(pair, unsettled)
         else:  # metadata only bridges a place where the structure differs
             twins = Counter(pair.old_values.values())
             pair.origins = {
@@ -181,16 +185,23 @@ class _ModuleMatcher:
                         found[new.name] = old.name
         return found
 
-    def _number(self, pair: ComputationPair, by_name: bool) -> None:
+    def _number(self, pair: ComputationPair, unsettled: list[Instruction], by_name: bool) -> None:
         """Numbers both sides. What structure cannot place is taken to equal its origin."""
-        old_values = pair.old_values = self._old.of(pair.before)
+        changed = {each.name for each in unsettled}
+        if by_name and _FEW * len(changed) < len(pair.after):
+            olds = self._comparable(pair, unsettled)
+            old_values = self._old.assuming(pair.before, self._old.structural, olds)
+            news = changed | olds
+        else:
+            old_values, news = self._old.of(pair.before), None
+        pair.old_values = old_values
         known, structural = set(old_values.values()), self._new.structural
         before, origins = pair.before.instructions, pair.origins
 
         def number(home: Computation, new: Instruction, numbers: Numbers) -> int:
-            old = before.get(origins.get(new.name, ""))
-            if old is new and by_name:
+            if new.name not in changed:
                 return old_values[new.name]
+            old = before.get(origins.get(new.name, ""))
             value = structural(home, new, numbers)
             if value in known or old is None or not old.shape.compatible(new.shape):
                 return value
@@ -200,21 +211,30 @@ class _ModuleMatcher:
                     return value
             return old_values[old.name]
 
-        pair.new_values = self._new.assuming(pair.after, number)
+        pair.new_values = self._new.assuming(pair.after, number, news)
 
-    def _drop_false_namesakes(self, pair: ComputationPair) -> None:
+    def _comparable(self, pair: ComputationPair, unsettled: list[Instruction]) -> set[str]:
+        """Names the old instructions that change or go, and all that a new one may equal."""
+        before, origins = pair.before, pair.origins
+        names = pair.unmatched() | {origins[x.name] for x in unsettled if x.name in origins}
+        sides = (self._before, [before[name] for name in names]), (self._after, unsettled)
+        forms = {self._table.form(x) for side in sides for x in _with_inlined(*side)}
+        read = {name for each in unsettled for name in each.operands}
+        names |= {before.header.root, pair.after.header.root, *read} & before.instructions.keys()
+        return self._old.comparable(before, names, forms)
+
+    def _drop_false_namesakes(self, pair: ComputationPair, unsettled: list[Instruction]) -> None:
         """Unpairs namesakes where the old one's value is now found under another name."""
-        namesakes = [name for name, origin in pair.origins.items() if name == origin]
+        namesakes = [x.name for x in unsettled if pair.origins.get(x.name) == x.name]
         moved = [name for name in namesakes if not pair.equal_values(name, name)]
-        arrivals = {
-            value for name, value in pair.new_values.items() if pair.old_values.get(name) != value
-        }
+        values = ((x.name, pair.new_values[x.name]) for x in unsettled)
+        arrivals = {value for name, value in values if pair.old_values.get(name) != value}
         for name in moved:
             if pair.old_values[name] in arrivals:
                 del pair.origins[name]
                 self.doubts_names = True
-        before, after = pair.before.instructions, pair.after.instructions
-        if any(before[was].opcode != after[now].opcode for now, was in pair.origins.items()):
+        matched = (each for each in unsettled if each.name in pair.origins)
+        if any(pair.before[pair.origins[each.name]].opcode != each.opcode for each in matched):
             self.doubts_names = True
 
     def _match_equal_values(self, pair: ComputationPair, by_name: bool) -> None:
@@ -222,15 +242,14 @@ class _ModuleMatcher:
         before, after, origins, form = pair.before, pair.after, pair.origins, self._table.form
         if len(origins) in (len(before), len(after)):
             return
-        taken = set(origins.values())
         free: dict[Hashable, dict[str, None]] = defaultdict(dict)
-        for old in before:
-            if old.name not in taken:
-                free[pair.old_values[old.name], form(old)][old.name] = None
+        for old in before.among(pair.unmatched()):
+            free[pair.old_values[old.name], form(old)][old.name] = None
         hints = {after.header.root: before.header.root}
-        reads = (new for new in after.instructions.values() if new.opcode == "get-tuple-element")
+        news = after.among({x.name for x in pair.unsettled()}) if by_name else after.ordered()
+        reads = (new for new in news if new.opcode == "get-tuple-element")
         direct = {_read_of(new, pair.new_values) for new in reads if new.name not in origins}
-        for new in reversed(after.ordered()):
+        for new in reversed(news):
             if new.name not in origins:
                 if not (equals := free.get((pair.new_values[new.name], form(new)))):
                     continue
@@ -245,18 +264,20 @@ class _ModuleMatcher:
                 del equals[origin]
                 origins[new.name] = origin
             old = before[origins[new.name]]
-            if old is not new or not by_name:
-                hints.update(zip(new.predecessors, old.predecessors, strict=False))
+            hints.update(zip(new.predecessors, old.predecessors, strict=False))
 
     def _pair_callees(self, pair: ComputationPair) -> None:
-        for name, new in pair.after.instructions.items():
-            if new.attributes.callees and name in pair.origins:
-                old = pair.before[pair.origins[name]]
+        # By name, the callees of what is settled are paired already.
+        news = pair.unsettled() if self._by_name else pair.after.instructions.values()
+        for new in news:
+            if new.attributes.callees and new.name in pair.origins:
+                old = pair.before[pair.origins[new.name]]
                 for was, now in zip(old.callees, new.callees, strict=False):
                     is_free = was not in self._taken and now not in self.matching.computations
                     if is_free and (self._fuzzy or self._same_job(pair, old, new, was, now)):
                         self._pair_computations(was, now)
-        self._pair_rebuilt_loops(pair)
+        if any(new.opcode in NESTING for new in news):
+            self._pair_rebuilt_loops(pair)
 
     def _pair_rebuilt_loops(self, pair: ComputationPair) -> None:
         """Pairs bodies that are not known to be equal, so that only their difference is edited."""
@@ -283,6 +304,18 @@ class _ModuleMatcher:
         return self._old.callee(was) == self._new.callee(now) or (
             same_operands and not self._by_name
         )
+
+
+def _with_inlined(module: Module, instructions: list[Instruction]) -> Iterator[Instruction]:
+    """Yields the instructions, and all in the computations that they call."""
+    present = module.computations
+
+    def callees(body: Iterable[Instruction]) -> list[str]:
+        return [name for each in body for name in each.attributes.callees if name in present]
+
+    yield from instructions
+    for name in reached(callees(instructions), lambda x: callees(present[x].instructions.values())):
+        yield from present[name].instructions.values()
 
 
 def _match_parameters(pair: ComputationPair) -> bool:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
+from itertools import compress
+from operator import ne
 
 from hloviz_core.ir import Attributes, Computation, Instruction, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS
@@ -18,14 +20,23 @@ class ComputationPair:
     before: Computation
     after: Computation
     origins: dict[str, str] = field(default_factory=dict)  # from a name after to its name before
-    old_values: Numbers = field(default_factory=dict)  # both are empty where nothing is new
+    old_values: Numbers = field(default_factory=dict)  # of what changes, and what may equal that
     new_values: Numbers = field(default_factory=dict)
 
     @staticmethod
     def by_name(before: Computation, after: Computation) -> ComputationPair:
-        return ComputationPair(
-            before, after, {name: name for name in after.instructions if name in before}
-        )
+        shared = list(filter(before.instructions.__contains__, after.instructions))
+        return ComputationPair(before, after, dict(zip(shared, shared, strict=True)))
+
+    def unsettled(self) -> list[Instruction]:
+        """Lists the instructions after that have no origin, or are not just as that is."""
+        after = self.after.instructions
+        olds = map(self.before.instructions.get, map(self.origins.get, after))  # type: ignore[arg-type]
+        return list(compress(after.values(), map(ne, olds, after.values())))
+
+    def unmatched(self) -> set[str]:
+        """Names the instructions before that are the origin of none."""
+        return set(self.before.instructions).difference(self.origins.values())
 
     def equal_values(self, old: str, new: str) -> bool:
         return old in self.old_values and self.old_values[old] == self.new_values.get(new)
@@ -43,6 +54,27 @@ class Matching:
     pairs: dict[str, ComputationPair] = field(default_factory=dict)
     # Computations that are paired for their names only, and may compute something else.
     merely_alike: set[str] = field(default_factory=set)
+
+
+def differing(home: Computation, other: Computation) -> list[Instruction]:
+    """Lists the instructions of `home` that `other` lacks or has otherwise.
+
+    Most passes change few of a large computation, and this is several times faster than a loop.
+    """
+    own = home.instructions
+    return list(compress(own.values(), map(ne, map(other.instructions.get, own), own.values())))
+
+
+def involved(home: Computation, other: Computation, reused: Set[str]) -> list[Instruction]:
+    """Lists what is `differing`, and what has or reads a name that stands for two values."""
+    if not reused:
+        return differing(home, other)
+    others = other.instructions
+    return [
+        each
+        for name, each in home.instructions.items()
+        if others.get(name) != each or name in reused or not reused.isdisjoint(each.predecessors)
+    ]
 
 
 def equal_groups(olds: Keyed, news: Keyed) -> Iterator[tuple[list[str], list[str]]]:

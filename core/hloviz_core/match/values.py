@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from itertools import repeat
 
 from hloviz_core.analysis.values import passes_through
@@ -10,6 +10,7 @@ from hloviz_core.guessing import Budget
 from hloviz_core.ir import Computation, Instruction, Module, Shape
 from hloviz_core.ir.dimensions import parse_int
 from hloviz_core.ir.targets import target_facts
+from hloviz_core.ir.walk import reached
 from hloviz_core.match.key import Ignore, InstructionKey
 
 # Calls can nest to exponential size, and to any depth. Past these bounds a callee is opaque.
@@ -20,6 +21,7 @@ _SHARE_FOR_INLINING = 0.1  # of the budget, which several numberings draw on
 _SEEN_THROUGH = frozenset(
     ("async-done", "bitcast", "copy", "copy-done", "copy-start", "custom-call", "get-tuple-element")
 )
+_TRIVIAL = ("async-start", "call", "constant", "parameter", "tuple")
 _UNKNOWN = repeat(-1)
 
 Numbers = dict[str, int]
@@ -146,16 +148,42 @@ class Numbering:
         return self._plain[computation.name]
 
     def assuming(
-        self, computation: Computation, number: Callable[[Computation, Instruction, Numbers], int]
+        self,
+        computation: Computation,
+        number: Callable[[Computation, Instruction, Numbers], int],
+        only: Set[str] | None = None,
     ) -> Numbers:
-        """Numbers a computation, with `number` in place of `structural` for its instructions."""
-        self.table.budget.spend(len(computation))
+        """Numbers a computation, with `number` in place of `structural` for its instructions.
+
+        With `only`, the other values that those read equal nothing but their namesakes.
+        """
         numbers: Numbers = {}
+        instructions = computation.ordered() if only is None else computation.among(only)
+        if only is not None:
+            read = {name: None for each in instructions for name in each.operands}
+            numbers = {name: self.table.number((name,)) for name in read if name not in only}
+        self.table.budget.spend(len(instructions))
         self._open.append(computation.name)
-        for instruction in computation.ordered():
+        for instruction in instructions:
             numbers[instruction.name] = number(computation, instruction, numbers)
         self._open.pop()
         return numbers
+
+    def comparable(self, home: Computation, names: Set[str], forms: Set[int]) -> set[str]:
+        """Adds to these names the producers that may equal an instruction of one of the forms."""
+        body, computations, form = home.instructions, self.module.computations, self.table.form
+
+        def may_equal(each: Instruction) -> bool:
+            if each.opcode in _SEEN_THROUGH or each.opcode in _TRIVIAL or form(each) in forms:
+                return True
+            callees = filter(None, map(computations.get, each.attributes.callees))
+            return any(form(x.root) in forms or x.root.opcode in _TRIVIAL for x in callees)
+
+        def producers(name: str) -> list[str]:
+            return [x for x in body[name].operands if x in body and may_equal(body[x])]
+
+        read = {name for each in names for name in body[each].operands}
+        return reached((names | read) & body.keys(), producers)
 
     def callee(self, name: str) -> int:
         if self._namesakes and name in self._namesakes.module.computations:

@@ -2,7 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from itertools import count, groupby, pairwise
+from itertools import compress, count, filterfalse, groupby, repeat
+from operator import is_, is_not, lt, ne, or_
+from typing import Any
 
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.ir import Computation, Editor, Instruction, Module
@@ -21,12 +23,14 @@ def overwrite(editor: Editor, target: Computation, rank: float) -> None:
     present = editor.module.computations[name]
     if present.instructions == target.instructions and present.by_rank() == target.by_rank():
         return
-    ranks = instruction_ranks(present, target)
-    for gone in [each for each in present.instructions if each not in target.instructions]:
+    ranks, olds = instruction_ranks(present, target), present.ranks
+    for gone in list(filterfalse(target.instructions.__contains__, present.instructions)):
         editor.remove(name, gone)
-    for each, instruction in target.instructions.items():
-        if present.ranks.get(each) != ranks[each] or present.instructions[each] != instruction:
-            editor.put(name, instruction, ranks[each])
+    news = target.instructions
+    differs = map(ne, map(present.instructions.get, news), news.values())
+    moves = map(ne, map(olds.get, news), map(ranks.__getitem__, news))
+    for each in list(compress(news, map(or_, differs, moves))):
+        editor.put(name, news[each], ranks[each])
 
 
 def overwrite_module(editor: Editor, target: Module) -> None:
@@ -39,9 +43,9 @@ def overwrite_module(editor: Editor, target: Module) -> None:
 
 
 def instruction_ranks(present: Computation, target: Computation) -> Ranks:
-    if not present.ranks or present.ranks == target.ranks:
+    if not present.ranks:
         return target.ranks
-    return _ranks_for(target.ranks, present.ranks)
+    return _ranks_for(target.by_rank(), present.ranks)
 
 
 def computation_ranks(present: Module, target: Module) -> Ranks:
@@ -49,7 +53,7 @@ def computation_ranks(present: Module, target: Module) -> Ranks:
         {name: each.header.rank for name, each in module.computations.items()}
         for module in (present, target)
     )
-    return _ranks_for(new, old)
+    return _ranks_for([name for _, name in sorted(zip(new.values(), new, strict=True))], old)
 
 
 def sweep(
@@ -88,38 +92,41 @@ def spare_name(name: str, *taken: Container[str], suffix: str = "old") -> str:
     return next(spare for spare in spares if not any(spare in names for names in taken))
 
 
-def _ranks_for(wanted: Ranks, present: Ranks) -> Ranks:
-    """Ranks in the order of `wanted`, as many as possible of them the present ones."""
-    order = [name for _, name in sorted(zip(wanted.values(), wanted, strict=True))]
-    staying = _longest_rise([name for name in order if name in present], present)
-    if len(staying) == len(order):
-        return staying
-    ranks = dict(staying)
-    runs = [list(run) for _, run in groupby(order, staying.__contains__)]
-    for index, run in enumerate(runs):
-        if run[0] not in staying:
-            high = staying[runs[index + 1][0]] if index + 1 < len(runs) else None
-            low = staying[runs[index - 1][-1]] if index else (high or 0) - len(run) - 1
-            stride = 1 if high is None else (high - low) / (len(run) + 1)
-            ranks.update((name, low + stride * place) for place, name in enumerate(run, 1))
-    if all(low < high for low, high in pairwise(map(ranks.__getitem__, order))):
-        return ranks
-    return {name: place for place, name in enumerate(order)}  # floats ran out between two ranks
+def _ranks_for(order: Sequence[str], present: Ranks) -> Ranks:
+    """Ranks in this order, as many as possible of them the present ones."""
+    ranks: list[Any] = list(map(present.get, order))
+    kept = list(compress(count(), map(is_not, ranks, repeat(None))))
+    for place in _outside_longest_rise(list(map(ranks.__getitem__, kept))):
+        ranks[kept[place]] = None
+    missing = compress(count(), map(is_, ranks, repeat(None)))
+    for _, run in groupby(enumerate(list(missing)), lambda each: each[1] - each[0]):
+        first, *rest = (place for _, place in run)
+        end = first + len(rest) + 1
+        high = ranks[end] if end < len(ranks) else None
+        low = ranks[first - 1] if first else (high or 0) - (end - first) - 1
+        stride = 1 if high is None else (high - low) / (end - first + 1)
+        ranks[first:end] = [low + stride * place for place in range(1, end - first + 1)]
+    is_rising = all(map(lt, ranks, ranks[1:]))  # or else floats ran out between two ranks
+    return dict(zip(order, ranks if is_rising else count(), strict=False))
 
 
-def _longest_rise(names: Sequence[str], ranks: Ranks) -> dict[str, float]:
-    """A longest subsequence whose ranks increase, by patience sorting."""
-    values = [ranks[name] for name in names]
-    if values == sorted(set(values)):
-        return dict(zip(names, values, strict=True))
-    tails: list[float] = []
-    lengths = []
-    for value in values:
-        length = bisect_left(tails, value)
-        tails[length : length + 1] = [value]
-        lengths.append(length)
-    rise: dict[str, float] = {}
-    for index in reversed(range(len(names))):
-        if lengths[index] == len(tails) - len(rise) - 1:
-            rise[names[index]] = values[index]
-    return rise
+def _outside_longest_rise(values: Sequence[float]) -> list[int]:
+    """The places to leave out for a longest rising subsequence, by patience sorting."""
+    if all(map(lt, values, values[1:])):
+        return []
+    tails: list[float] = [values[0]]
+    lengths = [0]
+    for value in values[1:]:
+        if value > tails[-1]:
+            lengths.append(len(tails))
+            tails.append(value)
+        else:
+            lengths.append(length := bisect_left(tails, value))
+            tails[length] = value
+    wanted, outside = len(tails) - 1, []
+    for place in reversed(range(len(values))):
+        if lengths[place] == wanted:
+            wanted -= 1
+        else:
+            outside.append(place)
+    return outside

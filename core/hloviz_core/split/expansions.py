@@ -6,7 +6,7 @@ guess, and it counts only if it holds all the way down to users that stay.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterable, Mapping
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping
 
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.match.pair import ComputationPair, same_but_for_operands
@@ -19,21 +19,28 @@ _MOST_TRIED = 50  # new instructions for each old one, where many have the same 
 
 
 def find_expansions(
-    pair: ComputationPair, preserved: Container[str], target: Module
+    pair: ComputationPair,
+    changed: Collection[Instruction],
+    preserved: Container[str],
+    target: Module,
 ) -> dict[str, str]:
-    """For the name of each expanded instruction, the new one that has its value."""
+    """For the name of each expanded instruction, the new one that has its value.
+
+    `changed` has at least the instructions after that are new or not as they were.
+    """
     before, after = pair.before, pair.after
-    news = [each for each in after.instructions.values() if each.name not in preserved]
-    gone = before.instructions.keys() - after.instructions.keys()
-    if len(gone) < 2 or len(news) <= len(gone):
+    news = [each for each in changed if each.name not in preserved]
+    lost = len(before) - len(after) + sum(each.name not in before for each in news)
+    if lost < 2 or len(news) <= lost:
         return {}
-    olds = [each for each in before if each.name in gone and each.operands]
+    gone = set(before.instructions).difference(after.instructions)
+    olds = [each for each in before.among(gone) if each.operands]
     labelled = defaultdict(set)
     for new in news:
         if label := _label(after, new):
             labelled[label].add(new.name)
     namesakes = Counter(_label(before, old) for old in olds)
-    swapped = _swapped(pair, preserved)
+    swapped = _swapped(pair, changed, preserved)
     found: dict[str, str] = {}
     large = set()
     for old in olds:
@@ -72,11 +79,13 @@ def _confirmed(pair: ComputationPair, ends: Mapping[str, str]) -> set[str]:
     return ends.keys() - doubted
 
 
-def _swapped(pair: ComputationPair, preserved: Container[str]) -> dict[str, set[str]]:
+def _swapped(
+    pair: ComputationPair, changed: Iterable[Instruction], preserved: Container[str]
+) -> dict[str, set[str]]:
     """For each old operand of a user that stays, the new ones that stand in its place."""
     found = defaultdict(set)
-    for name, new in pair.after.instructions.items():
-        old = pair.before.instructions.get(name)
+    for new in changed:
+        old = pair.before.instructions.get(new.name)
         if old and old.operands != new.operands and same_but_for_operands(old, new):
             for was, now in zip(old.operands, new.operands, strict=True):
                 if now not in preserved:

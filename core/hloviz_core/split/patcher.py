@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import filterfalse
 
 from hloviz_core.ir import Instruction, Module
-from hloviz_core.match.pair import ComputationPair, same_but_for_operands
+from hloviz_core.match.pair import ComputationPair, involved, same_but_for_operands
 from hloviz_core.split.editing import (
     computation_ranks,
     instruction_ranks,
@@ -84,8 +85,8 @@ class ComputationPatcher:
         self._taken: set[tuple[str, str]] = set()  # each tuple and index that has lost a reader
         # Only old instructions need their users known, which is far cheaper than the graph.
         self._users: dict[str, dict[str, None]] = defaultdict(dict)
-        if old := self._home.instructions.keys() - self.final:
-            for user in self._home.instructions.values():
+        if old := set(filterfalse(self.final.__contains__, self._home.instructions)):
+            for user in involved(self._home, self._target, old & self._target.instructions.keys()):
                 for name in old.intersection(user.predecessors):
                     self._users[name][user.name] = None
 

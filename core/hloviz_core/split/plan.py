@@ -10,8 +10,10 @@ depends on is then final already, so no cycle can form.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count, filterfalse
+from operator import attrgetter
 
 from hloviz_core.analysis.effects import has_own_effect
 from hloviz_core.analysis.values import source
@@ -19,7 +21,7 @@ from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.element_types import FLOAT
 from hloviz_core.ir.walk import reached
 from hloviz_core.match.callers import NESTING
-from hloviz_core.match.pair import ComputationPair, same_but_for_operands, same_bytes
+from hloviz_core.match.pair import ComputationPair, involved, same_but_for_operands, same_bytes
 from hloviz_core.split.expansions import find_expansions
 from hloviz_core.split.log import SMALL_STEP
 from hloviz_core.split.preserved import READS_BYTES
@@ -57,7 +59,10 @@ class PlannedChange:
 
 
 class ChangePlanner:
-    """Plans one computation. `lasting_callees` are those that mean the same on both sides."""
+    """Plans one computation. `lasting_callees` are those that mean the same on both sides.
+
+    `has_false_namesakes` says whether any other callee has one name on both.
+    """
 
     def __init__(
         self,
@@ -65,12 +70,19 @@ class ChangePlanner:
         preserved: set[str],
         lasting_callees: Container[str],
         target: Module,
+        has_false_namesakes: bool,
     ) -> None:
         self._pair, self._preserved, self._lasting_callees = pair, preserved, lasting_callees
         self._target = target
         self._before, self._after = pair.before.instructions, pair.after.instructions
-        self._gone = [each for name, each in self._before.items() if name not in preserved]
+        self._gone = [self._before[x] for x in filterfalse(preserved.__contains__, self._before)]
         self._reused = {each.name for each in self._gone if each.name in self._after}
+        self._news: Collection[Instruction] = (  # all that may have something to do
+            self._after.values()
+            if has_false_namesakes
+            else involved(pair.after, pair.before, self._reused)
+        )
+        self._new = {each.name for each in self._news if each.name not in preserved}
         self._moves: dict[Swap, Move] = {}
         self._defined: set[str] = set()
 
@@ -78,7 +90,7 @@ class ChangePlanner:
         pair = self._pair
         altered = self._altered()
         certain = {swap for each in altered for swap in self._certain_swaps(each)}
-        for swap in find_expansions(pair, self._preserved, self._target).items():
+        for swap in find_expansions(pair, self._news, self._preserved, self._target).items():
             certain.add(swap)
             self._move(*swap).takes_all = True
         for each in altered:
@@ -88,10 +100,10 @@ class ChangePlanner:
             self._move(old_root, new_root).is_root = True
         self._find_inner_duplicates()
         self._find_inner_fusions()
-        new = self._after.keys() - self._preserved
-        self._defined.update(_unused(new, self._after, new_root))
+        self._defined.update(_unused(self._new, self._news, new_root))
         gone = {each.name for each in self._gone}
-        dead = sorted(_unused(gone, self._before, old_root), key=pair.before.place)
+        olds = involved(pair.before, pair.after, self._reused) if gone else []
+        dead = sorted(_unused(gone, olds, old_root), key=pair.before.place)
         return [*(PlannedChange(remove=[name]) for name in dead), *self._in_order()]
 
     def _altered(self) -> list[Instruction]:
@@ -99,10 +111,10 @@ class ChangePlanner:
         before, preserved, reused = self._before, self._preserved, self._reused
         return [
             new
-            for name, new in self._after.items()
-            if name in preserved
+            for new in self._news
+            if new.name in preserved
             and (
-                before[name] != new
+                before[new.name] != new
                 or (reused and not reused.isdisjoint(new.predecessors))
                 or (new.attributes.callees and self._attributes_mislead(new))
             )
@@ -196,9 +208,7 @@ class ChangePlanner:
         for old in self._gone:
             if old.name not in replaced and old.name in pair.old_values:
                 equals[pair.old_values[old.name]].append(old)
-        for new in reversed(pair.after.ordered()) if equals else ():
-            if new.name in self._preserved or new.name in placed:
-                continue
+        for new in reversed(pair.after.among(self._new - placed)) if equals else ():
             candidates = equals.get(pair.new_values.get(new.name), [])
             is_fused = self._after[self._maker(new.name)].facts.inlinable
             for old in reversed(candidates):
@@ -210,15 +220,14 @@ class ChangePlanner:
     def _cuts(self) -> Iterator[str]:
         """Names the instructions that get a step early, in a chain that changes type or layout."""
         sizes: dict[str, int] = {}
-        for new in self._pair.after if len(self._reused) > 1 else ():
-            if new.name not in self._preserved:
-                bodies = (self._target.computations.get(name, ()) for name in new.callees)
-                size = 1 + sum(map(len, bodies)) + sum(sizes.get(n, 0) for n in {*new.operands})
-                old = self._before.get(new.name)
-                if old and size >= _LONGEST_CHAIN and _is_adaptable(old, new):
-                    yield new.name
-                else:
-                    sizes[new.name] = size
+        for new in self._pair.after.among(self._new) if len(self._reused) > 1 else ():
+            bodies = (self._target.computations.get(name, ()) for name in new.callees)
+            size = 1 + sum(map(len, bodies)) + sum(sizes.get(n, 0) for n in {*new.operands})
+            old = self._before.get(new.name)
+            if old and size >= _LONGEST_CHAIN and _is_adaptable(old, new):
+                yield new.name
+            else:
+                sizes[new.name] = size
 
     def _maker(self, name: str) -> str:
         """Names the instruction that it changes with: its new tuple, its start, or else itself."""
@@ -233,7 +242,8 @@ class ChangePlanner:
     def _in_order(self) -> list[PlannedChange]:
         if not self._defined and not self._moves:
             return []
-        places = {each.name: place for place, each in enumerate(self._pair.after)}
+        order = self._pair.after.ordered()
+        places = dict(zip(map(attrgetter("name"), order), count()))
         changes: dict[tuple[int, int], PlannedChange] = defaultdict(PlannedChange)
         for name in sorted(self._defined, key=places.__getitem__):
             changes[places[self._maker(name)], 0].define.append(name)
@@ -243,7 +253,6 @@ class ChangePlanner:
             host = self._host(move)
             key = (places[move.new], turn) if host is None else (places[self._maker(host)], 0)
             changes[key].moves.append(move)
-        order = self._pair.after.ordered()
         ordered = [
             part for key in sorted(changes) for part in self._parts(changes[key], order[key[0]])
         ]
@@ -347,7 +356,7 @@ def _is_adaptable(old: Instruction, new: Instruction) -> bool:
     return was.element_type in FLOAT and now.element_type in FLOAT
 
 
-def _unused(names: set[str], instructions: dict[str, Instruction], root: str) -> Iterator[str]:
+def _unused(names: set[str], users: Iterable[Instruction], root: str) -> Iterator[str]:
     if names:
-        used = {name for each in instructions.values() for name in each.predecessors}
+        used = {name for each in users for name in each.predecessors}
         yield from names - used - {root}

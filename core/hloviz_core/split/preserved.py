@@ -2,7 +2,7 @@
 
 from hloviz_core.ir import Instruction
 from hloviz_core.match.key import PLACEMENT_KEYS
-from hloviz_core.match.pair import ComputationPair, changed_attributes, same_bytes
+from hloviz_core.match.pair import ComputationPair, changed_attributes, differing, same_bytes
 
 READS_BYTES = ("bitcast", "fusion")
 """Opcodes to which an operand in a new layout is a new value."""
@@ -10,9 +10,12 @@ READS_BYTES = ("bitcast", "fusion")
 
 def preserved_names(pair: ComputationPair) -> set[str]:
     """Names the instructions that keep their values. The pair's matched names must be equal."""
-    before, after = pair.before.instructions, pair.after.instructions
-    changed = [name for name in pair.origins if before[name] != after[name]]
-    return pair.origins.keys() - _reshaped(pair, changed) - _repurposed(pair, changed)
+    changed = [
+        each.name for each in differing(pair.after, pair.before) if each.name in pair.origins
+    ]
+    preserved = set(pair.origins)
+    preserved -= _reshaped(pair, changed) | _repurposed(pair, changed)
+    return preserved
 
 
 def _reshaped(pair: ComputationPair, changed: list[str]) -> set[str]:
@@ -39,13 +42,12 @@ def _repurposed(pair: ComputationPair, changed: list[str]) -> set[str]:
         return set()
     uses = [(pair.before.header.root, pair.after.header.root)]
     used, vouched = {pair.after.header.root}, set()
-    for user in after.values():
-        if not doubts.keys().isdisjoint(user.operands):
-            used.update(user.operands)
-            if user.name in pair.origins:
-                former = before[user.name].operands
-                vouched.update(set(user.operands).intersection(former))
-                uses += zip(former, user.operands, strict=False)
+    for user in pair.after.reading(set(doubts)):
+        used.update(user.operands)
+        if user.name in pair.origins:
+            former = before[user.name].operands
+            vouched.update(set(user.operands).intersection(former))
+            uses += zip(former, user.operands, strict=False)
     values = pair.old_values
     # A user that read it through a tuple or a copy has stayed too.
     vouched.update(now for was, now in uses if was == now or values.get(was, -1) == values.get(now))

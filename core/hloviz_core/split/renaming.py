@@ -2,10 +2,12 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from itertools import compress
+from operator import ne
 
 from hloviz_core.ir import Computation, Editor, Instruction
 from hloviz_core.match.correspondence import Correspondence, Place
-from hloviz_core.match.pair import ComputationPair, Matching, same_but_for_operands
+from hloviz_core.match.pair import ComputationPair, Matching, differing, same_but_for_operands
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.split.editing import overwrite, spare_name, with_callees
 from hloviz_core.split.log import Description, StepLog
@@ -90,7 +92,8 @@ def _end_step(log: StepLog, computations: Names, moved: dict[Place, Place]) -> N
 
 
 def _new_names(origins: Names, before: Container[str], after: Container[str]) -> dict[str, str]:
-    names = {old: new for new, old in origins.items() if old != new}
+    renamed = compress(origins.items(), map(ne, origins, origins.values()))
+    names = {old: new for new, old in renamed}
     for name in list(names.values()):
         if name in before and name not in names:
             names[name] = spare_name(name, before, after)
@@ -121,8 +124,8 @@ def _aligned(pair: ComputationPair, before: Computation, names: Names) -> Comput
 
 
 def _update_metadata(editor: Editor, pair: ComputationPair) -> None:
-    before, after = pair.before.instructions, pair.after.instructions
-    for name in pair.origins:
-        old, new = before[name], after[name]
-        if old is not new and old.operands == new.operands and same_but_for_operands(old, new):
-            editor.put(pair.after.name, new)
+    for new in differing(pair.after, pair.before):
+        if new.name in pair.origins:
+            old = pair.before[new.name]
+            if old.operands == new.operands and same_but_for_operands(old, new):
+                editor.put(pair.after.name, new)

@@ -109,17 +109,19 @@ def _change_module(
         _change_signature(log, target, reason)
         return
     lasting = matching.computations.keys() - replaced
-    for name in replaced | (module.computations.keys() & target.computations.keys() - lasting):
+    false_namesakes = (module.computations.keys() & target.computations.keys()) - lasting
+    for name in replaced | false_namesakes:
         for home, _ in module.callers(name):
             if home.name in lasting and home.name not in pairs:
                 pairs[home.name] = ComputationPair.by_name(home, target.computations[home.name])
                 preserved[home.name] = set(home.instructions)
     modules = ModulePatcher(log, target, lasting)
     _remove_uncalled(log, modules)
-    for name in target.computations:
+    for name in [name for name in target.computations if name in pairs and name in lasting]:
         log.progress("")
-        pair = pairs.get(name) if name in lasting else None
-        if pair and (changes := ChangePlanner(pair, preserved[name], lasting, target).plan()):
+        pair = pairs[name]
+        planner = ChangePlanner(pair, preserved[name], lasting, target, bool(false_namesakes))
+        if changes := planner.plan():
             patcher = ComputationPatcher(log, modules, pair, preserved[name])
             for change in changes:
                 _prepare(log, modules, patcher, pair, change)
