@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from hloviz_core.cache import Cache, digest, key_of
+from hloviz_core.collector import never_collected
 from hloviz_core.dump.reports.fusion import NO_REASONS, read_fusion_record
 from hloviz_core.dump.snapshots import read_content
 from hloviz_core.dump.storage import StoredFile
@@ -18,7 +19,7 @@ from hloviz_core.ir import Module
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.ir.renumbering import Renumbering
 from hloviz_core.match.values import Forms
-from hloviz_core.pool import Worker
+from hloviz_core.pool import Worker, is_worker
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.read.parser import Memo
 from hloviz_core.rewrite.rewrite import Rewrite
@@ -72,6 +73,11 @@ class PassSplitter:
             self._module = read_content(name, content, self._memo)
 
     def split_to(self, name: str, content: bytes, record: tuple[str, bytes] | None) -> Split:
+        # In a worker, what outlives a pass is freed without the collector, whose visits are slow.
+        with never_collected() if is_worker() else nullcontext():
+            return self._split_to(name, content, record)
+
+    def _split_to(self, name: str, content: bytes, record: tuple[str, bytes] | None) -> Split:
         assert self._module is not None
         if self._packs and self._memo.forget_old_lines():
             self._forms = Forms()

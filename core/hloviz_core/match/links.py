@@ -11,7 +11,7 @@ from hloviz_core.ir import Delta, Instruction, Module
 from hloviz_core.ir.walk import dependencies_first
 from hloviz_core.match.correspondence import NO_LINKS, Correspondence, Place
 from hloviz_core.match.key import InstructionKey
-from hloviz_core.match.values import MAX_DEPTH, ValueTable
+from hloviz_core.match.values import MAX_DEPTH, ValueTable, may_equal
 
 Instructions = Mapping[str, Instruction]
 _Found = tuple[Place, Instruction]
@@ -88,14 +88,20 @@ class Linker:
             for name, new in edit.after.instructions.items()
             if name not in changed or new.attributes.callees
         }
-        new_side = _StepNumbering(self._table, module, delta, changed, is_before=False)
+        table = self._table.emptied()  # a small one is much quicker, and no number outlasts a step
+        new_side = _StepNumbering(table, module, delta, changed, is_before=False)
         new_side.number(home, roots)
-        old_side = _StepNumbering(self._table, module, delta, changed, True, new_side.unentered)
+        old_side = _StepNumbering(table, module, delta, changed, True, new_side.unentered)
         inputs = {name for new in roots.values() for name in new.operands} - set(edit.added)
-        old_side.number(home, old_side.leading_to(home, edit.before.instructions, inputs))
+        ends = edit.before.instructions
+        old_side.number(home, old_side.leading_to(home, ends, inputs, new_side.forms))
         for identity, news in new_side.found.items():
             if olds := old_side.found.get(identity):
-                yield from _paired([new for new in news if new[0] in added], olds)
+                yield from _paired([x for x in _placed(news) if x[0] in added], _placed(olds))
+
+
+def _placed(found: Iterable[tuple[str, Instruction]]) -> list[_Found]:
+    return [(Place(home, each.name), each) for home, each in found]
 
 
 def _paired(news: Iterable[_Found], olds: Sequence[_Found]) -> Iterable[tuple[_Found, _Found]]:
@@ -127,18 +133,23 @@ class _StepNumbering:
         self._edits = {edit.computation: edit for edit in delta.edits}
         edited = sum(len(e.before.instructions) + len(e.after.instructions) for e in delta.edits)
         self._work = _WORK_PER_EDIT * edited
-        self.found: dict[int, list[_Found]] = defaultdict(list)  # by form and operands' values
+        # By form and operands' values, each with its computation.
+        self.found = defaultdict[int, list[tuple[str, Instruction]]](list)
+        self.forms: set[int] = set()
         self.unentered: set[str] = set()
 
-    def leading_to(self, home: str, ends: Instructions, inputs: Container[str]) -> Instructions:
-        """Adds to `ends` the producers that a fusion may have cloned and left in place."""
+    def leading_to(
+        self, home: str, ends: Instructions, inputs: Container[str], forms: Container[int]
+    ) -> Instructions:
+        """Adds to `ends` the producers that may have been cloned, as one of these forms."""
         present, found = self._module.computations[home].instructions, dict(ends)
         waiting, most = deque(ends.values()), len(ends) + self._work // _WORK_PER_EDIT
         while waiting and len(found) < most:
             for name in waiting.popleft().operands:
-                if name not in found and name not in inputs and name in present:
-                    found[name] = present[name]
-                    waiting.append(present[name])
+                producer = None if name in found or name in inputs else present.get(name)
+                if producer and may_equal(self._module, producer, forms, self._table):
+                    found[name] = producer
+                    waiting.append(producer)
         return found
 
     def number(
@@ -156,8 +167,9 @@ class _StepNumbering:
             elif each.opcode == "parameter" and arguments is not None:
                 operands = tuple(arguments[each.parameter_number :][:1])
                 value = operands[0] if operands else None
-            identity = table.number((table.form(each), operands, extra))
-            self.found[identity].append((Place(home, name), each))
+            identity = table.number((form := table.form(each), operands, extra))
+            self.forms.add(form)
+            self.found[identity].append((home, each))
             if depth or name not in self._changed:
                 values[name] = value or identity
         return values

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence, Set
+from collections.abc import Callable, Container, Hashable, Sequence, Set
 from itertools import repeat
 
 from hloviz_core.analysis.values import passes_through
@@ -76,7 +76,12 @@ class ValueTable:
         self._numbers: dict[Hashable, int] = {}
         self.elements: dict[int, tuple[int, ...]] = {}  # of each tuple
         self.pending: dict[int, int] = {}  # the result of each asynchronous start
-        self.form = (forms or Forms()).__call__
+        self._forms = forms or Forms()
+        self.form = self._forms.__call__
+
+    def emptied(self) -> ValueTable:
+        """A table with the same forms and budget, and no numbers yet."""
+        return ValueTable(self._forms, self.budget)
 
     def number(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers) + 1)
@@ -119,6 +124,14 @@ class ValueTable:
         parts = zip(operands, shapes, strict=True)
         values = tuple(self.number((side, value, shape.without_layout)) for value, shape in parts)
         return self.tuple_of(values) if call.shape.is_tuple else values[0]
+
+
+def may_equal(module: Module, each: Instruction, forms: Container[int], table: ValueTable) -> bool:
+    """Whether an instruction may have the value of one that has any of these forms."""
+    if each.opcode in _SEEN_THROUGH or each.opcode in _TRIVIAL or table.form(each) in forms:
+        return True
+    callees = filter(None, map(module.computations.get, each.attributes.callees))
+    return any(table.form(x.root) in forms or x.root.opcode in _TRIVIAL for x in callees)
 
 
 class Numbering:
@@ -171,16 +184,11 @@ class Numbering:
 
     def comparable(self, home: Computation, names: Set[str], forms: Set[int]) -> set[str]:
         """Adds to these names the producers that may equal an instruction of one of the forms."""
-        body, computations, form = home.instructions, self.module.computations, self.table.form
-
-        def may_equal(each: Instruction) -> bool:
-            if each.opcode in _SEEN_THROUGH or each.opcode in _TRIVIAL or form(each) in forms:
-                return True
-            callees = filter(None, map(computations.get, each.attributes.callees))
-            return any(form(x.root) in forms or x.root.opcode in _TRIVIAL for x in callees)
+        body, module, table = home.instructions, self.module, self.table
 
         def producers(name: str) -> list[str]:
-            return [x for x in body[name].operands if x in body and may_equal(body[x])]
+            operands = filter(None, map(body.get, body[name].operands))
+            return [each.name for each in operands if may_equal(module, each, forms, table)]
 
         read = {name for each in names for name in body[each].operands}
         return reached((names | read) & body.keys(), producers)

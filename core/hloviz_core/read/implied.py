@@ -4,6 +4,7 @@ As in XLA's parser, `%x#1` is one instruction named `x_1`, which stands just bef
 So it keeps its name and place from one snapshot to the next for as long as `x` and that user do.
 """
 
+from collections.abc import Container
 from functools import lru_cache
 
 from hloviz_core.errors import HloError
@@ -19,8 +20,13 @@ class NoSuchElement(HloError):
         self.user = user
 
 
-def with_implied_elements(written: dict[str, Instruction]) -> dict[str, Instruction]:
-    """The instructions in order, with the implied ones. Each tuple must be among `written`."""
+def with_implied_elements(
+    written: dict[str, Instruction], users: Container[str] | None = None
+) -> dict[str, Instruction]:
+    """The instructions in order, with the implied ones. Each tuple must be among `written`.
+
+    `users` names those that have such operands, if that is known.
+    """
     result: dict[str, Instruction] = {}
     elements: dict[str, Instruction] = {}  # by the operand as it is written
 
@@ -46,7 +52,7 @@ def with_implied_elements(written: dict[str, Instruction]) -> dict[str, Instruct
         return whole
 
     for name, each in written.items():
-        if "#" in "".join(each.operands):
+        if "#" in "".join(each.operands) if users is None else name in users:
             operands = [element(o, name).name if "#" in o else o for o in each.operands]
             each = each._replace(operands=tuple(operands))
         result[name] = each

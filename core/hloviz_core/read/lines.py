@@ -124,7 +124,7 @@ class Memo:
 
     def _read_lines(self, lines: list[str]) -> Iterator[_Line]:
         """Reads each line. Its operands are valid once each proves to be a defined name."""
-        heads, tails = self._heads, self._attributes
+        heads, tails, shares = self._heads, self._attributes, self._is_shared
         for line in lines:
             if (found := _match_line(line)) is None:
                 yield _read_unusual_line(line)
@@ -149,6 +149,8 @@ class Memo:
             if operands is None or attributes is None:
                 yield _read_unusual_line(line)
             else:
+                if shares:  # one object for each name makes every later lookup quicker
+                    name, operands = intern(name), map(intern, operands)
                 fields = (name, opcode, shape, tuple(operands), attributes, literal)
                 yield name, root, _new_tuple(Instruction, fields)
 
@@ -207,7 +209,7 @@ class Memo:
 def _linked(lines: Iterable[_Line], with_controls: bool) -> PlainBody | None:
     """Makes a body, provided that each name is defined once, and before it is used."""
     instructions: dict[str, Instruction] = {}
-    root, has_implied = None, False
+    root, implying = None, set()
     for name, is_root, instruction in lines:
         if instruction is None:
             continue
@@ -216,14 +218,14 @@ def _linked(lines: Iterable[_Line], with_controls: bool) -> PlainBody | None:
                 implied = _IMPLIED.fullmatch(needed)
                 if not implied or implied[1] not in instructions:
                     return None
-                has_implied = True
+                implying.add(name)
         if name in instructions or (is_root and root):
             return None
         instructions[name] = instruction
         if is_root:
             root = name
-    if has_implied:
-        instructions = with_implied_elements(instructions)
+    if implying:
+        instructions = with_implied_elements(instructions, implying)
     return (instructions, root or next(reversed(instructions))) if instructions else None
 
 

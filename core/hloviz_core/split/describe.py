@@ -369,8 +369,9 @@ class _ChangeDescriber:
 
 def _is_adapter(instruction: Instruction) -> bool:
     """Whether it is a convert or copy that stands in for an old value, and is none of XLA's."""
-    is_named = any(instruction.name.startswith(f"{name}.old") for name in instruction.operands)
-    return is_named and instruction.opcode in ("convert", "copy")
+    return instruction.opcode in ("convert", "copy") and any(
+        instruction.name.startswith(f"{name}.old") for name in instruction.operands
+    )
 
 
 def _work(instructions: Iterable[Instruction]) -> Counter[tuple[str, str]]:

@@ -70,9 +70,9 @@ def partition(log: StepLog, target: Module) -> Module:
     rename_only(log, job.computations, {})
 
     local = target.entry
-    body = dict(local.instructions)
-    for old, new in zip(whole.parameters, local.parameters, strict=True):
-        body = {old.name: old, **body, new.name: _adapter(new.name, new.shape, old.name)}
+    parameters = list(zip(whole.parameters, local.parameters, strict=True))
+    body = {old.name: old for old, _ in reversed(parameters)} | local.instructions
+    body |= {new.name: _adapter(new.name, new.shape, old.name) for old, new in parameters}
     root = module.entry.root
     if root.opcode != "parameter":
         body[root.name] = _adapter(root.name, root.shape, local.header.root, _sharding(whole.root))
