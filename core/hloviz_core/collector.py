@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+_RARE = (50_000, 20, 100)
 _SHORT = (2_000, 3, 1 << 30)
 _MOST_ROUNDS = 4  # of the middle generation, each of which hands on up to 10,000 objects
 
@@ -33,9 +34,24 @@ def never_collected() -> Iterator[None]:
         gc.freeze()
 
 
+@contextmanager
+def building_to_keep() -> Iterator[None]:
+    """Pauses the collector for work that leaves no cycles behind.
+
+    After `collect_rarely`, what the work made is never visited, which would take a tenth as long.
+    """
+    if gc.get_threshold() != _RARE or not gc.isenabled():
+        with collector_paused():
+            yield
+        return
+    gc.collect()  # of what is new since the last time, lest its garbage be kept too
+    with never_collected():
+        yield
+
+
 def collect_rarely() -> None:
     """Makes collections rare for the rest of the process. Only a command may decide that."""
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(*_RARE)
     atexit.register(gc.freeze)
 
 

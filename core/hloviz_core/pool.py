@@ -174,11 +174,6 @@ def free_memory() -> int:
 _kept: list[object] = []  # in a worker's process
 
 
-def is_worker() -> bool:
-    """Whether this process is one of a pool's, and so holds nothing of the user's."""
-    return bool(_kept)
-
-
 def _keep(make: Callable[..., object], *arguments: object) -> None:
     collect_rarely()
     _kept.clear()

@@ -49,6 +49,12 @@ def estimate_memory(module: Module, progress: Progress = no_progress) -> MemoryP
         return _Simulation(module, progress).profile()
 
 
+def estimate_peak(module: Module, progress: Progress = no_progress) -> int:
+    """The peak of `estimate_memory`, which is quicker to find than all of the curve."""
+    with collector_paused():
+        return _Simulation(module, progress).profile(only_peak=True).peak_bytes
+
+
 class _Simulation(Flow[Buffer]):
     """Runs a module with buffers in place of values, and notes when each is written and read."""
 
@@ -62,7 +68,7 @@ class _Simulation(Flow[Buffer]):
         self._seen: set[str] = set()
         self._repeated = 0
 
-    def profile(self) -> MemoryProfile:
+    def profile(self, only_peak: bool = False) -> MemoryProfile:
         entry, donated = self._module.entry, donated_arguments(self._module)
         arguments = [self._allocate(entry, each, each.shape) for each in entry.parameters]
         kept = [
@@ -78,10 +84,16 @@ class _Simulation(Flow[Buffer]):
         if self._module.is_fragment:  # it does not show who reads its last values
             for buffer in (each for each in self._buffers if each.start == each.end):
                 buffer.end = len(self._schedule) - 1
-        self._sharing.share(self._progress)
+        self._sharing.share(self._progress, self._unshared_curve() if only_peak else None)
         for buffer in self._on_host:
             buffer.size = 0
         return MemoryProfile(self._schedule, self._buffers, self._repeated <= MAX_REPEATED)
+
+    def _unshared_curve(self) -> list[int] | None:
+        """The bytes at each place before any sharing. None where that is no simple bound."""
+        if self._on_host or self._sharing.merges:
+            return None
+        return MemoryProfile(self._schedule, self._buffers).curve
 
     def _note_ends(self, arguments: _Value, result: _Value) -> None:
         self._sharing.results.update(leaves_in(result))
@@ -173,11 +185,15 @@ class _Simulation(Flow[Buffer]):
         now = len(self._schedule)
         for each in inputs:
             if isinstance(each, Buffer):
-                each.end = max(each.end, now)
+                each.end = now
             else:
                 self._use(each, now)
-        if op.opcode in _PLAIN and not op.shape.elements and not self._on_host:
-            buffer = self._buffer(home, op, (), op.shape)  # most are so, and this is much quicker
+        shape = op.shape
+        if op.opcode in _PLAIN and not (shape.elements or shape.layout_details or self._on_host):
+            # Most are so, and this is much quicker.
+            self._buffers.append(
+                buffer := Buffer(home.name, op, (), shape, shape.byte_size, now, now)
+            )
             self._sharing.inputs.append((buffer, inputs))
             return buffer
         stage = async_stage(op.opcode)
@@ -202,7 +218,8 @@ class _Simulation(Flow[Buffer]):
 
     def _note_updates(self, op: Instruction, value: _Value, inputs: list[_Value]) -> None:
         operands: _Value = tuple(inputs)
-        for alias in aliases_in(op.attributes.get("output_to_operand_aliasing")):
+        aliasing = op.attributes.get("output_to_operand_aliasing")
+        for alias in aliases_in(aliasing) if aliasing else ():
             new = element_of(value, alias.result)
             old = element_of(operands, (alias.operand, *alias.element))
             self._sharing.updates += zip(leaves_in(new), leaves_in(old), strict=False)

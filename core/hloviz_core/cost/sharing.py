@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Sequence
+from itertools import chain
 
 from hloviz_core.analysis.devices import is_scheduled_for_gpu
 from hloviz_core.analysis.flow import Nested
@@ -10,6 +11,8 @@ from hloviz_core.cost.memory import Buffer, take_turns
 from hloviz_core.ir import Module
 from hloviz_core.ir.walk import breadth_first, reached
 from hloviz_core.progress import Progress, reporting
+
+_Inputs = tuple[Buffer, Sequence["Nested[Buffer]"]]
 
 
 class BufferSharing:
@@ -21,7 +24,7 @@ class BufferSharing:
     """
 
     def __init__(self, module: Module, on_host: Container[Buffer]) -> None:
-        self.inputs: list[tuple[Buffer, Sequence[Nested[Buffer]]]] = []  # of each new buffer
+        self.inputs: list[_Inputs] = []  # of each new buffer
         self.updates: list[tuple[Buffer, Buffer]] = []  # a new buffer, and the one it updates
         self.trips: dict[Buffer, Buffer] = {}  # a loop's slot, and its value after a trip
         self.donations: dict[Buffer, Buffer] = {}  # an argument, and the result that replaces it
@@ -34,8 +37,11 @@ class BufferSharing:
         # Once a module is scheduled, only a GPU writes a result over an operand of another shape.
         self._may_reshape = not module.is_scheduled or is_scheduled_for_gpu(module)
 
-    def share(self, progress: Progress) -> None:
-        """Ends each buffer just before the result that is written over it begins."""
+    def share(self, progress: Progress, curve: list[int] | None = None) -> None:
+        """Ends each buffer just before the result that is written over it begins.
+
+        Given the `curve` before that, it passes over the places where the peak cannot be.
+        """
         donors = {result: argument for argument, result in self.donations.items()}
         reserved = {*self.trips, *self.trips.values(), *self.donations, *donors}
         reserved.update(result for result, _ in self.merges)
@@ -62,7 +68,7 @@ class BufferSharing:
         pairs = [(old, new) for new, old in self.updates if self._can_follow(old, new)]
         updated = {new for _, new in pairs}
         taken = {old for old, _ in pairs}
-        for new, inputs in reporting(self.inputs, progress):
+        for new, inputs in reporting(self._near_peak(curve) if curve else self.inputs, progress):
             for number, old in enumerate(() if new in updated else inputs):
                 if (
                     isinstance(old, Buffer)
@@ -77,6 +83,14 @@ class BufferSharing:
             old.end -= 1
         if self.merges:
             self._share_among_branches(pairs)
+
+    def _near_peak(self, curve: list[int]) -> list[_Inputs]:
+        """Leaves out the places below a bound for the peak. Sharing saves at most what starts."""
+        least = list(curve)
+        for new, _ in chain(self.inputs, self.updates):
+            least[new.start] -= new.size
+        floor = max(least)
+        return [each for each in self.inputs if curve[each[0].start] > floor]
 
     def _share_among_branches(self, updates: list[tuple[Buffer, Buffer]]) -> None:
         """Counts once the results of a conditional's branches, and the operands they update."""

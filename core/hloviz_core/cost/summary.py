@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from hloviz_core.cost.durations import in_seconds
-from hloviz_core.cost.liveness import estimate_memory
+from hloviz_core.cost.liveness import estimate_peak
 from hloviz_core.cost.memory import MemoryProfile
 from hloviz_core.cost.table import ChargeTable
 from hloviz_core.cost.work import Amounts
@@ -72,7 +72,7 @@ def module_costs(table: ChargeTable, memory: MemoryProfile | None = None) -> Cos
     sums = summed_costs(table.total)
     return Costs(
         instructions=table.module.instruction_count,
-        peak_bytes=(memory or estimate_memory(table.module, table.progress)).peak_bytes,
+        peak_bytes=memory.peak_bytes if memory else estimate_peak(table.module, table.progress),
         **sums,
     )
 

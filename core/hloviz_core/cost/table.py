@@ -13,6 +13,7 @@ from hloviz_core.analysis.runs import Runs, calls_of
 from hloviz_core.analysis.values import runs_callees_whole
 from hloviz_core.cost.durations import KernelTimer
 from hloviz_core.cost.work import (
+    BY_SHAPES,
     FREE,
     NO_WORK,
     Amounts,
@@ -91,6 +92,7 @@ class ChargeTable:
         self._trips: dict[tuple[str, str], int | None] = {}
         self._loops_reading = defaultdict[tuple[str, str], set[tuple[str, str]]](set)
         self._meter = WorkMeter(module, self._flops)
+        self._timed: dict[int, Work] = {}
         self._runs: Runs | None = None
         self._weights: dict[str, Amounts] | None = None
 
@@ -101,7 +103,8 @@ class ChargeTable:
     def of_computation(self, name: str) -> Amounts:
         """The cost of one run of a computation, with all that it calls."""
         self._settle()
-        self._measure([name])
+        if name not in self._sheets:
+            self._measure([name])
         return self._total_of(name)
 
     def of_instruction(self, home: Computation, op: Instruction) -> Amounts:
@@ -318,6 +321,11 @@ class ChargeTable:
         work = self._meter(home, op)
         if self.timer is None or not work.amounts.kernels:
             return work
+        if op.opcode in BY_SHAPES and not (op.attributes.callees or self.timer.cycles):
+            # The meter keeps one object for all of these that are alike, and so is their time.
+            if id(work) not in self._timed:
+                self._timed[id(work)] = self.timer(self.module, home, op, work, _NOTHING)
+            return self._timed[id(work)]
         fused = self._called(home, op) if op.attributes.callees else None
         return self.timer(self.module, home, op, work, fused or _NOTHING)
 

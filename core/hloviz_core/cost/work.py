@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from operator import add, mul, sub
 from typing import Literal, NamedTuple
 
@@ -23,7 +24,7 @@ NO_WORK = frozenset(
 )
 """The opcodes that never cost anything."""
 
-_BY_SHAPES = frozenset(
+BY_SHAPES = frozenset(
     {name for name, facts in OPCODES.items() if facts.elementwise}
     | {"broadcast", "concatenate", "dynamic-slice", "dynamic-update-slice", "gather", "iota"}
     | {"pad", "reshape", "reverse", "slice", "transpose"}
@@ -55,14 +56,14 @@ class Amounts(NamedTuple):
     time: int = 0  # that of the kernels, as if none overlapped
 
     def plus(self, other: Amounts) -> Amounts:
-        return Amounts._make(map(add, self, other))
+        return _new_amounts(map(add, self, other))
 
     def minus(self, other: Amounts) -> Amounts:
-        return Amounts._make(map(sub, self, other))
+        return _new_amounts(map(sub, self, other))
 
     def times(self, factors: Amounts) -> Amounts:
         """Multiplies each column by its own factor."""
-        return Amounts._make(map(mul, self, factors))
+        return _new_amounts(map(mul, self, factors))
 
     @staticmethod
     def total(amounts: Iterable[Amounts]) -> Amounts:
@@ -73,6 +74,10 @@ class Amounts(NamedTuple):
         """The factors that multiply every column by the same number."""
         return Amounts._make([count] * len(Amounts._fields))
 
+
+_new_amounts: Callable[[Iterable[int]], Amounts] = partial(
+    tuple.__new__, Amounts
+)  # `_make`, quicker
 
 Bound = Literal["compute", "memory", "network", "launch"]
 
@@ -108,7 +113,7 @@ class WorkMeter:
     def __call__(self, home: Computation, op: Instruction) -> Work:
         opcode, callees = op.opcode, op.attributes.callees
         detail: Hashable
-        if opcode in _BY_SHAPES and not callees:
+        if opcode in BY_SHAPES and not callees:
             detail = None
         elif opcode == "dot" and not callees:
             detail = op.attributes.get("lhs_contracting_dims")

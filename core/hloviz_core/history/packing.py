@@ -13,7 +13,7 @@ from operator import ne
 from sys import intern
 from typing import Any
 
-from hloviz_core.collector import collector_paused
+from hloviz_core.collector import building_to_keep, collector_paused
 from hloviz_core.ir import Attributes, Delta, Edit, Instruction, Module, Shape
 from hloviz_core.ir.computation import ComputationHeader
 from hloviz_core.ir.delta import Side
@@ -129,7 +129,7 @@ class Unpacker:
     def unpack(self, packed: bytes) -> Iterator[Rewrite]:
         self._table = [None]
         for line in zlib.decompress(packed).splitlines():
-            with collector_paused():
+            with building_to_keep():
                 things, rows = json.loads(line)
                 for each in things:
                     self._table.append(self._thing(each))

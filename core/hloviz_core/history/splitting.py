@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from hloviz_core.cache import Cache, digest, key_of
-from hloviz_core.collector import never_collected
+from hloviz_core.collector import building_to_keep
 from hloviz_core.dump.reports.fusion import NO_REASONS, read_fusion_record
 from hloviz_core.dump.snapshots import read_content
 from hloviz_core.dump.storage import StoredFile
@@ -19,7 +19,7 @@ from hloviz_core.ir import Module
 from hloviz_core.ir.device_order import Mesh
 from hloviz_core.ir.renumbering import Renumbering
 from hloviz_core.match.values import Forms
-from hloviz_core.pool import Worker, is_worker
+from hloviz_core.pool import Worker
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.read.parser import Memo
 from hloviz_core.rewrite.rewrite import Rewrite
@@ -68,16 +68,13 @@ class PassSplitter:
         self._memo, self._forms = memo or Memo(), Forms()
         self._module: Module | None = None
 
+    @building_to_keep()
     def start_from(self, name: str, content: bytes) -> None:
         with _reading():
             self._module = read_content(name, content, self._memo)
 
+    @building_to_keep()
     def split_to(self, name: str, content: bytes, record: tuple[str, bytes] | None) -> Split:
-        # In a worker, what outlives a pass is freed without the collector, whose visits are slow.
-        with never_collected() if is_worker() else nullcontext():
-            return self._split_to(name, content, record)
-
-    def _split_to(self, name: str, content: bytes, record: tuple[str, bytes] | None) -> Split:
         assert self._module is not None
         if self._packs and self._memo.forget_old_lines():
             self._forms = Forms()

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import accumulate, chain, islice, pairwise
 from typing import Any, NamedTuple
 
+from hloviz_core.collector import building_to_keep
 from hloviz_core.cost.durations import KernelTimer
 from hloviz_core.cost.summary import COLUMNS, Costs
 from hloviz_core.cost.table import ChargeTable
@@ -96,6 +97,7 @@ class HistoryCosts:
             self._known[position] = Costs(*found)
         return self._known[position]
 
+    @building_to_keep()
     def _measure(self, position: int) -> Costs:
         if self._cursor is None or abs(self._cursor.position - position) > FAR:
             self._cursor = ChargedCursor(self.history, self._progress, self.timer, position)
@@ -145,6 +147,7 @@ class _PassMeter:
         self.cursor, self._progress = ChargedCursor(history, progress, timer), progress
         self._columns = {cost: Amounts._fields.index(_COLUMNS[cost]) for cost in _ranked(timer)}
 
+    @building_to_keep()
     def walk(self, stop: int) -> tuple[Costs, dict[str, list[StepCharge]]]:
         cursor, table = self.cursor, self.cursor.table
         charges: dict[str, list[StepCharge]] = {cost: [] for cost in self._columns}

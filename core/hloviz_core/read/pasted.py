@@ -59,17 +59,12 @@ def blank_clutter(text: str) -> str:
     # Beside a module that has no prefix, `//` starts a comment and is not a prefix itself.
     has_comments = "//" in text and bool(_BARE_MODULE.search(text))
     starts = {0, len(text)}  # each module may come from another log
-    for header in _MODULE.finditer(text, 0, _after_last_module(text)):
+    for header in _MODULE.finditer(text):
         start = text.rfind("\n", 0, header.start()) + 1
         is_comment = has_comments and _COMMENT.match(text, start)
         if not is_comment and not _is_within_string(text, start, header.start()):
             starts.add(start)
     return "".join(_blank_prefixes(text[a:b], has_comments) for a, b in pairwise(sorted(starts)))
-
-
-def _after_last_module(text: str) -> int:
-    """Where a search for headers can stop. A plain search is several times faster than it."""
-    return text.find("\n", text.rfind("HloModule") + _LONGEST_PREFIX) + 1 or len(text)
 
 
 def _without_colour(word: re.Match[str]) -> str:

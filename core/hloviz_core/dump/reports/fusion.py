@@ -20,6 +20,7 @@ RECORD_ENDING = "priority_fusion_dump.txt"
 _ENTRY = re.compile(
     r"^  (fusion|update_priority|producer_ineligible) \{\n((?:    .*\n)*)  \}", re.M
 )
+_PIECE_BYTES = 1 << 20
 _TICK = 1e-4  # µs; less than XLA's clock can tell apart, and more than the rounding of its text
 _FIELD = re.compile(r"(\w+): (.*)")
 
@@ -109,16 +110,19 @@ def record_file(module: DumpedModule) -> StoredFile:
 def read_fusion_record(name: str, content: bytes) -> FusionRecord:
     # The module is the last field, so a file without it was cut off.
     end = content.find(b"hlo_module_before_fusion:")
-    text = report_text(content[: max(end, 0)])
-    entries = _ENTRY.findall(text)
-    if end < 0 or len(entries) < text.count("fusion_steps {\n"):
+    if end < 0:
         raise HloError(f"{name} is damaged")
-    reader = _RecordReader()
-    try:
-        for kind, body in entries:
-            reader.add(kind, [(key, unquote(value)) for key, value in _FIELD.findall(body)])
-    except (KeyError, ValueError):
-        raise HloError(f"{name} is damaged") from None
+    reader, start = _RecordReader(), 0
+    while start < end:  # in pieces, since its lines take several times its size
+        stop = content.find(b"fusion_steps {", start + _PIECE_BYTES, end)
+        text = report_text(content[start : (start := end if stop < 0 else stop)])
+        try:
+            for kind, body in (entries := _ENTRY.findall(text)):
+                reader.add(kind, [(key, unquote(value)) for key, value in _FIELD.findall(body)])
+        except (KeyError, ValueError):
+            raise HloError(f"{name} is damaged") from None
+        if len(entries) < text.count("fusion_steps {\n"):
+            raise HloError(f"{name} is damaged")
     return reader.record
 
 
