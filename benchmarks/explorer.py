@@ -1,4 +1,7 @@
-"""The explorer in a real terminal of 120×40: its first screen, its memory, and its slowest key."""
+"""The explorer in a real terminal of 120×40: its first screen, its memory, and its slowest key.
+
+`python benchmarks/explorer.py DUMP` gives only the rows on a large dump, for any dump.
+"""
 
 import asyncio
 import fcntl
@@ -13,15 +16,26 @@ import termios
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from math import inf
 from pathlib import Path
 from statistics import median
 
-from harness import HLOVIZ, JAXLIB_PARSING, SCRATCH, Row, model, process, transformer_dump
+from harness import (
+    HLOVIZ,
+    JAXLIB_PARSING,
+    SCRATCH,
+    Row,
+    model,
+    process,
+    shared_dump,
+    transformer_dump,
+)
 
 KEY_LIMIT = 0.1
 _RANDOM_KEYS = 300
 _COMMON_KEYS = "j j pagedown home end N N a tab enter enter escape escape escape"
+_LARGE = "jax0.12-gpu-maxtext_qwen_unrolled"
 _LISTS_OF_ACTIONS = ("Actions", "Keys")
 
 _EMPTY_APP = """
@@ -38,6 +52,12 @@ j j pagedown end home / d o t enter ] ] [ u escape r f + + O U escape w escape B
 L j j enter j L escape b escape ? escape n n n p d i j j i d v v N N a N P a G G
 F d o t enter escape e E escape ctrl+p escape T T z z c escape g 4 0 0 enter n p W escape
 > / c o p y enter B escape s s 2 j j enter 3 1 j j escape < J J K
+"""
+
+# Keys that need no step, which are pressed over and over until the last step is made.
+_WHILE_WAITING = """
+2 j j pagedown enter j j pageup / c o p y enter ] ] o escape u escape f + escape escape r
+3 j j 5 5 4 j pagedown 1 tab j tab tab tab > home end L j L ? escape E escape <
 """
 
 
@@ -62,6 +82,24 @@ def rows() -> Iterator[Row]:
         work = f"Longest that the screen is blocked, over {count} keys, on {name}"
         yield Row(work, max(on_tour, at_random), "the limit", KEY_LIMIT, target=1)
         yield Row(f"Longest that Escape takes to end a wait, on {name}", escape, "a key", KEY_LIMIT)
+    yield from _large_rows(shared_dump(_LARGE))
+
+
+def _large_rows(dump: Path) -> Iterator[Row]:
+    """By the clock, and without the cache, so that other processes are at work on the steps."""
+    os.environ["HLOVIZ_CACHE"] = "off"
+    turns = []
+    for _ in range(3):
+        start = time.perf_counter()
+        subprocess.run([*HLOVIZ, "memory", dump], check=True, capture_output=True)
+        turns.append([time.perf_counter() - start, *_times_until(dump, b" quit", b"Peak memory")])
+    memory, first, peak = map(median, zip(*turns, strict=True))
+    yield Row("Explorer's first screen on a large dump", first, "hloviz memory", memory, target=3)
+    yield Row("Until it shows the peak memory", peak, "hloviz memory", memory, target=3)
+    block, count = _measured("waiting", dump)
+    work = f"Longest that the screen is blocked, over {count:.0f} keys, while its steps are made"
+    yield Row(work, block, "the limit", KEY_LIMIT, target=1)
+    del os.environ["HLOVIZ_CACHE"]
 
 
 @contextmanager
@@ -88,6 +126,16 @@ def _first_screen(command: Sequence[str | Path]) -> float:
             shown += os.read(terminal, 1 << 16)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def _times_until(dump: Path, *texts: bytes) -> Iterator[float]:
+    """The time by the clock at which the explorer shows each text."""
+    start, shown = time.perf_counter(), b""
+    with _in_terminal([*HLOVIZ, dump]) as terminal:
+        for text in texts:
+            while text not in shown:
+                shown += os.read(terminal, 1 << 16)
+            yield time.perf_counter() - start
 
 
 def _measured(what: str, path: Path) -> list[float]:
@@ -148,6 +196,16 @@ async def _tour(app) -> list[float]:
     return [keyboard.longest_block]
 
 
+async def _keys_while_waiting(app) -> list[float]:
+    keyboard, count = _Keyboard(app), 0
+    for key in cycle(_WHILE_WAITING.split()):
+        if keyboard.commands.session.background.has_all_steps:
+            break
+        await keyboard.press(key, 0.3, inf)
+        count += 1
+    return [keyboard.longest_block, count]
+
+
 async def _random_keys(app) -> list[float]:
     """Escape follows whatever is still at work after a moment, or after a second."""
     from hloviz.tui.actions import ACTIONS
@@ -165,6 +223,14 @@ async def _random_keys(app) -> list[float]:
     return [keyboard.longest_block, longest_escape]
 
 
+_MEASURES = {
+    "memory": _memory,
+    "tour": _tour,
+    "random": _random_keys,
+    "waiting": _keys_while_waiting,
+}
+
+
 def _measure(what: str, path: str, result: str) -> None:
     from hloviz.api.stepping.opened import open_input
     from hloviz.api.targets.target import Input
@@ -173,7 +239,7 @@ def _measure(what: str, path: str, result: str) -> None:
 
     async def drive(pilot) -> None:
         await pilot.pause(0)
-        figures = await {"memory": _memory, "tour": _tour, "random": _random_keys}[what](pilot.app)
+        figures = await _MEASURES[what](pilot.app)
         Path(result).write_text(" ".join(map(str, figures)))
         pilot.app.exit()
 
@@ -183,4 +249,10 @@ def _measure(what: str, path: str, result: str) -> None:
 
 
 if __name__ == "__main__":
-    _measure(*sys.argv[1:])
+    if sys.argv[2:]:
+        _measure(*sys.argv[1:])
+    else:
+        from run import format_row
+
+        for each in _large_rows(Path(sys.argv[1]).absolute()):
+            print(format_row(each), flush=True)

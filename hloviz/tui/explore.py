@@ -58,6 +58,8 @@ def run_explorer(opened: OpenedInput, auto_pilot: AutopilotCallbackType | None =
             app.run(loop=loop, auto_pilot=auto_pilot)
         finally:
             app.main_screen.commands.close()
+            session = app.main_screen.commands.session
+            session.release(session.queries)
     if app.fault:
         raise app.fault
     if app.return_code:

@@ -13,7 +13,7 @@ from hloviz.api.stepping.compiled import END
 from hloviz.api.stepping.opened import OpenedInput, is_dump
 from hloviz.api.stepping.search import Matches
 from hloviz.api.stepping.source_lines import source_file
-from hloviz.api.stepping.stepwise import HistoryQueries
+from hloviz.api.stepping.stepwise import HistoryQueries, is_far
 from hloviz.tui.links import Branch, Link, Place, ToSourceLine
 from hloviz.tui.pages.notices import notices_page
 from hloviz.tui.pages.page import Page
@@ -27,7 +27,7 @@ from hloviz.tui.state.outline import Outline
 from hloviz.tui.workers import RunWorker, Workers
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import FAR, History, HistoryCursor
+from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.source import own_frames_first
 from hloviz_core.progress import Progress
@@ -124,9 +124,17 @@ class Session:
         self.background.start()
 
     def open(self, history: History) -> None:
+        self.workers.cancel_all()
+        if self.workers.run_worker:
+            self.workers.run_worker(partial(self.release, self.queries))
         self._begin(history)
         self.background.start()
         self.jumps += 1
+
+    def release(self, queries: HistoryQueries) -> None:
+        """Ends the processes that work on a history, unless somebody may come back to it."""
+        if queries.history not in self.input.kept:
+            queries.close()
 
     def _first_message(self) -> Message:
         if warnings := self.warnings:
@@ -356,7 +364,7 @@ class Session:
         """Takes a dump's module from its end or from a snapshot, where that saves many steps."""
         history, last = self.history, self.background.last_module
         position = max(min(position, len(history.steps)), 0)
-        if not self.is_dump or abs(position - self._cursor.position) <= FAR:
+        if not is_far(self._cursor, position):
             return
         if last is not None and position == len(history.steps):
             module = last.copy()

@@ -114,6 +114,10 @@ class Workers:
         if job := self._jobs.pop(group, None):
             job.is_cancelled = True
 
+    def cancel_all(self) -> None:
+        for group in list(self._jobs):
+            self.cancel(group)
+
     def close(self) -> None:
         self.is_closed = self.is_interrupted = True
 

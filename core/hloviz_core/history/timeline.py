@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from threading import Lock
 from typing import Protocol, runtime_checkable
 
@@ -90,6 +90,13 @@ class History:
         cursor = HistoryCursor(self, *self._start_near(position))
         cursor.seek(position, progress)
         return cursor.module
+
+    def close(self) -> None:
+        """Makes no more steps, and frees what the source holds. It waits for a step under way."""
+        self._failure = self._failure or RuntimeError("this timeline is closed")
+        with self._lock:
+            if isinstance(self._rewrites, Generator):
+                self._rewrites.close()
 
     def _start_near(self, position: int) -> tuple[Module, int]:
         """A new module from which a position is soon reached, and its own position."""

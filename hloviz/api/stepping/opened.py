@@ -43,6 +43,7 @@ class OpenedInput:
     device: Device = None  # to predict time for, if not the one that a dump describes
     profile: str | PathLike[str] | None = None  # of a dump's last module, or of any other input
     timeline: Timeline | None = None  # that was opened; a capture can compile itself again
+    kept: tuple[History, ...] = ()  # those that are still used once another is opened, or none
 
 
 def open_input(given: Input, inputs: object = None) -> OpenedInput:
@@ -84,9 +85,8 @@ def is_dump(history: History) -> bool:
 
 def _open(given: Input) -> OpenedInput:
     if given.timeline:
-        return OpenedInput(
-            given.history(), position=given.timeline.position, timeline=given.timeline
-        )
+        history, position = given.history(), given.timeline.position
+        return OpenedInput(history, position=position, timeline=given.timeline, kept=(history,))
     if dump := given.dump:
         offered = [
             OfferedModule(each.name, scaled(each.size, "B"), partial(given.replay, each.name))

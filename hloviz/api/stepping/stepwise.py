@@ -5,7 +5,7 @@ The engine's parts are imported when first needed, so that opening a history wai
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from threading import Lock
 from typing import TYPE_CHECKING, TypeAlias
 
 from hloviz.api.stepping.compiled import END, CompiledModule
+from hloviz.api.stepping.opened import is_dump
 from hloviz.api.targets.device import Device, timer_for
 from hloviz.api.targets.target import Input
 from hloviz.api.targets.timeline import Timeline
@@ -23,7 +24,7 @@ from hloviz_core.cost.table import ChargeTable
 from hloviz_core.cost.work import Amounts
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import History, HistoryCursor
+from hloviz_core.history.timeline import FAR, History, HistoryCursor
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module
 from hloviz_core.match.correspondence import Place
 from hloviz_core.progress import Progress
@@ -51,11 +52,33 @@ class HistoryQueries:
         self.compiled = CompiledModule(history, inputs)  # for a dump
         self._runs: dict[int, ModuleValues] = {}  # by position, the oldest first
         self._run_lock = Lock()
+        self._is_closed = False
 
     def watch(self, progress: Progress) -> None:
         """Reports to `progress` while a step is made. It must not raise."""
+
+        def unless_closed(activity: str) -> None:
+            progress(activity)
+            if self._is_closed:
+                raise HloError("this history is closed")
+
         if hasattr(self.history.source, "progress"):
-            self.history.source.progress = progress
+            self.history.source.progress = unless_closed
+
+    def close(self) -> None:
+        """Ends the making of a dump's steps for good, and waits until its processes have gone."""
+        if is_dump(self.history) and not self.history.complete:
+            self._is_closed = True
+            self.history.close()
+
+    @cached_property
+    def uses_processes(self) -> bool:
+        """Whether other processes make the steps, and can check them."""
+        if not is_dump(self.history):
+            return False
+        from hloviz_core.history.parts import uses_processes
+
+        return uses_processes(self.history)
 
     def timeline(self) -> Timeline:
         """A new timeline at the input, for the API's other functions."""
@@ -83,6 +106,14 @@ class HistoryQueries:
     def verdict(self, module_after: Module, step: StepRecord, progress: Progress) -> Verdict:
         """Checks a step. Only one thread may call this."""
         return self._checker.check(module_after, step, progress)
+
+    def judged(
+        self, steps: Sequence[StepRecord], progress: Progress
+    ) -> Generator[tuple[StepRecord, Verdict]]:
+        """Checks many steps in order, in other processes where it can."""
+        from hloviz_core.history.verdicts import judged_steps
+
+        return judged_steps(self.history, steps, self.inputs, progress)
 
     def witness_inputs(
         self, module_after: Module, step: StepRecord, progress: Progress
@@ -129,6 +160,19 @@ class HistoryQueries:
         from hloviz_core.history.verdicts import StepChecker
 
         return StepChecker(self.history, self.inputs)
+
+
+def is_far(cursor: HistoryCursor, position: int) -> bool:
+    """Whether a position is reached sooner from one of a dump's snapshots than from the cursor."""
+    return is_dump(cursor.history) and abs(position - cursor.position) > FAR
+
+
+def moved(cursor: HistoryCursor, position: int, progress: Progress) -> HistoryCursor:
+    """Moves the cursor to a step that is made, or returns a new one there if that is far."""
+    if is_far(cursor, position):
+        return HistoryCursor(cursor.history, cursor.history.module_at(position, progress), position)
+    cursor.seek(position, progress)
+    return cursor
 
 
 def counterparts(steps: Sequence[StepRecord], place: Place) -> tuple[Place | None, Place | None]:

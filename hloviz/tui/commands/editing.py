@@ -44,7 +44,8 @@ def without_pass(session: Session) -> None:
     if difference:
         modules = session.input.modules or [OfferedModule(session.module.name, "", lambda: history)]
         offered = OfferedModule(f"the difference without {name}", "", lambda: difference)
-        session.input = replace(session.input, modules=[*modules, offered])
+        kept = session.input.kept if session.input.modules else (history,)
+        session.input = replace(session.input, modules=[*modules, offered], kept=kept)
         session.opened = len(modules)
         session.open(difference)
         arrive(session, next((each.number for each in difference if not each.bookkeeping), 0))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sized
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
 from threading import Condition
 
 from hloviz.api.stepping.branching import pipeline_of
-from hloviz.api.stepping.stepwise import ChargedCursor, Cost, HistoryQueries, cost_at
+from hloviz.api.stepping.stepwise import ChargedCursor, Cost, HistoryQueries, cost_at, moved
 from hloviz.tui.links import Place
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.workers import POLL_SECONDS, Cancelled, Workers
@@ -49,6 +49,7 @@ class BackgroundChecker:
         self.last_module: Module | None = None  # once there is a last step. Nobody changes it
         self.workers = workers
         self._needed = 0  # the furthest step that the user has asked for
+        self._cursor = HistoryCursor(self.history)  # of the checks
         self._changed = Condition()
 
     @property
@@ -73,6 +74,7 @@ class BackgroundChecker:
     def verdict(self, number: int) -> Verdict:
         """Waits for the verdict of a step that is made."""
         self.wanted = number
+        self._notify()
         self._wait(lambda: number in self.verdicts, f"Checking step {number:,}")
         return self.verdicts[number]
 
@@ -108,6 +110,9 @@ class BackgroundChecker:
             self.messages.append(failure(error))
 
     def _make_steps(self, progress: Progress) -> None:
+        if self.queries.uses_processes:  # they can be at work while the first jobs run
+            with suppress(Exception):  # it is raised again below
+                self.history.step(1)
         progress = partial(self._after_first_jobs, progress)
         cursor = self.queries.charged_cursor()
         allowance = _MOST_WRITTEN_FACTOR * cursor.module.instruction_count + _MOST_WRITTEN_EXTRA
@@ -137,40 +142,70 @@ class BackgroundChecker:
             self.messages.append(Message("The input is not valid HLO. ! lists why.", "warning"))
 
     def _check_steps(self, progress: Progress) -> None:
-        """Checks the step on screen first. Once all are made, goes on from there, and around."""
+        """Checks the step on screen first. Once all are made, it checks the others."""
         self._reporting_failure(self._verify, progress)
-        cursor, steps = HistoryCursor(self.history), self.history.steps
+        steps, wanted, latest = self.history.steps, 0, 0
+        may_use_processes = self.queries.uses_processes and self.queries.inputs is None
         while not self.has_all_steps or len(self.verdicts) < len(steps):
-            wanted = min(self.wanted, len(steps))
-            rest = chain(range(wanted + 1, len(steps) + 1), range(1, wanted))
-            numbers = chain([wanted], rest if self._may_work_ahead() else ())
-            if number := next((n for n in numbers if n and n not in self.verdicts), None):
-                progress(f"Checking step {number:,}")
-                with suppress(_Preempted):
-                    watched = partial(self._unless_preempted, number, progress)
-                    self.adopt({number: self._check(cursor, number, watched)})
-                self._notify()
-                free_cycles()
+            if self._lacks_wanted():
+                self._check_here(self.wanted, progress)
+            elif not self._may_work_ahead():
+                self._idle(lambda: self._lacks_wanted() or self._may_work_ahead(), progress)
+            elif may_use_processes:
+                may_use_processes = False  # if a process dies, the rest are checked here
+                self._reporting_failure(self._check_in_processes, progress)
             else:
-                self._idle(self._may_work_ahead, progress)
+                if wanted != self.wanted:  # it goes on from the step on screen, and around
+                    wanted = latest = min(self.wanted, len(steps))
+                around = chain(range(max(latest, 1), len(steps) + 1), range(1, latest))
+                latest = next(number for number in around if number not in self.verdicts)
+                self._check_here(latest, progress)
+
+    def _check_in_processes(self, progress: Progress) -> None:
+        def on_screen_first(activity: str) -> None:
+            progress(activity)
+            while self._lacks_wanted():
+                self._check_here(self.wanted, progress)
+                self._idle(self._lacks_wanted, progress)  # `c` wants the next one at once
+
+        rest = [step for step in self.history.steps if step.number not in self.verdicts]
+        with closing(self.queries.judged(rest, on_screen_first)) as judged:
+            for step, verdict in judged:
+                if step.number not in self.verdicts:
+                    self.adopt({step.number: verdict})
+                    self._notify()
+                on_screen_first(f"Checking step {step.number:,}")
+
+    def _check_here(self, number: int, progress: Progress) -> None:
+        """Gives up if another step comes on screen that has no verdict."""
+        if not self._lacks(number):  # the user has just moved on
+            return
+        progress(f"Checking step {number:,}")
+        with suppress(_Preempted):
+            watched = partial(self._unless_preempted, number, progress)
+            self.adopt({number: self._check(number, watched)})
+        self._notify()
+        free_cycles()
+
+    def _lacks(self, number: int) -> bool:
+        """Whether a step is made, and has no verdict."""
+        return 0 < number <= len(self.history.steps) and number not in self.verdicts
+
+    def _lacks_wanted(self) -> bool:
+        return self._lacks(self.wanted)
 
     def _unless_preempted(self, number: int, progress: Progress, activity: str) -> None:
         progress(activity)
-        wanted = self.wanted
-        if (
-            wanted != number
-            and 0 < wanted <= len(self.history.steps)
-            and wanted not in self.verdicts
-        ):
+        if self.wanted != number and self._lacks_wanted():
             raise _Preempted
 
     def _may_work_ahead(self) -> bool:
         """Whether checks have the processor to themselves: no other job is running."""
         return self.has_all_steps and self.workers.running.keys() <= {"steps", "checks"}
 
-    def _check(self, cursor: HistoryCursor, number: int, progress: Progress) -> Verdict:
+    def _check(self, number: int, progress: Progress) -> Verdict:
         try:
-            cursor.seek(number, progress)
+            self._cursor = cursor = moved(self._cursor, number, progress)
             verdict = self.queries.verdict(cursor.module, self.history.steps[number - 1], progress)
         except Exception as error:
             return unchecked("values", f"the check failed: {failure(error).text}")

@@ -9,9 +9,9 @@ from time import monotonic
 import pytest
 
 import hloviz
+from hloviz.api.stepping import stepwise
 from hloviz.api.stepping.opened import open_input
 from hloviz.api.targets.target import Input
-from hloviz.tui import session as session_module
 from hloviz.tui.pages.document import document_page
 from hloviz.tui.session import Mode
 from hloviz_core.errors import HloError
@@ -168,7 +168,7 @@ async def test_steps_that_fail_leave_the_compiled_module_on_screen(gate, monkeyp
 
 
 def test_a_far_move_arrives_at_the_same_module(monkeypatch):
-    monkeypatch.setattr(session_module, "FAR", 0)
+    monkeypatch.setattr(stepwise, "FAR", 0)
     session = session_of(open_input(Input(DUMP)).history)
     last = session.make_all_steps()
     for position in (last, 0, 20, last + 9, 1, -1):
