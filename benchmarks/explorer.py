@@ -54,7 +54,7 @@ F d o t enter escape e E escape ctrl+p escape T T z z c escape g 4 0 0 enter n p
 > / c o p y enter B escape s s 2 j j enter 3 1 j j escape < J J K
 """
 
-# Keys that need no step, which are pressed over and over until the last step is made.
+# Keys that need no step, which are pressed over and over while the steps are made.
 _WHILE_WAITING = """
 2 j j pagedown enter j j pageup / c o p y enter ] ] o escape u escape f + escape escape r
 3 j j 5 5 4 j pagedown 1 tab j tab tab tab > home end L j L ? escape E escape <
@@ -197,9 +197,11 @@ async def _tour(app) -> list[float]:
 
 
 async def _keys_while_waiting(app) -> list[float]:
+    """Goes on until the steps are measured too."""
     keyboard, count = _Keyboard(app), 0
+    background = keyboard.commands.session.background
     for key in cycle(_WHILE_WAITING.split()):
-        if keyboard.commands.session.background.has_all_steps:
+        if background.has_all_steps and "costs" not in background.workers.running:
             break
         await keyboard.press(key, 0.3, inf)
         count += 1

@@ -11,6 +11,7 @@ from functools import cache
 
 _RARE = (50_000, 20, 100)
 _SHORT = (2_000, 3, 1 << 30)
+_MOST_YOUNG = 50_000  # objects, whose collection would be a pause that the explorer shows
 _MOST_ROUNDS = 4  # of the middle generation, each of which hands on up to 10,000 objects
 
 
@@ -22,6 +23,8 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_threshold() == _SHORT and gc.get_count()[0] > _MOST_YOUNG:
+            gc.freeze()
         if was_enabled:
             gc.enable()
 

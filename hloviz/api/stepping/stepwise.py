@@ -28,7 +28,7 @@ from hloviz_core.history.timeline import FAR, History, HistoryCursor
 from hloviz_core.ir import EXTERNAL, Computation, Instruction, Module
 from hloviz_core.match.correspondence import Place
 from hloviz_core.progress import Progress
-from hloviz_core.provenance.costs import ChargedCursor as ChargedCursor
+from hloviz_core.provenance.costs import ChargedCursor
 
 if TYPE_CHECKING:
     from hloviz_core.history.verdicts import StepChecker

@@ -10,7 +10,8 @@ from itertools import chain
 from threading import Condition
 
 from hloviz.api.stepping.branching import pipeline_of
-from hloviz.api.stepping.stepwise import ChargedCursor, Cost, HistoryQueries, cost_at, moved
+from hloviz.api.stepping.opened import is_dump
+from hloviz.api.stepping.stepwise import Cost, HistoryQueries, cost_at, moved
 from hloviz.tui.links import Place
 from hloviz.tui.state.messages import Message, failure
 from hloviz.tui.workers import POLL_SECONDS, Cancelled, Workers
@@ -46,7 +47,7 @@ class BackgroundChecker:
         self.messages: deque[Message] = deque()
         self.wanted = 0  # the step on screen, which is checked first
         self.has_all_steps = False  # or all that came before the source failed
-        self.last_module: Module | None = None  # once there is a last step. Nobody changes it
+        self.last_module: Module | None = None  # of a dump, once all is made. Nobody changes it
         self.workers = workers
         self._needed = 0  # the furthest step that the user has asked for
         self._cursor = HistoryCursor(self.history)  # of the checks
@@ -61,6 +62,7 @@ class BackgroundChecker:
     def start(self) -> None:
         self.queries.watch(self.workers.let_screen_paint)
         self.workers.start("steps", partial(self._reporting_failure, self._make_steps))
+        self.workers.start("costs", partial(self._reporting_failure, self._measure_steps))
         self.workers.start("checks", partial(self._reporting_failure, self._check_steps))
 
     def step(self, number: int) -> StepRecord | None:
@@ -110,31 +112,43 @@ class BackgroundChecker:
             self.messages.append(failure(error))
 
     def _make_steps(self, progress: Progress) -> None:
-        if self.queries.uses_processes:  # they can be at work while the first jobs run
-            with suppress(Exception):  # it is raised again below
-                self.history.step(1)
-        progress = partial(self._after_first_jobs, progress)
-        cursor = self.queries.charged_cursor()
-        allowance = _MOST_WRITTEN_FACTOR * cursor.module.instruction_count + _MOST_WRITTEN_EXTRA
+        history, are_own = self.history, pipeline_of(self.history) is not None
+        written = history.source.initial.instruction_count
+        allowance = _MOST_WRITTEN_FACTOR * written + _MOST_WRITTEN_EXTRA
         try:
-            self._reporting_failure(partial(self._measure, cursor), progress)
-            for step in cursor:
-                self._reporting_failure(partial(self._measure, cursor), progress)
-                self._notify()
-                progress(f"Making step {step.number + 1:,}")
-                if pipeline_of(self.history) is not None:
+            if not self.queries.uses_processes:  # which can be at work while the first jobs run
+                self._after_first_jobs(progress, "")
+            for step in history:
+                if step.number == self._needed:
+                    self._notify()
+                self._after_first_jobs(progress, f"Making step {step.number + 1:,}")
+                if are_own:
                     allowance -= sum(len(x.after.instructions) for x in step.rewrite.delta.edits)
-                while allowance < 0 and self._needed <= cursor.position:
+                while allowance < 0 and self._needed <= step.number:
                     self._idle(lambda: False, progress)
-            self.last_module = cursor.module
+            if is_dump(history):
+                self.last_module = history.module_at(len(history.steps), progress)
         finally:
             self.has_all_steps = True
             self._notify()
 
-    def _measure(self, cursor: ChargedCursor, progress: Progress) -> None:
-        if len(self.totals) < cursor.position:
-            return  # an earlier step could not be measured
-        self.totals.append(cost_at(cursor, self.totals[-1] if self.totals else Cost(), progress))
+    def _measure_steps(self, progress: Progress) -> None:
+        """Follows the steps. While a large dump's are made, it goes only as far as the user."""
+        progress = partial(self._after_first_jobs, progress)
+        cursor, steps = self.queries.charged_cursor(), self.history.steps
+
+        def may_go_on() -> bool:
+            is_wanted = self.has_all_steps or cursor.position < self.wanted
+            return cursor.position < len(steps) and (is_wanted or not self.queries.uses_processes)
+
+        self.totals.append(cost_at(cursor, Cost(), progress))
+        while not self.has_all_steps or cursor.position < len(steps):
+            if may_go_on():
+                progress("")
+                cursor.forward()
+                self.totals.append(cost_at(cursor, self.totals[-1], progress))
+            else:
+                self._idle(may_go_on, progress)
 
     def _verify(self, progress: Progress) -> None:
         self.problems = self.queries.problems(partial(self._after_first_jobs, progress))
@@ -200,8 +214,8 @@ class BackgroundChecker:
             raise _Preempted
 
     def _may_work_ahead(self) -> bool:
-        """Whether checks have the processor to themselves: no other job is running."""
-        return self.has_all_steps and self.workers.running.keys() <= {"steps", "checks"}
+        """Whether every step is made, and no job runs that the user waits for."""
+        return self.has_all_steps and self.workers.running.keys() <= {"steps", "costs", "checks"}
 
     def _check(self, number: int, progress: Progress) -> Verdict:
         try:
