@@ -128,7 +128,7 @@ class Unpacker:
 
     def unpack(self, packed: bytes) -> Iterator[Rewrite]:
         self._table = [None]
-        for line in zlib.decompress(packed).splitlines():
+        for line in zlib.decompress(packed).split(b"\n")[:-1]:
             with building_to_keep():
                 things, rows = json.loads(line)
                 for each in things:

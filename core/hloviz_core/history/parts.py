@@ -49,6 +49,10 @@ MakeWalker = Callable[[History, Progress], Walker[T]]
 """It is sent to other processes, so it must be a class, or a `partial` of one."""
 
 
+def is_large(history: History) -> bool:
+    return isinstance(history.source, DumpSource) and history.source.is_large
+
+
 def uses_processes(history: History) -> bool:
     return isinstance(history.source, DumpSource) and history.source.processes > 1
 
@@ -58,7 +62,7 @@ def walk_parts(
 ) -> Generator[T]:
     """Yields the result of each part. With a `key` they are lists, which the cache may keep."""
     source, weights = history.source, [stop - start for start, stop in parts]
-    jobs = source.processes if isinstance(source, DumpSource) else 1
+    jobs = source.processes if isinstance(source, DumpSource) and source.packed else 1
     if jobs > 1:
         sizes = (_packed(history, part).before.size for part in parts)
         weights = [x + size // _BYTES_PER_STEP for x, size in zip(weights, sizes, strict=True)]

@@ -36,7 +36,7 @@ from hloviz_core.rewrite.rewrite import Rewrite
 LARGE = 30 << 20
 """The bytes of changed snapshots from which processes and the cache save more than they cost."""
 
-_BYTES_PER_PROCESS = 8 << 20  # of changed snapshots; with less, starting it takes too long
+_PROCESSES_WHEN_LARGE = 4  # at most, for each `LARGE`, since each takes a while to start
 _MEMORY_PER_PROCESS, _MEMORY_PER_BYTE = 200 << 20, 30  # the latter of the largest snapshot
 
 
@@ -94,17 +94,21 @@ class DumpSource:
         return [f"{self.module.name}: {gap}" for gap in (*self.module.gaps, *self._skipped)]
 
     @property
+    def is_large(self) -> bool:
+        return sum(self._weights) >= LARGE
+
+    @property
     def processes(self) -> int:
         """How many work on this dump at once. With 1 it is this process itself."""
-        if (work := sum(self._weights)) < LARGE:
+        if not self.is_large:
             return 1
         each = _MEMORY_PER_PROCESS + _MEMORY_PER_BYTE * self.module.size
         jobs = self.jobs or min(free_cores(), free_memory() // each - 1)
-        return max(min(jobs, work // min(_BYTES_PER_PROCESS, LARGE // 2 or 1)), 1)
+        return max(min(jobs, _PROCESSES_WHEN_LARGE * sum(self._weights) // LARGE), 1)
 
     @cached_property
     def cache(self) -> Cache | None:
-        return user_cache() if sum(self._weights) >= LARGE else None
+        return user_cache() if self.is_large else None
 
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
         unpacker, renumbering = None, None
@@ -151,7 +155,8 @@ class DumpSource:
 
     def _splits(self) -> Iterator[tuple[Snapshot, Snapshot, PassAttribution, Split]]:
         """Yields each change between two snapshots, past any that cannot be read."""
-        mesh, is_here = program_mesh(self.initial), self.processes == 1
+        mesh, processes = program_mesh(self.initial), self.processes
+        is_here = processes == 1
         packs, cache = not is_here or self.cache is not None, self.cache
         pairs = list(pairwise(self.snapshots))
         files = [self._files(*pair) for pair in pairs]
@@ -166,7 +171,7 @@ class DumpSource:
             return lambda number: find(files[number])
 
         last_read, bridge = self.snapshots[0], finder(Worker(None), True)
-        with Pool(tasks, self._weights, self.processes) as pool:
+        with Pool(tasks, self._weights, processes) as pool:
             for number, (previous, snapshot) in enumerate(pairs):
                 self.progress(f"reading snapshot {number + 2:,} of {len(self.snapshots):,}")
                 if previous is last_read:

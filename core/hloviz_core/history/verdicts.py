@@ -12,7 +12,7 @@ from hloviz_core.check.operations import is_elided_constant
 from hloviz_core.check.scope import CheckScope, Focus
 from hloviz_core.check.stages import Surroundings
 from hloviz_core.check.verdict import Verdict
-from hloviz_core.history.parts import Part, uses_processes, walk_parts
+from hloviz_core.history.parts import Part, is_large, walk_parts
 from hloviz_core.history.signature import global_signature
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
@@ -22,7 +22,7 @@ from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
 
 _MAX_PARTNERS = 4
-_STEPS_PER_PART = 250
+_STEPS_PER_PART = 2000
 
 
 class StepChecker:
@@ -59,10 +59,10 @@ def judged_steps(
 ) -> Generator[tuple[StepRecord, Verdict]]:
     """Yields each of these steps, which must come in order, with its verdict.
 
-    Those of a large dump are checked in other processes, whose witnesses have no case. With
-    inputs each check runs whole modules, and one at a time takes all the memory that it may.
+    Those of a large dump are checked in parts, side by side, and their witnesses have no case.
+    With inputs each check runs whole modules, and one at a time takes all the memory that it may.
     """
-    if inputs is not None or not uses_processes(history):
+    if inputs is not None or not is_large(history):
         checker, cursor = StepChecker(history, inputs), HistoryCursor(history)
         for step in steps:
             cursor.seek(step.number)
@@ -82,19 +82,22 @@ def judged_steps(
 
 def with_case(history: History, step: StepRecord, verdict: Verdict) -> Verdict:
     """Makes a verdict of `judged_steps` again, if its witness has lost its case on the way."""
-    if verdict.witness is None or verdict.witness.case or not uses_processes(history):
+    if verdict.witness is None or verdict.witness.case or not is_large(history):
         return verdict
-    return StepChecker(history).check(history.module_at(step.number), step)
+    again = StepChecker(history).check(history.module_at(step.number), step)
+    return again if again.status == verdict.status else verdict
 
 
 class _PartChecker:
+    """Checks each part afresh. What a checker remembers would make verdicts depend on the jobs."""
+
     def __init__(self, history: History, progress: Progress) -> None:
-        self.cursor, self._checker = HistoryCursor(history), StepChecker(history)
+        self.cursor, self._progress = HistoryCursor(history), progress
 
     def walk(self, stop: int) -> list[Verdict]:
-        cursor = self.cursor
+        cursor, checker = self.cursor, StepChecker(self.cursor.history)
         steps = islice(cursor, stop - cursor.position)
-        return [self._checker.check(cursor.module, step).without_case() for step in steps]
+        return [checker.check(cursor.module, x, self._progress).without_case() for x in steps]
 
 
 @dataclass

@@ -23,8 +23,7 @@ class Side(NamedTuple):
     ranks: Mapping[str, float]  # of those, and of any that only move
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
+class Edit(NamedTuple):
     """The part of a delta in one computation."""
 
     computation: str
@@ -70,9 +69,15 @@ class Delta:
         return Delta(edits, self.header_after, self.header_before, undoing)
 
     def apply(self, module: Module) -> None:
-        module.header, renumbering = self.header_after, self.renumbering
+        renumbering = self.renumbering
         if renumbering and not renumbering.is_undoing:
             renumbering.apply(module)
+        self.apply_edits(module)
+        if renumbering and renumbering.is_undoing:
+            renumbering.apply(module)
+
+    def apply_edits(self, module: Module) -> None:
+        module.header = self.header_after
         for edit in self.edits:
             name, (header, instructions, ranks) = edit.computation, edit.after
             if edit.before.header is None and header is not None:
@@ -86,8 +91,6 @@ class Delta:
                 del module.computations[name]
             else:
                 computation.header = header
-        if renumbering and renumbering.is_undoing:
-            renumbering.apply(module)
 
 
 class Editor:

@@ -114,13 +114,13 @@ class HistoryCosts:
             passes.append(history.pass_of(step, progress))
         parts = [Part(steps[0].number - 1, steps[-1].number) for steps in passes]
         results = walk_parts(history, partial(_PassMeter, self.timer), parts, progress, self._key)
-        effects, before = list[PassEffect](), self.at(0)
+        effects: list[PassEffect] = []
         for steps, (costs, charges) in zip(passes, results, strict=True):
             progress(f"measuring pass {len(effects) + 1:,} of {len(passes):,}")
+            before = effects[-1].after if effects else self.at(0)  # while the workers go on
             after = self._known[steps[-1].number] = Costs(*costs)
             changed = {x: charges[x] for x in charges if getattr(before, x) != getattr(after, x)}
             effects.append(PassEffect(steps, before, after, changed))
-            before = after
         return effects
 
     def step_behind(self, effect: PassEffect, cost: str) -> int:

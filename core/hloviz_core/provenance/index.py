@@ -59,11 +59,21 @@ class Merge(NamedTuple):
     is_duplicate: bool
 
 
+class _UnorderedCursor(HistoryCursor):
+    """Goes forward without the renumbering between passes, so its module's order is of no use."""
+
+    def forward(self) -> StepRecord | None:
+        if step := self.history.step(self.position + 1):
+            step.rewrite.delta.apply_edits(self.module)
+            self.position += 1
+        return step
+
+
 class ProvenanceIndex:
     """Follows a history as far as it is asked to. Where `progress` cancels that, it resumes."""
 
     def __init__(self, history: History) -> None:
-        self.timeline = HistoryCursor(history)
+        self.timeline = _UnorderedCursor(history)
         self.by_name: dict[str, list[InstructionRecord]] = defaultdict(list)  # oldest first
         self._key = InstructionKey(Ignore.PLACEMENT)
         self.alive: dict[Place, InstructionRecord] = {}
