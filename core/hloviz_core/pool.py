@@ -118,12 +118,12 @@ class Pool(Generic[T]):
         environment = dict.fromkeys(_THREAD_COUNTS, "1")  # the cores are shared out already
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
         with ChildProcess(environment, self._stop_if_closed) as child:
-            task = self._tasks(Worker(child))
-            while not self._is_closed and (number := self._take(own)) is not None:
-                try:
+            try:
+                task = self._tasks(Worker(child))
+                while not self._is_closed and (number := self._take(own)) is not None:
                     self._results[number].set_result(task(number))
-                except BaseException as error:
-                    self._fail(error)
+            except BaseException as error:
+                self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
         """Stops all work. Each task that is not done raises the error."""
