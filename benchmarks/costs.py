@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import hloviz
-from harness import HLOVIZ, Row, dump_names, process, shared_dump
+from harness import HLOVIZ, ONE_JOB, Row, dump_names, process, shared_dump
 
 _TARGETS = {"memory": 2.0, "collectives": 2.0, "overview": 3.0}
 
@@ -26,7 +26,7 @@ def _accuracy() -> Iterator[Row]:
 
 def _speed() -> Iterator[Row]:
     for name in dump_names():
-        steps = process([*HLOVIZ, "steps", shared_dump(name)], 1).seconds
+        steps = process([*HLOVIZ, "steps", shared_dump(name), *ONE_JOB], 1).seconds
         for command, target in _TARGETS.items():
-            ours = process([*HLOVIZ, command, shared_dump(name)], 1).seconds
+            ours = process([*HLOVIZ, command, shared_dump(name), *ONE_JOB], 1).seconds
             yield Row(f"`{command}` (`{name}`)", ours, "`steps`", steps, target=target)

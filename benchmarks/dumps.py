@@ -14,7 +14,7 @@ import sys
 from hloviz_core.dump import Dump
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.history.replay import DumpSource
-HistoryCursor(History(DumpSource(Dump(sys.argv[1])))).seek(int(sys.argv[2]))
+HistoryCursor(History(DumpSource(Dump(sys.argv[1]), jobs=1))).seek(int(sys.argv[2]))
 """
 
 
@@ -37,7 +37,7 @@ def rows() -> Iterator[Row]:
 
 
 def _replay(dump: Path) -> HistoryCursor:
-    timeline = HistoryCursor(History(DumpSource(Dump(dump))))
+    timeline = HistoryCursor(History(DumpSource(Dump(dump), jobs=1)))
     timeline.seek(sys.maxsize)
     return timeline
 

@@ -14,6 +14,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+UNROLLED = "jax0.12-gpu-maxtext_qwen_unrolled"
+ONE_JOB = ("--jobs", "1")  # for CPU times, so that no start of a process is among them
 HLOVIZ = (sys.executable, "-m", "hloviz")
 JAXLIB_PARSING = (
     sys.executable,
@@ -26,6 +28,7 @@ SCRATCH = Path(_scratch.name)
 
 # An installed package has its bytecode, so the commands that are timed must not compile it anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["HLOVIZ_CACHE"] = "off"
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ def model(part: str) -> Path:
 def dump_names(folder: str = "dumps") -> list[str]:
     """Names the dumps in `dumps` or `third-party`, but not the one that unpacks to 2.3 GB."""
     names = (path.name.removesuffix(".tar.xz") for path in SHARED.glob(f"{folder}/*.tar.xz"))
-    return sorted(name for name in names if "unrolled" not in name)
+    return sorted(name for name in names if name != UNROLLED)
 
 
 @cache

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from harness import HLOVIZ, SCRATCH, Row, model, process, shared_dump
+from harness import HLOVIZ, ONE_JOB, SCRATCH, Row, model, process, shared_dump
 
 PEER_SECONDS = 60
 TARGETS = {"dlrm": 0.33, "resnet50": 0.1, "llama3_8b_cp": 0.1}
@@ -52,8 +52,8 @@ def _report_rows(dump: Path) -> Iterator[Row]:
 
     page = SCRATCH / "report.html"
     work = f"`hloviz report --no-check` of {_LARGE}"
-    ours = process([*HLOVIZ, "report", dump, "--no-check", "-o", page], repeats=1).seconds
-    theirs = process([*HLOVIZ, "steps", dump], repeats=1).seconds
+    ours = process([*HLOVIZ, "report", dump, "--no-check", "-o", page, *ONE_JOB], repeats=1).seconds
+    theirs = process([*HLOVIZ, "steps", dump, *ONE_JOB], repeats=1).seconds
     yield Row(work, ours, "`hloviz steps`", theirs, "s", 5)
     steps = sum(1 for _ in hloviz.replay(dump))
     size = page.stat().st_size / steps / 1000

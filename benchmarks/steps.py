@@ -71,7 +71,7 @@ def rows() -> Iterator[Row]:
 
 
 def _steps(dump: Path) -> list[StepRecord]:
-    return list(History(DumpSource(Dump(dump))))
+    return list(History(DumpSource(Dump(dump), jobs=1)))
 
 
 def _parse_with_jaxlib(dump: Path) -> None:

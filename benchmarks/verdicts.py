@@ -14,7 +14,17 @@ from pathlib import Path
 from random import Random
 
 import hloviz
-from harness import HLOVIZ, SCRATCH, SHARED, dump_names, model, model_names, process, shared_dump
+from harness import (
+    HLOVIZ,
+    ONE_JOB,
+    SCRATCH,
+    SHARED,
+    dump_names,
+    model,
+    model_names,
+    process,
+    shared_dump,
+)
 from hloviz_core.check.checker import Checker
 from hloviz_core.check.verdict import STATUSES, Verdict
 from hloviz_core.history.rules import RuleSource
@@ -51,8 +61,8 @@ def dump_rows(names: Sequence[str]) -> Iterator[str]:
     evidence = Counter[str]()
     for name in names:
         dump, target = (captured(), 20) if name == CAPTURE else (shared_dump(name), 8)
-        listing = process([*HLOVIZ, "steps", dump], 1)
-        search = process([*HLOVIZ, "bisect", dump, "--json"], 1)
+        listing = process([*HLOVIZ, "steps", dump, *ONE_JOB], 1)
+        search = process([*HLOVIZ, "bisect", dump, "--json", *ONE_JOB], 1)
         answer, ratio = json.loads(search.output), search.seconds / listing.seconds
         evidence.update(answer["evidence_counts"])
         counts = (f"{answer['counts'][each]:,}" for each in STATUSES)

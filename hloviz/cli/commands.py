@@ -108,6 +108,9 @@ def _refuse_misspelt_command(word: str) -> None:
 def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(*args: object, **kwargs: object) -> None:
+        from hloviz.cli.output import PRINTS_JSON
+
+        PRINTS_JSON.set(bool(kwargs.get("as_json")))
         try:
             try:
                 command(*args, **kwargs)

@@ -1,9 +1,11 @@
 """Results go to standard output; progress and warnings go to standard error."""
 
 import json
+import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -19,6 +21,9 @@ T = TypeVar("T")
 
 FINDING = 1
 UNCHECKED = 3
+
+PRINTS_JSON = ContextVar("PRINTS_JSON", default=False)
+"""Then a log gets no progress, since a script may read both streams as one."""
 
 
 def note(message: str) -> None:
@@ -78,7 +83,7 @@ class ProgressLine:
 
     def __init__(self) -> None:
         self._on_terminal = sys.stderr.isatty()
-        self._interval = 0.1 if self._on_terminal else 5.0
+        self._interval = 0.1 if self._on_terminal else math.inf if PRINTS_JSON.get() else 5.0
         self._due = time.monotonic() + self._interval
         self._showing = False
         self._message = ""

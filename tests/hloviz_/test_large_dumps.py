@@ -6,12 +6,14 @@ import signal
 import stat
 import subprocess
 import sys
-from itertools import pairwise
+from itertools import count, pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import hloviz
+from hloviz.cli import output
 from hloviz_core import cache
 from hloviz_core.child import ChildProcess
 from hloviz_core.dump import Dump
@@ -239,3 +241,11 @@ def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
         assert sum(file.stat().st_size for file in tmp_path.iterdir()) <= 1600
     assert store.get("19")
     assert store.get("1") is None
+
+
+def test_a_log_gets_progress_now_and_then_and_none_with_json(monkeypatch):
+    seconds = count()
+    monkeypatch.setattr(output, "time", SimpleNamespace(monotonic=lambda: next(seconds)))
+    lines = run("overview", GPU).err.splitlines()
+    assert 0 < len(lines) <= next(seconds) / 5
+    assert run("overview", GPU, "--json").err == ""
