@@ -4,6 +4,7 @@ What a step removes is only named, since the module before it has that. So passe
 order, from the module before the first.
 """
 
+import io
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -128,9 +129,10 @@ class Unpacker:
 
     def unpack(self, packed: bytes) -> Iterator[Rewrite]:
         self._table = [None]
-        for line in zlib.decompress(packed).split(b"\n")[:-1]:
+        for line in io.BytesIO(zlib.decompress(packed)):
             with building_to_keep():
-                things, rows = json.loads(line)
+                # One step may be megabytes. Only a call back into Python lets other threads run.
+                things, rows = json.loads(line, object_hook=lambda each: each)
                 for each in things:
                     self._table.append(self._thing(each))
                 rewrites = list(map(self._rewrite, rows))

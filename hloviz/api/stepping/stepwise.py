@@ -72,13 +72,9 @@ class HistoryQueries:
             self.history.close()
 
     @cached_property
-    def uses_processes(self) -> bool:
-        """Whether other processes make the steps, and can check them."""
-        if not is_dump(self.history):
-            return False
-        from hloviz_core.history.parts import uses_processes
-
-        return uses_processes(self.history)
+    def processes(self) -> int:
+        """How many make the steps, and can check them. With 1 it is this process itself."""
+        return getattr(self.history.source, "processes", 1)
 
     def timeline(self) -> Timeline:
         """A new timeline at the input, for the API's other functions."""

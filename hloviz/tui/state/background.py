@@ -26,6 +26,7 @@ from hloviz_core.progress import Progress
 # Inlining can double a module with each step. Real passes write a few times what they read, so
 # past this, steps are made only as the user reaches them.
 _MOST_WRITTEN_FACTOR, _MOST_WRITTEN_EXTRA = 10, 20_000
+_MANY_PROCESSES = 8  # with so many cores, they can start at once and hardly slow the first jobs
 
 GOES_FIRST = "first"
 """Begins the group of a job that the steps wait for, until the user asks for a step."""
@@ -116,7 +117,7 @@ class BackgroundChecker:
         written = history.source.initial.instruction_count
         allowance = _MOST_WRITTEN_FACTOR * written + _MOST_WRITTEN_EXTRA
         try:
-            if not self.queries.uses_processes:  # which can be at work while the first jobs run
+            if self.queries.processes < _MANY_PROCESSES:
                 self._after_first_jobs(progress, "")
             for step in history:
                 if step.number == self._needed:
@@ -139,7 +140,7 @@ class BackgroundChecker:
 
         def may_go_on() -> bool:
             is_wanted = self.has_all_steps or cursor.position < self.wanted
-            return cursor.position < len(steps) and (is_wanted or not self.queries.uses_processes)
+            return cursor.position < len(steps) and (is_wanted or self.queries.processes == 1)
 
         self.totals.append(cost_at(cursor, Cost(), progress))
         while not self.has_all_steps or cursor.position < len(steps):
@@ -159,7 +160,7 @@ class BackgroundChecker:
         """Checks the step on screen first. Once all are made, it checks the others."""
         self._reporting_failure(self._verify, progress)
         steps, wanted, latest = self.history.steps, 0, 0
-        may_use_processes = self.queries.uses_processes and self.queries.inputs is None
+        may_use_processes = self.queries.processes > 1 and self.queries.inputs is None
         while not self.has_all_steps or len(self.verdicts) < len(steps):
             if self._lacks_wanted():
                 self._check_here(self.wanted, progress)
