@@ -197,11 +197,10 @@ async def _tour(app) -> list[float]:
 
 
 async def _keys_while_waiting(app) -> list[float]:
-    """Goes on until the steps are measured too."""
     keyboard, count = _Keyboard(app), 0
     background = keyboard.commands.session.background
     for key in cycle(_WHILE_WAITING.split()):
-        if background.has_all_steps and "costs" not in background.workers.running:
+        if background.has_all_steps:
             break
         await keyboard.press(key, 0.3, inf)
         count += 1

@@ -212,4 +212,4 @@ def _links(names: list[str]) -> Mapping[Place, Place]:
         return _EMPTY
     shared = map(intern, names)
     places = map(_new_place, zip(shared, shared, strict=True))
-    return dict(zip(places, places, strict=True))
+    return {place: next(places) for place in places}  # unlike dict(zip()), it lets threads run

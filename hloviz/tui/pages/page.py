@@ -172,4 +172,6 @@ def _wrapped(whole: Row, width: int) -> list[Row]:
     text = str(whole.text)
     if whole.hang is None or not (cuts := breaks(text, width, whole.hang)):
         return [whole]
-    return [whole._replace(span=span) for span in pairwise([0, *cuts, len(text)])]
+    return [
+        Row(whole.text, whole.link, whole.hang, span) for span in pairwise([0, *cuts, len(text)])
+    ]

@@ -59,8 +59,11 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
             return None
         return (self._on_left and self._left_link) or self.page.link(self.cursor)
 
-    def show(self, page: Page, follow: Sequence[Link] = ()) -> None:
-        """Shows a page. The cursor goes to the first of `follow` that it has, or else stays."""
+    def show(self, page: Page, follow: Sequence[Link] = (), growth: int = 0) -> None:
+        """Shows a page. The cursor goes to the first of `follow` that it has, or else stays.
+
+        `growth` is the columns that the pane is about to gain, so that a long page is wrapped once.
+        """
         is_other = page.title != self._given.title
         if is_other:
             self.cursor = self._left = 0
@@ -69,7 +72,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
             self._given = page
             self.border_title = Text(printable(page.title))
             self.border_subtitle = Text(printable(page.subtitle))
-            self._fit(None if is_other else self.link)
+            self._fit(None if is_other else self.link, self._width + growth)
         found = (index for link in follow if (index := self.page.index_of(link)) is not None)
         if (index := next(found, None)) is not None:
             self._on_left = self.page.link(index) not in follow
@@ -123,7 +126,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
 
     def on_resize(self) -> None:
         if self._fitted_to != self._width:
-            self._fit(self.link)
+            self._fit(self.link, self._width)
         self._place_cursor(self.cursor, centre=True)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
@@ -169,9 +172,9 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
             index -= 1
         return index
 
-    def _fit(self, keep: Link | None) -> None:
-        self._fitted_to = self._width
-        self.page = self._given.fitted(self._width)
+    def _fit(self, keep: Link | None, width: int) -> None:
+        self._fitted_to = width
+        self.page = self._given.fitted(width)
         self.virtual_size = Size(0, len(self.page))
         if keep and self.link != keep and (index := self.page.index_of(keep)) is not None:
             self.scroll_to(y=self.scroll_y + index - self.cursor, animate=False, force=True)

@@ -10,7 +10,7 @@ from hloviz.api.stepping.opened import open_input
 from hloviz.api.targets.target import Input
 from hloviz.render.document.parts import RowLink, Table
 from hloviz.tui.links import Place, ToStep
-from hloviz.tui.pages.document import document_page
+from hloviz.tui.pages.document import DocumentPage, document_page
 from hloviz.tui.session import Mode
 from hloviz_core.errors import HloError
 from hloviz_core.history.timeline import History
@@ -240,3 +240,26 @@ async def test_the_tree_of_calls_folds_and_opens():
         await user.await_page()
         assert "argument x" in user.screen
         assert user.session.errors == []
+
+
+@pytest.mark.parametrize(("width", "zoom"), [(120, ()), (120, ("z",)), (200, ())])
+@in_event_loop
+async def test_a_page_of_costs_is_wrapped_only_to_the_width_that_its_pane_gets(
+    width, zoom, monkeypatch
+):
+    widths, fitted = [], DocumentPage.fitted
+
+    def noted(page, width):
+        widths.append(width)
+        return fitted(page, width)
+
+    monkeypatch.setattr(DocumentPage, "fitted", noted)
+    async with exploring(history_of(MODEL), size=(width, 40)) as user:
+        await user.press(*zoom, "2")
+        await user.await_page()
+        for keys in (("escape", "escape", *zoom, "2"), ("5",)):
+            await user.press(*keys[:-1])
+            widths.clear()
+            await user.press(keys[-1])
+            await user.await_page()
+            assert set(widths) == {user.main_screen.main._width}
