@@ -226,18 +226,18 @@ class MainScreen(Screen[None], inherit_bindings=False):
         jumped = before is None or view.jumps != before.jumps
         panes = (self.steps, self.browser, self.modules, self.main, self.inspector)
         shown = (view.steps, view.browser, view.modules, view.main, view.inspector)
-        sidebar, wants_width = self.query_one("#sidebar"), view.mode.is_of_one_step
+        wants_width = view.mode.is_of_one_step
         hides_sidebar = wants_width and not self.has_class("-very-wide")
         for pane, (page, cursor) in zip(panes, shown, strict=True):
             follows = jumped and serial > self._moved_at.get(pane, -1)
-            growth = sidebar.region.width if pane is self.main and hides_sidebar else 0
+            growth = pane.region.x if pane is self.main and hides_sidebar else 0
             pane.show(page, cursor if follows else (), growth)
         self._show_source(view.source, serial)
         self.breadcrumb.crumbs, self.breadcrumb.status = view.breadcrumb, view.status
         self.plot_bar.plot, self.footer.mode = view.plot, view.mode
         if wants_width and self.focused in (self.modules, self.steps, self.browser):
             self.set_focus(self.main)
-        sidebar.set_class(wants_width, "-collapsed")
+        self.query_one("#sidebar").set_class(wants_width, "-collapsed")
         self.inspector.set_class(view.has_witness, "-witness")
         if self.dialog.is_open:
             return
