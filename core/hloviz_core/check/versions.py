@@ -1,5 +1,6 @@
 """The module before a step, seen through the module after it, which stays untouched."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
@@ -71,8 +72,17 @@ class Version(Mapping[str, Computation]):
             for home, caller in self._module.callers(callee)
             if home.name not in edits or caller.name not in edits[home.name].after.instructions
         ]
-        undone = ((name, x) for name, e in edits.items() for x in e.before.instructions.values())
-        return found + [(home, each) for home, each in undone if callee in each.callees]
+        return found + self._undone_callers.get(callee, [])
+
+    @cached_property
+    def _undone_callers(self) -> dict[str, list[tuple[str, Instruction]]]:
+        """By callee. One step may rename all of a module, and then each computation asks."""
+        found = defaultdict(list)
+        for home, edit in self._edits.items():
+            for each in edit.before.instructions.values():
+                for callee in dict.fromkeys(each.callees):
+                    found[callee].append((home, each))
+        return found
 
     def reaches_effect(self, instruction: Instruction) -> bool:
         """Whether it acts on the outside, itself or through what it calls."""
