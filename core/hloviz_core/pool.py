@@ -25,6 +25,7 @@ from hloviz_core.progress import Progress
 T = TypeVar("T")
 
 _PROGRESS_SECONDS = 0.05
+_NICENESS = 5  # so that the explorer's screen does not wait for a core
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -175,7 +176,10 @@ _kept: list[object] = []  # in a worker's process
 
 
 def _keep(make: Callable[..., object], *arguments: object) -> None:
-    collect_rarely()
+    if not _kept:
+        collect_rarely()
+        if hasattr(os, "nice"):
+            os.nice(_NICENESS)
     _kept.clear()
     _kept.append(make(*arguments))
 

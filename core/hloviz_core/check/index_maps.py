@@ -184,10 +184,15 @@ def _pad(site: TraceSite, points: Points) -> Reads:
 
 def _concatenate(site: TraceSite, points: Points) -> Reads:
     index, (axis,) = points.coordinates(site.dims), site.instruction.dimensions
-    result = yield from site.read(0, points, index)
-    for position, previous in enumerate(site.node.operands[:-1], start=1):
-        index[axis] = index[axis] - previous.shape.dims[axis]
-        result = np.where(index[axis] >= 0, (yield from site.read(position, points, index)), result)
+    along, sizes = index[axis], [each.shape.dims[axis] for each in site.node.operands]
+    ends = np.cumsum(sizes)
+    holders = np.minimum(np.searchsorted(ends, along, side="right"), len(sizes) - 1)
+    result = None
+    for position in np.unique(holders).tolist() or [0]:  # a few of what may be hundreds
+        index[axis] = along - (ends[position] - sizes[position])
+        part = yield from site.read(position, points, index)
+        result = part if result is None else np.where(holders == position, part, result)
+    assert result is not None
     return result
 
 

@@ -23,6 +23,7 @@ class TermMatcher:
         self._terms = terms
         self._proven: set[_TermPair] = set()
         self._refuted: set[_TermPair] = set()  # as far as structure goes
+        self._apart: set[_TermPair] = set()  # refuted whatever else is taken to hold
 
     def unsettled(self, goals: Iterable[Goal]) -> list[Goal]:
         """The goals that structure does not settle, with tuples taken apart."""
@@ -125,18 +126,33 @@ class TermMatcher:
         """
         if (before, after) in self._refuted:
             return False
-        stack, seen, leaf_pairs = [(before, after)], set[_TermPair](), 0
-        while stack:
-            old, new = pair = stack.pop()
-            if old is new or pair in seen or pair in self._proven:
+        path: dict[_TermPair, None] = {}  # from the goal to the pair in hand
+        waiting, seen, leaf_pairs = [[(before, after)]], set[_TermPair](), 0
+        is_inductive = False  # from then on, no pair holds unless all do
+        while waiting[-1] or path:
+            if not waiting[-1]:
+                waiting.pop()
+                done, _ = path.popitem()
+                if not is_inductive:
+                    self._proven.add(done)
+                continue
+            old, new = pair = waiting[-1].pop()
+            if old is new or pair in self._proven:
+                continue
+            is_inductive = is_inductive or pair in seen or _is_carried(pair)
+            if pair in seen:
                 continue
             seen.add(pair)
             leaf_pairs += old.is_leaf and new.is_leaf
-            needed = None if leaf_pairs > _MAX_LEAF_PAIRS else self._premises(old, new, seen)
+            gives_up = leaf_pairs > _MAX_LEAF_PAIRS
+            needed = None if gives_up or pair in self._apart else self._premises(old, new, seen)
             if needed is None:
                 self._refuted.add((before, after))
+                if not (gives_up or is_inductive):  # a thousand results may rest on this one pair
+                    self._apart.update(path, [pair])
                 return False
-            stack += needed
+            path[pair] = None
+            waiting.append(list(needed))
         self._proven |= seen
         return True
 
@@ -243,12 +259,19 @@ class TermMatcher:
 def _peeled(term: Term) -> tuple[list[Term], Term]:
     """The few changes of type or shape around a term, outermost first, and the term within."""
     wrappers: list[Term] = []
-    while len(wrappers) < _MAX_WRAPPERS and (
-        term.opcode in _WRAPPERS or adapter_sharding(term.instruction)
+    while (
+        len(wrappers) < _MAX_WRAPPERS
+        and term.operands
+        and (term.opcode in _WRAPPERS or adapter_sharding(term.instruction))
     ):
         wrappers.append(term)
         term = term.operands[0].unfolded()
     return wrappers, term
+
+
+def _is_carried(pair: _TermPair) -> bool:
+    """Whether its premises may depend on which loops are taken to be in step."""
+    return bool(_peeled(pair[0])[1].carried_by)
 
 
 def _slot(term: Term) -> tuple[Term, Path] | None:

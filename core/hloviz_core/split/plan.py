@@ -90,6 +90,7 @@ class ChangePlanner:
         pair = self._pair
         altered = self._altered()
         certain = {swap for each in altered for swap in self._certain_swaps(each)}
+        certain.update(self._swaps_of_elements(altered))
         for swap in find_expansions(pair, self._news, self._preserved, self._target).items():
             certain.add(swap)
             self._move(*swap).takes_all = True
@@ -141,6 +142,28 @@ class ChangePlanner:
         if new.opcode == self._before[new.name].opcode == "tuple":
             return swaps
         return swaps if len(swaps) == 1 and self._only_operands_differ(new) else set()
+
+    def _swaps_of_elements(self, altered: list[Instruction]) -> Iterator[Swap]:
+        """The swaps that lead from every element of an old result to its like in one new tuple.
+
+        A user may read hundreds of them, as of a combined collective, and so vouch for none.
+        """
+        by_whole: dict[str, list[Swap]] = defaultdict(list)
+        for swap in {swap: None for each in altered for swap in self._swaps(each).values()}:
+            if (old := self._before[swap[0]]).opcode == "get-tuple-element" and old.operands:
+                by_whole[old.operands[0]].append(swap)
+        for name, swaps in by_whole.items():
+            pairs = [(self._before[was], self._after[now]) for was, now in swaps]
+            if name in self._after or any(
+                (new.opcode, len(new.operands), new.attributes.get("index"))
+                != (old.opcode, 1, old.attributes.get("index"))
+                for old, new in pairs
+            ):
+                continue
+            (whole, *others) = {operand for _, new in pairs for operand in new.operands}
+            is_new = not others and whole not in self._preserved
+            if is_new and self._after[whole].shape.compatible(self._before[name].shape):
+                yield from swaps
 
     def _plan_instruction(self, new: Instruction, certain: set[Swap]) -> None:
         swaps = self._swaps(new)
