@@ -17,7 +17,7 @@ from threading import Lock, Thread
 from typing import Any, Generic, Self, TypeVar
 
 from hloviz_core.child import ChildEndedError, ChildProcess
-from hloviz_core.collector import collect_rarely
+from hloviz_core.collector import collect_rarely, reuse_freed_memory
 from hloviz_core.errors import HloError
 from hloviz_core.processes import signal_of
 from hloviz_core.progress import Progress
@@ -87,6 +87,7 @@ class Pool(Generic[T]):
         self._here = None if count else tasks(Worker(None))
 
     def __enter__(self) -> Self:
+        reuse_freed_memory()  # for the files that pass through
         atexit.register(self._close)  # for a generator that is never run to its end
         for thread in self._threads:
             thread.start()
@@ -178,6 +179,7 @@ _kept: list[object] = []  # in a worker's process
 def _keep(make: Callable[..., object], *arguments: object) -> None:
     if not _kept:
         collect_rarely()
+        reuse_freed_memory()
         if hasattr(os, "nice"):
             os.nice(_NICENESS)
     _kept.clear()

@@ -37,7 +37,7 @@ def _whole_text(name: str, content: bytes) -> str:
     entry = text.rfind("\nENTRY ")
     if entry < 0 and (found := _ENTRY.search(text)):
         entry = found.start()
-    if entry < 0 or not _CLOSING.search(text, max(entry, text.rfind("{\n"))):
+    if entry < 0 or not _CLOSING.search(text, max(entry, text.rfind("{\n", entry))):
         raise HloError(f"{name} is cut off: the compiler may have crashed, or the disk filled")
     return text
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import compress, count
 from operator import itemgetter, not_
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +16,7 @@ from hloviz_core.ir.wide import differing_operands
 if TYPE_CHECKING:
     from hloviz_core.ir.graph import Graph
 
+_FEW = 8  # to sort one in so many instructions is quicker than to pick them from all
 _name_of, _operands_of = itemgetter(0), itemgetter(3)
 
 
@@ -33,6 +34,7 @@ class Computation:
     """
 
     __slots__ = (
+        "_follows_ranks",
         "_graph",
         "_has_cycle",
         "_ordered",
@@ -40,6 +42,7 @@ class Computation:
         "_parameters",
         "_ranks",
         "_successors",
+        "edits",
         "header",
         "instructions",
         "name",
@@ -60,7 +63,8 @@ class Computation:
         self._successors: dict[str, dict[str, int]] | None = None  # edges to each
         self._own_edges: set[str] | None = None  # once copies share those, the ones that none has
         self._ordered = list(instructions.values()) if is_ordered else None
-        self._has_cycle = False  # known once `_ordered` is
+        self._has_cycle, self._follows_ranks = False, True  # both are known once `_ordered` is
+        self.edits = 0  # so far, which tells whether what was found out about it still holds
         self._parameters: list[Instruction] | None = None
 
     @staticmethod
@@ -158,6 +162,8 @@ class Computation:
         """Lists the names by their `place`."""
         if (ranks := self._ranks) is None:
             return list(self.instructions)
+        if self._ordered is not None and self._follows_ranks:
+            return list(map(_name_of, self._ordered))
         has_ties = len(set(ranks.values())) < len(ranks)
         return sorted(sorted(ranks) if has_ties else ranks, key=ranks.__getitem__)
 
@@ -173,13 +179,15 @@ class Computation:
                 names = dependencies_first(names, lambda name: instructions[name].predecessors)
                 ordered = list(map(instructions.__getitem__, names))
             self._has_cycle = not (is_sorted or _follows_predecessors(ordered))
-            self._ordered = ordered
+            self._ordered, self._follows_ranks = ordered, is_sorted
         return self._ordered
 
-    def among(self, names: Container[str]) -> list[Instruction]:
-        """Lists the instructions of these names as printed, much faster than a loop over all."""
-        ordered = self.ordered()
-        return list(compress(ordered, map(names.__contains__, map(_name_of, ordered))))
+    def among(self, names: Iterable[str]) -> list[Instruction]:
+        """Lists the instructions of these names as printed. A name that it lacks is passed over."""
+        ordered, wanted = self.ordered(), set(filter(self.instructions.__contains__, names))
+        if self._follows_ranks and _FEW * len(wanted) < len(ordered):
+            return self._sorted(wanted)
+        return list(compress(ordered, map(wanted.__contains__, map(_name_of, ordered))))
 
     def reading(self, names: Set[str]) -> Iterator[Instruction]:
         """Yields what has one of these operands, in no order. This builds no index of users."""
@@ -197,6 +205,7 @@ class Computation:
         twin.instructions = self.instructions.copy()
         twin._ranks = None if self._ranks is None else self._ranks.copy()
         twin._ordered, twin._has_cycle = self._ordered, self._has_cycle
+        twin._follows_ranks = self._follows_ranks
         if self._successors is not None:
             twin._successors = self._successors.copy()
             self._own_edges, twin._own_edges = set(), set()
@@ -210,6 +219,7 @@ class Computation:
             self.instructions[name] = instruction
             ranks[name] = rank
         self._ordered = None
+        self.edits += 1
         if (old and old.opcode == "parameter") or (
             instruction and instruction.opcode == "parameter"
         ):
@@ -222,7 +232,8 @@ class Computation:
     def _renumber(self, ranks: Sequence[float] | None) -> None:
         """Gives the instructions these ranks in their present order, or else those from 0 on."""
         names = self.by_rank()
-        self.instructions = dict(zip(names, map(self.instructions.__getitem__, names), strict=True))
+        body = (self._follows_ranks and self._ordered) or map(self.instructions.__getitem__, names)
+        self.instructions = dict(zip(names, body, strict=True))
         self._ranks = None if ranks is None else dict(zip(names, ranks, strict=True))
 
     def _move_edges(

@@ -12,7 +12,7 @@ from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.ir.walk import reached
 from hloviz_core.match.callers import NESTING, Caller, similar_callers
 from hloviz_core.match.fuzzy_match import guess
-from hloviz_core.match.pair import ComputationPair, Matching, by_metadata, differing, same_signature
+from hloviz_core.match.pair import ComputationPair, Matching, by_metadata, same_signature
 from hloviz_core.match.values import Numbering, Numbers, ValueTable
 from hloviz_core.progress import Progress, no_progress
 
@@ -55,7 +55,7 @@ def _may_be_renaming(pairs: Collection[ComputationPair], table: ValueTable) -> b
 def _is_wired_alike(pair: ComputationPair) -> bool:
     """Whether only shapes and attributes change, or instructions go."""
     before = pair.before.instructions
-    for new in differing(pair.after, pair.before):
+    for new in pair.changed():
         if (
             (old := before.get(new.name)) is None
             or (old.opcode, old.operands, old.literal) != (new.opcode, new.operands, new.literal)

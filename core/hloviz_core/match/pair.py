@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
-from itertools import compress
-from operator import ne
+from itertools import compress, filterfalse
+from operator import eq, ne
 
 from hloviz_core.ir import Attributes, Computation, Instruction, Shape
 from hloviz_core.ir.attributes import ANNOTATION_KEYS
@@ -22,17 +22,40 @@ class ComputationPair:
     origins: dict[str, str] = field(default_factory=dict)  # from a name after to its name before
     old_values: Numbers = field(default_factory=dict)  # of what changes, and what may equal that
     new_values: Numbers = field(default_factory=dict)
+    _changed: tuple[int, list[Instruction]] | None = field(default=None, repr=False, compare=False)
 
     @staticmethod
     def by_name(before: Computation, after: Computation) -> ComputationPair:
         shared = list(filter(before.instructions.__contains__, after.instructions))
         return ComputationPair(before, after, dict(zip(shared, shared, strict=True)))
 
+    def changed(self) -> list[Instruction]:
+        """Lists the instructions after that are new, or not as they are before."""
+        if self._changed is None or self._changed[0] != self.before.edits:
+            self._changed = self.before.edits, _differing(self.after, self.before)
+        return self._changed[1]
+
     def unsettled(self) -> list[Instruction]:
         """Lists the instructions after that have no origin, or are not just as that is."""
-        after = self.after.instructions
-        olds = map(self.before.instructions.get, map(self.origins.get, after))  # type: ignore[arg-type]
+        after, origins = self.after.instructions, self.origins
+        changed = self.changed()
+        same = sum(map(eq, origins, origins.values()))
+        if same - sum(origins.get(x.name) == x.name for x in changed) == len(after) - len(changed):
+            return changed  # all the others are their own origins
+        olds = map(self.before.instructions.get, map(origins.get, after))  # type: ignore[arg-type]
         return list(compress(after.values(), map(ne, olds, after.values())))
+
+    def involved_after(self, reused: Set[str]) -> list[Instruction]:
+        """Lists what has `changed`, and what has or reads a name that stands for two values."""
+        return _involved(self.after, self.before, reused) if reused else self.changed()
+
+    def involved_before(self, reused: Set[str]) -> list[Instruction]:
+        """Lists the like instructions before, with those that go, in no order."""
+        if reused:
+            return _involved(self.before, self.after, reused)
+        before = self.before.instructions
+        gone = filterfalse(self.after.instructions.__contains__, before)
+        return [before[x] for x in (*gone, *(each.name for each in self.changed())) if x in before]
 
     def unmatched(self) -> set[str]:
         """Names the instructions before that are the origin of none."""
@@ -56,19 +79,13 @@ class Matching:
     merely_alike: set[str] = field(default_factory=set)
 
 
-def differing(home: Computation, other: Computation) -> list[Instruction]:
-    """Lists the instructions of `home` that `other` lacks or has otherwise.
-
-    Most passes change few of a large computation, and this is several times faster than a loop.
-    """
+def _differing(home: Computation, other: Computation) -> list[Instruction]:
+    """Most passes change few of a large computation, and this is quicker than a loop."""
     own = home.instructions
     return list(compress(own.values(), map(ne, map(other.instructions.get, own), own.values())))
 
 
-def involved(home: Computation, other: Computation, reused: Set[str]) -> list[Instruction]:
-    """Lists what is `differing`, and what has or reads a name that stands for two values."""
-    if not reused:
-        return differing(home, other)
+def _involved(home: Computation, other: Computation, reused: Set[str]) -> list[Instruction]:
     others = other.instructions
     return [
         each

@@ -2,13 +2,15 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import accumulate, chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from hloviz_core.collector import building_to_keep
 from hloviz_core.cost.durations import KernelTimer
-from hloviz_core.cost.summary import COLUMNS, Costs
+from hloviz_core.cost.liveness import estimate_peak
+from hloviz_core.cost.summary import COLUMNS, Costs, summed_costs
 from hloviz_core.cost.table import ChargeTable
 from hloviz_core.cost.work import Amounts
 from hloviz_core.history.parts import Part, remembered, walk_parts
@@ -19,6 +21,7 @@ from hloviz_core.timing.schedule import timed_costs
 
 _RANKED = ("collective_bytes", "copy_bytes", "flops")
 _COLUMNS = COLUMNS | {"time": "time"}
+_SUMMED = tuple(summed_costs(Amounts()))
 _SLIGHT = 0.002  # of a cost's highest value
 
 
@@ -76,24 +79,60 @@ class StepEffect(NamedTuple):
 
 
 class HistoryCosts:
-    """Measures a history: each pass side by side, and single steps on demand."""
+    """Measures a history: each pass side by side, and then single steps on demand."""
 
     def __init__(self, history: History, progress: Progress, timer: KernelTimer | None) -> None:
         self.history, self._progress, self.timer = history, progress, timer
+        self.effects: list[PassEffect] = []  # of each pass that has steps
         self._key = f"costs for {timer and timer.hardware}"
         self._cursor: ChargedCursor | None = None
         self._known: dict[int, Costs] = {}
+        self._sums: list[Sequence[Any]] = []  # by position
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Makes all steps, and has other processes measure them while the block runs."""
+        history, progress = self.history, self._progress
+        passes: list[list[StepRecord]] = []
+        while step := history.step(passes[-1][-1].number + 1 if passes else 1):
+            progress(f"step {step.number:,}, {step.pass_name}")
+            passes.append(history.pass_of(step, progress))
+        parts = [Part(steps[0].number - 1, steps[-1].number) for steps in passes]
+        meter = partial(_PassMeter, self.timer)
+        with closing(walk_parts(history, meter, parts, progress, self._key)) as results:
+            for steps in passes[:1]:  # which sets them to work
+                self._enter(steps, *next(results))
+            yield
+            for number, steps in enumerate(passes[1:], 2):
+                progress(f"measuring pass {number:,} of {len(passes):,}")
+                self._enter(steps, *next(results))
+
+    def _enter(
+        self,
+        steps: list[StepRecord],
+        costs: Sequence[Any],
+        sums: Sequence[Sequence[Any]],
+        charges: Mapping[str, Sequence[StepCharge]],
+    ) -> None:
+        for each in sums[bool(self._sums) :]:
+            self._sums.append(each or self._sums[-1])
+        before, after = self.at(steps[0].number - 1), Costs(*costs)
+        self._known[steps[-1].number] = after
+        changed = {x: charges[x] for x in charges if getattr(before, x) != getattr(after, x)}
+        self.effects.append(PassEffect(steps, before, after, changed))
+
+    def sums_at(self, position: int) -> dict[str, Any]:
+        """The `summed_costs` after so many steps, which take no more work."""
+        return dict(zip(_SUMMED, self._sums[position], strict=False))
 
     def at(self, position: int) -> Costs:
-        """The costs after so many steps, which must have been made."""
+        """All the costs after so many steps."""
+        if not self.history.steps:
+            return ChargedCursor(self.history, self._progress, self.timer).costs()
         if position not in self._known:
-            found: Sequence[Any]
-            if self.history.steps:
-                part = Part(start := max(position - 1, 0), start + 1)
-                key = f"{self._key} {'after' if position else 'before'}"
-                found = remembered(self.history, part, key, partial(self._measure, position))
-            else:
-                found = self._measure(position)
+            part = Part(start := max(position - 1, 0), start + 1)
+            key = f"{self._key} {'after' if position else 'before'}"
+            found = remembered(self.history, part, key, partial(self._measure, position))
             self._known[position] = Costs(*found)
         return self._known[position]
 
@@ -102,26 +141,11 @@ class HistoryCosts:
         if self._cursor is None or abs(self._cursor.position - position) > FAR:
             self._cursor = ChargedCursor(self.history, self._progress, self.timer, position)
         self._cursor.seek(position, self._progress)
-        return self._cursor.costs()
-
-    @cached_property
-    def effects(self) -> list[PassEffect]:
-        """The effect of each pass that has steps."""
-        history, progress = self.history, self._progress
-        passes: list[list[StepRecord]] = []
-        while step := history.step(passes[-1][-1].number + 1 if passes else 1):
-            progress(f"step {step.number:,}, {step.pass_name}")
-            passes.append(history.pass_of(step, progress))
-        parts = [Part(steps[0].number - 1, steps[-1].number) for steps in passes]
-        results = walk_parts(history, partial(_PassMeter, self.timer), parts, progress, self._key)
-        effects: list[PassEffect] = []
-        for steps, (costs, charges) in zip(passes, results, strict=True):
-            progress(f"measuring pass {len(effects) + 1:,} of {len(passes):,}")
-            before = effects[-1].after if effects else self.at(0)  # while the workers go on
-            after = self._known[steps[-1].number] = Costs(*costs)
-            changed = {x: charges[x] for x in charges if getattr(before, x) != getattr(after, x)}
-            effects.append(PassEffect(steps, before, after, changed))
-        return effects
+        if self.timer and self._cursor.module.is_scheduled:
+            return self._cursor.costs()  # only its table can follow a schedule
+        module, time = self._cursor.module, self._sums[position][-1] if self.timer else None
+        count, peak = module.instruction_count, estimate_peak(module, self._progress)
+        return Costs(count, peak_bytes=peak, time=time, **self.sums_at(position))
 
     def step_behind(self, effect: PassEffect, cost: str) -> int:
         """Finds the step that does most of a pass's change to a cost.
@@ -141,16 +165,20 @@ class HistoryCosts:
 
 
 class _PassMeter:
-    """Gives the costs after a pass, and what each of its steps adds to the ranked ones."""
+    """Gives the costs after a pass, the sums at each position, and what each step adds to them.
+
+    Where a step leaves the sums as they are, they are empty.
+    """
 
     def __init__(self, timer: KernelTimer | None, history: History, progress: Progress) -> None:
         self.cursor, self._progress = ChargedCursor(history, progress, timer), progress
         self._columns = {cost: Amounts._fields.index(_COLUMNS[cost]) for cost in _ranked(timer)}
 
     @building_to_keep()
-    def walk(self, stop: int) -> tuple[Costs, dict[str, list[StepCharge]]]:
+    def walk(self, stop: int) -> tuple[Costs, list[list[Any]], dict[str, list[StepCharge]]]:
         cursor, table = self.cursor, self.cursor.table
         charges: dict[str, list[StepCharge]] = {cost: [] for cost in self._columns}
+        sums = [_sums(table.total)]
         for place in range(stop - cursor.position):
             self._progress("")
             step = cursor.history.step(cursor.position + 1)
@@ -158,7 +186,8 @@ class _PassMeter:
             touched, total = list(dict.fromkeys(step.touched)), table.total
             olds = table.own_amounts(touched)
             cursor.forward()
-            if (new_total := table.total) == total:
+            sums.append([] if (new_total := table.total) == total else _sums(new_total))
+            if new_total == total:
                 continue
             rows = [x for x in zip(touched, olds, table.own_amounts(touched)) if x[1] != x[2]]  # noqa: B905
             for cost, at in self._columns.items():
@@ -167,7 +196,11 @@ class _PassMeter:
                         "/".join(x) for x, old, new in rows if (new[at] - old[at]) * change > 0
                     ]
                     charges[cost].append((place, change, alike))
-        return cursor.costs(), charges
+        return cursor.costs(), sums, charges
+
+
+def _sums(total: Amounts) -> list[Any]:
+    return [*summed_costs(total).values(), total.time]
 
 
 def _ranked(timer: KernelTimer | None) -> tuple[str, ...]:

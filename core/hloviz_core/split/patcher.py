@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import filterfalse
 
 from hloviz_core.ir import Instruction, Module
-from hloviz_core.match.pair import ComputationPair, involved, same_but_for_operands
+from hloviz_core.match.pair import ComputationPair, same_but_for_operands
 from hloviz_core.split.editing import (
     computation_ranks,
     instruction_ranks,
@@ -86,7 +86,7 @@ class ComputationPatcher:
         # Only old instructions need their users known, which is far cheaper than the graph.
         self._users: dict[str, dict[str, None]] = defaultdict(dict)
         if old := set(filterfalse(self.final.__contains__, self._home.instructions)):
-            for user in involved(self._home, self._target, old & self._target.instructions.keys()):
+            for user in pair.involved_before(old & self._target.instructions.keys()):
                 for name in old.intersection(user.predecessors):
                     self._users[name][user.name] = None
 

@@ -21,7 +21,7 @@ from hloviz_core.ir import Instruction, Module
 from hloviz_core.ir.element_types import FLOAT
 from hloviz_core.ir.walk import reached
 from hloviz_core.match.callers import NESTING
-from hloviz_core.match.pair import ComputationPair, involved, same_but_for_operands, same_bytes
+from hloviz_core.match.pair import ComputationPair, same_but_for_operands, same_bytes
 from hloviz_core.split.expansions import find_expansions
 from hloviz_core.split.log import SMALL_STEP
 from hloviz_core.split.preserved import READS_BYTES
@@ -78,9 +78,7 @@ class ChangePlanner:
         self._gone = [self._before[x] for x in filterfalse(preserved.__contains__, self._before)]
         self._reused = {each.name for each in self._gone if each.name in self._after}
         self._news: Collection[Instruction] = (  # all that may have something to do
-            self._after.values()
-            if has_false_namesakes
-            else involved(pair.after, pair.before, self._reused)
+            self._after.values() if has_false_namesakes else pair.involved_after(self._reused)
         )
         self._new = {each.name for each in self._news if each.name not in preserved}
         self._moves: dict[Swap, Move] = {}
@@ -103,7 +101,7 @@ class ChangePlanner:
         self._find_inner_fusions()
         self._defined.update(_unused(self._new, self._news, new_root))
         gone = {each.name for each in self._gone}
-        olds = involved(pair.before, pair.after, self._reused) if gone else []
+        olds = pair.involved_before(self._reused) if gone else []
         dead = sorted(_unused(gone, olds, old_root), key=pair.before.place)
         return [*(PlannedChange(remove=[name]) for name in dead), *self._in_order()]
 

@@ -2,7 +2,7 @@
 
 from hloviz_core.ir import Instruction
 from hloviz_core.match.key import PLACEMENT_KEYS
-from hloviz_core.match.pair import ComputationPair, changed_attributes, differing, same_bytes
+from hloviz_core.match.pair import ComputationPair, changed_attributes, same_bytes
 
 READS_BYTES = ("bitcast", "fusion")
 """Opcodes to which an operand in a new layout is a new value."""
@@ -10,9 +10,7 @@ READS_BYTES = ("bitcast", "fusion")
 
 def preserved_names(pair: ComputationPair) -> set[str]:
     """Names the instructions that keep their values. The pair's matched names must be equal."""
-    changed = [
-        each.name for each in differing(pair.after, pair.before) if each.name in pair.origins
-    ]
+    changed = [each.name for each in pair.changed() if each.name in pair.origins]
     preserved = set(pair.origins)
     preserved -= _reshaped(pair, changed) | _repurposed(pair, changed)
     return preserved

@@ -7,7 +7,7 @@ from operator import ne
 
 from hloviz_core.ir import Computation, Editor, Instruction
 from hloviz_core.match.correspondence import Correspondence, Place
-from hloviz_core.match.pair import ComputationPair, Matching, differing, same_but_for_operands
+from hloviz_core.match.pair import ComputationPair, Matching, same_but_for_operands
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.split.editing import overwrite, spare_name, with_callees
 from hloviz_core.split.log import Description, StepLog
@@ -116,6 +116,8 @@ def _renamed(computation: Computation, computations: Names, names: Names) -> Com
 
 
 def _aligned(pair: ComputationPair, before: Computation, names: Names) -> ComputationPair:
+    if not names and before is pair.before:
+        return pair
     if not names:
         return ComputationPair(before, pair.after, pair.origins, pair.old_values, pair.new_values)
     old_values = {names.get(name, name): value for name, value in pair.old_values.items()}
@@ -124,7 +126,7 @@ def _aligned(pair: ComputationPair, before: Computation, names: Names) -> Comput
 
 
 def _update_metadata(editor: Editor, pair: ComputationPair) -> None:
-    for new in differing(pair.after, pair.before):
+    for new in pair.changed():
         if new.name in pair.origins:
             old = pair.before[new.name]
             if old.operands == new.operands and same_but_for_operands(old, new):

@@ -62,7 +62,7 @@ _COLUMNS = {
 _LEGEND = "peak: estimated memory. moved: by collectives. bits: the mean width of a FLOP."
 _NAME_WIDTH = 34
 _SCREEN = 60  # lines
-_USUAL_TOP = 8
+USUAL_TOP = 8
 _MOST_ROWS, _FEWEST_ROWS = 18, 6
 _MOST_PARTS = 40
 _LISTED_OF_A_KIND = 3
@@ -144,7 +144,7 @@ class Overview(Result):
         if self._is_whole:
             return self._parts(None)
         choices = (list(self._parts(rows)) for rows in range(_MOST_ROWS, _FEWEST_ROWS, -1))
-        room = _SCREEN + max(len(self.top) - _USUAL_TOP, 0)
+        room = _SCREEN + max(len(self.top) - USUAL_TOP, 0)
         fitting = (x for x in choices if plain_text(x).count("\n") < room)
         return iter(next(fitting, None) or self._parts(_FEWEST_ROWS))
 
@@ -248,35 +248,41 @@ def overview(
     """
     top = expect_count(top, "top", least=0)
     given = Input(target, module, num_partitions, replica_count, passes, rules, progress, jobs)
-    at = ModuleAtStep(given)
-    timer = timer_for(given, device)
+    return overview_of(given, top, device, all)[0]
+
+
+def overview_of(given: Input, top: int, device: Device, all: bool) -> tuple[Overview, HistoryCosts]:
+    """The overview, and the costs of the steps that it was made from."""
+    at, timer, progress = ModuleAtStep(given), timer_for(given, device), given.progress
     costs = HistoryCosts(at.history, progress, timer)
-    effects = costs.effects
-    at.module = last = at.history.module_at(len(at.history.steps), progress)
-    table = ChargeTable(last, progress, timer)
-    reported, unknown = reported_profile(at), unknown_costs(table)
+    with costs.measuring():
+        at.module = last = at.history.module_at(len(at.history.steps), progress)
+        table = ChargeTable(last, progress, timer)
+        reported, unknown = reported_profile(at), unknown_costs(table)
+        holdings = Holdings(last, reported or estimate_memory(last, progress), arguments_at(at))
+        first_findings = [CostFinding(each.text, each.link) for each in sharding_advice(at)]
+        first_findings += _memory_findings(at, holdings)
+        last_findings, model = list(_work_findings(table, unknown)), model_costs(table, holdings)
     dearest = tuple(top_steps(costs, top, progress))
     compile_time = compile_time_view(at.history, {each.step.number for each in dearest})
-    holdings = Holdings(last, reported or estimate_memory(last, progress), arguments_at(at))
-    return Overview(
+    passes = [
+        PassCosts(e.steps[0].run, e.steps[0].number, len(e.steps), e.after) for e in costs.effects
+    ]
+    answer = Overview(
         last.name,
         costs.at(0),
-        tuple(PassCosts(e.steps[0].run, e.steps[0].number, len(e.steps), e.after) for e in effects),
+        tuple(passes),
         dearest,
-        (
-            *(CostFinding(each.text, each.link) for each in sharding_advice(at)),
-            *_memory_findings(at, holdings),
-            *_pass_findings(costs),
-            *_work_findings(table, unknown),
-        ),
+        (*first_findings, *_pass_findings(costs), *last_findings),
         reported.peak_bytes if reported else None,
         unknown,
         compile_time,
         timer.hardware.name if timer else None,
-        model_costs(table, holdings),
+        model,
         all,
         warnings=at.warnings,
     )
+    return answer, costs
 
 
 def _merged(rows: Sequence[_PassRow], costs: Sequence[Costs], most: int) -> list[_PassRow]:

@@ -15,7 +15,7 @@ from hloviz.api.pictures import mesh_of
 from hloviz.api.questions.collectives import collectives
 from hloviz.api.questions.draw import draw, verdict_function
 from hloviz.api.questions.memory import memory
-from hloviz.api.questions.overview import overview
+from hloviz.api.questions.overview import USUAL_TOP, overview_of
 from hloviz.api.questions.report_costs import pass_costs, step_costs
 from hloviz.api.questions.time import time
 from hloviz.api.result import Result
@@ -177,8 +177,8 @@ def _overview(
 ) -> tuple[Outline, dict[int, str]]:
     """The overview, and what each of these steps does to the costs."""
     try:
-        found = overview(timeline, device=device, all=True, progress=progress)
-        by_step = step_costs(timeline._history, steps, found, progress)
+        found, costs = overview_of(Input(timeline, progress=progress), USUAL_TOP, device, all=True)
+        by_step = step_costs(costs, steps, found)
     except HloError as error:
         return Outline(notes=[f"There is no overview of costs: {error}"]), {}
     return Outline(overview=list(found.document()), pass_costs=pass_costs(found)), by_step

@@ -3,11 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from hloviz.api.questions.overview import Overview
-from hloviz_core.cost.summary import COST_NAMES, format_cost, summed_costs
+from hloviz_core.cost.summary import COST_NAMES, format_cost
 from hloviz_core.history.step import StepRecord
-from hloviz_core.history.timeline import History
-from hloviz_core.progress import Progress
-from hloviz_core.provenance.costs import ChargedCursor
+from hloviz_core.provenance.costs import HistoryCosts
 
 _NAMES = COST_NAMES | {"peak_bytes": "estimated peak memory", "time": "predicted time"}
 
@@ -22,33 +20,19 @@ def pass_costs(overview: Overview) -> dict[int, str]:
 
 
 def step_costs(
-    history: History, steps: Iterable[StepRecord], overview: Overview, progress: Progress
+    costs: HistoryCosts, steps: Iterable[StepRecord], overview: Overview
 ) -> dict[int, str]:
     """By step. Peak and time are slow to find, so only steps that the overview names have them."""
     named = {each.link.step for each in overview.findings if each.link}
-    cursor, texts = ChargedCursor(history, progress), {}
-    for step in steps:
-        progress(f"measuring step {step.number:,}")
-        cursor.seek(step.number - 1, progress)
-        texts[step.number] = _with_peak(cursor) if step.number in named else _without_peak(cursor)
-    for each in overview.top:
-        texts[each.step.number] = _changes(each.before._asdict(), each.after._asdict())
+    named.update(each.step.number for each in overview.top)
+    texts = {}
+    for number in (step.number for step in steps):
+        ends = number - 1, number
+        before, after = (
+            costs.at(x)._asdict() if number in named else costs.sums_at(x) for x in ends
+        )
+        texts[number] = "" if before == after else _changes(before, after)
     return texts
-
-
-def _with_peak(cursor: ChargedCursor) -> str:
-    """Makes the next step, and says how all costs change."""
-    before = cursor.costs()
-    cursor.forward()
-    return _changes(before._asdict(), cursor.costs()._asdict())
-
-
-def _without_peak(cursor: ChargedCursor) -> str:
-    """Makes the next step, and says how the table's sums change."""
-    before = cursor.table.total
-    cursor.forward()
-    after = cursor.table.total
-    return "" if before == after else _changes(summed_costs(before), summed_costs(after))
 
 
 def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> str:
