@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Generic, TypeAlias, TypeVar
 
 from hloviz_core.analysis.values import shares_memory
@@ -21,6 +22,8 @@ Calls: TypeAlias = (
 
 _CONTROL_FLOW = {name for name, facts in OPCODES.items() if facts.control_flow}
 _MAY_SHARE = {name for name, facts in OPCODES.items() if facts.aliases} | {"custom-call"}
+_MAY_BE_OWN = {"get-tuple-element", "parameter", "tuple"} | _CONTROL_FLOW | _MAY_SHARE
+_MISSING = repeat(())
 
 
 class Flow(Generic[Leaf]):
@@ -65,9 +68,10 @@ class Flow(Generic[Leaf]):
     def _computation(self, home: Computation, arguments: Sequence[Nested[Leaf]]) -> Calls[Leaf]:
         values: dict[str, Nested[Leaf]] = {}
         for op in self.instructions(home):
-            inputs = [values.get(name, ()) for name in op.operands]
-            opcode = op.opcode
-            if opcode == "get-tuple-element" and inputs:
+            inputs = list(map(values.get, op.operands, _MISSING))
+            if (opcode := op.opcode) not in _MAY_BE_OWN:
+                value = self.operation(home, op, inputs)
+            elif opcode == "get-tuple-element" and inputs:
                 value = element_of(inputs[0], (op.tuple_index,))
             elif opcode == "parameter" and op.parameter_number < len(arguments):
                 value = arguments[op.parameter_number]

@@ -44,7 +44,7 @@ def pack(rewrites: Sequence[Rewrite]) -> bytes:
 
 
 class _Packer:
-    """Writes each shape and each set of attributes once, and from then on its number."""
+    """Writes each shape, header and set of attributes once, and from then on its number."""
 
     def __init__(self) -> None:
         self._numbers: dict[int, int] = {}  # by identity; the rewrites keep the objects alive
@@ -87,13 +87,22 @@ class _Packer:
                 written = _changed_operands(olds[name].operands, operands)
             of_shape = numbers.get(id(shape)) or self._shape(shape)
             news.append((name, opcode, of_shape, written, self._attributes(attributes), literal))
-        moving = len(before.ranks) > len(olds)
+        ranks = [list(map(side.ranks.__getitem__, side.instructions)) for side in (before, after)]
+        moving = before.ranks.keys() - olds.keys() if len(before.ranks) > len(olds) else ()
+        moves = (
+            [(x, before.ranks[x], after.ranks[x]) for x in before.ranks if x in moving]
+            if moving
+            else []
+        )
         headers = self._header(before.header), self._header(after.header)
-        names = list(olds) if moving else None
-        return [edit.computation, *headers, before.ranks, after.ranks, names, news]
+        return [edit.computation, *headers, list(olds), news, *ranks, moves]
 
-    def _header(self, header: ComputationHeader | None) -> _Row | None:
-        return header and [header.root, self._attributes(header.attributes), header.rank]
+    def _header(self, header: ComputationHeader | None) -> int | None:
+        if header is None:
+            return None
+        return self._numbers.get(id(header)) or self._add(
+            header, [header.root, self._attributes(header.attributes), header.rank]
+        )
 
     def _attributes(self, attributes: Attributes) -> int:
         return self._numbers.get(id(attributes)) or self._add(attributes, attributes.as_dict())
@@ -124,7 +133,6 @@ class Unpacker:
         self._bodies = {name: dict(each.instructions) for name, each in module.computations.items()}
         self._shapes: dict[tuple[object, ...], Shape] = {}
         self._attributes: dict[tuple[str, ...], Attributes] = {}
-        self._headers: dict[tuple[object, ...], ComputationHeader] = {}
         self._table: list[Any] = []
 
     def unpack(self, packed: bytes) -> Iterator[Rewrite]:
@@ -138,13 +146,16 @@ class Unpacker:
                 rewrites = list(map(self._rewrite, rows))
             yield from rewrites
 
-    def _thing(self, written: dict[str, str] | _Row) -> Attributes | Shape:
+    def _thing(self, written: dict[str, str] | _Row) -> Attributes | ComputationHeader | Shape:
         if isinstance(written, dict):
-            texts = (*written, *map(intern, written.values()))
+            texts = (*written, *written.values())
             if (known := self._attributes.get(texts)) is None:
-                values = dict(zip(written, texts[len(written) :], strict=True))
+                texts = tuple(map(intern, texts))
+                values = dict(zip(texts, texts[len(written) :], strict=False))
                 known = self._attributes[texts] = Attributes(values)
             return known
+        if len(written) == len(ComputationHeader._fields):
+            return ComputationHeader(intern(written[0]), self._table[written[1]], written[2])
         kind, dims, order, details, dynamic, parts = written
         elements = tuple(map(self._table.__getitem__, parts))
         fields = kind, tuple(dims), tuple(order), details, frozenset(dynamic)
@@ -171,10 +182,9 @@ class Unpacker:
         )
 
     def _edit(self, row: _Row) -> Edit:
-        home, was, now, old_ranks, new_ranks, old_names, rows = row
+        home, was, now, old_names, rows, old_values, new_values, moves = row
         body, table = self._bodies.setdefault(home := intern(home), {}), self._table
-        gone = map(body.pop, old_ranks if old_names is None else old_names)
-        olds = {each[0]: each for each in gone}
+        olds = {each[0]: each for each in map(body.pop, old_names)}
         news = {}
         for name, opcode, shape, operands, attributes, literal in rows:
             name = intern(name)
@@ -184,20 +194,24 @@ class Unpacker:
                 operands = tuple(map(intern, operands))
             fields = name, intern(opcode), table[shape], operands, table[attributes], literal
             news[name] = body[name] = _new_tuple(Instruction, fields)
+        old_ranks = dict(zip(olds, old_values, strict=True))
+        new_ranks = dict(zip(news, new_values, strict=True))
+        for name, old_rank, new_rank in moves:
+            name = intern(name)
+            old_ranks[name], new_ranks[name] = old_rank, new_rank
         if now is None:
             del self._bodies[home]
-        return Edit(home, self._side(was, olds, old_ranks), self._side(now, news, new_ranks))
-
-    def _side(
-        self, row: _Row | None, instructions: dict[str, Instruction], ranks: dict[str, float]
-    ) -> Side:
-        if row is None:
-            return _ABSENT
-        root, attributes, rank = row[0], self._table[row[1]], row[2]
-        if (header := self._headers.get(key := (root, id(attributes), rank))) is None:
-            header = self._headers[key] = ComputationHeader(intern(root), attributes, rank)
-        shared = dict(zip(map(intern, ranks), ranks.values(), strict=True)) if ranks else _EMPTY
-        return _new_tuple(Side, (header, instructions or _EMPTY, shared))
+        before = (
+            _ABSENT
+            if was is None
+            else _new_tuple(Side, (table[was], olds or _EMPTY, old_ranks or _EMPTY))
+        )
+        after = (
+            _ABSENT
+            if now is None
+            else _new_tuple(Side, (table[now], news or _EMPTY, new_ranks or _EMPTY))
+        )
+        return _new_tuple(Edit, (home, before, after))
 
 
 def _with_operands(old: tuple[str, ...], changes: dict[str, str]) -> tuple[str, ...]:

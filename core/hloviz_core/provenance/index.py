@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from hloviz_core.history.step import StepRecord
@@ -16,6 +18,8 @@ from hloviz_core.match.key import Ignore, InstructionKey
 from hloviz_core.match.pair import same_but_for_operands
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.split.renaming import Renaming
+
+_place: Callable[[tuple[str, str]], Place] = partial(tuple.__new__, Place)  # quicker than `Place`
 
 
 class SourceLocation(NamedTuple):
@@ -40,7 +44,7 @@ class InstructionRecord:
     parent: InstructionRecord | None = None
     is_clone: bool = False  # of its parent, as opposed to a replacement
     children: list[InstructionRecord] = field(default_factory=list)
-    merges: list[Merge] = field(default_factory=list)
+    merges: tuple[Merge, ...] = ()
     source: SourceLocation | None = None
     owns_source: bool = False
 
@@ -96,9 +100,11 @@ class ProvenanceIndex:
     def _record(self, step: StepRecord) -> None:
         edits, links = step.rewrite.delta.edits, step.rewrite.correspondence
         computations = self.timeline.module.computations
-        added = [Place(edit.computation, name) for edit in edits for name in edit.added]
-        removed = [Place(edit.computation, name) for edit in edits for name in edit.removed]
-        changed = [Place(edit.computation, name) for edit in edits for name in edit.changed]
+        added, removed, changed = list[Place](), list[Place](), list[Place]()
+        for home, (_, olds, _), (_, news, _) in edits:
+            for name in news:
+                (changed if name in olds else added).append(_place((home, name)))
+            removed += [_place((home, name)) for name in olds if name not in news]
         if isinstance(step.rewrite, Renaming):  # a name may pass to another instruction
             added = list(dict.fromkeys([*links.moved, *added]))
             removed = list(dict.fromkeys([*links.moved.values(), *removed]))
@@ -116,7 +122,7 @@ class ProvenanceIndex:
             self._add(record)
         for gone, new in merged:
             if gone and (into := self.alive.get(new)):
-                gone.merges.append(Merge(step, into, self._alike(gone, into)))
+                gone.merges += (Merge(step, into, self._alike(gone, into)),)
         self._inherit_sources(records, [self._change(step, place) for place in changed])
 
     def _alike(self, a: InstructionRecord, b: InstructionRecord) -> bool:
@@ -173,11 +179,8 @@ class ProvenanceIndex:
 
     def _operands(self, record: InstructionRecord) -> list[InstructionRecord]:
         """Lists its operands, and the roots of its callees, whose work is done for it as well."""
-        computations = self.timeline.module.computations
-        places = [Place(record.place.computation, name) for name in record.instruction.operands]
-        roots = [
-            Place(name, computations[name].header.root)
-            for name in record.instruction.callees
-            if name in computations
-        ]
-        return [self.alive[place] for place in roots + places if place in self.alive]
+        computations, home = self.timeline.module.computations, record.place.computation
+        callees = filter(None, map(computations.get, record.instruction.callees))
+        places = [(each.name, each.header.root) for each in callees]
+        places += [(home, name) for name in record.instruction.operands]
+        return list(filter(None, map(self.alive.get, places)))  # type: ignore[arg-type]

@@ -213,7 +213,8 @@ def _linked(lines: Iterable[_Line], with_controls: bool) -> PlainBody | None:
     for name, is_root, instruction in lines:
         if instruction is None:
             continue
-        for needed in instruction.predecessors if with_controls else instruction.operands:
+        has_controls = with_controls and instruction.attributes.control_predecessors
+        for needed in instruction.predecessors if has_controls else instruction.operands:
             if needed not in instructions:
                 implied = _IMPLIED.fullmatch(needed)
                 if not implied or implied[1] not in instructions:
