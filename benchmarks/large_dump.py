@@ -1,6 +1,7 @@
 """A compile of 161,125 steps, by the clock and on all free cores, against jaxlib parsing it.
 
-It takes about twenty minutes, and needs Linux and a jaxlib that reads the text of JAX 0.12.
+It takes about a quarter of an hour, and needs Linux. Only jaxlib 0.12 reads this dump, so
+PEER_PYTHON may name another Python that has it.
 """
 
 import os
@@ -13,13 +14,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness import HLOVIZ, SCRATCH, UNROLLED, Row, shared_dump
+from hloviz_core.dump import Dump
 
 _PARSING = """
 import sys
 from jaxlib import _hlo
-from hloviz_core.dump import Dump
-for snapshot in Dump(sys.argv[1]).find().snapshots:
-    _hlo.hlo_module_from_text(snapshot.file.read().decode())
+for path in sys.argv[1:]:
+    _hlo.hlo_module_from_text(open(path).read())
 """
 _PEER = "jaxlib parsing its snapshots"
 _MOST_MEGABYTES = 2000
@@ -28,7 +29,10 @@ _POLL_SECONDS = 0.2
 
 def rows() -> Iterator[Row]:
     dump, cache = shared_dump(UNROLLED), SCRATCH / "cache"
-    parsing, _, _ = _run([sys.executable, "-c", _PARSING, dump])
+    snapshots = [dump / each.file.name for each in Dump(dump).find().snapshots]
+    parsing, _, _ = _run(
+        [os.environ.get("PEER_PYTHON", sys.executable), "-c", _PARSING, *snapshots]
+    )
     peaks = []
 
     def timed(*arguments: str, is_first: bool = False) -> tuple[float, bytes]:
@@ -36,16 +40,17 @@ def rows() -> Iterator[Row]:
             shutil.rmtree(cache, ignore_errors=True)
         seconds, megabytes, output = _run([*HLOVIZ, arguments[0], dump, *arguments[1:]], cache)
         peaks.append(megabytes)
+        print(f"{arguments[0]}: {megabytes:,.0f} MB", file=sys.stderr)
         return seconds, output
 
     first, answer = timed("overview", is_first=True)
     yield Row("The first `overview`", first, _PEER, parsing, target=1)
     for command in (("overview",), ("collectives",), ("blame", "all-gather-start.20")):
         yield Row(f"A later `{command[0]}`", timed(*command)[0], _PEER, parsing, target=0.2)
+    yield Row("A first `bisect`", timed("bisect", is_first=True)[0], _PEER, parsing, target=4)
     alone, same_answer = timed("overview", "--jobs", "1", is_first=True)
     assert same_answer == answer
     yield Row("The first `overview` with one job", alone, "with the free cores", first)
-    yield Row("A first `bisect`", timed("bisect", is_first=True)[0], _PEER, parsing, target=4)
     yield Row("Memory of all processes", max(peaks), "the limit", _MOST_MEGABYTES, "MB", 1)
 
 

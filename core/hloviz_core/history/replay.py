@@ -118,7 +118,7 @@ class DumpSource:
                 continue
             run = self._run_for(after, attribution)
             if run.name == RECORDED_PASS:
-                self._warn_if_unrecorded()
+                self._warn_if_unrecorded(made.record_fault)
             if isinstance(made.rewrites, bytes):
                 self.packed[run.index] = PackedPass(before.file, made.rewrites, made.key)
                 unpacker = unpacker or Unpacker(self.initial)
@@ -128,11 +128,13 @@ class DumpSource:
             yield from ((run, each) for each in after_renumbering(renumbering, rewrites))
             renumbering = made.renumbering
 
-    def _warn_if_unrecorded(self) -> None:
+    def _warn_if_unrecorded(self, fault: str) -> None:
         try:
             record_file(self.module)
         except HloError as error:
-            self.warnings.append(f"{error}, so {NO_REASONS}")
+            fault = str(error)
+        if fault:
+            self.warnings.append(f"{fault}, so {NO_REASONS}")
 
     def module_before(self, run: PassRun) -> Module | None:
         """Reads the snapshot that a pass of a large dump starts from. None for a small dump."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hloviz_core.cache import Cache, digest, key_of
 from hloviz_core.collector import building_to_keep
-from hloviz_core.dump.reports.fusion import NO_REASONS, read_fusion_record
+from hloviz_core.dump.reports.fusion import read_fusion_record
 from hloviz_core.dump.snapshots import read_content
 from hloviz_core.dump.storage import StoredFile
 from hloviz_core.errors import DumpChanging, HloError
@@ -38,6 +38,7 @@ class Split(NamedTuple):
     rewrites: Sequence[Rewrite] | bytes  # as they were made, or packed
     renumbering: Renumbering  # which must come before the steps of the next pass
     warnings: list[str]
+    record_fault: str = ""  # why XLA's record of its fusions could not be used
     key: str | None = None  # in the cache, if it may be kept there
 
 
@@ -85,15 +86,16 @@ class PassSplitter:
             module, target, False, self._mesh, self._forms, self._progress, warnings.append
         )
         target.take_callers(module)
+        fault = ""
         if record:
             try:
                 made = list(_as_recorded(made, *record))
             except HloError as error:
-                warnings.append(f"{error}, so {NO_REASONS}")
+                fault = str(error)
         edits = [edit for each in made for edit in each.delta.edits]
         edited = dict.fromkeys(edit.computation for edit in edits)
         renumbering = Renumbering.of(module, edited, any(not x.before.header for x in edits))
-        return Split(pack(made) if self._packs and made else made, renumbering, warnings)
+        return Split(pack(made) if self._packs and made else made, renumbering, warnings, fault)
 
 
 def after_renumbering(
@@ -150,7 +152,8 @@ class SplitFinder:
         key = key_of("split", old_digest, new_digest, mesh, record[1] if record else b"")
         if stored := self._cache.get(key):
             return _loaded(stored, key)
-        if (made := self._made(pair, old, new, record)).warnings:
+        made = self._made(pair, old, new, record)
+        if made.warnings or made.record_fault:
             return made  # the cause may be gone next time, as a lack of memory is
         self._cache.put(key, _stored(made))
         return made._replace(key=key)
@@ -190,4 +193,4 @@ def _stored(made: Split) -> bytes:
 
 def _loaded(stored: bytes, key: str) -> Split:
     end = 8 + int.from_bytes(stored[:8])
-    return Split(stored[end:], Renumbering.from_bytes(zlib.decompress(stored[8:end])), [], key)
+    return Split(stored[end:], Renumbering.from_bytes(zlib.decompress(stored[8:end])), [], key=key)
