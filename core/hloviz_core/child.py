@@ -22,6 +22,7 @@ from hloviz_core.temporary import writing_temporary_files
 T = TypeVar("T")
 
 _KEPT_OUTPUT_BYTES = 1 << 16
+_PIPE_BYTES = 1 << 20
 _PROGRESS_SECONDS = 0.2
 
 
@@ -111,6 +112,7 @@ class ChildProcess:
             stderr=self._log,
             env=self._environment,
         )
+        _widen(process.stdin)
         self._answers: SimpleQueue[Any] = SimpleQueue()
         reader = Thread(target=_receive, args=(process.stdout, self._answers), daemon=True)
         reader.start()
@@ -118,6 +120,15 @@ class ChildProcess:
         self._resources.callback(reader.join)
         self._resources.callback(process.kill)
         return process
+
+
+def _widen(pipe: IO[bytes] | None) -> None:
+    """Lets a snapshot pass in fewer pieces. Popen's `pipesize` would fail where this is denied."""
+    if sys.platform == "linux" and pipe:
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def _receive(stream: IO[bytes], messages: "SimpleQueue[Any]") -> None:

@@ -52,7 +52,7 @@ def estimate_memory(module: Module, progress: Progress = no_progress) -> MemoryP
 def estimate_peak(module: Module, progress: Progress = no_progress) -> int:
     """The peak of `estimate_memory`, which is quicker to find than all of the curve."""
     with collector_paused():
-        return _Simulation(module, progress).profile(only_peak=True).peak_bytes
+        return _Simulation(module, progress).peak()
 
 
 class _Simulation(Flow[Buffer]):
@@ -68,7 +68,17 @@ class _Simulation(Flow[Buffer]):
         self._seen: set[str] = set()
         self._repeated = 0
 
-    def profile(self, only_peak: bool = False) -> MemoryProfile:
+    def profile(self) -> MemoryProfile:
+        self._run_entry()
+        return self._shared()
+
+    def peak(self) -> int:
+        self._run_entry()
+        if self._on_host or self._sharing.merges:  # these change buffers at any place
+            return self._shared().peak_bytes
+        return self._sharing.peak(MemoryProfile(self._schedule, self._buffers).curve)
+
+    def _run_entry(self) -> None:
         entry, donated = self._module.entry, donated_arguments(self._module)
         arguments = [self._allocate(entry, each, each.shape) for each in entry.parameters]
         kept = [
@@ -84,16 +94,12 @@ class _Simulation(Flow[Buffer]):
         if self._module.is_fragment:  # it does not show who reads its last values
             for buffer in (each for each in self._buffers if each.start == each.end):
                 buffer.end = len(self._schedule) - 1
-        self._sharing.share(self._progress, self._unshared_curve() if only_peak else None)
+
+    def _shared(self) -> MemoryProfile:
+        self._sharing.share(self._progress)
         for buffer in self._on_host:
             buffer.size = 0
         return MemoryProfile(self._schedule, self._buffers, self._repeated <= MAX_REPEATED)
-
-    def _unshared_curve(self) -> list[int] | None:
-        """The bytes at each place before any sharing. None where that is no simple bound."""
-        if self._on_host or self._sharing.merges:
-            return None
-        return MemoryProfile(self._schedule, self._buffers).curve
 
     def _note_ends(self, arguments: _Value, result: _Value) -> None:
         self._sharing.results.update(leaves_in(result))

@@ -1,7 +1,7 @@
 """Decides which results are written over an operand, by the rules of XLA's buffer assignment."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import chain
 
 from hloviz_core.analysis.devices import is_scheduled_for_gpu
@@ -37,11 +37,35 @@ class BufferSharing:
         # Once a module is scheduled, only a GPU writes a result over an operand of another shape.
         self._may_reshape = not module.is_scheduled or is_scheduled_for_gpu(module)
 
-    def share(self, progress: Progress, curve: list[int] | None = None) -> None:
-        """Ends each buffer just before the result that is written over it begins.
+    def share(self, progress: Progress) -> None:
+        """Ends each buffer just before the result that is written over it begins."""
+        pairs = self._updates_in_place()
+        for old in self._overwritten(pairs, reporting(self.inputs, progress)):
+            old.end -= 1
+        if self.merges:
+            self._share_among_branches(pairs)
 
-        Given the `curve` before that, it passes over the places where the peak cannot be.
+    def peak(self, curve: list[int]) -> int:
+        """The top of a curve once buffers share, where none are merged. It looks only near the top.
+
+        At any place, sharing saves at most the buffers that start there.
         """
+        least = list(curve)
+        for new, _ in chain(self.inputs, self.updates):
+            least[new.start] -= new.size
+        floor, shared = max(least), list(curve)
+        near = (each for each in self.inputs if curve[each[0].start] > floor)
+        for old in self._overwritten(self._updates_in_place(), near):
+            shared[old.end] -= old.size
+        return max(shared)
+
+    def _updates_in_place(self) -> list[tuple[Buffer, Buffer]]:
+        return [(old, new) for new, old in self.updates if self._can_follow(old, new)]
+
+    def _overwritten(
+        self, pairs: list[tuple[Buffer, Buffer]], results: Iterable[_Inputs]
+    ) -> set[Buffer]:
+        """The buffers that these updates, or one of these results, are written over."""
         donors = {result: argument for argument, result in self.donations.items()}
         reserved = {*self.trips, *self.trips.values(), *self.donations, *donors}
         reserved.update(result for result, _ in self.merges)
@@ -65,10 +89,9 @@ class BufferSharing:
             is_updated = old in earlier or new in later
             return old in reserved or new in self.results or not is_updated
 
-        pairs = [(old, new) for new, old in self.updates if self._can_follow(old, new)]
         updated = {new for _, new in pairs}
         taken = {old for old, _ in pairs}
-        for new, inputs in reporting(self._near_peak(curve) if curve else self.inputs, progress):
+        for new, inputs in results:
             for number, old in enumerate(() if new in updated else inputs):
                 if (
                     isinstance(old, Buffer)
@@ -79,18 +102,7 @@ class BufferSharing:
                 ):
                     taken.add(old)
                     break
-        for old in taken:
-            old.end -= 1
-        if self.merges:
-            self._share_among_branches(pairs)
-
-    def _near_peak(self, curve: list[int]) -> list[_Inputs]:
-        """Leaves out the places below a bound for the peak. Sharing saves at most what starts."""
-        least = list(curve)
-        for new, _ in chain(self.inputs, self.updates):
-            least[new.start] -= new.size
-        floor = max(least)
-        return [each for each in self.inputs if curve[each[0].start] > floor]
+        return taken
 
     def _share_among_branches(self, updates: list[tuple[Buffer, Buffer]]) -> None:
         """Counts once the results of a conditional's branches, and the operands they update."""

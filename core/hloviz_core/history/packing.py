@@ -38,7 +38,11 @@ def pack(rewrites: Sequence[Rewrite]) -> bytes:
     packer, compressor, parts = _Packer(), zlib.compressobj(1), []
     with collector_paused():
         for start in range(0, len(rewrites), _BATCH):
-            line = json.dumps(packer.batch(rewrites[start : start + _BATCH]), check_circular=False)
+            line = json.dumps(
+                packer.batch(rewrites[start : start + _BATCH]),
+                check_circular=False,
+                separators=(",", ":"),
+            )
             parts.append(compressor.compress(f"{line}\n".encode()))
     return b"".join([*parts, compressor.flush()])
 

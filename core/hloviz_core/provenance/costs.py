@@ -85,13 +85,16 @@ class HistoryCosts:
         self.history, self._progress, self.timer = history, progress, timer
         self.effects: list[PassEffect] = []  # of each pass that has steps
         self._key = f"costs for {timer and timer.hardware}"
-        self._cursor: ChargedCursor | None = None
+        self._cursors: list[ChargedCursor] = []  # the one from the end, and the latest other
         self._known: dict[int, Costs] = {}
         self._sums: list[Sequence[Any]] = []  # by position
 
     @contextmanager
-    def measuring(self) -> Iterator[None]:
-        """Makes all steps, and has other processes measure them while the block runs."""
+    def measuring(self) -> Iterator[ChargeTable]:
+        """Makes all steps, and has other processes measure them while the block runs.
+
+        The block gets the table of the last module, which moves on once the block has ended.
+        """
         history, progress = self.history, self._progress
         passes: list[list[StepRecord]] = []
         while step := history.step(passes[-1][-1].number + 1 if passes else 1):
@@ -100,12 +103,12 @@ class HistoryCosts:
         parts = [Part(steps[0].number - 1, steps[-1].number) for steps in passes]
         meter = partial(_PassMeter, self.timer)
         with closing(walk_parts(history, meter, parts, progress, self._key)) as results:
-            for steps in passes[:1]:  # which sets them to work
-                self._enter(steps, *next(results))
-            yield
-            for number, steps in enumerate(passes[1:], 2):
-                progress(f"measuring pass {number:,} of {len(passes):,}")
-                self._enter(steps, *next(results))
+            first = list(islice(results, 1))  # which sets them to work
+            self._cursors = [ChargedCursor(history, progress, self.timer, len(history.steps))]
+            yield self._cursors[0].table
+            for steps, result in zip(passes, chain(first, results), strict=True):
+                progress(f"measuring pass {len(self.effects) + 1:,} of {len(passes):,}")
+                self._enter(steps, *result)
 
     def _enter(
         self,
@@ -128,7 +131,7 @@ class HistoryCosts:
     def at(self, position: int) -> Costs:
         """All the costs after so many steps."""
         if not self.history.steps:
-            return ChargedCursor(self.history, self._progress, self.timer).costs()
+            return self._cursors[0].costs()
         if position not in self._known:
             part = Part(start := max(position - 1, 0), start + 1)
             key = f"{self._key} {'after' if position else 'before'}"
@@ -138,12 +141,14 @@ class HistoryCosts:
 
     @building_to_keep()
     def _measure(self, position: int) -> Costs:
-        if self._cursor is None or abs(self._cursor.position - position) > FAR:
-            self._cursor = ChargedCursor(self.history, self._progress, self.timer, position)
-        self._cursor.seek(position, self._progress)
-        if self.timer and self._cursor.module.is_scheduled:
-            return self._cursor.costs()  # only its table can follow a schedule
-        module, time = self._cursor.module, self._sums[position][-1] if self.timer else None
+        cursor = min(self._cursors, key=lambda each: abs(each.position - position))
+        if abs(cursor.position - position) > min(position, FAR):
+            cursor = ChargedCursor(self.history, self._progress, self.timer, position)
+            self._cursors[1:] = [cursor]
+        cursor.seek(position, self._progress)
+        if self.timer and cursor.module.is_scheduled:
+            return cursor.costs()  # only its table can follow a schedule
+        module, time = cursor.module, self._sums[position][-1] if self.timer else None
         count, peak = module.instruction_count, estimate_peak(module, self._progress)
         return Costs(count, peak_bytes=peak, time=time, **self.sums_at(position))
 

@@ -61,7 +61,7 @@ def labelled_allocations(text: str) -> dict[int, Allocation]:
 
 def peak_buffers_as_hlo(text: str) -> str | None:
     """Writes the "Peak buffers" of a GPU's log as a module in which all are alive at once."""
-    if "Peak buffers:" not in text or "HloModule" in text:
+    if "HloModule" in text or "Peak buffers:" not in text:
         return None
     _, *pieces = _GPU_BUFFER.split(text.partition("Peak buffers:")[2])
     lines: list[str] = []

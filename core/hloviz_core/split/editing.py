@@ -53,6 +53,8 @@ def computation_ranks(present: Module, target: Module) -> Ranks:
         {name: each.header.rank for name, each in module.computations.items()}
         for module in (present, target)
     )
+    if old == new:
+        return new
     return _ranks_for([name for _, name in sorted(zip(new.values(), new, strict=True))], old)
 
 

@@ -255,13 +255,13 @@ def overview_of(given: Input, top: int, device: Device, all: bool) -> tuple[Over
     """The overview, and the costs of the steps that it was made from."""
     at, timer, progress = ModuleAtStep(given), timer_for(given, device), given.progress
     costs = HistoryCosts(at.history, progress, timer)
-    with costs.measuring():
-        at.module = last = at.history.module_at(len(at.history.steps), progress)
-        table = ChargeTable(last, progress, timer)
+    with costs.measuring() as table:
+        at.module = last = table.module
         reported, unknown = reported_profile(at), unknown_costs(table)
         holdings = Holdings(last, reported or estimate_memory(last, progress), arguments_at(at))
         first_findings = [CostFinding(each.text, each.link) for each in sharding_advice(at)]
         first_findings += _memory_findings(at, holdings)
+        name = last.name
         last_findings, model = list(_work_findings(table, unknown)), model_costs(table, holdings)
     dearest = tuple(top_steps(costs, top, progress))
     compile_time = compile_time_view(at.history, {each.step.number for each in dearest})
@@ -269,7 +269,7 @@ def overview_of(given: Input, top: int, device: Device, all: bool) -> tuple[Over
         PassCosts(e.steps[0].run, e.steps[0].number, len(e.steps), e.after) for e in costs.effects
     ]
     answer = Overview(
-        last.name,
+        name,
         costs.at(0),
         tuple(passes),
         dearest,
