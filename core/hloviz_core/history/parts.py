@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -91,7 +92,8 @@ def remembered(history: History, part: Part, key: str, find: Callable[[], T]) ->
         known: T = json.loads(zlib.decompress(stored))
         return known
     found = find()
-    source.cache.put(whole_key, zlib.compress(json.dumps(found).encode(), 1))
+    with suppress(ValueError):  # a count of more digits than Python writes
+        source.cache.put(whole_key, zlib.compress(json.dumps(found).encode(), 1))
     return found
 
 

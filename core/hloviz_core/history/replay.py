@@ -108,7 +108,9 @@ class DumpSource:
 
     @cached_property
     def cache(self) -> Cache | None:
-        return user_cache() if self.is_large else None
+        """None for protos too, whose text depends on the jaxlib that converts them."""
+        is_text = all(each.name.is_text for each in self.snapshots)
+        return user_cache() if self.is_large and is_text else None
 
     def rewrites(self) -> Iterator[tuple[PassRun, Rewrite]]:
         unpacker, renumbering = None, None
