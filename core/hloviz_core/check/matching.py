@@ -24,6 +24,7 @@ class TermMatcher:
         self._proven: set[_TermPair] = set()
         self._refuted: set[_TermPair] = set()  # as far as structure goes
         self._apart: set[_TermPair] = set()  # refuted whatever else is taken to hold
+        self._is_inductive = False  # the proof in hand has taken some pair to hold
 
     def unsettled(self, goals: Iterable[Goal]) -> list[Goal]:
         """The goals that structure does not settle, with tuples taken apart."""
@@ -128,19 +129,19 @@ class TermMatcher:
             return False
         path: dict[_TermPair, None] = {}  # from the goal to the pair in hand
         waiting, seen, leaf_pairs = [[(before, after)]], set[_TermPair](), 0
-        is_inductive = False  # from then on, no pair holds unless all do
+        self._is_inductive = False
         while waiting[-1] or path:
             if not waiting[-1]:
                 waiting.pop()
                 done, _ = path.popitem()
-                if not is_inductive:
+                if not self._is_inductive:
                     self._proven.add(done)
                 continue
             old, new = pair = waiting[-1].pop()
             if old is new or pair in self._proven:
                 continue
-            is_inductive = is_inductive or pair in seen or _is_carried(pair)
             if pair in seen:
+                self._is_inductive = True
                 continue
             seen.add(pair)
             leaf_pairs += old.is_leaf and new.is_leaf
@@ -148,7 +149,7 @@ class TermMatcher:
             needed = None if gives_up or pair in self._apart else self._premises(old, new, seen)
             if needed is None:
                 self._refuted.add((before, after))
-                if not (gives_up or is_inductive):  # a thousand results may rest on this one pair
+                if not (gives_up or self._is_inductive):  # many results may rest on it
                     self._apart.update(path, [pair])
                 return False
             path[pair] = None
@@ -244,6 +245,7 @@ class TermMatcher:
         if slots[0] is None or slots[1] is None or bool(x.carried_by) != bool(y.carried_by):
             return None
         loops = self._terms.effect_of(slots[0][0]), self._terms.effect_of(slots[1][0])
+        self._is_inductive |= bool(x.carried_by)
         if x.carried_by and not (loops[0] is loops[1] or loops in seen or loops in self._proven):
             return None
         olds = [self._wrapped(outer, each) for each in self._recurrence(*slots[0])]
@@ -259,19 +261,12 @@ class TermMatcher:
 def _peeled(term: Term) -> tuple[list[Term], Term]:
     """The few changes of type or shape around a term, outermost first, and the term within."""
     wrappers: list[Term] = []
-    while (
-        len(wrappers) < _MAX_WRAPPERS
-        and term.operands
-        and (term.opcode in _WRAPPERS or adapter_sharding(term.instruction))
+    while len(wrappers) < _MAX_WRAPPERS and (
+        term.opcode in _WRAPPERS or adapter_sharding(term.instruction)
     ):
         wrappers.append(term)
         term = term.operands[0].unfolded()
     return wrappers, term
-
-
-def _is_carried(pair: _TermPair) -> bool:
-    """Whether its premises may depend on which loops are taken to be in step."""
-    return bool(_peeled(pair[0])[1].carried_by)
 
 
 def _slot(term: Term) -> tuple[Term, Path] | None:
