@@ -25,6 +25,7 @@ from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.split.renaming import Renaming
 
 _BATCH = 200  # steps in a line, so that reading one does not hold up the explorer's screen
+_LONG = 1 << 20  # bytes of a line, which take about 10 ms to read
 _WIDE = 16  # operands, from which on only those that change are written
 
 _Row = list[Any]
@@ -144,7 +145,7 @@ class Unpacker:
         for line in io.BytesIO(zlib.decompress(packed)):
             with building_to_keep():
                 # One step may be megabytes. Only a call back into Python lets other threads run.
-                things, rows = json.loads(line, object_hook=lambda each: each)
+                things, rows = json.loads(line, parse_int=_as_int if len(line) > _LONG else None)
                 for each in things:
                     self._table.append(self._thing(each))
                 rewrites = list(map(self._rewrite, rows))
@@ -216,6 +217,10 @@ class Unpacker:
             else _new_tuple(Side, (table[now], news or _EMPTY, new_ranks or _EMPTY))
         )
         return _new_tuple(Edit, (home, before, after))
+
+
+def _as_int(text: str) -> int:
+    return int(text)
 
 
 def _with_operands(old: tuple[str, ...], changes: dict[str, str]) -> tuple[str, ...]:
