@@ -24,10 +24,10 @@ def whole_text(snapshot: Snapshot) -> str:
 
 
 def read_snapshot(snapshot: Snapshot, memo: Memo | None = None) -> Module:
-    return read_content(snapshot.file.name, snapshot.file.read(), memo)
+    return parse_snapshot(snapshot.file.name, snapshot.file.read(), memo)
 
 
-def read_content(name: str, content: bytes, memo: Memo | None = None) -> Module:
+def parse_snapshot(name: str, content: bytes, memo: Memo | None = None) -> Module:
     """Reads the content of the snapshot that has this file name."""
     return parse_module(_whole_text(name, content), name, memo)
 

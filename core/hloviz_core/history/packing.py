@@ -8,7 +8,6 @@ import io
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import chain, compress, count
 from operator import ne
 from sys import intern
@@ -20,7 +19,7 @@ from hloviz_core.ir.computation import ComputationHeader
 from hloviz_core.ir.delta import Side
 from hloviz_core.ir.module import ModuleHeader
 from hloviz_core.ir.source import StackFrames
-from hloviz_core.match.correspondence import NO_LINKS, Correspondence, Place
+from hloviz_core.match.correspondence import NO_LINKS, Correspondence, Place, as_place
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.split.renaming import Renaming
 
@@ -30,7 +29,6 @@ _WIDE = 16  # operands, from which on only those that change are written
 
 _Row = list[Any]
 _new_tuple = tuple.__new__  # several times faster than a named tuple's constructor
-_new_place = partial(_new_tuple, Place)
 _EMPTY: Mapping[Any, Any] = {}
 _ABSENT = Side(None, _EMPTY, _EMPTY)
 
@@ -234,5 +232,5 @@ def _links(names: list[str]) -> Mapping[Place, Place]:
     if not names:
         return _EMPTY
     shared = map(intern, names)
-    places = map(_new_place, zip(shared, shared, strict=True))
+    places = map(as_place, zip(shared, shared, strict=True))
     return {place: next(places) for place in places}  # unlike dict(zip()), it lets threads run

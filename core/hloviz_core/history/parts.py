@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from hloviz_core.cache import key_of
-from hloviz_core.dump.snapshots import read_content
+from hloviz_core.dump.snapshots import parse_snapshot
 from hloviz_core.history.packing import Unpacker
 from hloviz_core.history.replay import DumpSource, PackedPass
 from hloviz_core.history.splitting import after_renumbering
@@ -54,10 +54,6 @@ def is_large(history: History) -> bool:
     return isinstance(history.source, DumpSource) and history.source.is_large
 
 
-def uses_processes(history: History) -> bool:
-    return isinstance(history.source, DumpSource) and history.source.processes > 1
-
-
 def walk_parts(
     history: History, make: MakeWalker[T], parts: Sequence[Part], progress: Progress, key: str = ""
 ) -> Generator[T]:
@@ -69,7 +65,7 @@ def walk_parts(
         weights = [x + size // _BYTES_PER_STEP for x, size in zip(weights, sizes, strict=True)]
 
     def tasks(worker: Worker) -> Callable[[int], T]:
-        walk = _InProcess(history, make, worker) if jobs > 1 else _Here(history, make, progress)
+        walk = _InWorker(history, make, worker) if jobs > 1 else _Here(history, make, progress)
         if not key:
             return lambda number: walk(parts[number])
         return lambda number: remembered(history, parts[number], key, partial(walk, parts[number]))
@@ -119,7 +115,7 @@ class _Here:
         return self._walker.walk(part.stop)
 
 
-class _InProcess:
+class _InWorker:
     """Gives a worker each pass that it needs, and a snapshot where it has not come that way."""
 
     def __init__(self, history: History, make: MakeWalker[Any], worker: Worker) -> None:
@@ -157,7 +153,7 @@ class _Excerpt(History):
     """A worker's view of a history: one pass at a time, with the steps' own numbers."""
 
     def __init__(self, make: MakeWalker[Any], name: str, content: bytes, position: int) -> None:
-        super().__init__(_Start(module := read_content(name, content)))
+        super().__init__(_Start(module := parse_snapshot(name, content)))
         self._unpacker, self._walker = Unpacker(module), make(self, no_progress)
         self._walker.cursor.position = self._before = position
 

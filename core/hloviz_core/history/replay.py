@@ -15,7 +15,7 @@ from hloviz_core.dump.deduction import deduce_pass
 from hloviz_core.dump.pipelines import PassAttribution, attribute_snapshots, uncertain
 from hloviz_core.dump.reports.fusion import NO_REASONS, RECORD_ENDING, RECORDED_PASS, record_file
 from hloviz_core.dump.runs import Snapshot, refuse_mixed_runs
-from hloviz_core.dump.snapshots import read_content, read_snapshot, usable_snapshots, whole_text
+from hloviz_core.dump.snapshots import parse_snapshot, read_snapshot, usable_snapshots, whole_text
 from hloviz_core.dump.storage import StoredFile
 from hloviz_core.errors import HloError
 from hloviz_core.history.packing import Unpacker
@@ -142,7 +142,7 @@ class DumpSource:
         """Reads the snapshot that a pass of a large dump starts from. None for a small dump."""
         if (packed := self.packed.get(run.index)) is None:
             return None
-        return read_content(packed.before.name, packed.before.read())
+        return parse_snapshot(packed.before.name, packed.before.read())
 
     def module_after(self, run: PassRun) -> Module:
         """Reads XLA's own snapshot after a pass, without making the steps that lead to it."""

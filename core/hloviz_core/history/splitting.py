@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hloviz_core.cache import Cache, digest, key_of
 from hloviz_core.collector import building_to_keep
 from hloviz_core.dump.reports.fusion import read_fusion_record
-from hloviz_core.dump.snapshots import read_content
+from hloviz_core.dump.snapshots import parse_snapshot
 from hloviz_core.dump.storage import StoredFile
 from hloviz_core.errors import DumpChanging, HloError
 from hloviz_core.history.packing import pack
@@ -72,7 +72,7 @@ class PassSplitter:
     @building_to_keep()
     def start_from(self, name: str, content: bytes) -> None:
         with _reading():
-            self._module = read_content(name, content, self._memo)
+            self._module = parse_snapshot(name, content, self._memo)
 
     @building_to_keep()
     def split_to(self, name: str, content: bytes, record: tuple[str, bytes] | None) -> Split:

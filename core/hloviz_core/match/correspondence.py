@@ -1,13 +1,18 @@
 """What became of each instruction across one step."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 
 class Place(NamedTuple):
     computation: str
     name: str
+
+
+as_place: Callable[[tuple[str, str]], Place] = partial(tuple.__new__, Place)
+"""Several times faster than `Place`, for loops over all the steps of a history."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Instruction
 from hloviz_core.ir.source import Frame, StackFrames
-from hloviz_core.match.correspondence import Place
+from hloviz_core.match.correspondence import Place, as_place
 from hloviz_core.match.key import Ignore, InstructionKey
 from hloviz_core.match.pair import same_but_for_operands
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.split.renaming import Renaming
-
-_place: Callable[[tuple[str, str]], Place] = partial(tuple.__new__, Place)  # quicker than `Place`
 
 
 class SourceLocation(NamedTuple):
@@ -103,8 +99,8 @@ class ProvenanceIndex:
         added, removed, changed = list[Place](), list[Place](), list[Place]()
         for home, (_, olds, _), (_, news, _) in edits:
             for name in news:
-                (changed if name in olds else added).append(_place((home, name)))
-            removed += [_place((home, name)) for name in olds if name not in news]
+                (changed if name in olds else added).append(as_place((home, name)))
+            removed += [as_place((home, name)) for name in olds if name not in news]
         if isinstance(step.rewrite, Renaming):  # a name may pass to another instruction
             added = list(dict.fromkeys([*links.moved, *added]))
             removed = list(dict.fromkeys([*links.moved.values(), *removed]))
