@@ -80,6 +80,22 @@ def written_dump(directory, texts, module="module_0000.f"):
     return directory
 
 
+def unary_text(opcode="negate", header="", name="x"):
+    """A module of one operation on its one parameter."""
+    body = f"  {name} = f32[] parameter(0)\n  ROOT r = f32[] {opcode}({name})"
+    return f"HloModule f{header}\n\nENTRY main {{\n{body}\n}}\n"
+
+
+RUN = {
+    "before_optimizations": unary_text(),
+    "0000.p.after_pipeline-start.before_a": unary_text(),
+    "0001.p.after_a.before_b": unary_text("abs"),
+    "0002.p.after_c.before_d": unary_text("tanh"),
+    "cpu_after_optimizations": unary_text("tanh"),
+}
+"""A whole compile for `written_dump`, in which the passes a and c each change the operation."""
+
+
 def scrambled(module, seed=0):
     """The same module with its names dealt out anew, so that each means something else."""
     random, new_names = Random(seed), {}

@@ -11,20 +11,7 @@ from hloviz_core.dump.names import FIRST, LAST, parse_name
 from hloviz_core.errors import HloError
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History
-from support.dumps import written_dump
-
-
-def text(opcode="negate", header=""):
-    return f"HloModule f{header}\n\nENTRY main {{\n  x = f32[] parameter(0)\n  ROOT r = f32[] {opcode}(x)\n}}\n"
-
-
-RUN = {
-    "before_optimizations": text(),
-    "0000.p.after_pipeline-start.before_a": text(),
-    "0001.p.after_a.before_b": text("abs"),
-    "0002.p.after_c.before_d": text("tanh"),
-    "cpu_after_optimizations": text("tanh"),
-}
+from support.dumps import RUN, unary_text, written_dump
 
 
 def passes_of(source):
@@ -108,7 +95,7 @@ def test_archives_past_the_limits_are_refused(tmp_path, monkeypatch):
 
 def test_what_is_no_dump(tmp_path):
     (tmp_path / "broken.zip").write_bytes(b"PK\3\4 and no more")
-    (tmp_path / "plain.hlo").write_text(text())
+    (tmp_path / "plain.hlo").write_text(unary_text())
     assert not is_dump(tmp_path / "plain.hlo")
     with pytest.raises(HloError, match="hloviz record"):
         Dump(tmp_path)
@@ -119,7 +106,7 @@ def test_what_is_no_dump(tmp_path):
 def test_modules_come_largest_first_under_unique_names(tmp_path):
     written_dump(tmp_path, RUN, "module_0001.f")
     written_dump(tmp_path, RUN, "module_0002.f")
-    written_dump(tmp_path, {name: text("exponential") for name in RUN}, "module_0003.g")
+    written_dump(tmp_path, {name: unary_text("exponential") for name in RUN}, "module_0003.g")
     dump = Dump(tmp_path)
     assert [module.name for module in dump.modules] == ["g", "module_0001.f", "module_0002.f"]
     assert dump.final().entry.root.opcode == "exponential"
@@ -131,7 +118,7 @@ def test_modules_come_largest_first_under_unique_names(tmp_path):
 
 def test_snapshots_are_read_on_demand_and_a_bad_one_is_skipped(tmp_path):
     source = DumpSource(
-        Dump(written_dump(tmp_path, RUN | {"0001.p.after_a.before_b": text("abs(")}))
+        Dump(written_dump(tmp_path, RUN | {"0001.p.after_a.before_b": unary_text("abs(")}))
     )
     assert source.initial.name == "f"
     assert ([run.name for run in source.passes], source.warnings) == (["a", "c"], [])
@@ -149,7 +136,7 @@ def test_a_gap(tmp_path):
 
 @pytest.mark.parametrize("length", [0, 13, 50])
 def test_a_cut_off_last_file(length, tmp_path):
-    files = dict(list(RUN.items())[:3]) | {"0002.p.after_c.before_d": text("tanh")[:length]}
+    files = dict(list(RUN.items())[:3]) | {"0002.p.after_c.before_d": unary_text("tanh")[:length]}
     dump = Dump(written_dump(tmp_path, files))
     assert "0002.p.after_c.before_d.txt is cut off" in dump.warnings[0]
     assert DumpSource(dump).warnings == dump.warnings
@@ -175,7 +162,10 @@ def test_a_compile_that_stopped(tmp_path):
 
 
 def test_of_mixed_runs_the_newer_is_used(tmp_path):
-    stale = {"0001.p.after_z.before_a": text("sine"), "0003.p.after_d.before_e": text("sine")}
+    stale = {
+        "0001.p.after_z.before_a": unary_text("sine"),
+        "0003.p.after_d.before_e": unary_text("sine"),
+    }
     for file in written_dump(tmp_path, stale).iterdir():
         os.utime(file, (1, 1))
     source = DumpSource(Dump(written_dump(tmp_path, RUN)))
@@ -190,10 +180,10 @@ def test_two_modules_with_one_number_are_mixed_runs(tmp_path):
 
 def test_a_change_that_sizes_do_not_show_gets_a_run_of_its_own(tmp_path):
     files = {
-        "before_optimizations": text("sine"),
-        "0000.p.after_pipeline-start.before_a": text("tanh"),
-        "0001.q.after_pipeline-start.before_a": text("tanh", ", is_scheduled=true"),
-        "0002.q.after_b.before_c": text("abs", ", is_scheduled=true"),
+        "before_optimizations": unary_text("sine"),
+        "0000.p.after_pipeline-start.before_a": unary_text("tanh"),
+        "0001.q.after_pipeline-start.before_a": unary_text("tanh", ", is_scheduled=true"),
+        "0002.q.after_b.before_c": unary_text("abs", ", is_scheduled=true"),
     }
     source = DumpSource(Dump(written_dump(tmp_path, files)))
     steps = list(History(source))
@@ -209,7 +199,7 @@ def age(dump, *parts):
 
 
 def test_runs_that_times_do_not_tell_apart_are_refused(tmp_path):
-    dump = written_dump(tmp_path, RUN | {"0001.p.after_z.before_a": text("sine")})
+    dump = written_dump(tmp_path, RUN | {"0001.p.after_z.before_a": unary_text("sine")})
     age(dump, "module")
     with pytest.raises(HloError, match=r"mixes runs that cannot be told apart.*after_z"):
         DumpSource(Dump(dump))
@@ -234,7 +224,7 @@ def test_the_order_in_which_a_dump_was_copied_means_nothing(tmp_path):
 
 def sized(size, header=""):
     layout = f", entry_computation_layout={{(f32[{size}]{{0}})->f32[{size}]{{0}}}}{header}"
-    return text(header=layout).replace("f32[] ", f"f32[{size}] ")
+    return unary_text(header=layout).replace("f32[] ", f"f32[{size}] ")
 
 
 @pytest.mark.parametrize(
@@ -257,7 +247,7 @@ def test_files_that_two_processes_wrote_in_turns(sizes, header, is_mixed, tmp_pa
 
 def test_timestamps_keep_two_runs_and_their_reports_apart(tmp_path):
     for time, opcode in ((1, "sine"), (2, "cosine")):
-        files = RUN | {"cpu_after_optimizations": text(opcode), "x-live-range": opcode}
+        files = RUN | {"cpu_after_optimizations": unary_text(opcode), "x-live-range": opcode}
         written_dump(tmp_path, files, f"{time}.module_0000.f")
     dump = Dump(tmp_path)
     assert (len(dump.modules), dump.warnings) == (2, [])
@@ -268,18 +258,18 @@ def test_timestamps_keep_two_runs_and_their_reports_apart(tmp_path):
 
 def test_a_change_before_an_idle_pipeline_goes_to_the_pass_around_it(tmp_path):
     files = {
-        "before_optimizations": text(),
-        "0000.p.after_pipeline-start.before_a": text(),
-        "0001.cleanup.after_pipeline-start.before_dce": text("abs"),
-        "0002.p.after_partition.before_pipeline-end": text("abs"),
-        "cpu_after_optimizations": text("abs"),
+        "before_optimizations": unary_text(),
+        "0000.p.after_pipeline-start.before_a": unary_text(),
+        "0001.cleanup.after_pipeline-start.before_dce": unary_text("abs"),
+        "0002.p.after_partition.before_pipeline-end": unary_text("abs"),
+        "cpu_after_optimizations": unary_text("abs"),
     }
     (step,) = History(DumpSource(Dump(written_dump(tmp_path, files))))
     assert (step.pass_name, step.run.deduced) == ("partition", True)
 
 
 def test_work_after_the_last_pass_is_named_as_deduced(tmp_path):
-    before = text(header=", is_scheduled=true")
+    before = unary_text(header=", is_scheduled=true")
     after = before.replace("r = f32[]", "r = f32[]{:S(1)}")
     files = dict.fromkeys(list(RUN)[:2], before) | {"after_optimizations": after}
     source = DumpSource(Dump(written_dump(tmp_path, files)))

@@ -22,23 +22,8 @@ from hloviz_core.errors import DumpChanging, HloError
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History
 from support.cli import run
-from support.dumps import written_dump
-
-EXAMPLES = Path(__file__).parents[3] / "docs" / "examples"
-
-
-def text(opcode="negate", name="x"):
-    body = f"  {name} = f32[] parameter(0)\n  ROOT r = f32[] {opcode}({name})"
-    return f"HloModule f\n\nENTRY main {{\n{body}\n}}\n"
-
-
-RUN = {
-    "before_optimizations": text(),
-    "0000.p.after_pipeline-start.before_a": text(),
-    "0001.p.after_a.before_b": text("abs"),
-    "0002.p.after_c.before_d": text("tanh"),
-    "cpu_after_optimizations": text("tanh"),
-}
+from support.dumps import RUN, unary_text, written_dump
+from support.examples import EXAMPLES
 
 
 def gzipped(folder):
@@ -103,16 +88,16 @@ def test_a_gzipped_capture_keeps_its_inputs_and_notes(tmp_path):
 
 
 def test_the_largest_module_is_not_the_one_that_compresses_worst(tmp_path):
-    written_dump(tmp_path, dict.fromkeys(RUN, text(name="x" * 900)), "module_0001.long")
+    written_dump(tmp_path, dict.fromkeys(RUN, unary_text(name="x" * 900)), "module_0001.long")
     varied = "x".join(map(str, range(99)))
-    written_dump(tmp_path, dict.fromkeys(RUN, text(name=f"x{varied}")), "module_0002.varied")
+    written_dump(tmp_path, dict.fromkeys(RUN, unary_text(name=f"x{varied}")), "module_0002.varied")
     assert Dump(gzipped(tmp_path)).find().name == "long"
 
 
 def test_gzipped_headers_still_tell_of_mixed_runs(tmp_path):
     header = "HloModule f, entry_computation_layout={{(f32[{}])->f32[]}}"
     files = {
-        name: text().replace("HloModule f", header.format(size))
+        name: unary_text().replace("HloModule f", header.format(size))
         for name, size in zip(RUN, (8, 8, 4, 4, 4), strict=True)
     }
     with pytest.raises(HloError, match="have different parameters"):
@@ -145,7 +130,7 @@ def test_a_file_that_gzip_has_not_finished_gives_way_to_the_plain_one(tmp_path):
     ids=["cut off", "checksum", "size", "only its first bytes"],
 )
 def test_a_damaged_gzip_file_is_named_and_skipped(damage, tmp_path):
-    files = RUN | {"0001.p.after_a.before_b": text("abs") + "\n" * 500}
+    files = RUN | {"0001.p.after_a.before_b": unary_text("abs") + "\n" * 500}
     file = next(gzipped(written_dump(tmp_path, files)).glob("*0001*"))
     file.write_bytes(damage(file.read_bytes()))
     source = DumpSource(Dump(tmp_path))
@@ -160,12 +145,12 @@ def test_a_damaged_gzip_file_is_named_and_skipped(damage, tmp_path):
 )
 def test_other_files_that_end_in_gz(pack, tmp_path):
     file = next(written_dump(tmp_path, RUN).glob("*0001*"))
-    file.rename(f"{file}.gz").write_bytes(pack(text("abs").encode()))
+    file.rename(f"{file}.gz").write_bytes(pack(unary_text("abs").encode()))
     assert passes_of(Dump(tmp_path)) == ["a", "c"]
 
 
 def test_the_limit_holds_for_what_a_file_unpacks_to(tmp_path, monkeypatch):
-    gzipped(written_dump(tmp_path, dict.fromkeys(RUN, text() + "\n" * 5000)))
+    gzipped(written_dump(tmp_path, dict.fromkeys(RUN, unary_text() + "\n" * 5000)))
     monkeypatch.setattr(storage, "MAX_TEXT_BYTES", 1000)
     with pytest.raises(HloError, match="larger than the limit"):
         Dump(tmp_path).final()
