@@ -1,6 +1,7 @@
 """The one error that bad input raises."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -45,6 +46,21 @@ class Tolerated(HloError):
 
 class DumpChanging(HloError):
     """A dump that is being written, moved or removed. Unlike damage, nothing works around it."""
+
+
+@contextmanager
+def unless_damaged(tell: Callable[[HloError], object] | None = None) -> Iterator[None]:
+    """Ends a block that reads a dump at an `HloError`, and gives that to `tell`.
+
+    Use it in place of `except HloError` there, which would also hide `DumpChanging`.
+    """
+    try:
+        yield
+    except DumpChanging:
+        raise
+    except HloError as error:
+        if tell:
+            tell(error)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

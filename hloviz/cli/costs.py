@@ -106,6 +106,7 @@ def diff(
     module_b: Annotated[
         str | None, Option(metavar="NAME", help="As --module, for B alone.")
     ] = None,
+    jobs: options.JobsOption = None,
     every_row: options.AllOption = False,
     as_json: options.JsonOption = False,
     **common: Any,
@@ -116,7 +117,7 @@ def diff(
     Of two profiles, it says which lines and kernels got slower.
     """
     common |= {"module_a": module_a, "module_b": module_b, "device": device, "all": every_row}
-    result = ask(hloviz.diff, a, b, output=output, tolerance=tolerance, **common)
+    result = ask(hloviz.diff, a, b, output=output, tolerance=tolerance, jobs=jobs, **common)
     if explore:
         warn(result.warnings)
         hloviz.explore(result.timeline())

@@ -155,6 +155,7 @@ class _Stepper:
         if not self._checks:
             return
         from hloviz.api.questions.check import save_witness
+        from hloviz.api.verdicts import step_inputs
         from hloviz_core.history.verdicts import with_case
 
         if self._counts["inexact"] > 1:
@@ -165,7 +166,9 @@ class _Stepper:
         for gap in gaps:
             note(f"unchecked: {gap}")
         if self._witness:
-            note(save_witness(self._worst and with_case(self.history, *self._worst), self._witness))
+            inputs = step_inputs(self.history, self._inputs)
+            verdict = self._worst and with_case(self.history, *self._worst, inputs)
+            note(save_witness(verdict, self._witness))
         raise Exit(exit_status(self._counts + Counter(unchecked=len(gaps)), self._strict))
 
 

@@ -6,6 +6,7 @@ import signal
 import stat
 import subprocess
 import sys
+import traceback
 from itertools import count, pairwise
 from types import SimpleNamespace
 
@@ -16,11 +17,16 @@ import hloviz
 from hloviz.cli import output
 from hloviz_core import cache
 from hloviz_core.child import ChildProcess
+from hloviz_core.diff import compiles
 from hloviz_core.dump import Dump
-from hloviz_core.history import replay, timeline, verdicts
+from hloviz_core.dump.storage import StoredFile
+from hloviz_core.errors import DumpChanging
+from hloviz_core.history import parts, replay, timeline, verdicts
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.splitting import PassSplitter
 from hloviz_core.history.timeline import History, HistoryCursor
+from hloviz_core.history.verdicts import StepChecker
+from hloviz_core.pool import Worker
 from hloviz_core.provenance import costs
 from support.cli import run
 from support.dumps import written_dump
@@ -82,8 +88,62 @@ def test_the_answers_are_the_same_for_any_number_of_jobs(large):
     small = answers(GPU)
     large()
     alone = answers(GPU, "--jobs", 1)
-    assert answers(GPU, "--jobs", 3) == alone
-    assert alone[1:3] == small[1:3]
+    assert answers(GPU, "--jobs", 3) == alone == small
+
+
+def test_a_verdict_does_not_depend_on_the_checks_before_it():
+    history = History(DumpSource(Dump(TPU)))
+    cursor, checker = HistoryCursor(history), StepChecker(history)
+    pairs = [[x.check(cursor.module, s) for x in (checker, StepChecker(history))] for s in cursor]
+    assert {"sampled", "structure"} <= {reused.evidence for reused, _ in pairs}
+    assert all(reused == fresh for reused, fresh in pairs)
+
+
+def test_inputs_a_report_and_a_diff_use_the_processes(large, tmp_path, monkeypatch):
+    one = unary_dump(tmp_path / "one", "negate", "negate", "abs", "tanh", "sine")
+    other = unary_dump(tmp_path / "other", "negate", "negate", "abs", "floor", "sine")
+    np.savez(inputs := tmp_path / "inputs.npz", np.float32([3, -5]))
+    witness, page = tmp_path / "witness.npz", tmp_path / "page.html"
+    commands = [
+        ("steps", one, "--check", "--inputs", inputs, "--witness", witness),
+        ("bisect", one, "--inputs", inputs, "--witness", witness),
+        ("report", one, "-o", page),
+        ("diff", one, other),
+    ]
+    expected, html = [run(*each) for each in commands], page.read_text()
+    assert [each.status for each in expected] == [1, 1, 0, 1]
+    large()
+    called, call = [], Worker._in_child
+    monkeypatch.setattr(Worker, "_in_child", lambda _, *x: called.append(x[2]) or call(*x))
+    for command, answer in zip(commands, expected, strict=True):
+        called.clear()
+        assert run(*command, "-j", 2) == answer
+        assert (compiles._compare_texts if command[0] == "diff" else parts._Excerpt.walk) in called
+    assert page.read_text() == html
+    assert np.load(witness)["arr_0"].tolist() == [3, -5]
+
+
+@pytest.mark.parametrize(
+    "command", ["steps", "overview", "memory", "collectives", "time", "diff", "bisect", "report"]
+)
+def test_no_command_works_around_a_file_that_changes(command, tmp_path, monkeypatch):
+    """The change strikes once at each place in the code that reads a file."""
+    arguments = {"diff": [GPU], "report": ["--max-steps", 1, "-o", tmp_path / "page.html"]}
+    read, places, struck = StoredFile.read, set(), []
+
+    def changing_once(file, *limit):
+        place = tuple(x.f_code for x, _ in traceback.walk_stack(sys._getframe()))
+        if not struck and place not in places:
+            places.add(place)
+            struck.append(file.name)
+            raise DumpChanging("it was written to")
+        return read(file, *limit)
+
+    monkeypatch.setattr(StoredFile, "read", changing_once)
+    while (result := run(command, GPU, *arguments.get(command, ()))) and struck:
+        assert (result.status, "it was written to" in result.err) == (2, True), struck.pop()
+        struck.clear()
+    assert places
 
 
 @pytest.mark.parametrize("dump", [GPU, TPU])

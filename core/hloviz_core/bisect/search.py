@@ -174,8 +174,8 @@ class HistorySearch:
                 self._count(CheckedStep(step, verdict))
                 if self.is_refuted:
                     break
-        if self.found and inputs is None:
-            self.found = CheckedStep(self.found.step, with_case(history, *self.found))
+        if self.found:
+            self.found = CheckedStep(self.found.step, with_case(history, *self.found, inputs))
         if ill_typed := lasting_type_error(self.history, self.last_module, self.progress):
             # A wrong value in an earlier pass is a fault of its own, and comes first.
             is_later = self.found and ill_typed[0].run.index > self.found.step.run.index

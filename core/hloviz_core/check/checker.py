@@ -1,6 +1,6 @@
 """Gives a verdict on one rewrite, or on two whole modules."""
 
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -11,8 +11,8 @@ from hloviz_core.check.feeds import Given
 from hloviz_core.check.findings import ComputationCheck
 from hloviz_core.check.machines import Machines
 from hloviz_core.check.obligations import Obligations, obligation_of, unchecked
+from hloviz_core.check.repeats import SearchMemo
 from hloviz_core.check.scope import CheckScope
-from hloviz_core.check.search import SearchOutcome
 from hloviz_core.check.stages import UNREAD, Surroundings, decide
 from hloviz_core.check.verdict import Verdict
 from hloviz_core.collector import reuse_freed_memory
@@ -31,13 +31,16 @@ class Checker:
     """Checks the steps of one history, in any order. Each thread needs its own."""
 
     def __init__(
-        self, inputs: Mapping[str, Array] | None = None, signature: GlobalSignature | None = None
+        self,
+        inputs: Mapping[str, Array] | None = None,
+        signature: GlobalSignature | None = None,
+        memo: SearchMemo | None = None,
     ) -> None:
         """`signature` says how global `inputs` are cut for a partitioned module."""
         reuse_freed_memory()
         self._inputs = inputs
         self._signature = signature
-        self._memo: dict[Hashable, SearchOutcome] = {}
+        self._memo = memo or SearchMemo()
         self._devices: dict[Attributes, Devices] = {}
 
     def check(
@@ -81,7 +84,8 @@ class Checker:
             given = None
             if self._inputs is not None:
                 given = Given.of(self._inputs, scope.before.parameters, self._signature)
-            machines = Machines(partial(self._devices_of, scope), progress, work)
+            # A search among modules, as by halving, must try the same arguments on each.
+            machines = Machines(partial(self._devices_of, scope), progress, work, scope.is_whole)
             for name in scope.changed:
                 check = ComputationCheck(scope, name, machines, self._memo, given)
                 verdicts.append(verdict := decide(check, around, effort, quick))

@@ -9,7 +9,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from hloviz_core.analysis.devices import Devices
-from hloviz_core.check.region import RegionNode, argument_place, input_name, pin_name, seed_of
+from hloviz_core.check.machines import seed_of
+from hloviz_core.check.region import RegionNode, argument_place, input_name, pin_name
 from hloviz_core.check.terms import Term
 from hloviz_core.check.trials import KINDS, Trial
 from hloviz_core.interpret.arrays import BLOCK, TOKEN, Array, Value, dtype_of, element_at, leaves

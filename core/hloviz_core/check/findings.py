@@ -14,10 +14,11 @@ from hloviz_core.check.machines import Machines
 from hloviz_core.check.matching import TermMatcher
 from hloviz_core.check.obligations import Obligations, Unaccounted, obligation_of
 from hloviz_core.check.region import Region, argument_place, region_of, unknown_value
+from hloviz_core.check.repeats import SearchMemo
 from hloviz_core.check.replication import assign_owners
 from hloviz_core.check.reproduction import case_of
 from hloviz_core.check.scope import CheckScope, Goal
-from hloviz_core.check.search import SearchOutcome, replayed, search, search_given
+from hloviz_core.check.search import SearchOutcome, replayed, search_given
 from hloviz_core.check.terms import Term
 from hloviz_core.check.verdict import EVIDENCE, Evidence, Obligation, Verdict
 from hloviz_core.check.widening import related_region
@@ -30,7 +31,6 @@ IDENTICAL = "both versions apply the same operations to the same values"
 _MAX_SEPARATE_GOALS = 200
 _MAX_OBSTACLES = 4  # among separate goals, after which the rest are unlikely to run either
 _MAX_EXCERPT = 32  # instructions, in the pair of small modules that a finding comes with
-_MAX_MEMO = 20_000
 
 
 class Comparison(NamedTuple):
@@ -52,7 +52,7 @@ class ComputationCheck:
     scope: CheckScope
     computation: str
     machines: Machines
-    memo: dict[Hashable, SearchOutcome]  # regions without a finding, since models repeat layers
+    memo: SearchMemo
     given: Given | None
 
     obligations: Obligations = field(default_factory=Obligations)
@@ -175,19 +175,9 @@ class ComputationCheck:
         if self.given:
             outcome = self._search_given(region, self.given)
         else:
-            outcome = self._search_seeded(region, effort)
+            outcome = self.memo.search(region, effort, self.finding if self.is_suspect else None)
         if outcome.is_wrong and (choices := region.choices_of_one_version):
             raise Unaccounted("kernel", f"the versions part, but XLA may choose {min(choices)}")
-        return outcome
-
-    def _search_seeded(self, region: Region, effort: Effort) -> SearchOutcome:
-        hint = self.finding if self.is_suspect else None
-        key = None if hint else region.signature
-        if key in self.memo:
-            return self.memo[key]
-        outcome = search(region, effort, hint)
-        if key and not outcome.finding and len(self.memo) < _MAX_MEMO:
-            self.memo[key] = outcome
         return outcome
 
     def _search_given(self, region: Region, given: Given) -> SearchOutcome:

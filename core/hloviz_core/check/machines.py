@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from math import inf
+from zlib import crc32
 
 from hloviz_core.analysis.devices import Devices
 from hloviz_core.check.terms import TUPLE, Term
 from hloviz_core.interpret.machine import Budget, CannotRun, Machine, OverBudget
-from hloviz_core.ir import Computation
+from hloviz_core.ir import Computation, Shape
 from hloviz_core.progress import Progress
 
 _BOUNDLESS = Budget(memory=1 << 200, work=1 << 200)
@@ -19,10 +20,15 @@ class Machines:
     """Plans and runs the instructions of one comparison."""
 
     def __init__(
-        self, devices: Callable[[], Devices], progress: Progress, work: float = inf
+        self,
+        devices: Callable[[], Devices],
+        progress: Progress,
+        work: float = inf,
+        seeds_by_name: bool = True,
     ) -> None:
         """`work` bounds all the runs together."""
-        self._work_left = work
+        self.allowed, self.spent = work, 0
+        self._seeds: dict[str, int] | None = None if seeds_by_name else {}
         self.vain_searches = 0  # in which the solver spent its effort without an answer
         self.devices = devices  # may walk the module
         self.progress = progress
@@ -30,12 +36,24 @@ class Machines:
         self._obstacles: dict[Term, str | None] = {}
 
     def grant(self, work: int) -> None:
-        self._work_left += work
+        self.allowed += work
 
     def spend(self, work: int) -> None:
-        self._work_left -= work
-        if self._work_left < 0:
+        self.spent += work
+        if self.spent > self.allowed:
             raise OverBudget("its runs take more work than one step is allowed")
+
+    def seed(self, name: str, shape: Shape) -> int:
+        """Gives an input the same values in every region of this comparison.
+
+        By name, other comparisons give it those too. Otherwise inputs are seeded in the order in
+        which they are met, so that a step has the same values as its twin in another layer.
+        """
+        if (seeds := self._seeds) is None:
+            return seed_of(name)
+        if name not in seeds:
+            seeds[name] = seed_of(f"{len(seeds)} {shape.without_layout}")
+        return seeds[name]
 
     def obstacle(self, term: Term) -> str | None:
         """Why no budget would be enough to run it."""
@@ -66,3 +84,7 @@ class Machines:
                 computations, devices or Devices(), budget, precise, progress=self.progress
             )
         return self._machines[key]
+
+
+def seed_of(name: str) -> int:
+    return crc32(name.encode())

@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
-from zlib import crc32
 
 from hloviz_core.analysis.counters import trips_from
 from hloviz_core.analysis.devices import Devices
@@ -42,7 +41,7 @@ class RegionNode:
     is_constant: bool  # no input reaches it
     sides: int = 0  # which versions use it: BEFORE, AFTER or BOTH
     bodies: tuple[LoopBody, ...] = ()  # the condition and the body of a loop in just one version
-    seed: int = 0  # of an input, from its name, so that it has the same values in any region
+    seed: int = 0  # of an input
     owners: tuple[int, ...] = (0,)  # of an input: for each device, the first with the same value
     real: RegionNode | None = None  # in a shrunken region, the node that it stands for
 
@@ -142,7 +141,7 @@ class Region:
         parts: list[Hashable] = []
         for node in self.nodes:
             if node.is_input:
-                parts.append((node.shape.without_layout, node.owners))
+                parts.append((node.shape.without_layout, node.owners, node.seed))
                 continue
             parts.append(
                 (head_of(node.instruction, node.operand_shapes), *map(place.get, node.operands))
@@ -223,7 +222,7 @@ def region_of(
         region.devices = machines.devices()
     seeds: set[int] = set()
     for node in region.inputs:
-        node.seed = seed_of(input_name(node.term))
+        node.seed = machines.seed(input_name(node.term), node.shape)
         while node.seed in seeds:  # a callee's instruction, in two of its calls
             node.seed += 1
         seeds.add(node.seed)
@@ -252,10 +251,6 @@ def argument_place(term: Term) -> tuple[int, ...] | None:
 
 def input_name(term: Term) -> str:
     return str(argument_place(term) or pin_name(term))
-
-
-def seed_of(name: str) -> int:
-    return crc32(name.encode())
 
 
 def _apply_precisions(unshared: Sequence[RegionNode]) -> None:

@@ -8,7 +8,8 @@ from functools import partial
 
 from hloviz_core.check.attempts import Counterexample
 from hloviz_core.check.feeds import FILLER
-from hloviz_core.check.region import AFTER, BEFORE, RegionNode, argument_place, pin_name, seed_of
+from hloviz_core.check.machines import seed_of
+from hloviz_core.check.region import AFTER, BEFORE, RegionNode, argument_place, pin_name
 from hloviz_core.check.verdict import Case
 from hloviz_core.errors import HloError
 from hloviz_core.interpret.arrays import Array, leaves

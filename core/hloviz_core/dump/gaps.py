@@ -7,7 +7,7 @@ from hloviz_core.dump.names import FIRST, LAST
 from hloviz_core.dump.pipelines import attribute_snapshots
 from hloviz_core.dump.runs import Snapshot
 from hloviz_core.dump.snapshots import whole_text
-from hloviz_core.errors import DumpChanging, HloError
+from hloviz_core.errors import HloError, unless_damaged
 
 _MATCHES_EVERY_NAME = (".*", ".+")
 
@@ -42,16 +42,12 @@ def missing_end(snapshots: Sequence[Snapshot]) -> Iterator[str]:
 
 def unreadable_files(snapshots: Sequence[Snapshot]) -> Iterator[str]:
     """Tells of the snapshots that are cut off or cannot be read. It parses none."""
-    errors = []
+    errors: list[HloError] = []
     for snapshot in snapshots:
         # A proto takes a child process to read, so only a likely victim of a crash is tried.
         if snapshot.name.is_text or not snapshot.file.size or snapshot is snapshots[-1]:
-            try:
+            with unless_damaged(errors.append):
                 whole_text(snapshot)
-            except DumpChanging:
-                raise
-            except HloError as error:
-                errors.append(error)
     if len(errors) > 1:
         yield f"{len(errors):,} snapshots cannot be read. Of these, {errors[0]}"
     elif errors:

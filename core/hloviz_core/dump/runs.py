@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hloviz_core.dump.names import FIRST, LAST, SnapshotName
 from hloviz_core.dump.storage import StoredFile
-from hloviz_core.errors import HloError
+from hloviz_core.errors import HloError, unless_damaged
 
 _CLOCK_STEP = 2.0  # seconds: a zip archive keeps times no finer than this
 _HEADER_BYTES = 1 << 14
@@ -91,10 +91,9 @@ def _other_parameters(snapshots: Sequence[Snapshot]) -> str | None:
 
 def _parameter_shapes(snapshot: Snapshot) -> tuple[bytes, ...]:
     """Reads the first parameters' shapes from the header. Empty where it does not give them."""
-    try:
+    found = None
+    with unless_damaged():  # replaying reports it
         found = _PARAMETERS.match(snapshot.file.read(_HEADER_BYTES))
-    except HloError:  # replaying reports it
-        return ()
     if not found:
         return ()
     shapes = _SHAPE.findall(found[1])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from hloviz_core.dump.names import FIRST, LAST
 from hloviz_core.dump.runs import Snapshot
-from hloviz_core.errors import DumpChanging, HloError
+from hloviz_core.errors import HloError, unless_damaged
 from hloviz_core.ir import Module
 from hloviz_core.read.loading import text_of
 from hloviz_core.read.parser import Memo, parse_module
@@ -44,16 +44,12 @@ def _whole_text(name: str, content: bytes) -> str:
 
 def usable_snapshots(dumped: Sequence[Snapshot]) -> tuple[list[Snapshot], list[str]]:
     """Gives the snapshots without the cut-off ones at the end, and warnings on that end."""
-    snapshots, errors = list(dumped), []
+    snapshots, errors = list(dumped), list[HloError]()
     while len(snapshots) > 1:  # a full disk leaves every later file empty
-        try:
+        with unless_damaged(errors.append):
             whole_text(snapshots[-1])
             break
-        except DumpChanging:
-            raise
-        except HloError as error:
-            snapshots.pop()
-            errors.append(error)
+        snapshots.pop()
     if errors:
         files = f"{len(errors)} files are" if errors[1:] else "file is"
         return snapshots, [f"the last {files} left out: {errors[-1]}"]

@@ -22,7 +22,7 @@ from threading import Lock
 from typing import IO
 
 from hloviz_core.dump.recording import refuse_while_recorded
-from hloviz_core.errors import DumpChanging, HloError
+from hloviz_core.errors import DumpChanging, HloError, unless_damaged
 from hloviz_core.limits import MAX_TEXT_BYTES
 from hloviz_core.temporary import writing_temporary_files
 
@@ -190,14 +190,11 @@ def _changing(file: Path, what: str) -> DumpChanging:
 def _gunzipped(packed: StoredFile) -> StoredFile:
     """The file that a .gz holds. If it is damaged, reading it says so."""
     plain = replace(packed, name=packed.name.removesuffix(".gz"))
-    try:
+    size = packed.size
+    with unless_damaged():
         if packed.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:  # a download may have unpacked it
             return plain
         size = _gunzipped_size(packed)
-    except DumpChanging:
-        raise
-    except HloError:
-        size = packed.size
     return replace(plain, size=size, fetch=partial(_read_gunzipped, packed, size))
 
 

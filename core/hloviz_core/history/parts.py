@@ -55,11 +55,19 @@ def is_large(history: History) -> bool:
 
 
 def walk_parts(
-    history: History, make: MakeWalker[T], parts: Sequence[Part], progress: Progress, key: str = ""
+    history: History,
+    make: MakeWalker[T],
+    parts: Sequence[Part],
+    progress: Progress,
+    key: str = "",
+    room: int = 0,
 ) -> Generator[T]:
-    """Yields the result of each part. With a `key` they are lists, which the cache may keep."""
+    """Yields the result of each part. With a `key` they are lists, which the cache may keep.
+
+    `room` is the bytes that a walker needs beyond its module.
+    """
     source, weights = history.source, [stop - start for start, stop in parts]
-    jobs = source.processes if isinstance(source, DumpSource) and source.packed else 1
+    jobs = source.processes_with(room) if isinstance(source, DumpSource) and source.packed else 1
     if jobs > 1:
         sizes = (_packed(history, part).before.size for part in parts)
         weights = [x + size // _BYTES_PER_STEP for x, size in zip(weights, sizes, strict=True)]

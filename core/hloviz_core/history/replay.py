@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -17,7 +16,7 @@ from hloviz_core.dump.reports.fusion import NO_REASONS, RECORD_ENDING, RECORDED_
 from hloviz_core.dump.runs import Snapshot, refuse_mixed_runs
 from hloviz_core.dump.snapshots import parse_snapshot, read_snapshot, usable_snapshots, whole_text
 from hloviz_core.dump.storage import StoredFile
-from hloviz_core.errors import HloError
+from hloviz_core.errors import HloError, unless_damaged
 from hloviz_core.history.packing import Unpacker
 from hloviz_core.history.splitting import (
     SnapshotPair,
@@ -84,7 +83,7 @@ class DumpSource:
 
     @cached_property
     def initial(self) -> Module:
-        module = read_snapshot(self.snapshots[0], self._memo)
+        module = self.read(self.snapshots[0])
         self.warnings += module.warnings
         return module
 
@@ -100,9 +99,13 @@ class DumpSource:
     @property
     def processes(self) -> int:
         """How many work on this dump at once. With 1 it is this process itself."""
+        return self.processes_with(room=0)
+
+    def processes_with(self, room: int) -> int:
+        """As `processes`, for work that takes so many more bytes in each."""
         if not self.is_large:
             return 1
-        each = _MEMORY_PER_PROCESS + _MEMORY_PER_BYTE * self.module.size
+        each = _MEMORY_PER_PROCESS + _MEMORY_PER_BYTE * self.module.size + room
         jobs = self.jobs or min(free_cores(), free_memory() // each - 1)
         return max(min(jobs, _PROCESSES_WHEN_LARGE * sum(self._weights) // LARGE), 1)
 
@@ -146,7 +149,10 @@ class DumpSource:
 
     def module_after(self, run: PassRun) -> Module:
         """Reads XLA's own snapshot after a pass, without making the steps that lead to it."""
-        return read_snapshot(self.snapshot_after(run), self._memo)
+        return self.read(self.snapshot_after(run))
+
+    def read(self, snapshot: Snapshot) -> Module:
+        return read_snapshot(snapshot, self._memo)
 
     def snapshot_after(self, run: PassRun) -> Snapshot:
         return self._ends[run.index]
@@ -203,7 +209,7 @@ class DumpSource:
         number = snapshot.name.number
         if (found := self._attributions[number]).is_outside:
             name = None
-            with suppress(HloError):  # a damaged file is reported when it is parsed
+            with unless_damaged():  # a damaged file is reported when it is parsed
                 before, after = whole_text(previous), whole_text(snapshot)
                 name = deduce_pass(before, after, previous.name.pipeline)
             found = found._replace(name=name or found.name, is_outside=False, is_deduced=bool(name))

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from hloviz_core.dump.runs import Snapshot
 from hloviz_core.dump.snapshots import read_snapshot
-from hloviz_core.errors import HloError
+from hloviz_core.errors import unless_damaged
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History
 from hloviz_core.interpret.signature import GlobalSignature
@@ -31,15 +31,12 @@ def _last_global(first: GlobalSignature, snapshots: list[Snapshot]) -> GlobalSig
     def is_partitioned(position: int) -> bool:
         nonlocal last, known
         for later in range(position, len(snapshots)):  # past any that cannot be read
-            try:
-                module = read_snapshot(snapshots[later], memo)
-            except HloError:
-                continue
-            if first.is_partitioned(module):
-                return True
-            if later > known:
-                last, known = GlobalSignature.of(module), later
-            return False
+            with unless_damaged():
+                if first.is_partitioned(module := read_snapshot(snapshots[later], memo)):
+                    return True
+                if later > known:
+                    last, known = GlobalSignature.of(module), later
+                return False
         return True
 
     bisect_left(range(len(snapshots)), True, key=is_partitioned)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from hloviz_core.collector import building_to_keep
 from hloviz_core.dump.reports.fusion import read_fusion_record
 from hloviz_core.dump.snapshots import parse_snapshot
 from hloviz_core.dump.storage import StoredFile
-from hloviz_core.errors import DumpChanging, HloError
+from hloviz_core.errors import HloError, unless_damaged
 from hloviz_core.history.packing import pack
 from hloviz_core.ir import Module
 from hloviz_core.ir.device_order import Mesh
@@ -46,14 +45,8 @@ class Unreadable(HloError):
     """A snapshot cannot be read, so the history goes on without it."""
 
 
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except DumpChanging:
-        raise
-    except HloError as error:
-        raise Unreadable(error.cause, error.location) from None
+def _as_unreadable(error: HloError) -> None:
+    raise Unreadable(error.cause, error.location) from None
 
 
 class PassSplitter:
@@ -71,7 +64,7 @@ class PassSplitter:
 
     @building_to_keep()
     def start_from(self, name: str, content: bytes) -> None:
-        with _reading():
+        with unless_damaged(_as_unreadable):
             self._module = parse_snapshot(name, content, self._memo)
 
     @building_to_keep()
@@ -144,7 +137,7 @@ class SplitFinder:
         record = None
         if file := pair.record:
             record = file.name, b""  # which is told of as damaged
-            with suppress(Unreadable), _reading():
+            with unless_damaged():
                 record = file.name, file.read()
         if self._cache is None:
             return self._made(pair, old, new, record)
@@ -174,7 +167,7 @@ class SplitFinder:
     def _read(self, file: StoredFile) -> tuple[bytes, bytes]:
         last = self._last
         if last is None or last[0] is not file:
-            with _reading():
+            with unless_damaged(_as_unreadable):
                 content = file.read()
             if last and last[1] == content:
                 last = file, *last[1:]

@@ -1,14 +1,19 @@
 """Verdicts on the steps of a history, where other steps may bear on it."""
 
+from __future__ import annotations
+
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
+from typing import NamedTuple
 
 from hloviz_core.analysis.devices import device_counts
 from hloviz_core.check.checker import Checker, across_partitioning
 from hloviz_core.check.feeds import Given
 from hloviz_core.check.operations import is_elided_constant
+from hloviz_core.check.repeats import SearchMemo
 from hloviz_core.check.scope import CheckScope, Focus
 from hloviz_core.check.stages import Surroundings
 from hloviz_core.check.verdict import Verdict
@@ -17,26 +22,45 @@ from hloviz_core.history.signature import global_signature
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.interpret.arrays import Array
+from hloviz_core.interpret.signature import GlobalSignature
 from hloviz_core.ir import Editor, Module
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.rewrite.rewrite import Rewrite
 
 _MAX_PARTNERS = 4
-_STEPS_PER_PART = 2000
+_STEPS_PER_PART, _STEPS_PER_PART_WITH_INPUTS = 2000, 50
+_MEMORY_TO_RUN = 2 << 30  # bytes, that a run of whole modules on the user's inputs may take
+
+
+class FittedInputs(NamedTuple):
+    """The user's inputs in the form that holds at every step of one history."""
+
+    arrays: Mapping[str, Array]
+    signature: GlobalSignature
+
+    @staticmethod
+    def of(history: History, inputs: Mapping[str, Array]) -> FittedInputs:
+        """Raises `HloError` where they do not fit the history's first module."""
+        first = history.source.initial
+        given = Given.of(inputs, first.entry.parameters)
+        given.check_fit(first.entry.parameters, device_counts(first))
+        return FittedInputs(given.by_position(), global_signature(history))
 
 
 class StepChecker:
     """Checks the steps of one history, in any order. Each thread needs its own."""
 
-    def __init__(self, history: History, inputs: Mapping[str, Array] | None = None) -> None:
+    def __init__(
+        self,
+        history: History,
+        inputs: Mapping[str, Array] | FittedInputs | None = None,
+        memo: SearchMemo | None = None,
+    ) -> None:
         """Raises `HloError` where the inputs do not fit the history's first module."""
-        self._history = history
-        self._checker = Checker()
-        if inputs is not None:
-            first = history.source.initial
-            given = Given.of(inputs, first.entry.parameters)
-            given.check_fit(first.entry.parameters, device_counts(first))
-            self._checker = Checker(given.by_position(), global_signature(history))
+        if isinstance(inputs, Mapping):
+            inputs = FittedInputs.of(history, inputs)
+        arrays, signature = inputs or (None, None)
+        self._history, self._checker = history, Checker(arrays, signature, memo)
 
     def check(
         self, module_after: Module, step: StepRecord, progress: Progress = no_progress
@@ -60,42 +84,50 @@ def judged_steps(
     """Yields each of these steps, which must come in order, with its verdict.
 
     Those of a large dump are checked in parts, side by side, and their witnesses have no case.
-    With inputs each check runs whole modules, and one at a time takes all the memory that it may.
     """
-    if inputs is not None or not is_large(history):
+    if not is_large(history):
         checker, cursor = StepChecker(history, inputs), HistoryCursor(history)
         for step in steps:
             cursor.seek(step.number)
             yield step, checker.check(cursor.module, step, progress)
         return
+    fitted = None if inputs is None else FittedInputs.of(history, inputs)
+    longest = _STEPS_PER_PART if inputs is None else _STEPS_PER_PART_WITH_INPUTS
+    room = 0 if inputs is None else _MEMORY_TO_RUN + sum(x.nbytes for x in inputs.values())
     parts: list[Part] = []
     for step in (steps := list(steps)):
         start, stop = parts[-1] if parts else (0, -1)
         goes_on = stop == step.number - 1 and history.steps[start].run == step.run
-        if goes_on and stop - start < _STEPS_PER_PART:
+        if goes_on and stop - start < longest:
             parts[-1] = Part(start, step.number)
         else:
             parts.append(Part(step.number - 1, step.number))
-    with closing(walk_parts(history, _PartChecker, parts, progress)) as results:
+    checkers = partial(_PartChecker, fitted)
+    with closing(walk_parts(history, checkers, parts, progress, room=room)) as results:
         yield from zip(steps, chain.from_iterable(results), strict=True)
 
 
-def with_case(history: History, step: StepRecord, verdict: Verdict) -> Verdict:
+def with_case(
+    history: History, step: StepRecord, verdict: Verdict, inputs: Mapping[str, Array] | None
+) -> Verdict:
     """Makes a verdict of `judged_steps` again, if its witness has lost its case on the way."""
     if verdict.witness is None or verdict.witness.case or not is_large(history):
         return verdict
-    again = StepChecker(history).check(history.module_at(step.number), step)
+    again = StepChecker(history, inputs).check(history.module_at(step.number), step)
     return again if again.status == verdict.status else verdict
 
 
 class _PartChecker:
-    """Checks each part afresh. What a checker remembers would make verdicts depend on the jobs."""
+    """Checks the steps of one part after another, and reuses its searches among all of them."""
 
-    def __init__(self, history: History, progress: Progress) -> None:
-        self.cursor, self._progress = HistoryCursor(history), progress
+    def __init__(self, inputs: FittedInputs | None, history: History, progress: Progress) -> None:
+        self.cursor, self._inputs, self._progress = HistoryCursor(history), inputs, progress
+        self._memo = SearchMemo()
 
     def walk(self, stop: int) -> list[Verdict]:
-        cursor, checker = self.cursor, StepChecker(self.cursor.history)
+        cursor = self.cursor
+        # A new one counts the devices anew, whichever parts this process had before.
+        checker = StepChecker(cursor.history, self._inputs, self._memo)
         steps = islice(cursor, stop - cursor.position)
         return [checker.check(cursor.module, x, self._progress).without_case() for x in steps]
 

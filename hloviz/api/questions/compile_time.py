@@ -18,7 +18,7 @@ from hloviz.render.document.parts import (
     Tree,
 )
 from hloviz_core.dump.reports.times import CompileTimes, PassTime, compile_times
-from hloviz_core.errors import HloError
+from hloviz_core.errors import HloError, unless_damaged
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History
@@ -111,11 +111,9 @@ def compile_time_view(history: History, dearest: Collection[int]) -> CompileTime
     source = history.source
     if not isinstance(source, DumpSource):
         return None
-    try:
+    times, warn = None, source.warnings.append
+    with unless_damaged(lambda error: warn(f"the compile's times are left out: {error}")):
         times = compile_times(source.module, source.dump.path)
-    except HloError as error:
-        source.warnings.append(f"the compile's times are left out: {error}")
-        return None
     if times is None:
         return None
     runs: dict[int, PassTime] = {}

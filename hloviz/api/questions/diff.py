@@ -32,7 +32,7 @@ from hloviz_core.diff.compiles import AlignedCompiles, align
 from hloviz_core.diff.modules import Difference, compare, elided_constants, reordered
 from hloviz_core.diff.source import DiffSource
 from hloviz_core.dump.reports.flags import compile_flags
-from hloviz_core.errors import HloError
+from hloviz_core.errors import HloError, unless_damaged
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.history.timeline import History, HistoryCursor
 from hloviz_core.ir import Module
@@ -229,6 +229,7 @@ def diff(
     module_b: str | None = None,
     num_partitions: int | None = None,
     replica_count: int | None = None,
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Diff:
     """Compares two compiles or modules: their flags, their costs, and where they part.
@@ -241,7 +242,7 @@ def diff(
     if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise HloError(f"the tolerance must be a percentage of at least 0, not {tolerance!r}")
     first, second = (
-        Input(each, own or module, num_partitions, replica_count, progress=progress)
+        Input(each, own or module, num_partitions, replica_count, progress=progress, jobs=jobs)
         for each, own in ((a, module_a), (b, module_b))
     )
     if (path := first.destination(output, b)) is not None:
@@ -330,11 +331,9 @@ def _causes(
     assert isinstance(one, DumpSource)
     assert isinstance(other, DumpSource)
     timer = KernelTimer(hardware) if hardware else None
-    try:
+    with unless_damaged(lambda error: a.given.warn(f"no pass is named for a cost: {error}")):
         return cost_causes(one, other, alignment.passes, costs, a.progress, timer)
-    except HloError as error:
-        a.given.warn(f"no pass is named for a cost: {error}")
-        return {}
+    return {}
 
 
 def _is_second_compile(a: ModuleAtStep, b: ModuleAtStep) -> bool:

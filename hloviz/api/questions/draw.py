@@ -94,7 +94,7 @@ def draw_selection(
             return
         cursor, mesh = HistoryCursor(at.history), mesh_of(at.history)
         is_checked = check and is_by_step and selection.view == "full"
-        verdict_of = verdict_function(at.given, at.history, is_checked, inputs)
+        verdict_of = _verdict_function(at.given, at.history, is_checked, inputs)
         groups: Iterable[list[StepRecord]]
         if whole_pass is not None:
             groups = [seek_pass(cursor, expect(whole_pass, str, "a pass's name"), at.progress)]
@@ -145,16 +145,20 @@ def _at_most_one(given: dict[str, object]) -> None:
         raise HloError(f"{' and '.join(clashing)} each choose what to draw. Give one")
 
 
-def verdict_function(
+def inputs_to_check(given: Input, check: bool, inputs: object) -> object:
+    """The inputs for the check of a picture or a report, which are refused without `check`."""
+    if inputs is not None and not check:
+        raise HloError("--inputs is for the check, which --no-check and --view turn off. Drop one")
+    return given.kept_inputs if inputs is None else inputs
+
+
+def _verdict_function(
     given: Input, history: History, check: bool, inputs: object
 ) -> Callable[[Module, StepRecord], Verdict | None]:
     """A function from a step and the module after it to its verdict; to None without `check`."""
+    inputs = inputs_to_check(given, check, inputs)
     if not check:
-        if inputs is not None:
-            raise HloError(
-                "--inputs is for the check, which --no-check and --view turn off. Drop one"
-            )
         return lambda module, step: None
     from hloviz.api.verdicts import step_checker  # imports numpy
 
-    return step_checker(history, given.kept_inputs if inputs is None else inputs).check
+    return step_checker(history, inputs).check

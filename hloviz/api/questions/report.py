@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from html import escape
 from os import PathLike
@@ -13,7 +13,7 @@ from pathlib import Path
 from hloviz.api.expect import expect, one_or_many, optional_count
 from hloviz.api.pictures import mesh_of
 from hloviz.api.questions.collectives import collectives
-from hloviz.api.questions.draw import draw, verdict_function
+from hloviz.api.questions.draw import draw, inputs_to_check
 from hloviz.api.questions.memory import memory
 from hloviz.api.questions.overview import USUAL_TOP, overview_of
 from hloviz.api.questions.report_costs import pass_costs, step_costs
@@ -30,8 +30,8 @@ from hloviz.render.document.parts import (
 from hloviz.render.engine import RememberingGraphviz
 from hloviz.render.report.page import AnswerPage, Outline, ReportPage, needs_picture
 from hloviz.render.scene import CONTEXT, STEP_LIMIT, step_scene, with_fusions
-from hloviz_core.check.verdict import FINDINGS, STATUSES
-from hloviz_core.errors import HloError
+from hloviz_core.check.verdict import FINDINGS, STATUSES, Verdict
+from hloviz_core.errors import HloError, unless_damaged
 from hloviz_core.files import write_whole
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import History, HistoryCursor
@@ -105,20 +105,19 @@ def report(
     history = given.history()
     if not (chosen or only_findings or max_steps):
         _refuse_huge(given)
-    verdict_of = verdict_function(given, history, check, inputs)
+    judged = _judge(given, history, check, inputs)
     timeline = given.timeline or Timeline(history)
     time_page = _time_page(given, timeline, device, profile)  # a bad option is told at once
     candidates = list(steps_named(history, chosen, progress))
     is_large = len(candidates[:max_steps]) > _MOST_IN_FULL
     measured = candidates if only_findings else candidates[:max_steps]
     outline, costs = _overview(timeline, measured, device, progress)
-    cursor, shown, passed_over, stop = HistoryCursor(history), Counter[str](), Counter[str](), None
-    with RememberingGraphviz() as graphviz:
+    cursor, shown, passed_over = HistoryCursor(history), Counter[str](), Counter[str]()
+    stop = next(iter(candidates[len(measured) :]), None)
+    with RememberingGraphviz() as graphviz, closing(judged(measured)) as verdicts_in_order:
         page = ReportPage(history, graphviz, mesh_of(history))
-        for step in candidates:
+        for step, verdict in verdicts_in_order:
             progress(f"writing step {step.number:,}, {step.pass_name}")
-            cursor.seek(step.number)
-            verdict = verdict_of(cursor.module, step)
             status = verdict.status if verdict else ""
             if only_findings and status not in FINDINGS:
                 passed_over[status] += 1
@@ -126,6 +125,7 @@ def report(
             if shown.total() == max_steps:
                 stop = step
                 break
+            cursor.seek(step.number)
             is_brief = is_large and status not in FINDINGS
             scene = None
             if not is_brief or needs_picture(step):
@@ -155,17 +155,30 @@ def report(
     return Report(html, shown.total(), verdicts, len(history.steps), file, warnings=warnings)
 
 
+def _judge(
+    given: Input, history: History, check: bool, inputs: object
+) -> Callable[[Sequence[StepRecord]], Generator[tuple[StepRecord, Verdict | None]]]:
+    """A function that yields steps with their verdicts. Inputs that do not fit are told at once."""
+    inputs = inputs_to_check(given, check, inputs)
+    if not check:
+        return lambda steps: ((step, None) for step in steps)
+    from hloviz.api.verdicts import step_inputs  # imports numpy
+    from hloviz_core.history.verdicts import judged_steps
+
+    arrays = step_inputs(history, inputs)
+    return lambda steps: judged_steps(history, steps, arrays, given.progress)
+
+
 def _refuse_huge(given: Input) -> None:
     """Judges by a dump's largest snapshot, since it would take minutes to count the steps."""
     if given.dumped is None:
         return
     from hloviz_core.dump.snapshots import read_snapshot
 
-    try:
+    largest = None
+    with unless_damaged():  # the replay tells of it
         largest = read_snapshot(max(given.dumped.snapshots, key=lambda each: each.file.size))
-    except HloError:  # the replay tells of it
-        return
-    if (size := largest.instruction_count) > _MOST_INSTRUCTIONS:
+    if largest and (size := largest.instruction_count) > _MOST_INSTRUCTIONS:
         raise HloError(
             f"{largest.name} has up to {size:,} instructions, and so too many steps for one page. "
             "Narrow the report with --only-pass, --only-findings or --max-steps"
@@ -176,24 +189,24 @@ def _overview(
     timeline: Timeline, steps: Sequence[StepRecord], device: Device, progress: Progress
 ) -> tuple[Outline, dict[int, str]]:
     """The overview, and what each of these steps does to the costs."""
-    try:
+    notes: list[str] = []
+    with unless_damaged(lambda error: notes.append(f"There is no overview of costs: {error}")):
         found, costs = overview_of(Input(timeline, progress=progress), USUAL_TOP, device, all=True)
         by_step = step_costs(costs, steps, found)
-    except HloError as error:
-        return Outline(notes=[f"There is no overview of costs: {error}"]), {}
-    return Outline(overview=list(found.document()), pass_costs=pass_costs(found)), by_step
+        return Outline(overview=list(found.document()), pass_costs=pass_costs(found)), by_step
+    return Outline(notes=notes), {}
 
 
 def _page(
     ask: Callable[..., Result], timeline: Timeline, told: Sequence[str], progress: Progress
 ) -> AnswerPage:
     """An answer with the warnings that are not `told` elsewhere, or the reason for none."""
-    try:
+    errors: list[HloError] = []
+    with unless_damaged(errors.append):
         result = ask(timeline, all=True, progress=progress)
-    except HloError as error:
-        return AnswerPage([Sentence(f"There is no answer: {error}")])
-    fresh = replace(result, warnings=tuple(x for x in result.warnings if x not in told))
-    return AnswerPage([*fresh.warning_sentences(), *result.document()])
+        fresh = replace(result, warnings=tuple(x for x in result.warnings if x not in told))
+        return AnswerPage([*fresh.warning_sentences(), *result.document()])
+    return AnswerPage([Sentence(f"There is no answer: {errors[0]}")])
 
 
 def _time_page(
@@ -212,7 +225,7 @@ def _time_page(
     timing, picture = time(timeline, device=device, all=True, progress=progress), ""
     for slowest in timing.kernels[:1]:
         around = f"{slowest.computation}/{slowest.name}"
-        with suppress(HloError):  # not every kernel has a card
+        with unless_damaged():  # not every kernel has a card
             picture = draw(timeline, around, view="kernels", limit=_DRAWN_KERNELS, device=device)
     return AnswerPage(list(timing.document()), picture)
 

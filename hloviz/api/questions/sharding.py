@@ -13,7 +13,7 @@ from hloviz_core.cost.aliasing import argument_path
 from hloviz_core.cost.calls import frame_title
 from hloviz_core.cost.shardings import first_lost_batch, is_worth_keeping, regathered
 from hloviz_core.cost.source import SourceFinder, SourceLine
-from hloviz_core.errors import HloError
+from hloviz_core.errors import unless_damaged
 from hloviz_core.history.replay import DumpSource
 from hloviz_core.ir import Module
 from hloviz_core.ir.device_order import Mesh
@@ -28,12 +28,10 @@ def sharding_advice(at: ModuleAtStep) -> tuple[Advice, ...]:
     runs = [run for run in source.passes if run.name.endswith("spmd-partitioning")]
     if not (isinstance(source, DumpSource) and runs and runs[0].index):
         return ()
-    try:
+    with unless_damaged(lambda error: at.given.warn(f"the shardings are not examined: {error}")):
         before, after = map(source.module_after, (source.passes[runs[0].index - 1], runs[0]))
-    except HloError as error:
-        at.given.warn(f"the shardings are not examined: {error}")
-        return ()
-    return (*_lost_batch(before, at.module, program_mesh(at.first_module)), *_regathered(after))
+        return (*_lost_batch(before, at.module, program_mesh(at.first_module)), *_regathered(after))
+    return ()
 
 
 def _lost_batch(module: Module, last: Module, mesh: Mesh | None) -> Iterator[Advice]:

@@ -7,7 +7,7 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from hloviz.api.targets.timeline import Timeline
-from hloviz_core.errors import DumpChanging, HloError
+from hloviz_core.errors import unless_damaged
 from hloviz_core.history.timeline import History
 from hloviz_core.ir import Module
 from hloviz_core.progress import Progress
@@ -39,12 +39,9 @@ class CompiledModule:
         return _CompiledTimeline(self, offers_steps)
 
     def _read(self, progress: Progress) -> Module:
-        try:
+        with unless_damaged():  # making the steps warns of it
             return Timeline(self.history)._final_module(progress)
-        except DumpChanging:
-            raise
-        except HloError:  # making the steps warns of it
-            return self.history.module_at(END, progress)
+        return self.history.module_at(END, progress)
 
 
 class _CompiledTimeline(Timeline):

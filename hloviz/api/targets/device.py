@@ -11,7 +11,7 @@ from hloviz.api.expect import expect_path
 from hloviz.api.targets.target import Input
 from hloviz_core.cost.durations import KernelTimer
 from hloviz_core.cost.hardware import CHOICES, HARDWARE, Hardware, hardware_from_toml, recognized
-from hloviz_core.errors import HloError, did_you_mean
+from hloviz_core.errors import HloError, did_you_mean, unless_damaged
 from hloviz_core.read.loading import read_content
 
 if TYPE_CHECKING:
@@ -30,12 +30,10 @@ def hardware_for(given: Input, device: Device = None) -> Hardware | None:
         return recognized(given.profile.device_description) if given.profile else None
     from hloviz_core.dump.reports.device import device_report
 
-    try:
+    with unless_damaged(lambda error: given.warn(f"{error}, so the device is not known")):
         report = device_report(given.dumped)
         return report and _from_report(report)
-    except HloError as error:
-        given.warn(f"{error}, so the device is not known")
-        return None
+    return None
 
 
 def timer_for(given: Input, device: Device = None) -> KernelTimer | None:

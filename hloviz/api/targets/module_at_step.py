@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from hloviz.api.expect import optional_count
 from hloviz.api.targets.target import Input
-from hloviz_core.errors import DumpChanging, HloError
+from hloviz_core.errors import HloError, unless_damaged
 from hloviz_core.ir import Module
 
 if TYPE_CHECKING:
@@ -65,13 +65,9 @@ class ModuleAtStep:
             return True
         if given.timeline:
             return given.timeline._offers_steps
-        try:
+        with unless_damaged(lambda error: given.warn(f"no pass can be named: {error}")):
             return given.dump is not None and self.position >= 0
-        except DumpChanging:
-            raise
-        except HloError as error:
-            self.given.warn(f"no pass can be named: {error}")
-            return False
+        return False
 
     @property
     def is_last(self) -> bool:
@@ -85,23 +81,16 @@ class ModuleAtStep:
         if self.given.dumped is not None:
             from hloviz_core.dump.snapshots import read_snapshot
 
-            try:
+            warn = self.given.warn
+            with unless_damaged(lambda error: warn(f"the first snapshot is skipped: {error}")):
                 return read_snapshot(self.given.dumped.snapshots[0])
-            except DumpChanging:
-                raise
-            except HloError as error:
-                self.given.warn(f"the first snapshot is skipped: {error}")
         return self.module
 
     def report(self, read: Callable[[DumpedModule], _Report], instead: str) -> _Report | None:
         """Reads a file beside the snapshots. If damaged, it warns of what happens `instead`."""
-        try:
+        with unless_damaged(lambda error: self.given.warn(f"{error}, so {instead}")):
             return None if self.given.dumped is None else read(self.given.dumped)
-        except DumpChanging:
-            raise
-        except HloError as error:
-            self.given.warn(f"{error}, so {instead}")
-            return None
+        return None
 
     @property
     def title(self) -> str:

@@ -160,7 +160,7 @@ class BackgroundChecker:
         """Checks the step on screen first. Once all are made, it checks the others."""
         self._reporting_failure(self._verify, progress)
         steps, wanted, latest = self.history.steps, 0, 0
-        may_use_processes = self.queries.processes > 1 and self.queries.inputs is None
+        may_use_processes = self.queries.processes > 1
         while not self.has_all_steps or len(self.verdicts) < len(steps):
             if self._lacks_wanted():
                 self._check_here(self.wanted, progress)

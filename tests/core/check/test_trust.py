@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hloviz_core.check import findings
+from hloviz_core.check import repeats
 from hloviz_core.check.checker import Checker, check_modules
 from hloviz_core.interpret import arrays
 from support.checking import ADD, loop, marked, splat, step_of, verdict_on
@@ -204,14 +204,14 @@ def test_evidence_is_exhaustive_only_if_every_value_was_run(length, evidence):
 
 
 def test_an_internal_error_is_no_verdict(monkeypatch):
-    monkeypatch.setattr(findings, "search", lambda *_: len(None))
+    monkeypatch.setattr(repeats, "search", lambda *_: len(None))
     with pytest.raises(TypeError):
         verdict_on(scaled("f32", 2, 3))
 
 
 def test_a_repeated_rewrite_is_run_once(monkeypatch):
-    searches, search, checker = [], findings.search, Checker()
-    monkeypatch.setattr(findings, "search", lambda *x: searches.append(x) or search(*x))
+    searches, search, checker = [], repeats.search, Checker()
+    monkeypatch.setattr(repeats, "search", lambda *x: searches.append(x) or search(*x))
     twice = X + "-n = f32[8] negate(x)\n-r = f32[8] negate(n)\n+r = f32[8] copy(x)"
     texts = (
         twice,
@@ -221,6 +221,24 @@ def test_a_repeated_rewrite_is_run_once(monkeypatch):
     statuses = [checker.check(*step_of(text)).status for text in texts[:2]]
     assert (statuses, len(searches)) == (["same", "same"], 1)
     assert checker.check(*step_of(texts[2])).status == "differs"
+
+
+def test_a_repeated_finding_is_searched_once_and_has_its_own_names(monkeypatch):
+    text = "{0} = f32[8] parameter(0)\n-{1} = f32[8] negate({0})\n+{1} = f32[8] abs({0})"
+    twin = step_of(text.format("z", "other"))
+    alone, checker = Checker().check(*twin), Checker()
+    assert checker.check(*step_of(text.format("x", "r"))).witness.value == "r"
+    search = repeats.search
+
+    def only_with_a_hint(region, effort, hint=None):
+        assert hint
+        return search(region, effort, hint)
+
+    monkeypatch.setattr(repeats, "search", only_with_a_hint)
+    again = checker.check(*twin)
+    assert again == alone
+    assert (again.status, again.witness.value) == ("differs", "other")
+    assert again.witness.inputs[0][0].startswith("z")
 
 
 def test_progress_is_reported_between_runs_and_can_cancel():
