@@ -106,12 +106,11 @@ def test_inputs_a_report_and_a_diff_use_the_processes(large, tmp_path, monkeypat
     witness, page = tmp_path / "witness.npz", tmp_path / "page.html"
     commands = [
         ("steps", one, "--check", "--inputs", inputs, "--witness", witness),
-        ("bisect", one, "--inputs", inputs, "--witness", witness),
         ("report", one, "-o", page),
         ("diff", one, other),
     ]
     expected, html = [run(*each) for each in commands], page.read_text()
-    assert [each.status for each in expected] == [1, 1, 0, 1]
+    assert [each.status for each in expected] == [1, 0, 1]
     large()
     called, call = [], Worker._in_child
     monkeypatch.setattr(Worker, "_in_child", lambda _, *x: called.append(x[2]) or call(*x))

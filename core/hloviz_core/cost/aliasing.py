@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from hloviz_core.analysis.values import VIEWS
@@ -72,15 +73,16 @@ def argument_path(parameter: Instruction) -> str:
     return parameter.name if path in ("", "XLA_Args") else path  # TensorFlow's name for them all
 
 
-def aliases_in(text: str | None) -> list[Alias]:
+@lru_cache(maxsize=64)  # a model has thousands, and they stay the same from pass to pass
+def aliases_in(text: str | None) -> tuple[Alias, ...]:
     """Reads `input_output_alias`, `output_to_operand_aliasing` or `buffer_donor`."""
-    return [
+    return tuple(
         Alias(integers_in(result), int(number), integers_in(element))
         for result, number, element in _ALIAS.findall(text or "")
-    ]
+    )
 
 
-def aliased_arguments(module: Module) -> list[Alias]:
+def aliased_arguments(module: Module) -> tuple[Alias, ...]:
     """The arguments whose buffers hold a result in the end."""
     return aliases_in(module.header.attributes.get("input_output_alias"))
 

@@ -280,7 +280,8 @@ class ChargeTable:
                 gone.append(called)
         ops = [body[name] for name in names if name in body]
         self._measure([callee for op in ops for callee in op.attributes.callees])
-        sheet.total = sheet.total.minus(Amounts.total(gone)).plus(self._enter(home, ops, sheet))
+        if (come := self._enter(home, ops, sheet)) != gone:  # most steps only rewire
+            sheet.total = sheet.total.minus(Amounts.total(gone)).plus(Amounts.total(come))
 
     def _measure(self, computations: Iterable[str]) -> None:
         """Makes the sheets that are missing for these computations and all that they call."""
@@ -297,11 +298,11 @@ class ChargeTable:
             callees[name] = missing([callee for op in body for callee in op.attributes.callees])
         for name in dependencies_first(list(callees), callees.__getitem__):
             home, sheet = present[name], _Sheet()
-            sheet.total = self._enter(home, home.instructions.values(), sheet)
+            sheet.total = Amounts.total(self._enter(home, home.instructions.values(), sheet))
             self._sheets[name] = sheet
 
-    def _enter(self, home: Computation, ops: Iterable[Instruction], sheet: _Sheet) -> Amounts:
-        """Writes the rows of these instructions, whose callees are measured. Returns their sum."""
+    def _enter(self, home: Computation, ops: Iterable[Instruction], sheet: _Sheet) -> list[Amounts]:
+        """Writes the rows of these instructions, whose callees are measured, and lists them."""
         amounts, measured, rows = [], sheet.instructions, sheet.work
         for op in reporting(ops, self.progress):
             measured[op.name] = op
@@ -313,7 +314,7 @@ class ChargeTable:
             if op.attributes.callees and (called := self._called(home, op)):
                 sheet.called[op.name] = called
                 amounts.append(called)
-        return amounts[0] if len(amounts) == 1 else Amounts.total(amounts)
+        return amounts
 
     def _work(self, home: Computation, op: Instruction) -> Work:
         if op.opcode == "while" and self._counts_trips and self._trips_of(home, op) is None:

@@ -67,7 +67,9 @@ class Amounts(NamedTuple):
 
     @staticmethod
     def total(amounts: Iterable[Amounts]) -> Amounts:
-        return Amounts(*map(sum, zip(*amounts, strict=True)))
+        if len(rows := list(amounts)) == 1:
+            return rows[0]
+        return _new_amounts(map(sum, zip(*rows, strict=True))) if rows else Amounts()
 
     @staticmethod
     def each(count: int) -> Amounts:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import compress, count
-from operator import itemgetter, not_
+from operator import eq, itemgetter, not_
 from typing import TYPE_CHECKING, NamedTuple
 
 from hloviz_core.ir.attributes import NO_ATTRIBUTES, Attributes
@@ -160,12 +160,21 @@ class Computation:
 
     def by_rank(self) -> list[str]:
         """Lists the names by their `place`."""
-        if (ranks := self._ranks) is None:
-            return list(self.instructions)
+        return list(self.instructions if self._ranks is None else map(_name_of, self._ranked()))
+
+    def _ranked(self) -> list[Instruction]:
         if self._ordered is not None and self._follows_ranks:
-            return list(map(_name_of, self._ordered))
-        has_ties = len(set(ranks.values())) < len(ranks)
-        return sorted(sorted(ranks) if has_ties else ranks, key=ranks.__getitem__)
+            return self._ordered
+        body = list(self.instructions.values())
+        if self._ranks is None:
+            return body
+        # Both mappings have their names in the same order, so none need be looked up.
+        ranks = list(self._ranks.values())
+        places = sorted(range(len(ranks)), key=ranks.__getitem__)
+        rising = sorted(ranks)
+        if any(map(eq, rising, rising[1:])):
+            places.sort(key=lambda at: (ranks[at], body[at].name))
+        return list(map(body.__getitem__, places))
 
     def ordered(self) -> list[Instruction]:
         """Lists the instructions as printed: by rank, but each after all that it depends on.
@@ -173,9 +182,9 @@ class Computation:
         The list is shared until the next edit.
         """
         if self._ordered is None:
-            instructions, names = self.instructions, self.by_rank()
-            ordered = list(map(instructions.__getitem__, names))
+            instructions, ordered = self.instructions, self._ranked()
             if not (is_sorted := _follows_predecessors(ordered)):
+                names = list(map(_name_of, ordered))
                 names = dependencies_first(names, lambda name: instructions[name].predecessors)
                 ordered = list(map(instructions.__getitem__, names))
             self._has_cycle = not (is_sorted or _follows_predecessors(ordered))
@@ -231,8 +240,7 @@ class Computation:
 
     def _renumber(self, ranks: Sequence[float] | None) -> None:
         """Gives the instructions these ranks in their present order, or else those from 0 on."""
-        names = self.by_rank()
-        body = (self._follows_ranks and self._ordered) or map(self.instructions.__getitem__, names)
+        names = list(map(_name_of, body := self._ranked()))
         self.instructions = dict(zip(names, body, strict=True))
         self._ranks = None if ranks is None else dict(zip(names, ranks, strict=True))
 

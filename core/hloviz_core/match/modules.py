@@ -257,7 +257,7 @@ class _ModuleMatcher:
                 if origin not in equals:
                     if by_name and _is_commonplace(after, new):
                         continue
-                    origin = new.name if new.name in equals else next(reversed(equals))
+                    origin = new.name if new.name in equals else _last(equals)
                 read = _read_of(before[origin], pair.old_values)
                 if read and read in direct and read != _read_of(new, pair.new_values):
                     continue  # this one only reads it from a tuple that it is packed into again
@@ -337,6 +337,13 @@ def _unpaired_loops(module: Module, home: Computation, paired: Set[str]) -> list
     loops = (each for each in home.instructions.values() if each.opcode in NESTING)
     names = sorted((each.name for each in loops if paired.isdisjoint(each.callees)), key=home.place)
     return [Caller(module, home, home[name]) for name in names]
+
+
+def _last(names: dict[str, None]) -> str:
+    """The last key. `reversed` would pass over all that were deleted after it, each time anew."""
+    name, _ = names.popitem()
+    names[name] = None
+    return name
 
 
 def _read_of(each: Instruction, values: Numbers) -> tuple[int, int] | None:

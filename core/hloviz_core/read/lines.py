@@ -6,9 +6,10 @@ needs an error or a warning, it gives up, and the general grammar reads the whol
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, filterfalse
+from itertools import chain, compress, count
+from operator import not_
 from sys import intern
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hloviz_core.errors import HloError
 from hloviz_core.ir import EXTERNAL, NO_ATTRIBUTES, Attributes, Instruction, Shape
@@ -118,9 +119,12 @@ class Memo:
 
     def _recall_lines(self, lines: list[str]) -> Iterable[_Line]:
         known = self._lines
-        if new := list(filterfalse(known.__contains__, lines)):
-            known.update(zip(new, self._read_lines(new), strict=True))
-        return map(known.__getitem__, lines)
+        found: list[Any] = list(map(known.get, lines))
+        places = list(compress(count(), map(not_, found)))
+        new = list(map(lines.__getitem__, places))
+        for place, text, line in zip(places, new, self._read_lines(new), strict=True):
+            found[place] = known[text] = line
+        return found
 
     def _read_lines(self, lines: list[str]) -> Iterator[_Line]:
         """Reads each line. Its operands are valid once each proves to be a defined name."""
