@@ -6,6 +6,7 @@ a clone gets the number of its original wherever either stands.
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from itertools import repeat
 
 from hloviz_core.ir import Delta, Instruction, Module
 from hloviz_core.ir.walk import dependencies_first
@@ -106,6 +107,9 @@ def _placed(found: Iterable[tuple[str, Instruction]]) -> list[_Found]:
 
 def _paired(news: Iterable[_Found], olds: Sequence[_Found]) -> Iterable[tuple[_Found, _Found]]:
     """Of instructions that are all equal, those with the same metadata, and else in their order."""
+    if len(olds) == 1:
+        yield from zip(news, repeat(olds[0]))
+        return
     labelled: dict[str | None, list[_Found]] = defaultdict(list)
     for old in reversed(olds):
         labelled[old[1].attributes.get("metadata")].append(old)

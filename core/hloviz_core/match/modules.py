@@ -13,6 +13,7 @@ from hloviz_core.ir.walk import reached
 from hloviz_core.match.callers import NESTING, Caller, similar_callers
 from hloviz_core.match.fuzzy_match import guess
 from hloviz_core.match.pair import ComputationPair, Matching, by_metadata, same_signature
+from hloviz_core.match.renamed import match_renamed
 from hloviz_core.match.values import Numbering, Numbers, ValueTable
 from hloviz_core.progress import Progress, no_progress
 
@@ -31,6 +32,8 @@ def match(
 
     `known` leads from new callees to old ones that do the same job for their one caller.
     """
+    if not (fuzzy or known) and (renamed := match_renamed(before, after)):
+        return renamed
     old = Numbering(before, table := table or ValueTable())
     named = _ModuleMatcher(old, after, fuzzy, progress, known or {}, by_name=True)
     pairs = named.run().pairs.values()

@@ -26,8 +26,12 @@ class ComputationPair:
 
     @staticmethod
     def by_name(before: Computation, after: Computation) -> ComputationPair:
-        shared = list(filter(before.instructions.__contains__, after.instructions))
-        return ComputationPair(before, after, dict(zip(shared, shared, strict=True)))
+        names = after.instructions
+        pair = ComputationPair(before, after, dict(zip(names, names, strict=True)))
+        for each in pair.changed():
+            if each.name not in before.instructions:
+                del pair.origins[each.name]
+        return pair
 
     def changed(self) -> list[Instruction]:
         """Lists the instructions after that are new, or not as they are before."""

@@ -35,7 +35,6 @@ _STRUCTURE_ANYWHERE = re.compile(rf"(.{{0,{_LONGEST_PREFIX}}}?){_NOT_IN_NAME}(?:
 _OPENS_BODY = re.compile(rf" *(?:{landmarks.MODULE} *)?{landmarks.COMPUTATION}")
 _BARE_MODULE = re.compile(r"^ *(?:HloModule|ENTRY)\b", re.MULTILINE)
 _COMMENT = re.compile(r" *//")
-_COMMENT_MARK = re.compile("//")  # found quicker than by `in`, where there are many slashes
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d")
 _MOST_FORMS = 32
 _MANY_OPENERS = 100
@@ -58,7 +57,7 @@ def blank_clutter(text: str) -> str:
         text = "\n".join(map(_blank_backticks, text[:end].split("\n"))) + text[end:]
     text = _blank_unclosed_comments(text)
     # Beside a module that has no prefix, `//` starts a comment and is not a prefix itself.
-    has_comments = bool(_COMMENT_MARK.search(text) and _BARE_MODULE.search(text))
+    has_comments = bool(_BARE_MODULE.search(text))
     starts = {0, len(text)}  # each module may come from another log
     for header in _MODULE.finditer(text):
         start = text.rfind("\n", 0, header.start()) + 1
