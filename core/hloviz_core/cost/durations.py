@@ -55,7 +55,7 @@ class KernelTimer:
         """`cycles` are XLA's own estimates by kernel, which then stand for ours."""
         self.hardware, self.cycles = hardware, cycles or {}
         self._launch = round(hardware.launch_seconds * PICOSECONDS)
-        self._scalar = _taking(1, hardware.cycles_per_second)  # a TPU runs those in line
+        self._cycle = _taking(1, hardware.cycles_per_second)  # a TPU runs scalars in line
         self._spreads: dict[Hashable, GroupSpread] = {}
 
     def __call__(
@@ -70,7 +70,11 @@ class KernelTimer:
             return work
         matrix, vector = self._arithmetic(home, op, work) if amounts.flops else (0, 0)
         units = matrix + fused.matrix, vector + fused.vector
-        launch = self._scalar if self.hardware.is_tpu and _is_scalar(home, op) else self._launch
+        launch = self._launch
+        if self.hardware.is_tpu and _is_scalar(home, op):
+            launch = self._cycle
+        elif self.hardware.is_tpu and units[0] and _sums_in_place(home, op):
+            launch = 2 * _MATRIX_DEPTH * self._cycle  # to fill the matrix unit, and to drain it
         limits: dict[Bound, int] = {
             "launch": launch,
             "memory": self._memory(home, op, amounts),
@@ -191,6 +195,16 @@ def _padded(arrays: list[Shape], size: int) -> int:
 def _is_scalar(home: Computation, op: Instruction) -> bool:
     shapes = (op.shape, *(home[name].shape for name in op.operands))
     return op.opcode != "custom-call" and all(each.is_array and not each.rank for each in shapes)
+
+
+def _sums_in_place(home: Computation, op: Instruction) -> bool:
+    """Whether a product stays in vector memory and in f32, in which the matrix unit sums.
+
+    XLA's own estimates leave the fixed cost of a kernel out of these.
+    """
+    shapes = (op.shape, *(home[name].shape for name in op.operands))
+    is_on_chip = all(x.is_array and (x.memory_space == _ON_CHIP or not x.rank) for x in shapes)
+    return is_on_chip and op.shape.element_type == "f32" and op.opcode != "custom-call"
 
 
 def _only_waits(module: Module, home: Computation, op: Instruction) -> bool:

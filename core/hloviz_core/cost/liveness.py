@@ -32,6 +32,7 @@ _PLAIN = frozenset(
     {name for name, facts in OPCODES.items() if facts.elementwise}
     | {"broadcast", "concatenate", "convolution", "dot", "dynamic-slice", "gather", "iota", "pad"}
     | {"reduce", "reshape", "slice", "transpose"}
+    | {"all-gather", "all-reduce", "all-to-all", "reduce-scatter"}
 )
 """Operations that read their operands and write one new array."""
 

@@ -95,6 +95,20 @@ def test_a_tpu_pads_the_sums_of_a_product_to_fill_its_matrix_unit(timed, tpu, te
 
 
 @pytest.mark.parametrize(
+    ("x", "y", "launch"),
+    [
+        ("bf16[50,128]{1,0:S(1)}", "f32[50,50]{1,0:S(1)}", 256e-6),
+        ("bf16[50,128]{1,0:S(1)}", "bf16[50,50]{1,0:S(1)}", 0.001),
+        ("bf16[50,128]{1,0:S(1)}", "f32[50,50]", 0.001),
+        ("bf16[50,128]", "f32[50,50]{1,0:S(1)}", 0.001),
+    ],
+)
+def test_a_tpu_launches_no_product_that_stays_in_vector_memory_in_f32(timed, tpu, x, y, launch):
+    root = f"ROOT y = {y} dot(x, x), lhs_contracting_dims={{1}}, rhs_contracting_dims={{1}}"
+    assert timed(root, x=x, device=tpu).seconds == approx(launch + 2 * 50 * 50 * 128 / 4e6)
+
+
+@pytest.mark.parametrize(
     ("after", "seconds"),
     [
         ("ROOT n = f32[50,50] negate(d)", 0.32),

@@ -22,7 +22,8 @@ _ENTRY = re.compile(
 )
 _PIECE_BYTES = 1 << 20
 _TICK = 1e-4  # µs; less than XLA's clock can tell apart, and more than the rounding of its text
-_FIELD = re.compile(r"(\w+): (.*)")
+_FIELD = re.compile(r"    (?!consumer_names)(\w+): (.*)")
+_CONSUMER = re.compile(r'consumer_names: "(.*)"')  # a constant may have thousands
 
 
 class FusionEstimate(NamedTuple):
@@ -118,7 +119,7 @@ def read_fusion_record(name: str, content: bytes) -> FusionRecord:
         text = report_text(content[start : (start := end if stop < 0 else stop)])
         try:
             for kind, body in (entries := _ENTRY.findall(text)):
-                reader.add(kind, [(key, unquote(value)) for key, value in _FIELD.findall(body)])
+                reader.add(kind, body)
         except (KeyError, ValueError):
             raise HloError(f"{name} is damaged") from None
         if len(entries) < text.count("fusion_steps {\n"):
@@ -139,14 +140,14 @@ class _RecordReader:
         self._last_producer = ""
         self._just_fused: set[str] = set()  # the fusions that the last producer went into
 
-    def add(self, kind: str, pairs: list[tuple[str, str]]) -> None:
-        record, fields = self.record, dict(pairs)
+    def add(self, kind: str, body: str) -> None:
+        record, fields = self.record, {key: unquote(value) for key, value in _FIELD.findall(body)}
         producer = fields["producer_name"]
         queued = self._queued.pop(producer, None)
         if kind == "producer_ineligible":
             record.verdicts[producer] = fields.get("reason", "")
         elif kind == "update_priority":
-            consumers = tuple(value for key, value in pairs if key == "consumer_names")
+            consumers = tuple(_CONSUMER.findall(body))
             fused, unfused = (float(fields.get(key, 0)) for key in ("us_fused", "us_unfused"))
             if queued and not self._just_fused.isdisjoint(consumers):
                 fused, unfused = fused + queued.us_fused, unfused + queued.us_unfused
