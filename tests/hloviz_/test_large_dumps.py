@@ -116,7 +116,8 @@ def test_inputs_a_report_and_a_diff_use_the_processes(large, tmp_path, monkeypat
     monkeypatch.setattr(Worker, "_in_child", lambda _, *x: called.append(x[2]) or call(*x))
     for command, answer in zip(commands, expected, strict=True):
         called.clear()
-        assert run(*command, "-j", 2)[:2] == answer[:2]
+        result = run(*command, "-j", 2)
+        assert (result.status, result.out) == (answer.status, answer.out)
         assert (compiles._compare_texts if command[0] == "diff" else parts._Excerpt.walk) in called
     assert page.read_text() == html
     assert np.load(witness)["arr_0"].tolist() == [3, -5]
