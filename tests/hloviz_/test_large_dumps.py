@@ -239,6 +239,23 @@ def test_a_second_question_splits_and_measures_nothing(folder, splits, monkeypat
     assert not splits
 
 
+def test_a_module_that_comes_round_again_is_measured_no_more(tmp_path, monkeypatch):
+    text = "HloModule f\n\nENTRY e {{\n  x = f32[2] parameter(0)\n{}\n}}\n".format
+    wide = "  a{0} = f32[9,2] broadcast(x), dimensions={{1}}".format
+    narrow = "  b{0} = f32[1,2] slice(a{0}), slice={{[0:1], [0:2]}}".format
+    root = "  ROOT r = f32[2,2] concatenate(b{0}, b{1}), dimensions={{0}}".format
+    rounds = [[wide(n), narrow(n), wide(n + 1), narrow(n + 1), root(n, n + 1)] for n in range(0, 12, 2)]  # fmt: skip
+    rounds[-1][1:3] = rounds[-1][2:0:-1]  # with the same sums, and both wide ones alive at once
+    names = ["before_optimizations", *(f"{n:04}.p.after_a{n}.before_b" for n in range(5))]
+    dump = written_dump(
+        tmp_path, {n: text("\n".join(x)) for n, x in zip(names, rounds, strict=True)}
+    )
+    measured, measure = [], costs.ChargedCursor.costs
+    monkeypatch.setattr(costs.ChargedCursor, "costs", lambda x: measured.append(x) or measure(x))
+    peaks = [each.costs.peak_bytes for each in hloviz.overview(dump, top=0).passes]
+    assert (peaks, len(measured)) == ([96, 96, 96, 96, 160], 3)
+
+
 def test_another_device_has_its_own_costs(folder, monkeypatch):
     cached = [hloviz.overview(GPU, device=x, jobs=1).to_json() for x in ("h100", "v5e")]
     monkeypatch.setenv(cache.SWITCH, "off")

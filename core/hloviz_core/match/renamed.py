@@ -1,11 +1,15 @@
 """Matches two modules that are the same line for line, apart from names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import compress
+from operator import attrgetter, is_not, ne
 
 from hloviz_core.ir import Computation, Instruction, Module
 from hloviz_core.match.pair import ComputationPair, Matching
 
 Names = Mapping[str, str]  # from new to old
+
+_name_of = attrgetter("name")
 
 
 def match_renamed(before: Module, after: Module) -> Matching | None:
@@ -20,23 +24,35 @@ def match_renamed(before: Module, after: Module) -> Matching | None:
     matching = Matching(dict(zip(after.computations, before.computations, strict=True)))
     if matching.computations[after.header.entry] != before.header.entry:
         return None
+    callees = _changed(matching.computations)
+    keep_callees = before.computations.keys().isdisjoint(callees)
     has_new_name = before.computations.keys() != after.computations.keys()
     for old, new in zip(olds, news, strict=True):
-        if (origins := _origins(old, new, matching.computations)) is None:
+        is_alike = old.ordered() == new.ordered() and old.header.root == new.header.root
+        if is_alike and keep_callees and old.name == new.name:
+            continue
+        if (origins := _origins(old, new, callees, keep_callees)) is None:
             return None
-        if old.name != new.name or old.ordered() != new.ordered():
-            matching.pairs[new.name] = ComputationPair(old, new, origins)
-            has_new_name |= old.instructions.keys() != new.instructions.keys()
+        matching.pairs[new.name] = ComputationPair(old, new, origins)
+        has_new_name |= old.instructions.keys() != new.instructions.keys()
     return matching if has_new_name else None
 
 
-def _origins(before: Computation, after: Computation, callees: Names) -> dict[str, str] | None:
-    origins: dict[str, str] = {}
-    for old, new in zip(before, after, strict=True):
-        if not _is_renamed(old, new, origins, callees):
-            return None
-        origins[new.name] = old.name
-    return origins if origins[after.header.root] == before.header.root else None
+def _changed(origins: Names) -> Names:
+    return dict(compress(origins.items(), map(ne, origins, origins.values())))
+
+
+def _origins(
+    before: Computation, after: Computation, callees: Names, keep_callees: bool
+) -> dict[str, str] | None:
+    """`keep_callees` says that no name of a computation passes to another holder."""
+    olds, news = before.ordered(), after.ordered()
+    origins = dict(zip(map(_name_of, news), map(_name_of, olds), strict=True))
+    pairs: Iterable[tuple[Instruction, Instruction]] = zip(olds, news, strict=True)
+    if keep_callees and before.instructions.keys().isdisjoint(_changed(origins)):
+        pairs = compress(pairs, map(is_not, olds, news))  # a line that is kept means the same
+    is_renamed = all(_is_renamed(old, new, origins, callees) for old, new in pairs)
+    return origins if is_renamed and origins[after.header.root] == before.header.root else None
 
 
 def _is_renamed(old: Instruction, new: Instruction, origins: Names, callees: Names) -> bool:

@@ -1,7 +1,7 @@
 """What each pass of a history did to the costs, and the steps that did the most."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import accumulate, chain, islice, pairwise
@@ -16,12 +16,15 @@ from hloviz_core.cost.work import Amounts
 from hloviz_core.history.parts import Part, remembered, walk_parts
 from hloviz_core.history.step import StepRecord
 from hloviz_core.history.timeline import FAR, History, HistoryCursor
+from hloviz_core.ir import Module
+from hloviz_core.match.renamed import match_renamed
 from hloviz_core.progress import Progress, no_progress
 from hloviz_core.timing.schedule import timed_costs
 
 _RANKED = ("collective_bytes", "copy_bytes", "flops")
 _COLUMNS = COLUMNS | {"time": "time"}
 _SUMMED = tuple(summed_costs(Amounts()))
+_LONGEST_ROUND = 8  # passes
 _SLIGHT = 0.002  # of a cost's highest value
 
 
@@ -178,6 +181,8 @@ class _PassMeter:
     def __init__(self, timer: KernelTimer | None, history: History, progress: Progress) -> None:
         self.cursor, self._progress = ChargedCursor(history, progress, timer), progress
         self._columns = {cost: Amounts._fields.index(_COLUMNS[cost]) for cost in _ranked(timer)}
+        # By their sums. A module is kept only from the second time that those come up.
+        self._recent: dict[Hashable, tuple[Module | None, Costs]] = {}
 
     @building_to_keep()
     def walk(self, stop: int) -> tuple[Costs, list[list[Any]], dict[str, list[StepCharge]]]:
@@ -201,7 +206,19 @@ class _PassMeter:
                         "/".join(x) for x, old, new in rows if (new[at] - old[at]) * change > 0
                     ]
                     charges[cost].append((place, change, alike))
-        return cursor.costs(), sums, charges
+        return self._costs(), sums, charges
+
+    def _costs(self) -> Costs:
+        """Passes that undo one another may go round dozens of times, and change only names."""
+        module = self.cursor.module
+        key = self.cursor.table.total, module.instruction_count, module.header.attributes
+        twin, costs = self._recent.pop(key, (None, None))
+        if not (twin and costs and match_renamed(twin, module)):
+            twin, costs = module.copy() if costs else None, self.cursor.costs()
+        self._recent[key] = twin, costs
+        if len(self._recent) > _LONGEST_ROUND:
+            del self._recent[next(iter(self._recent))]
+        return costs
 
 
 def _sums(total: Amounts) -> list[Any]:

@@ -3,7 +3,7 @@
 import pytest
 
 from hloviz_core.match.renamed import match_renamed
-from hloviz_core.read.parser import parse_module
+from hloviz_core.read.parser import Memo, parse_module
 
 TEXT = """HloModule m
 {f} {{
@@ -35,6 +35,14 @@ def test_names_are_paired_by_place_even_where_one_passes_to_another_holder():
     assert matching.computations == {"h": "f", "g": "g", "e": "e"}
     assert matching.pairs.keys() == {"h", "e"}
     assert matching.pairs["e"].origins == {"x": "x", "b": "a", "d": "b", "c": "c", "r": "r"}
+
+
+def test_a_line_that_is_kept_may_come_to_mean_something_else():
+    memo, swapped = Memo(), TEXT.format(f="f", a="b", b="d").replace("call(b)", "call(d)")
+    before = parse_module(BEFORE.replace("call(a)", "call(b)"), memo=memo)
+    assert match_renamed(before, parse_module(swapped, memo=memo))
+    kept = swapped.replace("subtract(c, d)", "subtract(c, b)")
+    assert match_renamed(before, parse_module(kept, memo=memo)) is None
 
 
 def test_twins_that_change_places_are_not_renamed():
