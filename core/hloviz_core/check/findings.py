@@ -162,6 +162,8 @@ class ComputationCheck:
 
     def _region(self, comparison: Comparison, goals: Sequence[Goal]) -> Region:
         scope, levels = comparison.scope, comparison.levels
+        if self.finding is None and self.reached is None:  # no values are worth trying again
+            self.machines.forget_seeds()
         if levels is None:
             return assign_owners(region_of(scope, self.machines, goals, self._is_unpinned))
         return assign_owners(related_region(scope, self.machines, goals, levels))

@@ -44,16 +44,20 @@ class Machines:
             raise OverBudget("its runs take more work than one step is allowed")
 
     def seed(self, name: str, shape: Shape) -> int:
-        """Gives an input the same values in every region of this comparison.
+        """Gives an input the same values in every region, until `forget_seeds`.
 
         By name, other comparisons give it those too. Otherwise inputs are seeded in the order in
-        which they are met, so that a step has the same values as its twin in another layer.
+        which they are met, so that a region has the same values as its twin in another layer.
         """
         if (seeds := self._seeds) is None:
             return seed_of(name)
         if name not in seeds:
             seeds[name] = seed_of(f"{len(seeds)} {shape.without_layout}")
         return seeds[name]
+
+    def forget_seeds(self) -> None:
+        if self._seeds:
+            self._seeds.clear()
 
     def obstacle(self, term: Term) -> str | None:
         """Why no budget would be enough to run it."""
