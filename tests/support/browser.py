@@ -44,7 +44,12 @@ def browser(name, profile):
         watchdog = Timer(_SECONDS, process.kill)
         watchdog.start()
         try:
-            yield kind(process)
+            page = kind(process)
+            if kind is _Firefox:  # it requests its own font for bullets at the first list in a file
+                (first := profile / "list.html").write_text("<ul><li>first</ul>")
+                page.open(first.as_uri())
+                page.until("document.querySelector('li')")
+            yield page
         finally:
             process.terminate()
             process.wait()
