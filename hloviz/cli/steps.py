@@ -1,11 +1,12 @@
 """The commands that go through the steps: steps and opt."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import cached_property
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
@@ -26,6 +27,9 @@ from hloviz_core.check.verdict import STATUSES, Inexactness, Status, Verdict, gr
 from hloviz_core.errors import HloError
 from hloviz_core.history.step import StepRecord
 from hloviz_core.words import counted
+
+if TYPE_CHECKING:
+    from hloviz_core.interpret.arrays import Array
 
 Judged = tuple[StepRecord, Verdict | None]
 CheckOption = Annotated[bool, Option("--check", help="Give each step a verdict.")]
@@ -130,15 +134,19 @@ class _Stepper:
         finally:
             self._given.warn(*self.history.source.warnings)
 
+    @cached_property
+    def _arrays(self) -> "Mapping[str, Array] | None":
+        from hloviz.api.verdicts import step_inputs  # stepping alone needs no numpy
+
+        return step_inputs(self.history, self._inputs)
+
     def _judged(self, steps: Iterable[StepRecord]) -> Generator[Judged]:
         if not self._checks:
             yield from ((step, None) for step in steps)
             return
-        from hloviz.api.verdicts import step_inputs  # stepping alone needs no numpy
         from hloviz_core.history.verdicts import judged_steps
 
-        inputs = step_inputs(self.history, self._inputs)
-        for step, verdict in judged_steps(self.history, steps, inputs, self.progress.update):
+        for step, verdict in judged_steps(self.history, steps, self._arrays, self.progress.update):
             self.progress.update(f"checking step {step.number:,}, in {step.pass_name}")
             self._count(step, verdict)
             yield step, verdict
@@ -155,7 +163,6 @@ class _Stepper:
         if not self._checks:
             return
         from hloviz.api.questions.check import save_witness
-        from hloviz.api.verdicts import step_inputs
         from hloviz_core.history.verdicts import with_case
 
         if self._counts["inexact"] > 1:
@@ -166,8 +173,7 @@ class _Stepper:
         for gap in gaps:
             note(f"unchecked: {gap}")
         if self._witness:
-            inputs = step_inputs(self.history, self._inputs)
-            verdict = self._worst and with_case(self.history, *self._worst, inputs)
+            verdict = self._worst and with_case(self.history, *self._worst, self._arrays)
             note(save_witness(verdict, self._witness))
         raise Exit(exit_status(self._counts + Counter(unchecked=len(gaps)), self._strict))
 

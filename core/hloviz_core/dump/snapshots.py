@@ -16,7 +16,6 @@ ENDS_EARLY = "the dump ends early"
 
 _ENTRY = re.compile(r"^\s*ENTRY\s", re.MULTILINE)
 _CLOSING = re.compile(r"\n[ \t]*\}")
-_TAIL = 10  # characters
 
 
 def whole_text(snapshot: Snapshot) -> str:
@@ -38,7 +37,7 @@ def _whole_text(name: str, content: bytes) -> str:
     entry = text.rfind("\nENTRY ")
     if entry < 0 and (found := _ENTRY.search(text)):
         entry = found.start()
-    if entry >= 0 and text[-_TAIL:].rstrip("\n").endswith("\n}"):
+    if entry >= 0 and text.endswith(("\n}\n", "\n}\n\n")):
         return text  # as nearly all end, which spares a search through the whole entry
     if entry < 0 or not _CLOSING.search(text, max(entry, text.rfind("{\n", entry))):
         raise HloError(f"{name} is cut off: the compiler may have crashed, or the disk filled")

@@ -31,12 +31,16 @@ def _last_global(first: GlobalSignature, snapshots: list[Snapshot]) -> GlobalSig
     def is_partitioned(position: int) -> bool:
         nonlocal last, known
         for later in range(position, len(snapshots)):  # past any that cannot be read
+            module = None
             with unless_damaged():
-                if first.is_partitioned(module := read_snapshot(snapshots[later], memo)):
-                    return True
-                if later > known:
-                    last, known = GlobalSignature.of(module), later
-                return False
+                module = read_snapshot(snapshots[later], memo)
+            if module is None:
+                continue
+            if first.is_partitioned(module):
+                return True
+            if later > known:
+                last, known = GlobalSignature.of(module), later
+            return False
         return True
 
     bisect_left(range(len(snapshots)), True, key=is_partitioned)

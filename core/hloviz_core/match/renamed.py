@@ -24,7 +24,7 @@ def match_renamed(before: Module, after: Module) -> Matching | None:
     matching = Matching(dict(zip(after.computations, before.computations, strict=True)))
     if matching.computations[after.header.entry] != before.header.entry:
         return None
-    callees = _changed(matching.computations)
+    callees = changed_names(matching.computations)
     keep_callees = before.computations.keys().isdisjoint(callees)
     has_new_name = before.computations.keys() != after.computations.keys()
     for old, new in zip(olds, news, strict=True):
@@ -38,7 +38,8 @@ def match_renamed(before: Module, after: Module) -> Matching | None:
     return matching if has_new_name else None
 
 
-def _changed(origins: Names) -> Names:
+def changed_names(origins: Names) -> Names:
+    """Leaves out the names that are their own origins."""
     return dict(compress(origins.items(), map(ne, origins, origins.values())))
 
 
@@ -49,7 +50,7 @@ def _origins(
     olds, news = before.ordered(), after.ordered()
     origins = dict(zip(map(_name_of, news), map(_name_of, olds), strict=True))
     pairs: Iterable[tuple[Instruction, Instruction]] = zip(olds, news, strict=True)
-    if keep_callees and before.instructions.keys().isdisjoint(_changed(origins)):
+    if keep_callees and before.instructions.keys().isdisjoint(changed_names(origins)):
         pairs = compress(pairs, map(is_not, olds, news))  # a line that is kept means the same
     is_renamed = all(_is_renamed(old, new, origins, callees) for old, new in pairs)
     return origins if is_renamed and origins[after.header.root] == before.header.root else None

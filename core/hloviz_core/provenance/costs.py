@@ -214,7 +214,8 @@ class _PassMeter:
         key = self.cursor.table.total, module.instruction_count, module.header.attributes
         twin, costs = self._recent.pop(key, (None, None))
         if not (twin and costs and match_renamed(twin, module)):
-            twin, costs = module.copy() if costs else None, self.cursor.costs()
+            twin = module.copy() if costs else None
+            costs = self.cursor.costs()
         self._recent[key] = twin, costs
         if len(self._recent) > _LONGEST_ROUND:
             del self._recent[next(iter(self._recent))]

@@ -2,12 +2,11 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
-from itertools import compress
-from operator import ne
 
 from hloviz_core.ir import Computation, Editor, Instruction
 from hloviz_core.match.correspondence import Correspondence, Place
 from hloviz_core.match.pair import ComputationPair, Matching, same_but_for_operands
+from hloviz_core.match.renamed import changed_names
 from hloviz_core.rewrite.rewrite import Rewrite
 from hloviz_core.split.editing import overwrite, spare_name, with_callees
 from hloviz_core.split.log import Description, StepLog
@@ -92,8 +91,7 @@ def _end_step(log: StepLog, computations: Names, moved: dict[Place, Place]) -> N
 
 
 def _new_names(origins: Names, before: Container[str], after: Container[str]) -> dict[str, str]:
-    renamed = compress(origins.items(), map(ne, origins, origins.values()))
-    names = {old: new for new, old in renamed}
+    names = {old: new for new, old in changed_names(origins).items()}
     for name in list(names.values()):
         if name in before and name not in names:
             names[name] = spare_name(name, before, after)

@@ -189,12 +189,13 @@ def _overview(
     timeline: Timeline, steps: Sequence[StepRecord], device: Device, progress: Progress
 ) -> tuple[Outline, dict[int, str]]:
     """The overview, and what each of these steps does to the costs."""
-    notes: list[str] = []
-    with unless_damaged(lambda error: notes.append(f"There is no overview of costs: {error}")):
+    errors: list[HloError] = []
+    with unless_damaged(errors.append):
         found, costs = overview_of(Input(timeline, progress=progress), USUAL_TOP, device, all=True)
         by_step = step_costs(costs, steps, found)
-        return Outline(overview=list(found.document()), pass_costs=pass_costs(found)), by_step
-    return Outline(notes=notes), {}
+    if errors:
+        return Outline(notes=[f"There is no overview of costs: {errors[0]}"]), {}
+    return Outline(overview=list(found.document()), pass_costs=pass_costs(found)), by_step
 
 
 def _page(
@@ -204,9 +205,10 @@ def _page(
     errors: list[HloError] = []
     with unless_damaged(errors.append):
         result = ask(timeline, all=True, progress=progress)
-        fresh = replace(result, warnings=tuple(x for x in result.warnings if x not in told))
-        return AnswerPage([*fresh.warning_sentences(), *result.document()])
-    return AnswerPage([Sentence(f"There is no answer: {errors[0]}")])
+    if errors:
+        return AnswerPage([Sentence(f"There is no answer: {errors[0]}")])
+    fresh = replace(result, warnings=tuple(x for x in result.warnings if x not in told))
+    return AnswerPage([*fresh.warning_sentences(), *result.document()])
 
 
 def _time_page(

@@ -28,10 +28,13 @@ def sharding_advice(at: ModuleAtStep) -> tuple[Advice, ...]:
     runs = [run for run in source.passes if run.name.endswith("spmd-partitioning")]
     if not (isinstance(source, DumpSource) and runs and runs[0].index):
         return ()
+    ends = None
     with unless_damaged(lambda error: at.given.warn(f"the shardings are not examined: {error}")):
-        before, after = map(source.module_after, (source.passes[runs[0].index - 1], runs[0]))
-        return (*_lost_batch(before, at.module, program_mesh(at.first_module)), *_regathered(after))
-    return ()
+        ends = source.module_after(source.passes[runs[0].index - 1]), source.module_after(runs[0])
+    if ends is None:
+        return ()
+    before, after = ends
+    return (*_lost_batch(before, at.module, program_mesh(at.first_module)), *_regathered(after))
 
 
 def _lost_batch(module: Module, last: Module, mesh: Mesh | None) -> Iterator[Advice]:
